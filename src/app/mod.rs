@@ -1,0 +1,1 @@
+//! The controller that both front ends drive.

@@ -1,0 +1,49 @@
+//! What the model is asked to answer, and how much of it the window holds.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Message;
+
+/// One branch, with everything else that decides its prompt.
+#[derive(Clone, Debug, Default)]
+pub struct Conversation {
+    pub system: Option<String>,
+    /// Root first. A final assistant message is the reply being written or continued.
+    pub messages: Vec<Arc<Message>>,
+    /// No template: the messages are one text, which the model continues.
+    pub raw: bool,
+    pub keep: Keep,
+    /// The template's `enable_thinking`; `None` leaves it undefined.
+    pub thinking: Option<bool>,
+    /// The date that the template sees, in Unix milliseconds. A fixed one keeps the prefix stable.
+    pub date: i64,
+}
+
+/// How much of the start survives every swap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Keep {
+    /// The system prompt and pinned turns; in raw mode the prompt, up to a quarter of the window.
+    #[default]
+    Auto,
+    /// `--keep -1`.
+    FirstPrompt,
+    /// In a chat this rounds up to whole turns.
+    Tokens(usize),
+}
+
+/// How the window is filled.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub size: usize,
+    /// `n_keep`: the tokens that survive every swap.
+    pub kept: usize,
+    /// Kept and live tokens together.
+    pub used: usize,
+    /// Depths of the messages that the model no longer sees, in order.
+    pub hidden: Vec<usize>,
+    /// The depth of a message that lost its start, and how many bytes of it.
+    pub clipped: Option<(usize, usize)>,
+}

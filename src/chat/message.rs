@@ -1,0 +1,195 @@
+//! One message, and what is recorded about a generated one.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::reasoning::{self, Parts};
+use crate::sampling::{ALTERNATIVES, Odds, Settings};
+
+/// Random, so that two processes can add to one session without agreeing on numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct MessageId(pub i64);
+
+impl MessageId {
+    pub fn random() -> Self {
+        // 53 bits survive any JSON reader.
+        Self(rand::random_range(1..1 << 53))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    System,
+    User,
+    Assistant,
+}
+
+impl Role {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::System => "system",
+            Self::User => "user",
+            Self::Assistant => "assistant",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    pub id: MessageId,
+    pub parent: Option<MessageId>,
+    pub role: Role,
+    /// As typed or generated, reasoning and its markers included. It only ever grows: an edit is
+    /// a new message.
+    pub text: String,
+    /// Unix milliseconds.
+    pub created: i64,
+    /// The turn that holds a pinned message survives swaps.
+    pub pinned: bool,
+    /// Present once a model has written any of the message.
+    pub reply: Option<Reply>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    /// The model's display name.
+    pub model: String,
+    /// The [`Vocabulary::id`](super::Vocabulary::id) that gives `tokens` their meaning.
+    pub tokenizer: u64,
+    pub seed: u64,
+    pub preset: Option<String>,
+    /// The settings at the first token.
+    pub settings: Settings,
+    pub changes: Vec<SettingsChange>,
+    /// In text order. Text that no record covers was typed.
+    pub tokens: Vec<TokenRecord>,
+    pub cut: Option<Cut>,
+    /// `None` while it streams, and after a crash or an error.
+    pub stop: Option<StopReason>,
+    /// The template opened a reasoning block, so the text starts inside it.
+    pub opened_reasoning: bool,
+    pub reasoning_ms: Option<u64>,
+}
+
+/// The settings that apply from byte `offset` of the text on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SettingsChange {
+    pub offset: usize,
+    pub settings: Settings,
+}
+
+/// A generated token.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Token {
+    pub odds: Odds,
+    /// The likeliest tokens at this position, best first. They may include this one.
+    pub alternatives: [Odds; ALTERNATIVES],
+    /// False if the text falls short of the token: it ends inside a character, or a stop string
+    /// cut it.
+    pub whole: bool,
+}
+
+/// A generated token and the bytes it added to the text, which may be none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TokenRecord {
+    pub token: Token,
+    pub start: u32,
+    pub end: u32,
+}
+
+impl TokenRecord {
+    pub fn range(&self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+/// Where the live part of the window starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cut {
+    /// The depth in the branch of the first message after the gap.
+    pub message: usize,
+    /// Bytes dropped from the start of the first reply at or after `message`; in raw mode, from
+    /// that message itself.
+    pub skip: usize,
+    /// A digest of the window size, head and model that the cut was made for.
+    pub basis: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StopReason {
+    Eos,
+    Limit,
+    Stop,
+    Cancel,
+}
+
+impl Message {
+    pub fn new(parent: Option<MessageId>, role: Role, text: impl Into<String>) -> Self {
+        Self {
+            id: MessageId::random(),
+            parent,
+            role,
+            text: text.into(),
+            created: jiff::Timestamp::now().as_millisecond(),
+            pinned: false,
+            reply: None,
+        }
+    }
+
+    pub fn tokens(&self) -> &[TokenRecord] {
+        self.reply.as_ref().map_or(&[], |reply| &reply.tokens)
+    }
+
+    /// The text split into reasoning and answer. Only a model's messages have reasoning.
+    pub fn parts(&self) -> Parts<'_> {
+        if self.role != Role::Assistant {
+            return Parts::plain(&self.text);
+        }
+        let opened = self.reply.as_ref().is_some_and(|r| r.opened_reasoning);
+        reasoning::split(&self.text, opened)
+    }
+
+    /// Readies the message to be written or continued under `tokenizer`, dropping the records
+    /// that generation cannot build on.
+    pub fn begin_reply(&mut self, tokenizer: u64) -> &mut Reply {
+        let reply = self.reply.get_or_insert_default();
+        if reply.tokenizer != tokenizer {
+            reply.tokens.clear();
+            reply.tokenizer = tokenizer;
+        }
+        reply.tokens.truncate(whole_prefix(&reply.tokens));
+        reply.stop = None;
+        reply
+    }
+
+    pub fn push_token(&mut self, token: Token, text: &str) {
+        let start = self.text.len() as u32;
+        self.text.push_str(text);
+        let end = self.text.len() as u32;
+        let record = TokenRecord { token, start, end };
+        self.reply.get_or_insert_default().tokens.push(record);
+    }
+
+    /// A new sibling that reads `text`, keeping the records of the start that they share.
+    pub fn edited(&self, text: impl Into<String>) -> Self {
+        let mut sibling = Self::new(self.parent, self.role, text);
+        let shared = super::common_prefix(self.text.as_bytes(), sibling.text.as_bytes());
+        sibling.pinned = self.pinned;
+        sibling.reply = self.reply.clone().map(|mut reply| {
+            let inside = reply.tokens.partition_point(|r| r.range().end <= shared);
+            reply.tokens.truncate(whole_prefix(&reply.tokens[..inside]));
+            reply.changes.retain(|change| change.offset <= shared);
+            // The cut may lie past the end of the new text.
+            Reply { cut: None, stop: None, ..reply }
+        });
+        sibling
+    }
+}
+
+/// How many of `records` remain without the trailing ones that the text falls short of.
+pub(super) fn whole_prefix(records: &[TokenRecord]) -> usize {
+    records.iter().rposition(|r| r.token.whole).map_or(0, |last| last + 1)
+}

@@ -1,0 +1,11 @@
+//! nkeep: terminal chat with llama.cpp inside. `docs/architecture.md` describes the layers.
+
+pub mod app;
+pub mod chat;
+pub mod cli;
+pub mod config;
+pub mod engine;
+pub mod models;
+pub mod sampling;
+pub mod store;
+pub mod tui;

@@ -1,0 +1,1 @@
+//! Sessions in SQLite, and their import and export.

@@ -1,0 +1,1 @@
+//! Tests through the real engine, binary and terminal. One crate, so that it links once.
