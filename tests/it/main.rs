@@ -1,1 +1,4 @@
 //! Tests through the real engine, binary and terminal. One crate, so that it links once.
+
+mod models;
+mod support;

@@ -1,0 +1,50 @@
+//! What the user typed to name a model.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+/// A GGUF file, a safetensors folder, a listed name or `owner/repo[:quant]`.
+///
+/// Which of these it is depends on what is on disk, so the library decides that.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ModelSpec(String);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("a model's name cannot be empty; give a GGUF file, a listed name or owner/repo[:quant]")]
+pub struct EmptySpec;
+
+impl ModelSpec {
+    pub fn parse(text: &str) -> Result<Self, EmptySpec> {
+        match text.trim() {
+            "" => Err(EmptySpec),
+            text => Ok(Self(text.to_owned())),
+        }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The text as a path. No shell expands `~` in the config file or a slash command.
+    pub(super) fn path(&self, home: Option<&Path>) -> PathBuf {
+        match (self.0.strip_prefix("~/"), home) {
+            (Some(rest), Some(home)) => home.join(rest),
+            _ => PathBuf::from(&self.0),
+        }
+    }
+}
+
+impl FromStr for ModelSpec {
+    type Err = EmptySpec;
+
+    fn from_str(text: &str) -> Result<Self, EmptySpec> {
+        Self::parse(text)
+    }
+}
+
+impl fmt::Display for ModelSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

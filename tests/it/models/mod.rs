@@ -1,0 +1,3 @@
+//! Finding, downloading and importing models.
+
+mod fixtures;
