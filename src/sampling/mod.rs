@@ -1,11 +1,27 @@
 //! Logits in, token out.
 
+mod key;
+mod overrides;
+mod param;
+mod presets;
+mod settings;
+mod stored;
+
 use serde::{Deserialize, Serialize};
+
+pub use key::Key;
+pub use overrides::Overrides;
+pub use param::{Group, Param, Spec};
+pub use presets::Presets;
+pub use settings::{Change, Settings};
 
 pub type TokenId = u32;
 
 /// How many of the likeliest tokens are recorded at each position.
 pub const ALTERNATIVES: usize = 5;
+
+/// The furthest that a penalty can look back, in tokens.
+pub const HISTORY_CAPACITY: usize = 32_768;
 
 /// A token and the model's probability for it, before any sampler.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -14,11 +30,57 @@ pub struct Odds {
     pub p: f32,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Settings {}
+/// A refused name or value: one line with the cause and what is accepted.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct SettingError(String);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Overrides {}
+/// What the chain does to one possible next token.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Candidate {
+    pub id: TokenId,
+    /// The model's probability, before any sampler.
+    pub model_p: f32,
+    /// The chance that it is drawn.
+    pub sampled_p: f32,
+    /// What removed it, if it cannot be drawn.
+    pub cut: Option<Stage>,
+}
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Candidate {}
+/// A step of the chain that can remove a token.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Banned,
+    Grammar,
+    TopNSigma,
+    TopK,
+    Typical,
+    TopP,
+    MinP,
+    Xtc,
+    Temperature,
+    Mirostat,
+}
+
+impl Stage {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Banned => "banned",
+            Self::Grammar => "grammar",
+            Self::TopNSigma => Param::TopNSigma.name(),
+            Self::TopK => Param::TopK.name(),
+            Self::Typical => Param::Typical.name(),
+            Self::TopP => Param::TopP.name(),
+            Self::MinP => Param::MinP.name(),
+            Self::Xtc => "xtc",
+            Self::Temperature => Param::Temperature.name(),
+            Self::Mirostat => Param::Mirostat.name(),
+        }
+    }
+}
+
+impl std::fmt::Display for Stage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(self.name())
+    }
+}
