@@ -1,0 +1,194 @@
+//! A session in memory: what the user sees and changes.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::chat::{Keep, MessageId, Role, Tree};
+use crate::sampling::Overrides;
+
+const TITLE_CHARS: usize = 60;
+const ID_DIGITS: usize = 12;
+
+/// Random. It displays as 12 hex digits, fit for a file name and for the user to type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct SessionId(pub(super) i64);
+
+impl SessionId {
+    pub fn random() -> Self {
+        Self(rand::random_range(0..1 << (4 * ID_DIGITS)))
+    }
+}
+
+impl fmt::Display for SessionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:0ID_DIGITS$x}", self.0)
+    }
+}
+
+impl FromStr for SessionId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let well_formed = text.len() == ID_DIGITS && text.bytes().all(|b| b.is_ascii_hexdigit());
+        let id = i64::from_str_radix(text, 16).ok().filter(|_| well_formed);
+        id.map(Self).ok_or("a session id is 12 hex digits")
+    }
+}
+
+impl Serialize for SessionId {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for SessionId {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+/// Only what the user changed; never devices, threads or a server.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SessionSettings {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub system: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preset: Option<String>,
+    pub sampling: Overrides,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ctx_size: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep: Option<Keep>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub raw: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thinking: Option<bool>,
+}
+
+/// Where the transcript was left.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scroll {
+    /// Following the end.
+    #[default]
+    End,
+    /// The top row is this line of this message, which may have gone or be shorter by now.
+    At { message: MessageId, line: usize },
+}
+
+/// Change the fields freely: a save finds what differs from the stored copy.
+#[derive(Clone, Debug)]
+pub struct Session {
+    /// A save can change it, when another process has just created a session of the same name.
+    pub id: SessionId,
+    pub name: Option<String>,
+    /// Unix milliseconds.
+    pub created: i64,
+    /// Unix milliseconds; a save keeps it current.
+    pub updated: i64,
+    /// A model spec.
+    pub model: Option<String>,
+    /// `model` came from an import: look for it on this machine, and never download it.
+    pub model_is_hint: bool,
+    pub settings: SessionSettings,
+    pub draft: String,
+    pub scroll: Scroll,
+    pub tree: Tree,
+}
+
+impl Session {
+    /// An empty session. It is not stored until it has a name, a message or a draft.
+    pub fn new(name: Option<String>) -> Self {
+        let now = jiff::Timestamp::now().as_millisecond();
+        Self {
+            id: SessionId::random(),
+            name,
+            created: now,
+            updated: now,
+            model: None,
+            model_is_hint: false,
+            settings: SessionSettings::default(),
+            draft: String::new(),
+            scroll: Scroll::End,
+            tree: Tree::default(),
+        }
+    }
+
+    /// A new session with the same model and settings, and the messages down to this one.
+    pub fn fork(&self, message: MessageId) -> Self {
+        Self {
+            model: self.model.clone(),
+            model_is_hint: self.model_is_hint,
+            settings: self.settings.clone(),
+            tree: self.tree.fork(message),
+            ..Self::new(None)
+        }
+    }
+
+    /// Records a model that the user chose.
+    pub fn set_model(&mut self, spec: impl Into<String>) {
+        self.model = Some(spec.into());
+        self.model_is_hint = false;
+    }
+
+    /// The start of the first message, or else of the draft, on one line.
+    pub fn title(&self) -> String {
+        let first = self.tree.branch().iter().find(|message| message.role != Role::System);
+        let text = first.map_or(&self.draft, |message| &message.text);
+        let mut chars = one_line(text);
+        let mut title: String = chars.by_ref().take(TITLE_CHARS).collect();
+        if chars.next().is_some() {
+            let whole_words = title.rfind(' ').filter(|&space| space > title.len() / 2);
+            title.truncate(whole_words.unwrap_or(title.len()));
+            title.push('…');
+        }
+        title
+    }
+
+    /// What to call the session: its name, or else its title.
+    pub fn label(&self) -> String {
+        label(self.name.as_deref(), &self.title()).to_owned()
+    }
+
+    /// There is nothing in it worth storing.
+    pub fn is_blank(&self) -> bool {
+        self.name.is_none() && self.tree.is_empty() && self.draft.is_empty()
+    }
+}
+
+/// A session in a list.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct SessionSummary {
+    pub id: SessionId,
+    pub name: Option<String>,
+    pub title: String,
+    pub created: i64,
+    pub updated: i64,
+    pub model: Option<String>,
+    /// On all branches.
+    pub messages: usize,
+}
+
+impl SessionSummary {
+    /// What to call the session: its name, or else its title.
+    pub fn label(&self) -> &str {
+        label(self.name.as_deref(), &self.title)
+    }
+}
+
+fn label<'a>(name: Option<&'a str>, title: &'a str) -> &'a str {
+    name.unwrap_or(if title.is_empty() { "New session" } else { title })
+}
+
+/// `text` trimmed, with each run of white space and control characters as one space.
+pub(super) fn one_line(text: &str) -> impl Iterator<Item = char> {
+    let is_gap = |c: char| c.is_whitespace() || c.is_control();
+    let mut after_gap = false;
+    text.trim_matches(is_gap).chars().filter_map(move |c| {
+        let repeated = std::mem::replace(&mut after_gap, is_gap(c)) && after_gap;
+        (!repeated).then_some(if after_gap { ' ' } else { c })
+    })
+}
