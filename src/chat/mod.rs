@@ -4,6 +4,7 @@ mod conversation;
 mod message;
 pub mod reasoning;
 mod tree;
+mod text;
 mod vocabulary;
 
 pub use conversation::{Conversation, Keep, Usage};
@@ -11,6 +12,7 @@ pub use message::{
     Cut, Message, MessageId, Reply, Role, SettingsChange, StopReason, Token, TokenRecord,
 };
 pub use tree::{Changes, Removed, Tree, TreeError};
+pub use text::printable;
 pub use vocabulary::{TokenKind, Vocabulary};
 
 /// The length of the start that `a` and `b` share.
