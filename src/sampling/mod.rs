@@ -1,18 +1,32 @@
 //! Logits in, token out.
 
+mod explain;
+mod facts;
+mod field;
+mod filters;
+mod history;
+mod inspect;
+mod kernel;
 mod key;
+mod looping;
 mod overrides;
 mod param;
+mod penalties;
 mod presets;
+mod sampler;
 mod settings;
 mod stored;
 
 use serde::{Deserialize, Serialize};
 
+pub use facts::VocabFacts;
+pub use inspect::inspect;
 pub use key::Key;
+pub use looping::{LOOP_SPAN, is_looping, loop_remedy};
 pub use overrides::Overrides;
 pub use param::{Group, Param, Spec};
 pub use presets::Presets;
+pub use sampler::{Mask, SampleError, Sampler};
 pub use settings::{Change, Settings};
 
 pub type TokenId = u32;

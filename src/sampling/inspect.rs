@@ -1,0 +1,36 @@
+//! The model's own probabilities at one position, recorded for every token of a reply.
+
+use super::field::Entry;
+use super::kernel::{self, BLOCK};
+use super::{ALTERNATIVES, Odds, TokenId};
+
+/// The odds of the chosen token, and of the likeliest in order. Places that no possible token
+/// fills, and logits that make no sense, get a probability of zero.
+pub fn inspect(logits: &[f32], chosen: TokenId) -> (Odds, [Odds; ALTERNATIVES]) {
+    const LAST: usize = ALTERNATIVES - 1;
+    let (whole, rest) = kernel::split(logits);
+    let blocks = || whole.iter().chain([&rest]);
+
+    let mut best = [Entry { logit: f32::NEG_INFINITY, id: 0 }; ALTERNATIVES];
+    for (index, block) in blocks().enumerate() {
+        if kernel::peak(block) <= best[LAST].logit {
+            continue;
+        }
+        for (id, &logit) in ((index * BLOCK) as TokenId..).zip(block) {
+            if logit > best[LAST].logit {
+                let place = best.partition_point(|entry| entry.logit >= logit);
+                best[place..].rotate_right(1);
+                best[place] = Entry { logit, id };
+            }
+        }
+    }
+
+    let top = best[0].logit;
+    let mass: f64 = blocks().map(|block| kernel::mass(block, top, 1.0)).sum();
+    let odds = |entry: Entry| {
+        let p = (entry.weight(top, 1.0) / mass) as f32;
+        Odds { id: entry.id, p: if p.is_finite() { p } else { 0.0 } }
+    };
+    let logit = logits.get(chosen as usize).copied().unwrap_or(f32::NEG_INFINITY);
+    (odds(Entry { logit, id: chosen }), best.map(odds))
+}
