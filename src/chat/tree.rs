@@ -295,9 +295,9 @@ impl Tree {
     }
 
     /// Gives the message a new id, for when the old one has come to mean another text.
-    pub fn reissue(&mut self, old: MessageId) -> Option<MessageId> {
-        let (new, on_branch) = (MessageId::random(), self.depth(old));
-        let mut node = self.nodes.remove(&old)?;
+    pub fn reissue(&mut self, old: MessageId, new: MessageId) {
+        let on_branch = self.depth(old);
+        let Some(mut node) = self.nodes.remove(&old) else { return };
         self.branch.truncate(on_branch.unwrap_or(usize::MAX));
         let message = Arc::make_mut(&mut node.message);
         message.id = new;
@@ -309,13 +309,14 @@ impl Tree {
         for child in children {
             self.update(child, |child| child.parent = Some(new));
         }
-        self.children_mut(parent)?.ids.retain(|&id| id != old);
+        if let Some(siblings) = self.children_mut(parent) {
+            siblings.ids.retain(|&id| id != old);
+        }
         self.link(new);
         if self.selected_child(parent) == Some(old) {
             self.choose(parent, Some(new));
         }
         self.follow_from(self.branch.len());
-        Some(new)
     }
 
     pub fn changes(&self) -> &Changes {

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::baseline::Baseline;
 use crate::chat::{Keep, MessageId, Role, Tree};
 use crate::sampling::Overrides;
 
@@ -97,12 +98,13 @@ pub struct Session {
     pub draft: String,
     pub scroll: Scroll,
     pub tree: Tree,
+    pub(super) baseline: Baseline,
 }
 
 impl Session {
     /// An empty session. It is not stored until it has a name, a message or a draft.
     pub fn new(name: Option<String>) -> Self {
-        let now = jiff::Timestamp::now().as_millisecond();
+        let now = now();
         Self {
             id: SessionId::random(),
             name,
@@ -114,6 +116,7 @@ impl Session {
             draft: String::new(),
             scroll: Scroll::End,
             tree: Tree::default(),
+            baseline: Baseline::default(),
         }
     }
 
@@ -177,6 +180,10 @@ impl SessionSummary {
     pub fn label(&self) -> &str {
         label(self.name.as_deref(), &self.title)
     }
+}
+
+pub(super) fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
 }
 
 fn label<'a>(name: Option<&'a str>, title: &'a str) -> &'a str {

@@ -1,0 +1,262 @@
+//! Opens the database, keeps its format current, and runs transactions on it.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Transaction, TransactionBehavior};
+
+use super::{Fault, StoreError};
+
+pub const DATABASE_FILE: &str = "sessions.db";
+
+/// Entry `n` takes a store from format `n` to `n + 1`.
+const MIGRATIONS: [&str; 1] = [include_str!("format_1.sql")];
+
+/// The `user_version` that this build writes.
+pub const FORMAT: i64 = MIGRATIONS.len() as i64;
+
+/// "nkep", which tells our file from any other SQLite database.
+const APPLICATION_ID: i64 = 0x6e6b_6570;
+
+/// Another process may be creating or migrating the store, and nothing works until it is done.
+const OPENING_WAIT: Duration = Duration::from_secs(10);
+
+const EXISTING_FILE: OpenFlags =
+    OpenFlags::SQLITE_OPEN_READ_WRITE.union(OpenFlags::SQLITE_OPEN_NO_MUTEX);
+
+/// All sessions. Any number of processes may have it open.
+#[derive(Debug)]
+pub struct Store {
+    pub(super) db: Connection,
+    pub(super) read_only: bool,
+    path: PathBuf,
+}
+
+impl Store {
+    /// Opens the store in `dir`, creating both if need be. See [`set_wait`](Self::set_wait).
+    pub fn open(dir: &Path, wait: Duration) -> Result<Self, StoreError> {
+        Self::connect(dir, wait, false, |path| {
+            create_private(dir, path)?;
+            let db = connect_to(path)?;
+            if format_of(&db)? < FORMAT {
+                enter_wal_mode(&db)?;
+                migrate(&db)?;
+            }
+            Ok(db)
+        })
+    }
+
+    /// Creates nothing and refuses every write. A store that does not exist reads as empty.
+    pub fn open_read_only(dir: &Path, wait: Duration) -> Result<Self, StoreError> {
+        Self::connect(dir, wait, true, |path| {
+            if path.try_exists()? {
+                // Opened for writing, since only such a connection removes the WAL files again.
+                let checked = |db| format_of(&db).map(|format| (db, format));
+                let (db, format) = match connect_to(path).and_then(checked) {
+                    Err(Fault::ReadOnly | Fault::Full | Fault::Io(_)) if log_is_empty(path) => {
+                        checked(connect_immutable(path)?)?
+                    }
+                    opened => opened?,
+                };
+                if format > 0 {
+                    return Ok(db);
+                }
+            }
+            let empty = Connection::open_in_memory()?;
+            migrate(&empty)?;
+            Ok(empty)
+        })
+    }
+
+    fn connect(
+        dir: &Path,
+        wait: Duration,
+        read_only: bool,
+        open: impl FnOnce(&Path) -> Result<Connection, Fault>,
+    ) -> Result<Self, StoreError> {
+        let path = dir.join(DATABASE_FILE);
+        let configured = || -> Result<Connection, Fault> {
+            // SQLite would read a relative path that starts with "file:" as a URI.
+            let db = open(&std::path::absolute(&path)?)?;
+            db.execute_batch(
+                "PRAGMA synchronous = NORMAL;
+                 PRAGMA foreign_keys = ON;
+                 PRAGMA secure_delete = ON;
+                 PRAGMA temp_store = MEMORY;
+                 PRAGMA journal_size_limit = 8388608;",
+            )?;
+            db.pragma_update(None, "query_only", read_only)?;
+            db.set_prepared_statement_cache_capacity(64);
+            Ok(db)
+        };
+        let db = configured().map_err(|fault| StoreError { fault, path: path.clone() })?;
+        let store = Self { db, read_only, path };
+        store.set_wait(wait);
+        Ok(store)
+    }
+
+    /// How long a write waits for another process's before it fails as busy.
+    pub fn set_wait(&self, wait: Duration) {
+        // This fails only for a wait that SQLite cannot count.
+        _ = self.db.busy_timeout(wait.min(Duration::from_millis(i32::MAX as u64)));
+    }
+
+    /// The database file.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// A remembered value, such as the last model.
+    pub fn value(&self, key: &str) -> Result<Option<String>, StoreError> {
+        self.read(|db| {
+            let sql = "SELECT value FROM state WHERE key = ?";
+            Ok(db.query_row(sql, [key], |row| row.get(0)).optional()?)
+        })
+    }
+
+    pub fn set_value(&self, key: &str, value: &str) -> Result<(), StoreError> {
+        self.write(|db| {
+            db.execute("REPLACE INTO state VALUES (?, ?)", [key, value])?;
+            Ok(())
+        })
+    }
+
+    /// Runs `work` on one consistent view. It never waits for a writer.
+    pub(super) fn read<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T, Fault>,
+    ) -> Result<T, StoreError> {
+        self.transact(TransactionBehavior::Deferred, work)
+    }
+
+    /// Runs `work` under the write lock; all of it is stored, or none.
+    pub(super) fn write<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T, Fault>,
+    ) -> Result<T, StoreError> {
+        self.transact(TransactionBehavior::Immediate, work)
+    }
+
+    fn transact<T>(
+        &self,
+        behavior: TransactionBehavior,
+        work: impl FnOnce(&Connection) -> Result<T, Fault>,
+    ) -> Result<T, StoreError> {
+        let run = || {
+            let transaction = Transaction::new_unchecked(&self.db, behavior)?;
+            // A newer nkeep may have migrated the store since we opened it.
+            let format = self.db.prepare_cached("PRAGMA user_version")?.query_row([], first)?;
+            if format > FORMAT {
+                return Err(Fault::Newer(format));
+            }
+            let result = work(&transaction)?;
+            transaction.commit()?;
+            Ok(result)
+        };
+        run().map_err(|fault| self.error(fault))
+    }
+
+    pub(super) fn error(&self, fault: Fault) -> StoreError {
+        StoreError { fault, path: self.path.clone() }
+    }
+}
+
+/// The first column of a row.
+pub(super) fn first<T: rusqlite::types::FromSql>(row: &rusqlite::Row) -> rusqlite::Result<T> {
+    row.get(0)
+}
+
+/// Runs a statement that is prepared once, and returns how many rows it changed.
+pub(super) fn run(
+    db: &Connection,
+    sql: &str,
+    values: impl rusqlite::Params,
+) -> Result<usize, Fault> {
+    Ok(db.prepare_cached(sql)?.execute(values)?)
+}
+
+/// The first column of the first row, if there is one.
+pub(super) fn lookup<T: rusqlite::types::FromSql>(
+    db: &Connection,
+    sql: &str,
+    values: impl rusqlite::Params,
+) -> Result<Option<T>, Fault> {
+    Ok(db.prepare_cached(sql)?.query_row(values, first).optional()?)
+}
+
+/// Creates the file ahead of SQLite, which gives its WAL files the same permissions.
+fn create_private(dir: &Path, path: &Path) -> io::Result<()> {
+    if path.try_exists()? {
+        return Ok(());
+    }
+    fs::create_dir_all(dir)?;
+    let mut options = fs::OpenOptions::new();
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+        options.mode(0o600);
+        // Only take permissions away. Some file systems have none, which is no reason to stop.
+        let mode = fs::metadata(dir)?.permissions().mode() & 0o700;
+        _ = fs::set_permissions(dir, fs::Permissions::from_mode(mode));
+    }
+    match options.write(true).create_new(true).open(path) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(()),
+    }
+}
+
+fn connect_to(path: &Path) -> Result<Connection, Fault> {
+    let db = Connection::open_with_flags(path, EXISTING_FILE)?;
+    db.busy_timeout(OPENING_WAIT)?;
+    Ok(db)
+}
+
+/// Reads a database beside which the WAL files cannot be made, as in a read-only folder.
+fn connect_immutable(path: &Path) -> Result<Connection, Fault> {
+    let bytes = path.as_os_str().as_encoded_bytes();
+    let escaped: String = bytes.iter().map(|byte| format!("%{byte:02x}")).collect();
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+    Ok(Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)?)
+}
+
+/// Whether the database file alone holds everything.
+fn log_is_empty(path: &Path) -> bool {
+    !fs::metadata(path.with_extension("db-wal")).is_ok_and(|log| log.len() > 0)
+}
+
+/// The format of a store that we can use; 0 for an empty database.
+fn format_of(db: &Connection) -> Result<i64, Fault> {
+    let sql = "SELECT user_version, application_id, EXISTS (SELECT 1 FROM sqlite_schema)
+               FROM pragma_user_version, pragma_application_id";
+    match db.query_row(sql, [], |row| <(i64, i64, bool)>::try_from(row))? {
+        (0, 0, false) => Ok(0),
+        (format @ 1..=FORMAT, APPLICATION_ID, _) => Ok(format),
+        (format, ..) if format > FORMAT => Err(Fault::Newer(format)),
+        _ => Err(Fault::Damaged("it is not an nkeep store".into())),
+    }
+}
+
+/// SQLite does not wait for the lock that this needs, so processes that start together retry.
+fn enter_wal_mode(db: &Connection) -> Result<(), Fault> {
+    let deadline = Instant::now() + OPENING_WAIT;
+    loop {
+        match db.pragma_update(None, "journal_mode", "WAL").map_err(Fault::from) {
+            Err(Fault::Busy) if Instant::now() < deadline => {
+                std::thread::sleep(Duration::from_millis(rand::random_range(1..10)));
+            }
+            result => return result,
+        }
+    }
+}
+
+fn migrate(db: &Connection) -> Result<(), Fault> {
+    let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
+    // Read again under the lock: another process may have got here first.
+    for migration in &MIGRATIONS[format_of(db)? as usize..] {
+        db.execute_batch(migration)?;
+    }
+    db.pragma_update(None, "application_id", APPLICATION_ID)?;
+    db.pragma_update(None, "user_version", FORMAT)?;
+    Ok(transaction.commit()?)
+}

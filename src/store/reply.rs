@@ -1,0 +1,111 @@
+//! The stored forms of a reply. They are spelt out here, apart from the types in memory, because
+//! users' files hold them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::chat::{Cut, Reply, SettingsChange, StopReason, Token, TokenRecord};
+use crate::sampling::{Odds, Settings, TokenId};
+
+/// Start, end, six pairs of id and probability, and the `whole` flag.
+pub(super) const PACKED_BYTES: usize = 4 * (2 + 2 * 6) + 1;
+
+/// A reply in JSON. The database keeps the tokens elsewhere.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct StoredReply {
+    model: String,
+    tokenizer: u64,
+    seed: u64,
+    preset: Option<String>,
+    settings: Settings,
+    changes: Vec<SettingsChange>,
+    cut: Option<Cut>,
+    stop: Option<StopReason>,
+    opened_reasoning: bool,
+    reasoning_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tokens: Vec<StoredToken>,
+}
+
+/// Start, end, whole, id, probability, alternatives.
+#[derive(Serialize, Deserialize)]
+struct StoredToken(u32, u32, bool, TokenId, f32, [(TokenId, f32); 5]);
+
+impl StoredReply {
+    pub fn without_tokens(reply: &Reply) -> Self {
+        Self {
+            model: reply.model.clone(),
+            tokenizer: reply.tokenizer,
+            seed: reply.seed,
+            preset: reply.preset.clone(),
+            settings: reply.settings.clone(),
+            changes: reply.changes.clone(),
+            cut: reply.cut,
+            stop: reply.stop,
+            opened_reasoning: reply.opened_reasoning,
+            reasoning_ms: reply.reasoning_ms,
+            tokens: Vec::new(),
+        }
+    }
+
+    pub fn with_tokens(reply: &Reply) -> Self {
+        let tokens = reply.tokens.iter().map(|&TokenRecord { token, start, end }| {
+            let pair = |odds: Odds| (odds.id, probability(odds.p));
+            let (id, p) = pair(token.odds);
+            StoredToken(start, end, token.whole, id, p, token.alternatives.map(pair))
+        });
+        Self { tokens: tokens.collect(), ..Self::without_tokens(reply) }
+    }
+}
+
+impl From<StoredReply> for Reply {
+    fn from(stored: StoredReply) -> Self {
+        let tokens =
+            stored.tokens.into_iter().map(|StoredToken(start, end, whole, id, p, rest)| {
+                let odds = |(id, p)| Odds { id, p: probability(p) };
+                let token = Token { odds: odds((id, p)), alternatives: rest.map(odds), whole };
+                TokenRecord { token, start, end }
+            });
+        Self {
+            model: stored.model,
+            tokenizer: stored.tokenizer,
+            seed: stored.seed,
+            preset: stored.preset,
+            settings: stored.settings,
+            changes: stored.changes,
+            tokens: tokens.collect(),
+            cut: stored.cut,
+            stop: stored.stop,
+            opened_reasoning: stored.opened_reasoning,
+            reasoning_ms: stored.reasoning_ms,
+        }
+    }
+}
+
+pub(super) fn pack(record: &TokenRecord) -> [u8; PACKED_BYTES] {
+    let Token { odds, alternatives, whole } = record.token;
+    let pairs = [odds].into_iter().chain(alternatives).flat_map(|odds| [odds.id, odds.p.to_bits()]);
+    let mut packed = [u8::from(whole); PACKED_BYTES];
+    let (words, _) = packed.as_chunks_mut();
+    for (bytes, word) in words.iter_mut().zip([record.start, record.end].into_iter().chain(pairs)) {
+        *bytes = word.to_le_bytes();
+    }
+    packed
+}
+
+pub(super) fn unpack(packed: &[u8; PACKED_BYTES]) -> TokenRecord {
+    let (words, flag) = packed.as_chunks();
+    let word = |index: usize| u32::from_le_bytes(words[index]);
+    let odds = |pair: usize| Odds {
+        id: word(2 + 2 * pair),
+        p: probability(f32::from_bits(word(3 + 2 * pair))),
+    };
+    let alternatives = std::array::from_fn(|index| odds(index + 1));
+    let token = Token { odds: odds(0), alternatives, whole: flag[0] != 0 };
+    TokenRecord { token, start: word(0), end: word(1) }
+}
+
+/// Bars are drawn from these, and JSON has no NaN.
+fn probability(p: f32) -> f32 {
+    if p.is_nan() { 0.0 } else { p.clamp(0.0, 1.0) }
+}
