@@ -1,0 +1,122 @@
+//! The message being typed, and the work that the engine does ahead for it.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use super::{App, Update};
+use crate::chat::{Conversation, Message, Role};
+use crate::engine::{Command, Preparation, Prepared, Prompt};
+
+/// The next exchange is expected to be as long as the mean of this many replies, plus a question.
+const RECENT_REPLIES: usize = 3;
+const QUESTION_TOKENS: usize = 100;
+const BYTES_PER_TOKEN: usize = 4;
+
+impl App {
+    pub fn draft(&self) -> &str {
+        &self.draft
+    }
+
+    pub fn set_draft(&mut self, text: &str) {
+        if self.draft == text {
+            return;
+        }
+        let was_command = is_command(&self.draft);
+        text.clone_into(&mut self.draft);
+        self.save_soon();
+        if !(was_command && is_command(text)) {
+            self.prepare();
+        }
+    }
+
+    /// Messages that wait for the reply to end, oldest first.
+    pub fn queued(&self) -> &[String] {
+        &self.queued
+    }
+
+    /// Moves the queued messages back into the draft.
+    pub fn unqueue(&mut self) {
+        while let Some(text) = self.queued.pop() {
+            self.hand_back(&text);
+        }
+    }
+
+    /// Asks for the exact text of the window, which comes as [`Update::WindowText`].
+    pub fn describe_window(&mut self) -> Result<()> {
+        ensure!(self.model_info().is_some(), "the window can be shown once a model has loaded");
+        self.command(Command::Describe(self.prompt(self.session.tree.branch().to_vec())));
+        Ok(())
+    }
+
+    pub(super) fn hand_back(&mut self, text: &str) {
+        self.draft = paragraphs([text, &self.draft]);
+        self.updates.push(Update::DraftReturned);
+        self.save_soon();
+    }
+
+    /// Queued messages are stored with the draft, so that after a crash they come back in it.
+    pub(super) fn copy_draft_to_session(&mut self) {
+        if self.interactive {
+            let is_worth_storing = !(self.session.tree.is_empty() && is_command(&self.draft));
+            let draft = is_worth_storing.then_some(&self.draft);
+            self.session.draft = paragraphs(self.queued.iter().chain(draft).map(String::as_str));
+        }
+    }
+
+    pub(super) fn prepare(&self) {
+        if !self.interactive || !self.turns.is_idle() || self.model_info().is_none() {
+            return;
+        }
+        self.command(Command::Prepare(Preparation {
+            prompt: self.prompt(self.session.tree.branch().to_vec()),
+            draft: if is_command(&self.draft) { String::new() } else { self.draft.clone() },
+            evaluate: self.config.type_ahead,
+        }));
+    }
+
+    pub(super) fn on_prepared(&mut self, result: Result<Prepared, String>) {
+        if !self.turns.is_idle() {
+            return;
+        }
+        self.stats.draft_problem = result.as_ref().err().cloned();
+        if let Ok(Prepared { usage, draft_tokens }) = result {
+            self.stats.usage = Some(usage);
+            self.stats.draft_tokens = draft_tokens;
+        }
+    }
+
+    pub(super) fn prompt(&self, messages: Vec<Arc<Message>>) -> Prompt {
+        Prompt {
+            reserve: if self.interactive { expected_exchange(&messages) } else { 0 },
+            cache: self.saver.cache_key(self.session.id),
+            conversation: Conversation {
+                system: self.effective.system.clone(),
+                messages,
+                raw: self.effective.raw,
+                keep: self.effective.keep,
+                thinking: self.effective.thinking,
+                date: self.session.created,
+            },
+        }
+    }
+}
+
+fn is_command(draft: &str) -> bool {
+    draft.starts_with('/')
+}
+
+fn paragraphs<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {
+    texts.into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+/// In tokens. Sending a message does not change it, so the work ahead and the turn agree.
+fn expected_exchange(branch: &[Arc<Message>]) -> usize {
+    let replies = branch.iter().rev().filter(|m| m.role == Role::Assistant && !m.text.is_empty());
+    let lengths = replies.take(RECENT_REPLIES).map(|reply| match reply.tokens().len() {
+        0 => reply.text.len() / BYTES_PER_TOKEN,
+        tokens => tokens,
+    });
+    let (count, sum) = lengths.fold((0, 0), |(count, sum), length| (count + 1, sum + length));
+    QUESTION_TOKENS + sum / count.max(1)
+}

@@ -1,0 +1,203 @@
+//! When sessions are written, and what happens when that fails.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+
+use super::{App, Start};
+use crate::chat::MessageId;
+use crate::engine::CacheKey;
+use crate::store::{Session, SessionId, Store, StoreError, Synced};
+
+/// How long a streaming reply, a draft or a setting may stay unsaved.
+const SAVE_DELAY: Duration = Duration::from_millis(400);
+const RETRY_DELAY: Duration = Duration::from_secs(2);
+/// Waits for another process's lock. Keys wait too, so the TUI would rather try again later.
+const SHORT_WAIT: Duration = Duration::from_millis(100);
+const EXIT_WAIT: Duration = Duration::from_secs(1);
+const LONG_WAIT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Policy {
+    Save,
+    /// A question outside any session.
+    OneOff,
+    /// Stored sessions are read, and changes live in memory.
+    NoSave,
+}
+
+impl Policy {
+    pub fn new(has_session: bool, no_save: bool) -> Self {
+        match (no_save, has_session) {
+            (true, _) => Self::NoSave,
+            (false, true) => Self::Save,
+            (false, false) => Self::OneOff,
+        }
+    }
+}
+
+pub(super) struct Saver {
+    dir: PathBuf,
+    policy: Policy,
+    wait: Duration,
+    /// Opened at first need.
+    store: Option<Store>,
+    /// Nothing is written until the user has done something.
+    touched: bool,
+    due: Option<Instant>,
+    warning: Option<String>,
+}
+
+impl Saver {
+    pub fn new(dir: PathBuf, policy: Policy, interactive: bool) -> Self {
+        let wait = if interactive { SHORT_WAIT } else { LONG_WAIT };
+        Self { dir, policy, wait, store: None, touched: false, due: None, warning: None }
+    }
+
+    pub fn writes(&self) -> bool {
+        self.policy == Policy::Save
+    }
+
+    pub fn is_no_save(&self) -> bool {
+        self.policy == Policy::NoSave
+    }
+
+    pub fn cache_key(&self, session: SessionId) -> Option<CacheKey> {
+        let key = CacheKey { name: session.to_string(), persistent: self.writes() };
+        (self.policy != Policy::OneOff).then_some(key)
+    }
+
+    pub fn store(&mut self) -> Result<&mut Store, StoreError> {
+        let store = match self.store.take() {
+            Some(store) => store,
+            None if self.writes() => Store::open(&self.dir, self.wait.max(EXIT_WAIT))?,
+            None => Store::open_read_only(&self.dir, self.wait)?,
+        };
+        let store = self.store.insert(store);
+        store.set_wait(self.wait);
+        Ok(store)
+    }
+
+    pub fn first_session(&mut self, start: &Start) -> Result<Session, StoreError> {
+        match start {
+            Start::New => Ok(Session::new(None)),
+            Start::Named(name) => self.store()?.open_or_create(name),
+            Start::Latest => match self.store()?.latest()? {
+                Some(id) => self.store()?.load(id),
+                None => Ok(Session::new(None)),
+            },
+        }
+    }
+}
+
+impl App {
+    /// When [`Self::tick`] is next needed; `None` while there is nothing to do.
+    pub fn next_tick(&self) -> Option<Instant> {
+        self.saver.due
+    }
+
+    pub fn tick(&mut self, now: Instant) {
+        if self.saver.due.is_some_and(|due| due <= now) {
+            self.save_now();
+        }
+    }
+
+    /// Stands for as long as something could not be saved.
+    pub fn save_warning(&self) -> Option<&str> {
+        self.saver.warning.as_deref()
+    }
+
+    /// False under `--no-save`.
+    pub fn is_saving(&self) -> bool {
+        self.saver.writes()
+    }
+
+    pub(super) fn save_soon(&mut self) {
+        self.saver.touched = true;
+        if self.saver.writes() {
+            self.saver.due.get_or_insert_with(|| Instant::now() + SAVE_DELAY);
+        }
+    }
+
+    pub(super) fn save_if_touched(&mut self) {
+        if self.saver.touched {
+            self.save_now();
+        }
+    }
+
+    /// Saves every session in memory. What fails stays there, to be tried again.
+    pub(super) fn save_now(&mut self) {
+        self.saver.touched = true;
+        self.copy_draft_to_session();
+        if !self.saver.writes() {
+            return;
+        }
+        let ids: Vec<_> = self.sessions_in_memory().map(|session| session.id).collect();
+        let mut failure = None;
+        for id in ids {
+            failure = self.sync(id, Store::save).err().or(failure);
+        }
+        let streaming = self.turns.running.as_ref().map(|turn| turn.session);
+        self.parked.retain(|session| session.is_dirty() || Some(session.id) == streaming);
+        self.saver.due = failure.as_ref().map(|_| Instant::now() + RETRY_DELAY);
+        self.saver.warning = failure.map(|error| error.to_string());
+    }
+
+    /// Takes in what other processes added to the current session.
+    pub(super) fn refresh_session(&mut self) {
+        if self.saver.writes() && self.saver.store.is_some() {
+            // The save that follows meets the same error, and reports it.
+            self.sync(self.session.id, Store::refresh).ok();
+        }
+    }
+
+    pub(super) fn save_for_exit(&mut self) -> Result<()> {
+        self.saver.wait = self.saver.wait.max(EXIT_WAIT);
+        self.save_if_touched();
+        let Some(warning) = &self.saver.warning else { return Ok(()) };
+        let unsaved = self.sessions_in_memory().filter(|session| session.is_dirty());
+        let labels: Vec<_> = unsaved.map(|session| format!("{:?}", session.label())).collect();
+        bail!("the latest changes to {} were not saved: {warning}", labels.join(" and "))
+    }
+
+    pub(super) fn sessions_in_memory(&self) -> impl Iterator<Item = &Session> {
+        std::iter::once(&self.session).chain(&self.parked)
+    }
+
+    pub(super) fn session_mut(&mut self, id: SessionId) -> Option<&mut Session> {
+        std::iter::once(&mut self.session).chain(&mut self.parked).find(|session| session.id == id)
+    }
+
+    fn sync(
+        &mut self,
+        id: SessionId,
+        operation: impl FnOnce(&mut Store, &mut Session) -> Result<Synced, StoreError>,
+    ) -> Result<(), StoreError> {
+        let mut sessions = std::iter::once(&mut self.session).chain(&mut self.parked);
+        let Some(session) = sessions.find(|session| session.id == id) else { return Ok(()) };
+        if self.saver.store.is_none() && session.is_blank() {
+            return Ok(());
+        }
+        let Synced { moved, .. } = operation(self.saver.store()?, session)?;
+        let new_id = session.id;
+        self.follow_new_ids(id, new_id, &moved);
+        Ok(())
+    }
+
+    /// Merging with another process's work can give a session or a message a new id.
+    fn follow_new_ids(&mut self, old: SessionId, new: SessionId, moved: &[(MessageId, MessageId)]) {
+        if self.flagged.remove(&old) {
+            self.flagged.insert(new);
+        }
+        let running = self.turns.running.as_mut().filter(|turn| turn.session == old).map(|turn| {
+            turn.session = new;
+            &mut turn.request
+        });
+        for request in running.into_iter().chain(&mut self.turns.waiting) {
+            if let Some(&(_, to)) = moved.iter().find(|&&(from, _)| from == request.reply) {
+                request.reply = to;
+            }
+        }
+    }
+}
