@@ -42,6 +42,11 @@ impl App {
         }
     }
 
+    /// The current branch, with everything else that decides its prompt.
+    pub fn conversation(&self) -> Conversation {
+        self.prompt(self.session.tree.branch().to_vec()).conversation
+    }
+
     /// Asks for the exact text of the window, which comes as [`Update::WindowText`].
     pub fn describe_window(&mut self) -> Result<()> {
         ensure!(self.model_info().is_some(), "the window can be shown once a model has loaded");

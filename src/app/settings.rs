@@ -5,7 +5,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use super::{App, Limit, ReplyOptions};
 use crate::chat::Keep;
 use crate::config::{self, Layer, parse_ctx_size, parse_keep, parse_switch, parse_switch_or_auto};
-use crate::sampling::{Key, Param, Settings};
+use crate::sampling::{Key, Param, Settings, loop_remedy};
 use crate::store::SessionSettings;
 
 /// What [`App::set`] takes besides the sampling keys, each with a line of help.
@@ -101,10 +101,11 @@ impl App {
         self.change_layer(Layer { sampling: Default::default(), ..self.session_layer() });
     }
 
-    /// `None` lifts it.
-    pub fn set_grammar(&mut self, gbnf: Option<String>) -> Result<()> {
-        self.reply_options.grammar = gbnf;
-        Ok(())
+    /// The answer to [`Stats::looping`](super::Stats::looping); stronger each time.
+    pub fn break_loop(&mut self) {
+        let mut layer = self.session_layer();
+        layer.sampling.merge(&loop_remedy(&self.effective.sampling));
+        self.change_layer(layer);
     }
 
     /// Writes the current sampling values, but not the seed, to the config file, and selects them.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::chat::Usage;
 use crate::engine::TurnEvent;
-use crate::sampling::Candidate;
+use crate::sampling::{Candidate, LOOP_SPAN, TokenId, is_looping};
 
 /// The live rate covers this long, or the last two tokens if they are further apart.
 const RATE_SPAN: Duration = Duration::from_secs(1);
@@ -37,6 +37,7 @@ pub struct Stats {
     pub candidates: Vec<Candidate>,
     /// The reply is repeating itself.
     pub looping: bool,
+    last_tokens: Vec<TokenId>,
     recent: VecDeque<Duration>,
     last_sample: Duration,
 }
@@ -51,13 +52,14 @@ impl Stats {
             &TurnEvent::Evaluating { done, total, swap } => {
                 self.evaluation = Some(Evaluation { done, total, swap });
             }
-            &TurnEvent::Token { used, at, .. } => {
+            &TurnEvent::Token { token, used, at, .. } => {
                 self.evaluation = None;
                 self.first_token.get_or_insert(at);
                 if let Some(usage) = &mut self.usage {
                     usage.used = used;
                 }
                 self.time_token(at);
+                self.watch_for_loop(token.odds.id);
             }
             TurnEvent::Candidates(candidates) => self.candidates.clone_from(candidates),
             TurnEvent::Swapped { usage, .. } => self.usage = Some(usage.clone()),
@@ -78,6 +80,14 @@ impl Stats {
     /// Keeps a pause out of the rate.
     pub(super) fn restart_rate(&mut self) {
         self.recent.clear();
+    }
+
+    fn watch_for_loop(&mut self, token: TokenId) {
+        if self.last_tokens.len() == 2 * LOOP_SPAN {
+            self.last_tokens.drain(..LOOP_SPAN);
+        }
+        self.last_tokens.push(token);
+        self.looping = is_looping(&self.last_tokens);
     }
 
     fn time_token(&mut self, at: Duration) {
