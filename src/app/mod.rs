@@ -4,6 +4,7 @@
 //! calls [`App::tick`] at [`App::next_tick`], and after any of these drains
 //! [`App::take_updates`] and reads the state. It ends with [`App::shutdown`].
 
+mod attachment;
 mod branches;
 mod draft;
 mod fetch;
@@ -22,6 +23,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
+pub use attachment::attachment;
 pub use branches::{Comparison, Pick};
 pub use model::ModelState;
 pub use phase::Phase;
@@ -35,7 +37,7 @@ use crate::chat::{MessageId, Removed};
 use crate::config::{Config, Layer, Paths};
 use crate::engine::{Command, Engine, Event, SnapshotOptions, TurnEvent};
 use crate::models::{Library, Progress, Resolved};
-use crate::store::{Session, SessionId};
+use crate::store::{Session, SessionId, SessionSettings};
 
 /// Everything that is decided before the app starts.
 #[derive(Clone, Debug)]
@@ -72,6 +74,7 @@ pub enum Start {
 
 /// A result from the background, for [`App::handle`].
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "the large variant is the common one")]
 pub enum AppEvent {
     Engine(Event),
     /// The number tells one fetch from an earlier, cancelled one.
@@ -86,6 +89,7 @@ pub type EventSink = Box<dyn Fn(Event) + Send + Sync>;
 
 /// What a front end must react to. Texts may hold control characters from files and models.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "the large variant is the common one")]
 pub enum Update {
     Notice(String),
     /// One line with the cause and the next step.
@@ -112,6 +116,8 @@ pub struct App {
     flags: Layer,
     /// Sessions that have taken the flags into their own settings.
     flagged: HashSet<SessionId>,
+    /// What a single question puts back if it fails, since a flag may have been the cause.
+    settings_before_flags: Option<SessionSettings>,
     effective: Effective,
     reply_options: ReplyOptions,
 
@@ -165,6 +171,7 @@ impl App {
             interactive,
             flags,
             flagged: HashSet::new(),
+            settings_before_flags: (!interactive).then(|| session.settings.clone()),
             effective: Effective::default(),
             reply_options: reply,
             model: model::Slot::default(),

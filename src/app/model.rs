@@ -129,8 +129,13 @@ impl App {
         }
     }
 
+    /// A model that failed gets another try, since the size may have been the cause.
     pub(super) fn resize_window(&mut self) {
-        if let Some(model) = self.model_file().cloned() {
+        let failed = || {
+            let (spec, _) = self.model.failure.as_ref()?;
+            self.library.find_local(&ModelSpec::parse(spec).ok()?)
+        };
+        if let Some(model) = self.model_file().cloned().or_else(failed) {
             self.load(model);
         }
     }

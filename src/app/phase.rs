@@ -50,7 +50,9 @@ mod tests {
 
     #[test]
     fn following_a_reply_agrees_with_reading_it_whole() {
-        for text in ["<think>é, é</think>\n\nYes </think>", " <thing>", "<|channel|>final<|message|>A"] {
+        for text in
+            ["<think>é, é</think>\n\nYes </think>", " <thing>", "<|channel|>final<|message|>A"]
+        {
             let mut reply = Message::new(None, Role::Assistant, "");
             let mut phase = Phase::of(&reply, false);
             for c in text.chars() {

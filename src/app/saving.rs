@@ -68,10 +68,10 @@ impl Saver {
         (self.policy != Policy::OneOff).then_some(key)
     }
 
-    pub fn store(&mut self) -> Result<&mut Store, StoreError> {
+    pub fn store(&mut self) -> Result<&Store, StoreError> {
         let store = match self.store.take() {
             Some(store) => store,
-            None if self.writes() => Store::open(&self.dir, self.wait.max(EXIT_WAIT))?,
+            None if self.writes() => Store::open(&self.dir, self.wait)?,
             None => Store::open_read_only(&self.dir, self.wait)?,
         };
         let store = self.store.insert(store);
@@ -172,7 +172,7 @@ impl App {
     fn sync(
         &mut self,
         id: SessionId,
-        operation: impl FnOnce(&mut Store, &mut Session) -> Result<Synced, StoreError>,
+        operation: impl FnOnce(&Store, &mut Session) -> Result<Synced, StoreError>,
     ) -> Result<(), StoreError> {
         let mut sessions = std::iter::once(&mut self.session).chain(&mut self.parked);
         let Some(session) = sessions.find(|session| session.id == id) else { return Ok(()) };

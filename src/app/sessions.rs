@@ -94,7 +94,8 @@ impl App {
             summaries.push(summarize(session));
         }
         summaries.sort_by_key(|summary| std::cmp::Reverse(summary.updated));
-        let entry = |summary: SessionSummary| SessionEntry { warm: self.is_warm(summary.id), summary };
+        let entry =
+            |summary: SessionSummary| SessionEntry { warm: self.is_warm(summary.id), summary };
         Ok(summaries.into_iter().map(entry).collect())
     }
 
@@ -186,7 +187,7 @@ impl App {
         Ok(name)
     }
 
-    fn writable_store(&mut self) -> Result<&mut store::Store> {
+    fn writable_store(&mut self) -> Result<&store::Store> {
         ensure!(self.saver.writes(), "--no-save leaves stored sessions as they are");
         Ok(self.saver.store()?)
     }

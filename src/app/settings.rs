@@ -198,7 +198,8 @@ impl App {
 
     pub(super) fn resolve_settings(&mut self) {
         let (session, config) = (self.session_layer(), &self.config);
-        let default_system = config.layer.system.as_deref().filter(|_| self.session.tree.is_empty());
+        let default_system =
+            config.layer.system.as_deref().filter(|_| self.session.tree.is_empty());
         let system = session.system.as_deref().or(default_system.map(|s| config.system_prompt(s)));
         let mut presets = [&session.preset, &config.layer.preset].into_iter().flatten();
         self.effective = Effective {

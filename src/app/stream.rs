@@ -66,7 +66,10 @@ impl Running {
                 let was_reasoning = matches!(self.phase, Phase::Reasoning { .. });
                 self.phase = self.phase.after(message, text.len());
                 if was_reasoning {
-                    self.time_reasoning(message.reply.get_or_insert_default(), at.as_millis() as u64);
+                    self.time_reasoning(
+                        message.reply.get_or_insert_default(),
+                        at.as_millis() as u64,
+                    );
                 }
             }
             TurnEvent::Tuned { offset, settings } => {

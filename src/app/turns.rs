@@ -209,7 +209,9 @@ impl App {
         typed: Option<String>,
     ) {
         self.settle_settings();
-        self.record_model();
+        if self.model_info().is_some() {
+            self.record_model();
+        }
         let previous_leaf = self.session.tree.leaf();
         let mut added = None;
         let mut last_role = Role::User;
@@ -305,6 +307,9 @@ impl App {
         }
         if let Some(typed) = &request.typed {
             self.hand_back(typed);
+        }
+        if let Some(settings) = self.settings_before_flags.take() {
+            self.session.settings = settings;
         }
         self.save_now();
     }

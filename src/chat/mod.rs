@@ -3,16 +3,16 @@
 mod conversation;
 mod message;
 pub mod reasoning;
-mod tree;
 mod text;
+mod tree;
 mod vocabulary;
 
 pub use conversation::{Conversation, Keep, Usage};
 pub use message::{
     Cut, Message, MessageId, Reply, Role, SettingsChange, StopReason, Token, TokenRecord,
 };
-pub use tree::{Changes, Removed, Tree, TreeError};
 pub use text::printable;
+pub use tree::{Changes, Removed, Tree, TreeError};
 pub use vocabulary::{TokenKind, Vocabulary};
 
 /// The length of the start that `a` and `b` share.

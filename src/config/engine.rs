@@ -150,7 +150,8 @@ pub(super) fn is_auto(text: &str) -> bool {
 
 pub(super) fn whole(text: &str, range: RangeInclusive<usize>) -> Result<usize, String> {
     let number = text.parse().ok().filter(|n| range.contains(n));
-    number.ok_or_else(|| format!("expected a whole number from {} to {}", range.start(), range.end()))
+    number
+        .ok_or_else(|| format!("expected a whole number from {} to {}", range.start(), range.end()))
 }
 
 fn threads(text: &str) -> Result<Option<usize>, String> {

@@ -129,9 +129,11 @@ impl Reader<'_> {
     }
 
     fn single_value(&mut self, path: &str, value: &Value) -> Result<(), Mistake> {
-        let engine_key = ENGINE_KEYS.iter().find(|key| path.strip_prefix("engine.") == Some(key.name));
+        let engine_key =
+            ENGINE_KEYS.iter().find(|key| path.strip_prefix("engine.") == Some(key.name));
         let outcome = if let Some((_, set)) = SCALARS.iter().find(|(known, _)| *known == path) {
-            set(&mut self.config, &self.text_of(path, value)?)
+            let text = self.text_of(path, value)?;
+            set(&mut self.config, &text)
         } else if let Some(key) = engine_key {
             let text = self.text_of(path, value)?;
             (key.set)(&mut self.config.engine, &text)
@@ -152,7 +154,6 @@ impl Reader<'_> {
             || (path == "model" && !text.is_empty() && beside_config.exists());
         Ok(if is_file { beside_config.display().to_string() } else { text })
     }
-
 }
 
 fn unknown_key(path: &str) -> String {

@@ -22,8 +22,9 @@ impl Paths {
         if let Some(home) = std::env::var_os("NKEEP_HOME").filter(|home| !home.is_empty()) {
             return Ok(Self::under(&std::path::absolute(home)?));
         }
-        let dirs = ProjectDirs::from("", "", "nkeep")
-            .context("cannot find your home folder; set NKEEP_HOME to a folder for nkeep's files")?;
+        let dirs = ProjectDirs::from("", "", "nkeep").context(
+            "cannot find your home folder; set NKEEP_HOME to a folder for nkeep's files",
+        )?;
         Ok(Self {
             config_file: dirs.config_dir().join(CONFIG_FILE),
             data: dirs.data_local_dir().to_owned(),

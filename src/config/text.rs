@@ -19,7 +19,10 @@ pub fn read_text_file(path: &Path, limit: u64) -> Result<String> {
 /// Reads UTF-8, or UTF-16 with a BOM, and turns CRLF into LF. `name` is the source in errors.
 pub fn read_text(source: impl Read, name: &str, limit: u64) -> Result<String> {
     let mut bytes = Vec::new();
-    source.take(limit + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
+    source
+        .take(limit + 1)
+        .read_to_end(&mut bytes)
+        .with_context(|| format!("cannot read {name}"))?;
     if bytes.len() as u64 > limit {
         bail!("{name} is over the limit of {} MiB; use a smaller part of it", limit >> 20);
     }
