@@ -1,5 +1,6 @@
 //! Helpers shared by the integration tests.
 
+pub mod docs;
 mod fixtures;
 
 pub use fixtures::{Kind, fixture, fixture_with_seed};
