@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Message;
+use super::{Message, Role};
 
 /// One branch, with everything else that decides its prompt.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +19,34 @@ pub struct Conversation {
     pub thinking: Option<bool>,
     /// The date that the template sees, in Unix milliseconds. A fixed one keeps the prefix stable.
     pub date: i64,
+}
+
+impl Conversation {
+    /// The reply being written or continued.
+    pub fn open_reply(&self) -> Option<&Message> {
+        self.messages.last().map(Arc::as_ref).filter(|last| last.role == Role::Assistant)
+    }
+
+    /// Readies the open reply for `tokenizer`, starting an empty one if there is none.
+    pub fn begin_reply(&mut self, tokenizer: u64) -> &mut Message {
+        if self.open_reply().is_none() {
+            self.push(Role::Assistant, "");
+        }
+        let reply = self.reply_mut();
+        reply.begin_reply(tokenizer);
+        reply
+    }
+
+    /// The last message, which `begin_reply` has made the open reply.
+    pub fn reply_mut(&mut self) -> &mut Message {
+        let last = self.messages.len() - 1;
+        Arc::make_mut(&mut self.messages[last])
+    }
+
+    pub fn push(&mut self, role: Role, text: &str) {
+        let parent = self.messages.last().map(|message| message.id);
+        self.messages.push(Arc::new(Message::new(parent, role, text)));
+    }
 }
 
 /// How much of the start survives every swap.

@@ -1,19 +1,29 @@
 //! Conversations: the message tree, templates, reasoning blocks and what fits the window.
 
 mod conversation;
+mod encoder;
+mod marked;
 mod message;
+mod prompter;
 pub mod reasoning;
+pub mod stream;
+mod template;
 mod text;
 mod tree;
 mod vocabulary;
+mod window;
 
 pub use conversation::{Conversation, Keep, Usage};
+pub use encoder::Tokenizer;
 pub use message::{
     Cut, Message, MessageId, Reply, Role, SettingsChange, StopReason, Token, TokenRecord,
 };
+pub use prompter::{PromptError, Prompter};
+pub use template::Template;
 pub use text::printable;
 pub use tree::{Changes, Removed, Tree, TreeError};
 pub use vocabulary::{TokenKind, Vocabulary};
+pub use window::{Planner, Window};
 
 /// The length of the start that `a` and `b` share.
 pub fn common_prefix<T: PartialEq>(a: &[T], b: &[T]) -> usize {

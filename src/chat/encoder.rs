@@ -1,0 +1,189 @@
+//! Text to tokens, such that only a template's markers become control tokens and generated text
+//! keeps the ids that it was generated as.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ops::Range;
+
+use aho_corasick::{AhoCorasick, Input, MatchKind};
+use xxhash_rust::xxh3::xxh3_128_with_seed;
+
+use super::message::whole_prefix;
+use super::{Message, TokenKind, Vocabulary};
+use crate::sampling::TokenId;
+
+/// The cache is emptied when it holds this many tokens.
+const CACHED_TOKENS: usize = 1 << 20;
+
+/// What the engine provides.
+pub trait Tokenizer {
+    fn vocabulary(&self) -> &Vocabulary;
+    /// Without BOS and without matching control tokens. SentencePiece puts a space first.
+    fn tokenize(&self, text: &str) -> Vec<TokenId>;
+    /// The token that must start every prompt, if the model uses one.
+    fn bos(&self) -> Option<TokenId>;
+    /// Whether white space after this marker belongs to it.
+    fn absorbs_space(&self, marker: TokenId) -> bool;
+}
+
+/// Generated tokens, and the bytes of some text that they spell.
+pub struct Run {
+    pub range: Range<usize>,
+    pub tokens: Vec<TokenId>,
+}
+
+/// Text to encode.
+pub struct Passage<'a> {
+    pub text: &'a str,
+    /// Whether a marker at this offset is only text.
+    pub is_literal: &'a dyn Fn(usize) -> bool,
+    /// In order.
+    pub runs: Vec<Run>,
+    /// It starts a prompt, rather than carrying on from earlier text.
+    pub opening: bool,
+}
+
+pub struct Encoder<'a> {
+    tokenizer: &'a dyn Tokenizer,
+    markers: AhoCorasick,
+    marker_ids: Vec<TokenId>,
+    /// How a line feed is tokenized, if the tokenizer puts a space before all text.
+    spaced_newline: Option<Vec<TokenId>>,
+    cache: RefCell<Cache>,
+}
+
+/// The same messages are tokenized again at every keystroke and every probe for a cut.
+#[derive(Default)]
+struct Cache {
+    by_digest: HashMap<u128, Vec<TokenId>>,
+    tokens: usize,
+}
+
+impl<'a> Encoder<'a> {
+    /// Markers are the control tokens, and the added tokens that `template` mentions. Other added
+    /// tokens, such as runs of spaces, are ordinary vocabulary.
+    pub fn new(
+        tokenizer: &'a dyn Tokenizer,
+        template: &str,
+    ) -> Result<Self, aho_corasick::BuildError> {
+        let vocabulary = tokenizer.vocabulary();
+        let (marker_ids, pieces): (Vec<_>, Vec<_>) = vocabulary
+            .tokens()
+            .filter_map(|(id, piece, kind)| {
+                let text = (kind != TokenKind::Text).then(|| str::from_utf8(piece).ok())??;
+                let is_marker = match kind {
+                    TokenKind::Added => text.trim().chars().count() > 1 && template.contains(text),
+                    _ => !text.trim().is_empty(),
+                };
+                is_marker.then_some((id, text))
+            })
+            .unzip();
+        let markers =
+            AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(pieces)?;
+        let newline = tokenizer.tokenize("\n");
+        let spaced_newline = vocabulary.spell(&newline).starts_with(' ').then_some(newline);
+        Ok(Self { tokenizer, markers, marker_ids, spaced_newline, cache: RefCell::default() })
+    }
+
+    pub fn tokenizer(&self) -> &'a dyn Tokenizer {
+        self.tokenizer
+    }
+
+    /// The offsets in `text` at which a marker starts, overlapping ones too.
+    pub fn marker_offsets(&self, text: &str) -> Vec<usize> {
+        let find =
+            |from: usize| self.markers.find(Input::new(text).range(from..)).map(|m| m.start());
+        std::iter::successors(find(0), |&at| find(at + 1)).collect()
+    }
+
+    /// The generated tokens of `message` that lie within `range` and really spell their text.
+    /// Their ranges are moved so that `range` starts at `origin`.
+    pub fn runs(&self, message: &Message, range: Range<usize>, origin: usize) -> Vec<Run> {
+        let vocabulary = self.tokenizer.vocabulary();
+        if message.reply.as_ref().is_none_or(|reply| reply.tokenizer != vocabulary.id()) {
+            return Vec::new();
+        }
+        let records = message.tokens();
+        let records = &records[..records.partition_point(|r| r.range().end <= range.end)];
+        let records = &records[..whole_prefix(records)];
+        let first = (records.partition_point(|r| r.range().start < range.start)..records.len())
+            .find(|&i| i == 0 || records[i - 1].token.whole)
+            .unwrap_or(records.len());
+        records[first..]
+            .chunk_by(|a, b| a.end == b.start)
+            .filter_map(|run| {
+                let (start, end) = (run.first()?.range().start, run.last()?.range().end);
+                let tokens: Vec<_> = run.iter().map(|record| record.token.odds.id).collect();
+                let genuine = tokens.iter().all(|&id| (id as usize) < vocabulary.size())
+                    && message.text.get(start..end)? == vocabulary.spell(&tokens);
+                let range = start - range.start + origin..end - range.start + origin;
+                genuine.then_some(Run { range, tokens })
+            })
+            .collect()
+    }
+
+    pub fn encode(&self, passage: &Passage, out: &mut Vec<TokenId>) {
+        let mut at = 0;
+        for run in &passage.runs {
+            // A template may print a message twice, or two replies may match the same bytes.
+            if run.range.start >= at {
+                self.encode_between_runs(passage, at..run.range.start, out);
+                out.extend(&run.tokens);
+                at = run.range.end;
+            }
+        }
+        self.encode_between_runs(passage, at..passage.text.len(), out);
+    }
+
+    fn encode_between_runs(&self, passage: &Passage, range: Range<usize>, out: &mut Vec<TokenId>) {
+        let text = passage.text;
+        let mut at = range.start;
+        let mut opening = passage.opening && at == 0;
+        while let Some(found) = self.markers.find(Input::new(text).range(at..range.end)) {
+            if (passage.is_literal)(found.start()) {
+                // Breaking the text inside the marker keeps the tokenizer from matching it.
+                let inside = text.ceil_char_boundary(found.start() + 1);
+                self.encode_plain(&text[at..inside], opening, out);
+                (at, opening) = (inside, false);
+                continue;
+            }
+            let marker = self.marker_ids[found.pattern()];
+            self.encode_plain(&text[at..found.start()], opening, out);
+            out.push(marker);
+            (at, opening) = (found.end(), true);
+            if self.tokenizer.absorbs_space(marker) {
+                at = range.end - text[at..range.end].trim_ascii_start().len();
+            }
+        }
+        self.encode_plain(&text[at..range.end], opening, out);
+    }
+
+    fn encode_plain(&self, text: &str, opening: bool, out: &mut Vec<TokenId>) {
+        if text.is_empty() {
+            return;
+        }
+        let Cache { by_digest, tokens: cached } = &mut *self.cache.borrow_mut();
+        if *cached > CACHED_TOKENS {
+            by_digest.clear();
+            *cached = 0;
+        }
+        let digest = xxh3_128_with_seed(text.as_bytes(), opening.into());
+        out.extend_from_slice(by_digest.entry(digest).or_insert_with(|| {
+            let tokens = self.tokenize(text, opening);
+            *cached += tokens.len();
+            tokens
+        }));
+    }
+
+    fn tokenize(&self, text: &str, opening: bool) -> Vec<TokenId> {
+        // A line feed takes the unwanted space, and is then taken off.
+        if !opening
+            && let Some(newline) = &self.spaced_newline
+            && let Some(tokens) =
+                self.tokenizer.tokenize(&format!("\n{text}")).strip_prefix(&newline[..])
+        {
+            return tokens.to_vec();
+        }
+        self.tokenizer.tokenize(text)
+    }
+}

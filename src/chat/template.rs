@@ -1,0 +1,221 @@
+//! Renders a model's Jinja chat template as the transformers library would.
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::{Kwargs, Value};
+use minijinja::{AutoEscape, Environment, Error, ErrorKind, context};
+
+use super::Role;
+
+const NAME: &str = "chat";
+
+/// Template instructions allowed for one rendering: about a second's worth.
+const FUEL: u64 = 50_000_000;
+
+/// A message as the template sees it.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub role: Role,
+    pub content: String,
+    pub reasoning: Option<String>,
+}
+
+impl Entry {
+    pub fn new(role: Role, content: impl Into<String>) -> Self {
+        Self { role, content: content.into(), reasoning: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RenderOptions {
+    pub generation_prompt: bool,
+    pub thinking: Option<bool>,
+    /// Unix milliseconds.
+    pub date: i64,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the chat template failed: {0}; pass another with --chat-template-file, or use --raw")]
+pub struct TemplateError(String);
+
+impl From<Error> for TemplateError {
+    fn from(error: Error) -> Self {
+        Self(error.to_string().replace('\n', " "))
+    }
+}
+
+pub struct Template {
+    environment: Environment<'static>,
+    source: String,
+    has_system_role: bool,
+}
+
+impl Template {
+    pub fn new(source: &str, bos_token: &str, eos_token: &str) -> Result<Self, TemplateError> {
+        let mut environment = Environment::new();
+        let syntax = SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?;
+        environment.set_syntax(syntax);
+        environment.set_auto_escape_callback(|_| AutoEscape::None);
+        environment.set_fuel(Some(FUEL));
+        environment
+            .set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+        environment.add_function("raise_exception", raise_exception);
+        environment.add_filter("tojson", tojson);
+        environment.add_global("bos_token", bos_token.to_owned());
+        environment.add_global("eos_token", eos_token.to_owned());
+        environment.add_template_owned(NAME, normalise(source))?;
+
+        let mut template = Self { environment, source: source.to_owned(), has_system_role: true };
+        // Some templates refuse a system message, and others drop it without a word.
+        let probe = [Entry::new(Role::System, "system probe"), Entry::new(Role::User, "?")];
+        let rendered = template.run(&probe, RenderOptions::default());
+        template.has_system_role = rendered.is_ok_and(|text| text.contains("system probe"));
+        Ok(template)
+    }
+
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    pub fn render(
+        &self,
+        entries: &[Entry],
+        options: RenderOptions,
+    ) -> Result<String, TemplateError> {
+        if (self.has_system_role || entries.iter().all(|entry| entry.role != Role::System))
+            && let Ok(text) = self.run(entries, options)
+        {
+            return Ok(text);
+        }
+        Ok(self.run(&self.alternating(entries), options)?)
+    }
+
+    /// The same text in the shape that the strictest templates demand: at most one system message,
+    /// and then user and assistant in turn.
+    fn alternating(&self, entries: &[Entry]) -> Vec<Entry> {
+        let mut merged: Vec<Entry> = Vec::new();
+        for entry in entries {
+            let opening = merged.iter().all(|earlier| earlier.role == Role::System);
+            let role = match entry.role {
+                Role::System if !(opening && self.has_system_role) => Role::User,
+                role => role,
+            };
+            if opening && role == Role::Assistant {
+                merged.push(Entry::new(Role::User, "…"));
+            }
+            match merged.last_mut() {
+                Some(last) if last.role == role => {
+                    last.content.push_str("\n\n");
+                    last.content.push_str(&entry.content);
+                }
+                _ => merged.push(Entry { role, ..entry.clone() }),
+            }
+        }
+        merged
+    }
+
+    fn run(&self, entries: &[Entry], options: RenderOptions) -> Result<String, Error> {
+        let messages: Vec<Value> = entries.iter().map(message_value).collect();
+        let strftime_now = Value::from_function(move |format: &str| strftime(format, options.date));
+        self.environment.get_template(NAME)?.render(context! {
+            messages,
+            strftime_now,
+            add_generation_prompt => options.generation_prompt,
+            enable_thinking => options.thinking.map_or(Value::UNDEFINED, Value::from),
+        })
+    }
+}
+
+fn message_value(entry: &Entry) -> Value {
+    let mut fields = vec![("role", entry.role.as_str()), ("content", &entry.content)];
+    if let Some(reasoning) = &entry.reasoning {
+        // Templates disagree on the name.
+        fields.extend(["reasoning_content", "thinking"].map(|name| (name, reasoning.as_str())));
+    }
+    Value::from_pairs(fields)
+}
+
+/// Jinja2 reads every line end as `\n`. `{% generation %}` only marks text for training, so it
+/// becomes a block that does nothing.
+fn normalise(source: &str) -> String {
+    let source = source.replace("\r\n", "\n");
+    let mut tags = source.split("{%");
+    let mut normal = tags.next().unwrap_or_default().to_owned();
+    for tag in tags {
+        normal.push_str("{%");
+        let name = tag.split("%}").next().unwrap_or_default();
+        match name.trim_matches(|c: char| c.is_whitespace() || c == '-' || c == '+') {
+            "generation" => normal.push_str(&tag.replacen("generation", "if true", 1)),
+            "endgeneration" => normal.push_str(&tag.replacen("endgeneration", "endif", 1)),
+            _ => normal.push_str(tag),
+        }
+    }
+    normal
+}
+
+fn failure(message: impl ToString) -> Error {
+    Error::new(ErrorKind::InvalidOperation, message.to_string())
+}
+
+fn raise_exception(message: &str) -> Result<Value, Error> {
+    Err(failure(message))
+}
+
+fn strftime(format: &str, date: i64) -> Result<String, Error> {
+    let time = jiff::Timestamp::from_millisecond(date).map_err(failure)?;
+    jiff::fmt::strtime::format(format, &time.to_zoned_datetime(jiff::tz::TimeZone::system()))
+        .map_err(failure)
+}
+
+/// minijinja's filter, less its HTML escapes and with Python's keyword arguments allowed.
+fn tojson(value: &Value, options: Kwargs) -> Result<String, Error> {
+    let no_options = Kwargs::from_iter(std::iter::empty::<(String, Value)>());
+    let json = minijinja::filters::tojson(value, options.get("indent")?, no_options)?.to_string();
+    // Splitting at escaped backslashes first leaves only real escapes to replace.
+    let unescape = |part: &str| {
+        [("\\u003c", "<"), ("\\u003e", ">"), ("\\u0026", "&"), ("\\u0027", "'")]
+            .iter()
+            .fold(part.to_owned(), |text, (escape, plain)| text.replace(escape, plain))
+    };
+    Ok(json.split("\\\\").map(unescape).collect::<Vec<_>>().join("\\\\"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn render(source: &str, entries: &[(Role, &str)]) -> Result<String, TemplateError> {
+        let entries: Vec<_> = entries.iter().map(|&(role, text)| Entry::new(role, text)).collect();
+        let options = RenderOptions { date: 1_000_000_000_000, ..RenderOptions::default() };
+        Template::new(source, "<s>", "</s>")?.render(&entries, options)
+    }
+
+    #[test]
+    fn a_strict_template_gets_alternating_roles() {
+        let strict = "{% for m in messages %}{% if m.role != ['user', 'assistant'][loop.index0 % 2] %}\
+            {{ raise_exception('alternate') }}{% endif %}[{{ m.content }}]{% endfor %}";
+        let entries =
+            [(Role::System, "s"), (Role::User, "a"), (Role::User, "b"), (Role::Assistant, "c")];
+        assert_eq!(render(strict, &entries).unwrap(), "[s\n\na\n\nb][c]");
+        assert_eq!(render(strict, &[(Role::Assistant, "c")]).unwrap(), "[…][c]");
+    }
+
+    #[test]
+    fn a_dropped_system_message_joins_the_first_question() {
+        let deaf = "{% for m in messages if m.role != 'system' %}{{ m.content }}{% endfor %}";
+        assert_eq!(render(deaf, &[(Role::System, "s"), (Role::User, "a")]).unwrap(), "s\n\na");
+    }
+
+    #[test]
+    fn the_transformers_extensions_work() {
+        let source = "{{ bos_token }}\r\n  {%- generation %}\r\n{{ strftime_now('%Y') }}{% endgeneration %}\
+            {{ {'a': messages[0].content.strip()} | tojson(ensure_ascii=False) }}";
+        let rendered = render(source, &[(Role::User, r" <é>\u003c ")]).unwrap();
+        assert_eq!(rendered, r#"<s>2001{"a": "<é>\\u003c"}"#);
+    }
+
+    #[test]
+    fn a_failure_gives_the_templates_reason() {
+        let error = render("{{ raise_exception('no thanks') }}", &[(Role::User, "a")]).unwrap_err();
+        assert!(error.to_string().contains("no thanks"), "{error}");
+    }
+}

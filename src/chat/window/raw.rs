@@ -1,0 +1,109 @@
+//! Raw text is cut by token.
+
+use super::{Layout, MIN_KEEP, Planner, Window, is_unstarted, largest};
+use crate::chat::prompter::Encoded;
+use crate::chat::{Conversation, Cut, Keep, PromptError, Role};
+use crate::sampling::TokenId;
+
+pub struct RawLayout<'a> {
+    planner: Planner<'a>,
+    conversation: &'a Conversation,
+    head: Vec<TokenId>,
+}
+
+impl<'a> RawLayout<'a> {
+    pub fn new(planner: Planner<'a>, conversation: &'a Conversation) -> Result<Self, PromptError> {
+        let size = planner.size;
+        let mut layout = Self { planner, conversation, head: Vec::new() };
+        let prompts = usize::from(conversation.messages[0].role != Role::Assistant);
+        let wanted = match conversation.keep {
+            Keep::Auto => layout.first_tokens(prompts, size / 4).len(),
+            Keep::FirstPrompt => layout.first_tokens(prompts, size).len(),
+            Keep::Tokens(wanted) => wanted,
+        };
+        if wanted > size / 2 {
+            return Err(PromptError::HeadTooLong { head: format!("{wanted} tokens"), size });
+        }
+        layout.head = layout.first_tokens(conversation.messages.len(), wanted.max(MIN_KEEP));
+        Ok(layout)
+    }
+
+    /// Up to `count` tokens from the first `messages` messages.
+    fn first_tokens(&self, messages: usize, count: usize) -> Vec<TokenId> {
+        let prompter = self.planner.prompter;
+        let enough = (count + 1) * prompter.vocabulary().longest_piece();
+        let mut tokens = Vec::from_iter(prompter.bos());
+        for (depth, message) in self.conversation.messages[..messages].iter().enumerate() {
+            if tokens.len() >= count {
+                break;
+            }
+            let range = 0..message.text.floor_char_boundary(enough);
+            prompter.encode_span(message, range, &|_| true, depth == 0, &mut tokens);
+        }
+        tokens.truncate(count);
+        tokens
+    }
+}
+
+impl Layout for RawLayout<'_> {
+    fn kept(&self) -> usize {
+        self.head.len()
+    }
+
+    fn bytes(&self, cut: Cut) -> usize {
+        let messages = &self.conversation.messages[cut.message..];
+        messages.iter().map(|message| message.text.len()).sum::<usize>() - cut.skip
+    }
+
+    fn encode(&self, cut: Cut) -> Result<Encoded, PromptError> {
+        let (prompter, messages) = (self.planner.prompter, &self.conversation.messages);
+        let whole = (cut.message, cut.skip) == (0, 0);
+        let mut tokens = if whole { Vec::from_iter(prompter.bos()) } else { self.head.clone() };
+        for (depth, message) in messages.iter().enumerate().skip(cut.message) {
+            let from = if depth == cut.message { cut.skip } else { 0 };
+            let opening = whole && depth == 0;
+            if depth == messages.len() - 1 {
+                prompter.encode_rest(message, from, &|_| true, opening, &mut tokens);
+            } else {
+                prompter.encode_span(
+                    message,
+                    from..message.text.len(),
+                    &|_| true,
+                    opening,
+                    &mut tokens,
+                );
+            }
+        }
+        Ok(Encoded { tokens, opened_reasoning: false })
+    }
+
+    fn clipped(&self, cut: Cut) -> Option<usize> {
+        Some(cut.message)
+    }
+
+    fn hidden(&self, cut: Cut) -> Vec<usize> {
+        (0..cut.message).collect()
+    }
+
+    fn next_cut(&self, _: Cut) -> Result<Cut, PromptError> {
+        let (planner, messages) = (self.planner, &self.conversation.messages);
+        let limit = planner.target(self.kept());
+        let newest = |count: usize| Cut { message: messages.len() - count, ..Cut::default() };
+        let whole = largest(messages.len(), |count| {
+            Ok(planner.within(self, newest(count), limit)?.is_some())
+        })?;
+        if whole == messages.len() {
+            return Ok(Cut::default());
+        }
+        let message = messages.len() - whole - 1;
+        if whole <= 1 && is_unstarted(self.conversation) && messages[message].role == Role::User {
+            // What the user has just written is never cut before the model has read it.
+            return Ok(newest(whole + 1));
+        }
+        planner.clip(self, message, &messages[message], limit)
+    }
+
+    fn branch_points(&self, window: &Window) -> Result<Vec<usize>, PromptError> {
+        Ok(vec![self.kept(), window.tokens.len() - 1])
+    }
+}
