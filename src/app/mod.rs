@@ -193,6 +193,7 @@ impl App {
 
     pub fn handle(&mut self, event: AppEvent) {
         match event {
+            AppEvent::Engine(Event::Idle) => {}
             AppEvent::FetchProgress(fetch, progress) => self.on_fetch_progress(fetch, progress),
             AppEvent::Fetched(fetch, result) => self.on_fetched(fetch, result),
             AppEvent::Engine(Event::Loading(fraction)) => self.model.fraction = fraction,

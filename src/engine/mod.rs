@@ -1,8 +1,27 @@
 //! The inference thread, llama.cpp's memory and its snapshots.
 
+mod ahead;
+mod backend;
+mod context;
+mod fingerprint;
+pub mod grammar;
+mod inbox;
+mod local;
+mod memory;
+mod model;
 mod options;
+mod output;
 mod protocol;
+mod setup;
+mod snapshot;
+pub mod snapshots;
+mod speculate;
+mod turn;
+mod worker;
 
+pub use backend::init;
+pub use local::{LocalEngine, Observer};
+pub use model::render_prompt;
 pub use options::{CacheType, EngineOptions, MIN_WINDOW, SnapshotOptions, SwapMode};
 pub use protocol::{
     CacheKey, Command, Engine, Event, ModelInfo, Preparation, Prepared, Prompt, SwapReport, Turn,

@@ -103,6 +103,8 @@ pub enum Event {
     LoadFailed(String),
     /// The window as it would be if the draft were sent, or why it would be refused.
     Prepared(Result<Prepared, String>),
+    /// All that the last `Prepare` allowed has been evaluated.
+    Idle,
     WindowText(Result<String, String>),
     /// The keys that now have a snapshot or the live memory.
     Warm(Vec<String>),

@@ -1,5 +1,6 @@
 //! Tests through the real engine, binary and terminal. One crate, so that it links once.
 
+mod engine;
 mod models;
 mod sampling;
 mod support;

@@ -2,5 +2,7 @@
 
 pub mod docs;
 mod fixtures;
+mod oracle;
 
 pub use fixtures::{Kind, fixture, fixture_with_seed};
+pub use oracle::{Draw, Draws, Oracle};

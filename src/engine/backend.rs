@@ -1,0 +1,90 @@
+//! llama.cpp's process-wide state: its back ends and its log.
+#![allow(unsafe_code)]
+
+use std::cell::RefCell;
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::sync::OnceLock;
+
+use llama_cpp_2::llama_backend::LlamaBackend;
+use llama_cpp_2::{LlamaBackendDevice, LlamaBackendDeviceType};
+use llama_cpp_sys_2 as sys;
+
+/// llama.cpp's own variable for a back end that was compiled apart from the program.
+const BACKEND_LIBRARY: &str = "GGML_BACKEND_PATH";
+
+thread_local! {
+    /// llama.cpp reports why a call failed only in its log, on the calling thread.
+    static ERRORS: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Starts llama.cpp, once, with its log kept off the terminal.
+pub fn init() -> &'static LlamaBackend {
+    static BACKEND: OnceLock<LlamaBackend> = OnceLock::new();
+    BACKEND.get_or_init(|| {
+        // SAFETY: the callback is a plain function that needs no data.
+        unsafe { sys::llama_log_set(Some(keep_errors), std::ptr::null_mut()) };
+        if let Some(path) = std::env::var(BACKEND_LIBRARY).ok().and_then(|p| CString::new(p).ok()) {
+            // SAFETY: the path is a C string that outlives the call.
+            unsafe { sys::ggml_backend_load(path.as_ptr()) };
+        }
+        // The only failure is that other code in this process has started llama.cpp already.
+        LlamaBackend::init().unwrap_or(LlamaBackend {})
+    })
+}
+
+unsafe extern "C" fn keep_errors(level: sys::ggml_log_level, text: *const c_char, _: *mut c_void) {
+    const KEPT: usize = 16;
+    if level == sys::GGML_LOG_LEVEL_ERROR {
+        // SAFETY: llama.cpp passes a C string.
+        let line = unsafe { string(text) };
+        // The thread may be shutting down, and then nobody is left to ask.
+        let _ = ERRORS.try_with(|errors| {
+            let mut errors = errors.borrow_mut();
+            if errors.len() < KEPT {
+                errors.push(line);
+            }
+        });
+    }
+}
+
+/// Runs `call`, and on failure gives the first error that llama.cpp logged, which is the cause.
+pub fn with_reason<T, E: ToString>(call: impl FnOnce() -> Result<T, E>) -> Result<T, String> {
+    ERRORS.take();
+    call().map_err(|error| {
+        let logged = ERRORS.take().into_iter().next().unwrap_or_else(|| error.to_string());
+        let line = logged.lines().next().unwrap_or_default();
+        // Lines start with the names of C functions.
+        let is_context = |part: &&str| {
+            (part.contains('_') && !part.contains(' ')) || part.starts_with("error loading model")
+        };
+        line.split(": ").skip_while(is_context).collect::<Vec<_>>().join(": ")
+    })
+}
+
+/// The GPUs that a model would use: llama.cpp takes integrated ones only if there is no other.
+pub fn gpus() -> Vec<LlamaBackendDevice> {
+    init();
+    let devices = llama_cpp_2::list_llama_ggml_backend_devices();
+    let of_type =
+        |kind| devices.iter().filter(|d| d.device_type == kind).cloned().collect::<Vec<_>>();
+    let discrete = of_type(LlamaBackendDeviceType::Gpu);
+    if discrete.is_empty() { of_type(LlamaBackendDeviceType::IntegratedGpu) } else { discrete }
+}
+
+/// Whether this build, or a library named in the environment, was meant to bring a GPU.
+pub fn expects_gpu() -> bool {
+    cfg!(any(feature = "cuda", feature = "metal", feature = "rocm", feature = "vulkan"))
+        || std::env::var_os(BACKEND_LIBRARY).is_some()
+}
+
+pub fn llama_version() -> String {
+    // SAFETY: it returns a static C string.
+    unsafe { string(sys::llama_version()) }
+}
+
+/// # Safety
+/// `text` must point to a C string.
+pub unsafe fn string(text: *const c_char) -> String {
+    // SAFETY: the caller's promise.
+    unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
+}

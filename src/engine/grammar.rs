@@ -1,0 +1,187 @@
+//! llama.cpp's grammar engine, as a mask for the sampler.
+#![allow(unsafe_code)]
+
+use std::ffi::CString;
+
+use llama_cpp_2::sampling::LlamaSampler;
+use llama_cpp_2::token::LlamaToken;
+use llama_cpp_2::token::data::LlamaTokenData;
+use llama_cpp_2::token::data_array::LlamaTokenDataArray;
+use llama_cpp_sys_2 as sys;
+
+use super::backend;
+use super::model::Model;
+use crate::sampling::{Mask, TokenId};
+
+/// llama.cpp parses by recursion, so both the size and the nesting are limited.
+const MOST_BYTES: usize = 1 << 20;
+const DEEPEST: usize = 256;
+
+pub(super) struct Grammar(LlamaSampler);
+
+impl Grammar {
+    pub fn new(model: &Model, source: &str) -> Result<Self, String> {
+        parse(source, || LlamaSampler::grammar(&model.llama, source, "root")).map(Self)
+    }
+
+    /// Whether the grammar allowed `token`; if so, it has moved past it.
+    pub fn accept(&mut self, token: TokenId) -> bool {
+        self.allows(token) && self.0.try_accept(LlamaToken(token as i32)).is_ok()
+    }
+
+    fn masked(&mut self, logits: impl Iterator<Item = (TokenId, f32)>) -> Vec<LlamaTokenData> {
+        let data = logits.map(|(id, logit)| LlamaTokenData::new(LlamaToken(id as i32), logit, 0.0));
+        let mut candidates = LlamaTokenDataArray::from_iter(data, false);
+        self.0.apply(&mut candidates);
+        candidates.data
+    }
+}
+
+impl Mask for Grammar {
+    fn allows(&mut self, token: TokenId) -> bool {
+        self.masked([(token, 0.0)].into_iter()).iter().all(|data| data.logit().is_finite())
+    }
+
+    fn apply(&mut self, logits: &mut [f32]) {
+        for data in self.masked((0..).zip(logits.iter().copied())) {
+            logits[data.id().0 as usize] = data.logit();
+        }
+    }
+}
+
+/// Checks GBNF before any model has loaded.
+pub fn check(source: &str) -> Result<(), String> {
+    backend::init();
+    let checked = parse(source, || {
+        let source = CString::new(source).map_err(|_| "it holds a NUL character")?;
+        // SAFETY: both are C strings, and llama.cpp's parser allows a null vocabulary.
+        let sampler = unsafe {
+            sys::llama_sampler_init_grammar(std::ptr::null(), source.as_ptr(), c"root".as_ptr())
+        };
+        if sampler.is_null() {
+            return Err("it has no rules");
+        }
+        // SAFETY: it was just made, and is not used again.
+        unsafe { sys::llama_sampler_free(sampler) };
+        Ok(())
+    });
+    // A token named in the grammar can only be looked up once there is a model.
+    checked.or_else(|error| if error.contains("no vocab") { Ok(()) } else { Err(error) })
+}
+
+pub fn from_json_schema(schema: &str) -> Result<String, String> {
+    backend::init();
+    if schema.len() > MOST_BYTES {
+        return Err(format!("the JSON schema is over {MOST_BYTES} bytes; simplify it"));
+    }
+    serde_json::from_str::<serde_json::Value>(schema)
+        .map_err(|error| format!("the JSON schema is not valid JSON: {error}"))?;
+    let (grammar, _) = capturing_stderr(|| llama_cpp_2::json_schema_to_grammar(schema));
+    let grammar = grammar.map_err(|_| {
+        "llama.cpp cannot turn this JSON schema into a grammar; check its `type`, `pattern` and `$ref` values"
+    })?;
+    check(&grammar).map(|()| grammar)
+}
+
+/// Runs llama.cpp's parser, and turns its complaint into one line that says where.
+fn parse<T, E: ToString>(source: &str, run: impl FnOnce() -> Result<T, E>) -> Result<T, String> {
+    if source.len() > MOST_BYTES || nesting(source) > DEEPEST {
+        return Err(format!(
+            "the grammar is over {MOST_BYTES} bytes or {DEEPEST} parentheses deep; simplify it"
+        ));
+    }
+    if source.trim().is_empty() {
+        return Err("the grammar is empty; start it with `root ::=`".into());
+    }
+    let (result, printed) = capturing_stderr(|| backend::with_reason(run));
+    result.map_err(|logged| {
+        let complaint =
+            printed.split_once("error parsing grammar: ").map(|(_, complaint)| complaint);
+        let complaint = complaint.and_then(|text| text.strip_suffix(&format!("\n\n{source}\n")));
+        format!("bad grammar{}", locate(source, complaint.unwrap_or(&logged)))
+    })
+}
+
+/// llama.cpp marks the place by quoting all the text that follows it, or names a rule.
+fn locate(source: &str, complaint: &str) -> String {
+    let mut quotes =
+        complaint.match_indices(" at ").map(|(at, _)| (&complaint[..at], &complaint[at + 4..]));
+    let (reason, offset) = match quotes.find(|(_, rest)| source.ends_with(rest)) {
+        Some((reason, rest)) => (reason, Some(source.len() - rest.len())),
+        None if complaint.contains("end of input") => (complaint, Some(source.trim_end().len())),
+        None if complaint.starts_with("Undefined") => {
+            (complaint, complaint.split('\'').nth(1).and_then(|rule| source.find(rule)))
+        }
+        None => (complaint, None),
+    };
+    let place = offset.map_or(String::new(), |offset| {
+        let before = &source[..offset];
+        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+        format!(" at line {}, column {column}", before.matches('\n').count() + 1)
+    });
+    format!("{place}: {}", reason.lines().next().unwrap_or_default())
+}
+
+/// An upper bound, since it also counts parentheses in quotes.
+fn nesting(source: &str) -> usize {
+    let depths = source.bytes().scan(0_usize, |depth, byte| {
+        *depth = (*depth + usize::from(byte == b'(')).saturating_sub(usize::from(byte == b')'));
+        Some(*depth)
+    });
+    depths.max().unwrap_or(0)
+}
+
+/// The parser prints to stderr instead of the log, which would reach the screen.
+#[cfg(unix)]
+fn capturing_stderr<T>(run: impl FnOnce() -> T) -> (T, String) {
+    use std::io::{Read, Seek};
+    use std::os::fd::{AsFd, AsRawFd};
+
+    // The lock keeps Rust code, and other captures, from writing meanwhile.
+    let stderr = std::io::stderr().lock();
+    let (Ok(mut file), Ok(saved)) = (tempfile::tempfile(), stderr.as_fd().try_clone_to_owned())
+    else {
+        return (run(), String::new());
+    };
+    // SAFETY: both descriptors are open, and stderr stays open throughout.
+    let redirect = |to: &dyn AsRawFd| unsafe { libc::dup2(to.as_raw_fd(), libc::STDERR_FILENO) };
+    redirect(&file);
+    let result = run();
+    redirect(&saved);
+    let mut printed = String::new();
+    let _ = file.rewind().and_then(|()| file.read_to_string(&mut printed));
+    (result, printed)
+}
+
+#[cfg(not(unix))]
+fn capturing_stderr<T>(run: impl FnOnce() -> T) -> (T, String) {
+    (run(), String::new())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn errors_say_where() {
+        for (source, expected) in [
+            ("root ::= item\nitem := \"a at b\"\n", "at line 2, column 6: expecting ::="),
+            ("root ::= (\"a\"", "at line 1, column 14: expecting ')'"),
+            ("root ::= \"a", "at line 1, column 12: unexpected end of input"),
+            ("root ::= \"a\" rest", "at line 1, column 14: Undefined rule identifier 'rest'"),
+            ("start ::= \"a\"", "'root'"),
+            ("root ::= root \"a\"", "left recursion"),
+        ] {
+            let error = check(source).unwrap_err();
+            assert!(error.contains(expected) && !error.contains('\n'), "{error}");
+        }
+        assert!(check(&format!("root ::= {}", "(".repeat(100_000))).unwrap_err().contains("deep"));
+    }
+
+    #[test]
+    fn a_schema_becomes_a_grammar_or_says_why_not() {
+        assert!(from_json_schema(r#"{"type": "integer"}"#).unwrap().contains("root"));
+        assert!(from_json_schema("{\n\"type\" 1}").unwrap_err().contains("line 2"));
+        assert!(from_json_schema(r#"{"type": "colour"}"#).unwrap_err().contains("`type`"));
+    }
+}

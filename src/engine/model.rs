@@ -1,0 +1,227 @@
+//! Loaded weights, and the facts about them that the rest of the engine needs.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, anyhow, bail};
+use llama_cpp_2::model::params::LlamaModelParams;
+use llama_cpp_2::model::{LlamaModel, RopeType};
+use llama_cpp_2::token::LlamaToken;
+use llama_cpp_2::token_type::LlamaTokenAttr;
+use llama_cpp_sys_2 as sys;
+
+use super::backend;
+use crate::chat::{Conversation, Prompter, Template, TokenKind, Tokenizer, Vocabulary};
+use crate::sampling::{TokenId, VocabFacts};
+
+/// Architectures whose cache is known to survive a shift of positions.
+const SHIFTABLE: [&str; 9] =
+    ["llama", "qwen2", "qwen2moe", "qwen3", "qwen3moe", "mistral3", "granite", "smollm3", "olmo2"];
+
+/// How far back a model's memory can be rewound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryKind {
+    /// To any position.
+    Plain,
+    /// As long as it still holds the `span` positions before.
+    Sliding { span: usize },
+    /// Not at all. Hybrid models count as this.
+    Recurrent,
+}
+
+pub struct Model {
+    pub llama: LlamaModel,
+    pub name: String,
+    pub vocabulary: Arc<Vocabulary>,
+    pub facts: Arc<VocabFacts>,
+}
+
+impl Model {
+    pub fn load(path: &Path, params: &LlamaModelParams) -> Result<Self> {
+        let backend = backend::init();
+        let llama = backend::with_reason(|| LlamaModel::load_from_file(backend, path, params))
+            .map_err(|reason| {
+                anyhow!("cannot load {}: {reason}; {}", path.display(), advice(&reason))
+            })?;
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let name = llama.meta_val_str("general.name").ok().filter(|name| !name.trim().is_empty());
+        let vocabulary = Arc::new(read_vocabulary(&llama));
+        let exempt = |kind| matches!(kind, TokenKind::Control | TokenKind::End);
+        let facts =
+            VocabFacts::new(vocabulary.tokens().map(|(_, piece, kind)| (piece, exempt(kind))));
+        let model =
+            Self { llama, name: name.unwrap_or(stem.into()), vocabulary, facts: Arc::new(facts) };
+        if let Some(kind) = model.unsupported_kind() {
+            bail!(
+                "{} is {kind}, which cannot chat; choose a chat or instruct model",
+                path.display()
+            );
+        }
+        Ok(model)
+    }
+
+    /// Decoding with these aborts the process.
+    fn unsupported_kind(&self) -> Option<&'static str> {
+        let pools = self.shape("pooling_type").is_some_and(|kind| kind != "0");
+        // SAFETY: getters on a live model.
+        let (encoder, diffusion) = unsafe {
+            (sys::llama_model_has_encoder(self.raw()), sys::llama_model_is_diffusion(self.raw()))
+        };
+        if diffusion {
+            Some("a diffusion model")
+        } else if encoder {
+            Some("an encoder model")
+        } else if pools || self.shape("attention.causal").as_deref() == Some("false") {
+            Some("an embedding model")
+        } else if self.vocabulary.size() == 0 {
+            Some("a model without a tokenizer")
+        } else {
+            None
+        }
+    }
+
+    fn raw(&self) -> *const sys::llama_model {
+        // SAFETY: `LlamaModel` is `repr(transparent)` over this pointer, and its version is pinned.
+        unsafe { *std::ptr::from_ref(&self.llama).cast() }
+    }
+
+    pub fn meta(&self, key: &str) -> Option<String> {
+        self.llama.meta_val_str(key).ok()
+    }
+
+    pub fn architecture(&self) -> String {
+        self.meta("general.architecture").unwrap_or_default()
+    }
+
+    /// A key under the architecture's name, such as `llama.pooling_type`.
+    pub fn shape(&self, key: &str) -> Option<String> {
+        self.meta(&format!("{}.{key}", self.architecture()))
+    }
+
+    pub fn quantization(&self) -> String {
+        // SAFETY: a getter on a live model, and a lookup that returns a static C string.
+        let name =
+            unsafe { backend::string(sys::llama_ftype_name(sys::llama_model_ftype(self.raw()))) };
+        let sizes = [(" - Small", "_S"), (" - Medium", "_M"), (" - Large", "_L")];
+        let name = sizes.iter().fold(name, |name, (long, short)| name.replace(long, short));
+        let mut words = name.split(' ').filter(|word| !["all", "(guessed)"].contains(word));
+        words.next().unwrap_or_default().to_owned()
+    }
+
+    pub fn memory_kind(&self) -> MemoryKind {
+        // SAFETY: a getter on a live model.
+        let span = unsafe { sys::llama_model_n_swa(self.raw()) };
+        if self.llama.is_recurrent() || self.llama.is_hybrid() {
+            MemoryKind::Recurrent
+        } else if span > 0 {
+            MemoryKind::Sliding { span: span as usize }
+        } else {
+            MemoryKind::Plain
+        }
+    }
+
+    pub fn can_shift(&self) -> bool {
+        self.memory_kind() == MemoryKind::Plain
+            && SHIFTABLE.contains(&self.architecture().as_str())
+            && matches!(self.llama.rope_type(), Some(RopeType::Norm | RopeType::NeoX))
+    }
+
+    /// Tokens that must never be drawn.
+    pub fn banned(&self, ignore_eos: bool) -> Vec<TokenId> {
+        let mut banned: Vec<_> =
+            self.llama.vocab().suppress_tokens().iter().map(|t| t.0 as TokenId).collect();
+        if ignore_eos {
+            let ends = self.vocabulary.tokens().filter(|&(_, _, kind)| kind == TokenKind::End);
+            banned.extend(ends.map(|(id, ..)| id));
+        }
+        banned
+    }
+
+    /// With `template`, or else the model's own if it has one.
+    pub fn prompter(&self, template: Option<&str>) -> Result<Prompter<'_>> {
+        let vocab = self.llama.vocab();
+        let text = |token: LlamaToken| self.vocabulary.text(token.0 as TokenId);
+        let source = template.map(str::to_owned).or_else(|| self.meta("tokenizer.chat_template"));
+        let template =
+            source.map(|source| Template::new(&source, &text(vocab.bos()), &text(vocab.eos())));
+        Ok(Prompter::new(self, template)?)
+    }
+}
+
+impl Tokenizer for Model {
+    fn vocabulary(&self) -> &Vocabulary {
+        &self.vocabulary
+    }
+
+    fn tokenize(&self, text: &str) -> Vec<TokenId> {
+        let tokens = self.llama.vocab().tokenize(text.as_bytes(), false, false);
+        tokens.into_iter().map(|token| token.0 as TokenId).collect()
+    }
+
+    fn bos(&self) -> Option<TokenId> {
+        let vocab = self.llama.vocab();
+        TokenId::try_from(vocab.bos().0).ok().filter(|_| vocab.should_add_bos())
+    }
+
+    fn absorbs_space(&self, marker: TokenId) -> bool {
+        self.llama.vocab().attr(LlamaToken(marker as i32)).contains(LlamaTokenAttr::RStrip)
+    }
+}
+
+fn read_vocabulary(model: &LlamaModel) -> Vocabulary {
+    let vocab = model.vocab();
+    Vocabulary::new(vocab.tokens().map(|token| {
+        let attributes = vocab.attr(token);
+        let kind = if vocab.is_eog(token) {
+            TokenKind::End
+        } else if attributes.intersects(LlamaTokenAttr::Control | LlamaTokenAttr::Unknown) {
+            TokenKind::Control
+        } else if attributes.contains(LlamaTokenAttr::UserDefined) {
+            TokenKind::Added
+        } else {
+            TokenKind::Text
+        };
+        (vocab.token_to_piece(token, true, None), kind)
+    }))
+}
+
+fn advice(reason: &str) -> &'static str {
+    if reason.contains("CLIP") {
+        "this is a vision projector, so choose the model file that came with it"
+    } else if reason.contains("unknown") {
+        "this build of llama.cpp does not support it, so update nkeep or choose another model"
+    } else if reason.contains("alloc") {
+        "choose a smaller model or quantisation, or lower --gpu-layers"
+    } else {
+        "the file may be truncated or damaged, so download it again"
+    }
+}
+
+/// Refuses what is plainly no model, with a better reason than llama.cpp's.
+pub fn check_file(path: &Path) -> Result<()> {
+    let mut magic = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(4).read_to_end(&mut magic))
+        .with_context(|| format!("cannot read the model {}", path.display()))?;
+    if magic != b"GGUF" {
+        bail!(
+            "{} is not a GGUF file; give -m a .gguf file, a model folder or owner/repo",
+            path.display()
+        );
+    }
+    Ok(())
+}
+
+/// The whole conversation as the template renders it. It reads no weights.
+pub fn render_prompt(
+    path: &Path,
+    template: Option<&str>,
+    conversation: &Conversation,
+) -> Result<String> {
+    check_file(path)?;
+    let model = Model::load(path, &LlamaModelParams::default().with_vocab_only(true))?;
+    Ok(model.prompter(template)?.text(conversation)?)
+}

@@ -1,0 +1,101 @@
+//! Turns drawn tokens into `Token` events, and times them.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{Event, TurnEvent, TurnId, TurnStats};
+use crate::chat::stream::{Released, StopFilter, Utf8Stream};
+use crate::chat::{Message, Token};
+use crate::sampling::{ALTERNATIVES, Odds};
+
+pub struct Output {
+    emit: Arc<dyn Fn(Event) + Send + Sync>,
+    id: TurnId,
+    characters: Utf8Stream,
+    /// Each token with the time at which it was drawn.
+    stop_filter: StopFilter<(Token, Duration)>,
+    /// The length of the reply at the front end.
+    shown_bytes: usize,
+    generated: usize,
+    /// The request, moved later by each pause.
+    started: Instant,
+    first_and_last: Option<(Duration, Duration)>,
+}
+
+impl Output {
+    /// `written` is the length of the reply that is being continued.
+    pub fn new(
+        emit: Arc<dyn Fn(Event) + Send + Sync>,
+        id: TurnId,
+        started: Instant,
+        written: usize,
+    ) -> Self {
+        Self {
+            emit,
+            id,
+            characters: Utf8Stream::default(),
+            stop_filter: StopFilter::default(),
+            shown_bytes: written,
+            generated: 0,
+            started,
+            first_and_last: None,
+        }
+    }
+
+    pub fn generated(&self) -> usize {
+        self.generated
+    }
+
+    pub fn shown_bytes(&self) -> usize {
+        self.shown_bytes
+    }
+
+    pub fn leave_out(&mut self, pause: Duration) {
+        self.started += pause;
+    }
+
+    /// Adds a token to `reply`, and shows all that cannot be part of a stop string. Returns
+    /// whether it completed one.
+    pub fn push(
+        &mut self,
+        (odds, alternatives): (Odds, [Odds; ALTERNATIVES]),
+        piece: &[u8],
+        stops: &[String],
+        reply: &mut Message,
+        used: usize,
+    ) -> bool {
+        let text = self.characters.push(piece);
+        let token = Token { odds, alternatives, whole: self.characters.is_whole() };
+        reply.push_token(token, &text);
+
+        let at = self.started.elapsed();
+        self.first_and_last = Some((self.first_and_last.map_or(at, |(first, _)| first), at));
+        self.generated += 1;
+        let (released, stopped) = self.stop_filter.push((token, at), &text, stops);
+        self.show(released, used);
+        stopped
+    }
+
+    /// Shows what was held back, and completes `stats`.
+    pub fn finish(&mut self, used: usize, stats: TurnStats) -> TurnStats {
+        let released = self.stop_filter.flush();
+        self.show(released, used);
+        let rate = |(first, last): (Duration, Duration)| {
+            (self.generated - 1) as f64 / (last - first).as_secs_f64()
+        };
+        TurnStats {
+            generated_tokens: self.generated,
+            first_token: self.first_and_last.map(|(first, _)| first),
+            tokens_per_second: self.first_and_last.map(rate).filter(|rate| rate.is_finite()),
+            ..stats
+        }
+    }
+
+    fn show(&mut self, released: Vec<Released<(Token, Duration)>>, used: usize) {
+        for Released { token: (token, at), text, shortened } in released {
+            self.shown_bytes += text.len();
+            let token = Token { whole: token.whole && !shortened, ..token };
+            (self.emit)(Event::Turn(self.id, TurnEvent::Token { token, text, used, at }));
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! A copy of the model's memory, laid out the same in RAM and in its file.
+//!
+//! All numbers are little-endian: the magic, a 128-bit fingerprint, then 64-bit counts of tokens
+//! and checkpoints, each checkpoint's length and size, the 32-bit tokens, the checkpoints' states
+//! and the whole state. A file adds an XXH3-128 checksum of all that.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::ops::Range;
+
+use anyhow::Result;
+use memmap2::{Mmap, MmapMut, MmapOptions};
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::sampling::TokenId;
+
+const MAGIC: &[u8; 8] = b"nkeepKV1";
+const CHECKSUM_BYTES: usize = 16;
+
+pub struct Snapshot {
+    bytes: Mmap,
+    layout: Layout,
+}
+
+#[derive(Debug, PartialEq)]
+struct Layout {
+    fingerprint: u128,
+    tokens: Vec<TokenId>,
+    /// Each with the number of tokens that it stands for.
+    checkpoints: Vec<(usize, Range<usize>)>,
+    state: Range<usize>,
+}
+
+impl Snapshot {
+    /// `write_state` fills `state_size` bytes.
+    pub fn build(
+        fingerprint: u128,
+        tokens: &[TokenId],
+        checkpoints: &[(usize, &[u8])],
+        state_size: usize,
+        write_state: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<Self> {
+        let mut header = [&MAGIC[..], &fingerprint.to_le_bytes()].concat();
+        let sizes = checkpoints.iter().flat_map(|&(length, state)| [length, state.len()]);
+        let counts = [tokens.len(), checkpoints.len()].into_iter().chain(sizes);
+        header.extend(counts.flat_map(|count| (count as u64).to_le_bytes()));
+        header.extend(tokens.iter().flat_map(|token| token.to_le_bytes()));
+
+        let parts =
+            || std::iter::once(&header[..]).chain(checkpoints.iter().map(|&(_, state)| state));
+        let mut bytes = MmapMut::map_anon(parts().map(<[u8]>::len).sum::<usize>() + state_size)?;
+        // Faulting in small pages takes longer than the copy itself. It is only advice.
+        #[cfg(target_os = "linux")]
+        let _ = bytes.advise(memmap2::Advice::HugePage);
+        let mut rest = &mut bytes[..];
+        parts().try_for_each(|part| rest.write_all(part))?;
+        write_state(rest)?;
+        let layout = Layout::parse(&bytes).ok_or(io::Error::from(io::ErrorKind::InvalidData))?;
+        Ok(Self { bytes: bytes.make_read_only()?, layout })
+    }
+
+    /// `None` unless the file is whole and was made under `fingerprint`. Drop the result soon: it
+    /// reads straight from the file.
+    pub fn read(file: &File, fingerprint: u128) -> Option<Self> {
+        // SAFETY: nkeep replaces snapshot files and never writes into one.
+        #[allow(unsafe_code)]
+        let bytes = unsafe { MmapOptions::new().populate().map(file) }.ok()?;
+        let (body, checksum) = bytes.split_last_chunk::<CHECKSUM_BYTES>()?;
+        let layout = Layout::parse(body).filter(|layout| layout.fingerprint == fingerprint)?;
+        (xxh3_128(body).to_le_bytes() == *checksum).then_some(Self { bytes, layout })
+    }
+
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let body = &self.bytes[..self.size()];
+        out.write_all(body)?;
+        out.write_all(&xxh3_128(body).to_le_bytes())
+    }
+
+    pub fn size(&self) -> usize {
+        self.layout.state.end
+    }
+
+    pub fn fingerprint(&self) -> u128 {
+        self.layout.fingerprint
+    }
+
+    pub fn tokens(&self) -> &[TokenId] {
+        &self.layout.tokens
+    }
+
+    pub fn checkpoints(&self) -> impl Iterator<Item = (usize, &[u8])> {
+        self.layout.checkpoints.iter().map(|(length, range)| (*length, &self.bytes[range.clone()]))
+    }
+
+    pub fn state(&self) -> &[u8] {
+        &self.bytes[self.layout.state.clone()]
+    }
+}
+
+impl Layout {
+    fn parse(body: &[u8]) -> Option<Self> {
+        let (fingerprint, mut rest) = body.strip_prefix(MAGIC)?.split_first_chunk()?;
+        let mut number = || {
+            let bytes = rest.split_off(..8)?.try_into().ok()?;
+            usize::try_from(u64::from_le_bytes(bytes)).ok()
+        };
+        let (token_count, checkpoint_count) = (number()?, number()?);
+        let sizes: Vec<_> =
+            (0..checkpoint_count).map(|_| number().zip(number())).collect::<Option<_>>()?;
+        let (tokens, _) = rest.split_off(..token_count.checked_mul(4)?)?.as_chunks();
+
+        let mut at = body.len() - rest.len();
+        let mut checkpoints = Vec::new();
+        for (length, size) in sizes {
+            let end =
+                at.checked_add(size).filter(|&end| end <= body.len() && length <= token_count)?;
+            checkpoints.push((length, at..end));
+            at = end;
+        }
+        Some(Self {
+            fingerprint: u128::from_le_bytes(*fingerprint),
+            tokens: tokens.iter().copied().map(TokenId::from_le_bytes).collect(),
+            checkpoints,
+            state: at..body.len(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file_bytes() -> Vec<u8> {
+        let fill = |mut out: &mut [u8]| Ok(out.write_all(b"state")?);
+        let mut bytes = Vec::new();
+        let snapshot = Snapshot::build(7, &[1, 2, 3], &[(1, b"a"), (2, b"bc")], 5, fill).unwrap();
+        snapshot.write(&mut bytes).unwrap();
+        bytes
+    }
+
+    fn read(bytes: &[u8], fingerprint: u128) -> Option<Snapshot> {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(bytes).unwrap();
+        Snapshot::read(&file, fingerprint)
+    }
+
+    #[test]
+    fn a_file_reads_back_under_its_own_fingerprint_only() {
+        let snapshot = read(&file_bytes(), 7).unwrap();
+        assert_eq!((snapshot.tokens(), snapshot.state()), (&[1, 2, 3][..], &b"state"[..]));
+        assert!(snapshot.checkpoints().eq([(1, &b"a"[..]), (2, b"bc")]));
+        assert!(read(&file_bytes(), 8).is_none());
+    }
+
+    #[test]
+    fn every_truncation_and_every_flipped_bit_is_refused() {
+        let whole = file_bytes();
+        for at in 0..whole.len() {
+            assert!(read(&whole[..at], 7).is_none(), "cut at {at}");
+            for bit in 0..8 {
+                let mut altered = whole.clone();
+                altered[at] ^= 1 << bit;
+                assert!(read(&altered, 7).is_none(), "bit {bit} of byte {at}");
+            }
+        }
+    }
+}

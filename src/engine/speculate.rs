@@ -1,0 +1,99 @@
+//! Guesses the next tokens from where the window last said the same thing.
+//!
+//! Every token tests the guess that would have been made, at no cost, so the odds of a guess are
+//! always known and guessing stops by itself where it does not pay. Nothing here reads the clock.
+
+use crate::sampling::TokenId;
+
+const LONGEST_GUESS: usize = 24;
+const LONGEST_MATCH: usize = 32;
+
+/// The shortest match of each class, and the odds that the class starts with.
+const CLASSES: [(usize, f32); 6] = [(2, 0.2), (3, 0.3), (4, 0.4), (6, 0.55), (10, 0.75), (20, 0.9)];
+/// How far one outcome moves the odds of its class.
+const LEARNING_RATE: f32 = 0.1;
+
+pub struct Speculator {
+    /// A guessed token pays if it is right more often than this.
+    cost: f32,
+    odds: [f32; CLASSES.len()],
+    /// The class of the last match, and the token that it predicts.
+    prediction: Option<(usize, TokenId)>,
+}
+
+impl Speculator {
+    pub fn new(cost: f32) -> Self {
+        Self { cost, odds: CLASSES.map(|(_, odds)| odds), prediction: None }
+    }
+
+    /// The tokens after `window` that are worth evaluating. Call it once for each token.
+    pub fn guess<'a>(&mut self, window: &'a [TokenId]) -> &'a [TokenId] {
+        let Some((length, next)) = longest_match(window) else { return &[] };
+        self.prediction = class(length).map(|class| (class, window[next]));
+        let mut all_right = 1.0;
+        let pays = |&ahead: &usize| {
+            all_right *= class(length + ahead).map_or(0.0, |class| self.odds[class]);
+            all_right > self.cost
+        };
+        let count = (0..LONGEST_GUESS.min(window.len() - next)).take_while(pays).count();
+        &window[next..next + count]
+    }
+
+    pub fn learn(&mut self, drawn: TokenId) {
+        if let Some((class, predicted)) = self.prediction.take() {
+            self.odds[class] += LEARNING_RATE * (f32::from(drawn == predicted) - self.odds[class]);
+        }
+    }
+}
+
+fn class(length: usize) -> Option<usize> {
+    CLASSES.iter().rposition(|&(shortest, _)| length >= shortest)
+}
+
+/// The length of the longest earlier copy of the window's end, and where the newest such ends.
+fn longest_match(window: &[TokenId]) -> Option<(usize, usize)> {
+    let last = window.last()?;
+    let mut best = None;
+    for end in (1..window.len()).rev().filter(|&end| window[end - 1] == *last) {
+        let pairs = window[..end].iter().rev().zip(window.iter().rev());
+        let length = pairs.take(LONGEST_MATCH).take_while(|(a, b)| a == b).count();
+        if best.is_none_or(|(longest, _)| length > longest) {
+            best = Some((length, end));
+        }
+        if length == LONGEST_MATCH {
+            break;
+        }
+    }
+    best
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many tokens were guessed while `text` was written after `window`.
+    fn guessed(mut window: Vec<TokenId>, text: impl Iterator<Item = TokenId>) -> Vec<usize> {
+        let mut speculator = Speculator::new(0.45);
+        let step = |token| {
+            let count = speculator.guess(&window).len();
+            speculator.learn(token);
+            window.push(token);
+            count
+        };
+        text.map(step).collect()
+    }
+
+    #[test]
+    fn copying_earns_long_guesses() {
+        let counts = guessed((0..200).collect(), 0..100);
+        assert_eq!((counts[1], counts[99]), (0, LONGEST_GUESS));
+    }
+
+    #[test]
+    fn matches_that_keep_failing_are_no_longer_guessed_from() {
+        // The same six tokens come back, each time followed by a new one.
+        let text = (0..30).flat_map(|round| [1, 2, 3, 4, 5, 6, 100 + round]);
+        let counts = guessed(Vec::new(), text);
+        assert_eq!(counts.last(), Some(&0));
+    }
+}

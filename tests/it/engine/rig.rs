@@ -1,0 +1,163 @@
+//! Drives an engine as the controller does.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
+
+use nkeep::chat::{Conversation, Role, StopReason};
+use nkeep::engine::{
+    CacheKey, Command, Engine, EngineOptions, Event, LocalEngine, ModelInfo, Prompt,
+    SnapshotOptions, SwapReport, Turn, TurnEvent, TurnStats,
+};
+use nkeep::sampling::{Overrides, Settings};
+
+use crate::support::{Draw, Draws, Oracle};
+
+pub struct Rig {
+    engine: LocalEngine,
+    events: Receiver<Event>,
+    draws: Draws,
+    pub oracle: Oracle,
+    pub info: Arc<ModelInfo>,
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub stop: StopReason,
+    pub stats: TurnStats,
+    pub swaps: Vec<SwapReport>,
+    pub draws: Vec<Draw>,
+}
+
+pub fn options(window: usize) -> EngineOptions {
+    EngineOptions {
+        ctx_size: Some(window),
+        batch_size: Some(32),
+        threads: Some(1),
+        ..EngineOptions::default()
+    }
+}
+
+pub fn settings(values: &[(&str, &str)]) -> Settings {
+    let mut layer = Overrides::default();
+    values.iter().for_each(|(name, value)| layer.set(name, value).unwrap());
+    Settings::layered([&layer])
+}
+
+pub fn asking(question: &str) -> Conversation {
+    let mut conversation = Conversation::default();
+    conversation.push(Role::User, question);
+    conversation
+}
+
+/// Exactly `tokens` tokens, all printable ASCII, so that no reply ends inside a character.
+pub fn turn(tokens: usize) -> Turn {
+    let grammar = Some("root ::= [!-~]*".into());
+    Turn { limit: Some(tokens), ignore_eos: true, seed: 7, grammar, ..Turn::default() }
+}
+
+pub fn turn_in(session: &str, tokens: usize) -> Turn {
+    let cache = Some(CacheKey { name: session.into(), persistent: true });
+    Turn { prompt: Prompt { cache, ..Prompt::default() }, ..turn(tokens) }
+}
+
+impl Rig {
+    pub fn new(model: &Path, options: EngineOptions) -> Self {
+        Self::load(model, options, SnapshotOptions::default()).unwrap()
+    }
+
+    pub fn load(
+        model: &Path,
+        options: EngineOptions,
+        snapshots: SnapshotOptions,
+    ) -> Result<Self, String> {
+        let (sender, events) = mpsc::channel();
+        let draws = Draws::default();
+        let engine = LocalEngine::observed(
+            snapshots,
+            move |event| drop(sender.send(event)),
+            draws.observer(),
+        );
+        engine.send(Command::Load { path: model.into(), options });
+        loop {
+            match next(&events) {
+                Event::Loaded(info) => {
+                    return Ok(Self { engine, events, draws, oracle: Oracle::new(model), info });
+                }
+                Event::LoadFailed(reason) => return Err(reason),
+                _ => {}
+            }
+        }
+    }
+
+    pub fn send(&self, command: Command) {
+        self.engine.send(command);
+    }
+
+    pub fn next(&self) -> Event {
+        next(&self.events)
+    }
+
+    pub fn reply(&self, conversation: &mut Conversation, turn: Turn) -> Outcome {
+        self.steer(conversation, turn, |_| {}).unwrap()
+    }
+
+    /// Runs a turn, and shows `react` each of its events.
+    pub fn steer(
+        &self,
+        conversation: &mut Conversation,
+        mut turn: Turn,
+        mut react: impl FnMut(&TurnEvent),
+    ) -> Result<Outcome, String> {
+        turn.prompt.conversation = conversation.clone();
+        self.send(Command::Generate(Box::new(turn)));
+        let reply = conversation.begin_reply(self.info.vocabulary.id());
+        let mut swaps = Vec::new();
+        loop {
+            let Event::Turn(_, event) = self.next() else { continue };
+            react(&event);
+            match event {
+                TurnEvent::Accepted { cut, opened_reasoning, .. } => {
+                    let record = reply.reply.as_mut().unwrap();
+                    (record.cut, record.opened_reasoning) = (cut, opened_reasoning);
+                }
+                TurnEvent::Token { token, text, .. } => reply.push_token(token, &text),
+                TurnEvent::Swapped { report, cut, .. } => {
+                    reply.reply.as_mut().unwrap().cut = cut;
+                    swaps.push(report);
+                }
+                TurnEvent::Done { stop, stats } => {
+                    return Ok(Outcome { stop, stats, swaps, draws: self.draws.take() });
+                }
+                TurnEvent::Failed(reason) => return Err(reason),
+                _ => {}
+            }
+        }
+    }
+
+    /// The same, checking the first and last draws against the oracle.
+    #[track_caller]
+    pub fn checked_reply(&self, conversation: &mut Conversation, turn: Turn) -> Outcome {
+        let outcome = self.reply(conversation, turn);
+        self.oracle.check(outcome.draws.first().unwrap(), &self.info.name);
+        self.oracle.check(outcome.draws.last().unwrap(), &self.info.name);
+        outcome
+    }
+}
+
+fn next(events: &Receiver<Event>) -> Event {
+    events.recv_timeout(Duration::from_secs(120)).expect("the engine answers")
+}
+
+/// The fixtures' tokens for a question after a reply: the reply's last token, which was left
+/// unevaluated, and the template's text with a space after each marker.
+pub fn new_turn_tokens(question: &str) -> usize {
+    let markers = 4;
+    1 + markers
+        + " \n".len()
+        + " user\n".len()
+        + question.len()
+        + " \n".len()
+        + " assistant\n".len()
+}

@@ -1,0 +1,156 @@
+//! Work done once stays done: snapshots, and evaluating ahead.
+
+use std::fs;
+use std::path::Path;
+
+use nkeep::chat::{Conversation, Role};
+use nkeep::engine::{Command, Event, Preparation, Prompt, SnapshotOptions, Turn};
+
+use super::rig::{Rig, asking, new_turn_tokens, options, turn_in};
+use crate::support::{Kind, fixture, fixture_with_seed};
+
+fn start(model: &Path, dir: &Path, ram_budget: u64) -> Rig {
+    let snapshots = SnapshotOptions { dir: Some(dir.into()), ram_budget, disk_budget: 1 << 30 };
+    Rig::load(model, options(1024), snapshots).unwrap()
+}
+
+fn evaluated_for_next_turn(rig: &Rig, session: &str, conversation: &mut Conversation) -> usize {
+    conversation.push(Role::User, "Next");
+    rig.checked_reply(conversation, turn_in(session, 50)).stats.evaluated_tokens
+}
+
+#[test]
+fn a_switch_or_a_restart_evaluates_only_the_new_turn() {
+    for kind in Kind::ALL {
+        let dir = tempfile::tempdir().unwrap();
+        let (mut a, mut b) = (asking("Session A"), asking("Another session"));
+        for (round, ram_budget) in [1 << 30, 0, 1 << 30].into_iter().enumerate() {
+            let rig = start(&fixture(kind), dir.path(), ram_budget);
+            if round == 0 {
+                rig.reply(&mut a, turn_in("a", 100));
+                rig.reply(&mut b, turn_in("b", 100));
+            }
+            for _ in 0..2 {
+                assert_eq!(
+                    evaluated_for_next_turn(&rig, "a", &mut a),
+                    new_turn_tokens("Next"),
+                    "{kind:?}"
+                );
+                assert_eq!(
+                    evaluated_for_next_turn(&rig, "b", &mut b),
+                    new_turn_tokens("Next"),
+                    "{kind:?}"
+                );
+            }
+        }
+        // Going back further than a sliding window needs the checkpoints that were stored too.
+        a.messages.pop();
+        let regenerated =
+            start(&fixture(kind), dir.path(), 0).checked_reply(&mut a, turn_in("a", 5));
+        assert!(regenerated.stats.evaluated_tokens <= 12, "{kind:?}: {:?}", regenerated.stats);
+    }
+}
+
+#[test]
+fn a_damaged_or_foreign_snapshot_is_evaluated_again() {
+    type Damage = fn(snapshot: &Path, model: &Path);
+    let damages: [Damage; 4] = [
+        |snapshot, _| fs::remove_file(snapshot).unwrap(),
+        |snapshot, _| fs::write(snapshot, &fs::read(snapshot).unwrap()[..5000]).unwrap(),
+        |snapshot, _| {
+            let mut bytes = fs::read(snapshot).unwrap();
+            let middle = bytes.len() / 2;
+            bytes[middle] ^= 0x40;
+            fs::write(snapshot, bytes).unwrap();
+        },
+        |_, model| {
+            let modified = fs::metadata(model).unwrap().modified().unwrap();
+            fs::copy(fixture_with_seed(Kind::Plain, 99), model).unwrap();
+            fs::File::options().append(true).open(model).unwrap().set_modified(modified).unwrap();
+        },
+    ];
+    for damage in damages {
+        let dir = tempfile::tempdir().unwrap();
+        let model = dir.path().join("model.gguf");
+        fs::copy(fixture(Kind::Plain), &model).unwrap();
+        let mut conversation = asking("Remember this");
+        start(&model, dir.path(), 0).reply(&mut conversation, turn_in("a", 100));
+        damage(&dir.path().join("a.snapshot"), &model);
+        let rig = start(&model, dir.path(), 0);
+        assert_eq!(rig.checked_reply(&mut conversation, turn_in("a", 5)).stats.reused_tokens, 0);
+    }
+}
+
+/// Types `draft`, and returns once the engine has evaluated what it can of it.
+fn type_ahead(rig: &Rig, turn: &Turn, conversation: &Conversation, draft: &str) -> usize {
+    let prompt = Prompt { conversation: conversation.clone(), ..turn.prompt.clone() };
+    rig.send(Command::Prepare(Preparation { prompt, draft: draft.into(), evaluate: true }));
+    let mut draft_tokens = 0;
+    loop {
+        match rig.next() {
+            Event::Prepared(prepared) => draft_tokens = prepared.unwrap().draft_tokens,
+            Event::Idle => return draft_tokens,
+            _ => {}
+        }
+    }
+}
+
+#[test]
+fn a_draft_is_evaluated_while_it_is_typed_and_is_never_stored() {
+    for kind in Kind::ALL {
+        let dir = tempfile::tempdir().unwrap();
+        let rig = start(&fixture(kind), dir.path(), 0);
+        let mut conversation = asking("First");
+        rig.reply(&mut conversation, turn_in("a", 80));
+        let draft = "A longer question, typed slowly with a typo, is it ready?";
+        for typed in
+            ["", "A longer question, tpyed slowly with a typo, and much more", &draft[..30], draft]
+        {
+            assert_eq!(type_ahead(&rig, &turn_in("a", 0), &conversation, typed), typed.len());
+        }
+        conversation.push(Role::User, draft);
+        let evaluated =
+            rig.checked_reply(&mut conversation, turn_in("a", 40)).stats.evaluated_tokens;
+        let recurrent = matches!(kind, Kind::Recurrent | Kind::Hybrid);
+        assert_eq!(
+            evaluated,
+            if recurrent { "<> \n< assistant\n".len() - 1 } else { 0 },
+            "{kind:?}"
+        );
+
+        type_ahead(&rig, &turn_in("a", 0), &conversation, "a secret draft, never sent");
+        let secret: Vec<_> =
+            "secret".bytes().flat_map(|byte| (u32::from(byte) + 229).to_le_bytes()).collect();
+        assert_eq!(rig.info.vocabulary.text(u32::from(secret[0]) + 256), "s");
+        drop(rig);
+        let stored = fs::read(dir.path().join("a.snapshot")).unwrap();
+        assert!(!stored.windows(secret.len()).any(|bytes| bytes == secret), "{kind:?}");
+        let continued =
+            start(&fixture(kind), dir.path(), 0).checked_reply(&mut conversation, turn_in("a", 3));
+        assert_eq!(continued.stats.evaluated_tokens, 1, "{kind:?}");
+    }
+}
+
+#[test]
+fn the_swap_that_a_turn_needs_is_done_ahead() {
+    for kind in Kind::ALL {
+        let rig = Rig::new(&fixture(kind), options(400));
+        let mut conversation = Conversation::default();
+        for _ in 0..5 {
+            conversation.push(Role::User, "Go on");
+            rig.reply(&mut conversation, turn_in("a", 40));
+        }
+        let mut turn = turn_in("a", 5);
+        turn.prompt.reserve = 100;
+        type_ahead(&rig, &turn, &conversation, "");
+        conversation.push(Role::User, "More");
+        let outcome = rig.checked_reply(&mut conversation, turn);
+        assert_eq!(outcome.swaps.len(), 1);
+        assert!(
+            outcome.stats.reused_tokens > 100
+                && outcome.stats.evaluated_tokens < new_turn_tokens("More"),
+            "{kind:?}: {:?}",
+            outcome.stats
+        );
+    }
+}
