@@ -18,6 +18,7 @@ pub mod snapshots;
 mod speculate;
 mod turn;
 mod worker;
+mod quantize;
 
 pub use backend::init;
 pub use local::{LocalEngine, Observer};
@@ -27,3 +28,4 @@ pub use protocol::{
     CacheKey, Command, Engine, Event, ModelInfo, Preparation, Prepared, Prompt, SwapReport, Turn,
     TurnEvent, TurnId, TurnStats,
 };
+pub use quantize::WeightType;

@@ -1,8 +1,14 @@
 //! Watching and stopping a download or an import.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+/// How often work reports, and how often waiting looks for a cancellation.
+pub(super) const TICK: Duration = Duration::from_millis(100);
+/// Speed is the mean over this many reports.
+const SPEED_WINDOW: usize = 50;
 
 /// What is being done to make a model ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +39,7 @@ impl Stage {
     }
 }
 
-/// One report. They come at most ten times a second within a stage.
+/// One report. They come about ten times a second, and at the start and end of each file.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Progress {
     pub stage: Stage,
@@ -87,3 +93,61 @@ impl From<Arc<AtomicBool>> for Cancel {
 #[derive(Debug, thiserror::Error)]
 #[error("cancelled; asking for the model again resumes its download")]
 pub struct Cancelled;
+
+/// The caller's side of long work: where reports go, and how it is stopped.
+#[derive(Clone, Copy)]
+pub(super) struct Watch<'a> {
+    pub report: &'a dyn Fn(Progress),
+    pub cancel: &'a Cancel,
+}
+
+impl<'a> Watch<'a> {
+    /// Reports a stage that has nothing to count.
+    pub fn announce(self, stage: Stage, name: &str) {
+        self.meter(stage, name, 0, 0);
+    }
+
+    /// Reports the start of a stage that counts bytes.
+    pub fn meter(self, stage: Stage, name: &str, done: u64, total: u64) -> Meter<'a> {
+        let progress = Progress { stage, name: name.into(), done, total, bytes_per_second: 0.0 };
+        (self.report)(progress.clone());
+        Meter { watch: self, progress, reports: VecDeque::from([(Instant::now(), done)]) }
+    }
+
+    pub fn sleep(self, pause: Duration) -> Result<(), Cancelled> {
+        let start = Instant::now();
+        while let Some(left) = pause.checked_sub(start.elapsed()) {
+            self.cancel.check()?;
+            std::thread::sleep(left.min(TICK));
+        }
+        self.cancel.check()
+    }
+}
+
+pub(super) struct Meter<'a> {
+    watch: Watch<'a>,
+    progress: Progress,
+    /// When the latest reports were made, and the bytes done by then.
+    reports: VecDeque<(Instant, u64)>,
+}
+
+impl Meter<'_> {
+    pub fn advance(&mut self, bytes: usize) -> Result<(), Cancelled> {
+        let progress = &mut self.progress;
+        progress.done += bytes as u64;
+        let now = Instant::now();
+        if let (Some(&(since, done_then)), Some(&(last, _))) =
+            (self.reports.front(), self.reports.back())
+            && (now - last >= TICK || progress.done == progress.total)
+        {
+            let seconds = (now - since).max(TICK).as_secs_f64();
+            progress.bytes_per_second = (progress.done - done_then) as f64 / seconds;
+            (self.watch.report)(progress.clone());
+            if self.reports.len() == SPEED_WINDOW {
+                self.reports.pop_front();
+            }
+            self.reports.push_back((now, progress.done));
+        }
+        self.watch.cancel.check()
+    }
+}

@@ -33,6 +33,12 @@ impl ModelSpec {
             _ => PathBuf::from(&self.0),
         }
     }
+
+    /// The text read as `NAME:QUANT`.
+    pub(super) fn split_quant(&self) -> Option<(Self, &str)> {
+        let (name, quant) = self.0.rsplit_once(':')?;
+        (!name.is_empty() && !quant.is_empty()).then(|| (Self(name.to_owned()), quant))
+    }
 }
 
 impl FromStr for ModelSpec {

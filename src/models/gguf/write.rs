@@ -2,40 +2,10 @@
 
 use std::io::{self, Write};
 
-use super::{MAGIC, code};
+use super::{MAGIC, TensorType, code};
 
 const VERSION: u32 = 3;
 const ALIGNMENT: u64 = 32;
-
-/// How a tensor's numbers are stored. The discriminants are ggml's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TensorType {
-    F32 = 0,
-    F16 = 1,
-    Q4_0 = 2,
-    Q8_0 = 8,
-}
-
-impl TensorType {
-    /// The numbers in one block. A row holds whole blocks.
-    pub fn block_len(self) -> usize {
-        match self {
-            Self::F32 | Self::F16 => 1,
-            Self::Q4_0 | Self::Q8_0 => 32,
-        }
-    }
-
-    /// The bytes that `count` numbers take.
-    pub fn bytes(self, count: usize) -> usize {
-        let block_bytes = match self {
-            Self::F32 => 4,
-            Self::F16 => 2,
-            Self::Q4_0 => 18,
-            Self::Q8_0 => 34,
-        };
-        count / self.block_len() * block_bytes
-    }
-}
 
 /// A metadata value.
 #[derive(Clone, Debug, PartialEq)]
@@ -119,8 +89,10 @@ pub struct Header {
 impl Header {
     /// Sets a key, replacing any value that it had.
     pub fn set(&mut self, key: &str, value: impl Into<Value>) {
-        self.metadata.retain(|(existing, _)| existing != key);
-        self.metadata.push((key.to_owned(), value.into()));
+        match self.metadata.iter_mut().find(|(existing, _)| existing == key) {
+            Some((_, old)) => *old = value.into(),
+            None => self.metadata.push((key.to_owned(), value.into())),
+        }
     }
 
     /// Declares the next tensor. `shape` is in row-major order: the length of a row comes last.
@@ -155,7 +127,7 @@ impl Header {
             put_text(&mut out, &tensor.name);
             out.extend((tensor.shape.len() as u32).to_le_bytes());
             tensor.shape.iter().rev().for_each(|&len| put_len(&mut out, len));
-            out.extend((tensor.kind as u32).to_le_bytes());
+            out.extend(tensor.kind.id().to_le_bytes());
             out.extend(offset.to_le_bytes());
             offset += tensor.bytes().next_multiple_of(ALIGNMENT);
         }

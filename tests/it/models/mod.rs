@@ -1,3 +1,5 @@
 //! Finding, downloading and importing models.
 
 mod fixtures;
+mod llama;
+mod real;

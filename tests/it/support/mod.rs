@@ -3,6 +3,8 @@
 pub mod docs;
 mod fixtures;
 mod oracle;
+mod real_model;
 
 pub use fixtures::{Kind, fixture, fixture_with_seed};
 pub use oracle::{Draw, Draws, Oracle};
+pub use real_model::real_model;

@@ -1,0 +1,152 @@
+//! Reads the few facts that a listing needs from the start of a GGUF, without loading the model.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+use super::{FILE_TYPES, MAGIC, code};
+
+/// Longer strings, such as chat templates, are skipped.
+const MAX_TEXT: u64 = 8192;
+/// Real files have under a hundred keys. The limit keeps a damaged one from being read to its end.
+const MAX_KEYS: u64 = 1024;
+
+/// A file's whole numbers and short strings.
+#[derive(Debug, Default)]
+pub struct Metadata {
+    numbers: HashMap<String, u64>,
+    texts: HashMap<String, String>,
+}
+
+impl Metadata {
+    /// Reads until `enough` is content, which mostly spares the megabytes of the vocabulary.
+    pub fn read(path: &Path, enough: impl Fn(&Self) -> bool) -> io::Result<Self> {
+        let mut reader = Reader(BufReader::new(File::open(path)?));
+        if reader.bytes()? != *MAGIC || !matches!(reader.u32()?, 2 | 3) {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        let (_tensors, keys) = (reader.u64()?, reader.u64()?);
+        let mut metadata = Self::default();
+        for _ in 0..keys.min(MAX_KEYS) {
+            let key = reader.text()?;
+            match reader.u32()? {
+                code::U32 | code::I32 => drop(metadata.numbers.insert(key, reader.u32()?.into())),
+                code::U64 | code::I64 => drop(metadata.numbers.insert(key, reader.u64()?)),
+                code::STRING => drop(metadata.texts.insert(key, reader.text()?)),
+                code::ARRAY => {
+                    let (item, count) = (reader.u32()?, reader.u64()?);
+                    reader.skip_values(item, count)?;
+                }
+                other => reader.skip_values(other, 1)?,
+            }
+            if enough(&metadata) {
+                break;
+            }
+        }
+        Ok(metadata)
+    }
+
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.texts.get(key).map(String::as_str)
+    }
+
+    /// Projectors, adapters and importance matrices have none.
+    pub fn context_length(&self) -> Option<u64> {
+        let arch = self.text("general.architecture")?;
+        self.numbers.get(&format!("{arch}.context_length")).copied()
+    }
+
+    pub fn quant(&self) -> Option<&'static str> {
+        let number = usize::try_from(*self.numbers.get("general.file_type")?).ok()?;
+        FILE_TYPES.get(number).copied().filter(|name| !name.is_empty())
+    }
+}
+
+struct Reader(BufReader<File>);
+
+impl Reader {
+    fn bytes<const N: usize>(&mut self) -> io::Result<[u8; N]> {
+        let mut bytes = [0; N];
+        self.0.read_exact(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn u32(&mut self) -> io::Result<u32> {
+        self.bytes().map(u32::from_le_bytes)
+    }
+
+    fn u64(&mut self) -> io::Result<u64> {
+        self.bytes().map(u64::from_le_bytes)
+    }
+
+    fn text(&mut self) -> io::Result<String> {
+        let len = self.u64()?;
+        if len > MAX_TEXT {
+            return self.skip(len).map(|()| String::new());
+        }
+        let mut bytes = vec![0; len as usize];
+        self.0.read_exact(&mut bytes)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    fn skip(&mut self, bytes: u64) -> io::Result<()> {
+        self.0.seek_relative(i64::try_from(bytes).map_err(io::Error::other)?)
+    }
+
+    fn skip_values(&mut self, kind: u32, count: u64) -> io::Result<()> {
+        let size = match kind {
+            code::U8 | code::I8 | code::BOOL => 1,
+            code::U16 | code::I16 => 2,
+            code::U32 | code::I32 | code::F32 => 4,
+            code::U64 | code::I64 | code::F64 => 8,
+            code::STRING => {
+                return (0..count).try_for_each(|_| self.u64().and_then(|len| self.skip(len)));
+            }
+            _ => return Err(io::ErrorKind::InvalidData.into()),
+        };
+        self.skip(count.saturating_mul(size))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Header, Value};
+    use super::*;
+
+    fn sample() -> Vec<u8> {
+        let mut header = Header::default();
+        header.set("general.architecture", "llama");
+        header.set("tokens", Value::Texts(vec!["a".into(), "bc".into()]));
+        header.set("scores", Value::F32s(vec![0.5; 3]));
+        header.set("flag", Value::Bool(true));
+        header.set("llama.context_length", Value::U32(4096));
+        header.set("general.file_type", Value::U32(15));
+        let mut bytes = Vec::new();
+        header.write_to(&mut bytes).unwrap().finish().unwrap();
+        bytes
+    }
+
+    fn read(bytes: &[u8]) -> io::Result<Metadata> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        Metadata::read(file.path(), |_| false)
+    }
+
+    #[test]
+    fn facts_behind_arrays_are_found() {
+        let metadata = read(&sample()).unwrap();
+        assert_eq!((metadata.context_length(), metadata.quant()), (Some(4096), Some("Q4_K_M")));
+    }
+
+    #[test]
+    fn a_cut_or_a_wild_length_is_an_error() {
+        let whole = sample();
+        for len in 0..whole.len() - 32 {
+            assert!(read(&whole[..len]).is_err(), "{len}");
+        }
+        let mut wild = whole;
+        wild[24..32].fill(0xff);
+        assert!(read(&wild).is_err());
+    }
+}

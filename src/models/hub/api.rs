@@ -1,0 +1,125 @@
+//! Asks the hub what a repository holds. Every name in the answer is checked here, once.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use reqwest::Url;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::Client;
+use super::client::header;
+use crate::models::{Stage, disk};
+
+const MAX_REPLY_BYTES: usize = 32 << 20;
+/// A page has up to a thousand files.
+const MAX_PAGES: usize = 100;
+
+#[derive(Clone, Debug)]
+pub struct RemoteFile {
+    pub size: u64,
+    /// The SHA-256 of a large file, or git's SHA-1 of a small one, in hex. It names the blob.
+    pub id: String,
+}
+
+/// The latest commit of a repository, with its files by path.
+#[derive(Debug)]
+pub struct Revision {
+    pub commit: String,
+    pub files: BTreeMap<String, RemoteFile>,
+}
+
+#[derive(Deserialize)]
+struct Info {
+    sha: String,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    #[serde(rename = "type")]
+    kind: String,
+    path: String,
+    #[serde(flatten)]
+    git: Object,
+    lfs: Option<Object>,
+}
+
+#[derive(Deserialize)]
+struct Object {
+    #[serde(default)]
+    oid: String,
+    #[serde(default)]
+    size: u64,
+}
+
+impl Revision {
+    pub fn latest(client: &Client) -> Result<Self> {
+        let repo = client.repo;
+        client.watch.announce(Stage::Finding, &repo.to_string());
+        let (info, _): (Info, _) =
+            page(client, &client.url(&format!("api/models/{repo}/revision/main")))?;
+        ensure!(
+            is_hex(&info.sha, 40),
+            "the hub named no valid commit for {repo}; check HF_ENDPOINT"
+        );
+        let mut revision = Self { commit: info.sha, files: BTreeMap::new() };
+
+        let mut url = client.url(&format!("api/models/{repo}/tree/{}", revision.commit));
+        url.set_query(Some("recursive=true"));
+        for _ in 0..MAX_PAGES {
+            let (entries, next): (Vec<Entry>, _) = page(client, &url)?;
+            for entry in entries {
+                revision.add(entry, client)?;
+            }
+            let Some(next) = next else { return Ok(revision) };
+            url = next;
+        }
+        bail!("{repo} has too many files to be a model; check the name")
+    }
+
+    fn add(&mut self, entry: Entry, client: &Client) -> Result<()> {
+        if entry.kind != "file" || !disk::is_plain_relative(&entry.path) {
+            return Ok(());
+        }
+        let (object, digits) = entry.lfs.map_or((entry.git, 40), |lfs| (lfs, 64));
+        // The hub masks checksums from those who may list a repository but not download it.
+        if object.oid.starts_with('*') {
+            return Err(client.gated());
+        }
+        let path = entry.path;
+        ensure!(
+            is_hex(&object.oid, digits),
+            "the hub gave no valid checksum for {path}; check HF_ENDPOINT"
+        );
+        self.files.insert(path, RemoteFile { size: object.size, id: object.oid });
+        Ok(())
+    }
+}
+
+fn is_hex(text: &str, digits: usize) -> bool {
+    text.len() == digits && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+/// One JSON reply, and the address of the next page.
+fn page<T: DeserializeOwned>(client: &Client, url: &Url) -> Result<(T, Option<Url>)> {
+    let unexpected = "the hub's reply is not a list of files; check HF_ENDPOINT and any proxy";
+    let attempt = || {
+        let response = client.get(url.clone(), 0)?;
+        let next = header(&response, "link").and_then(next_link);
+        let next = next.map(|link| response.url().join(link)).transpose().context(unexpected)?;
+        let mut body = Vec::new();
+        client.read(response, |piece| {
+            body.extend_from_slice(piece);
+            ensure!(body.len() <= MAX_REPLY_BYTES, unexpected);
+            Ok(())
+        })?;
+        Ok((serde_json::from_slice(&body).ok().context(unexpected)?, next))
+    };
+    client.retrying(&client.repo.to_string(), || 0, attempt)
+}
+
+/// Reads `<URL>; rel="next"` from a list of links.
+fn next_link(links: &str) -> Option<&str> {
+    let mut links = links.split('<').filter_map(|link| link.split_once('>'));
+    links.find(|(_, about)| about.replace('"', "").contains("rel=next")).map(|(url, _)| url)
+}

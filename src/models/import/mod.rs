@@ -1,0 +1,157 @@
+//! Converts a Llama model from safetensors to GGUF, as llama.cpp's `convert_hf_to_gguf.py` would.
+//!
+//! Whatever is not understood is refused: a wrong conversion still loads, and only writes worse.
+
+mod config;
+mod shelf;
+mod tensors;
+mod tokenizer;
+mod weights;
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::gguf::{self, Header, TensorType, Value};
+use super::progress::Watch;
+use super::{Stage, disk};
+use config::Config;
+pub use shelf::{Origin, Shelf};
+use tensors::Plan;
+use weights::Weights;
+pub use weights::{holds_weights, weight_files};
+
+/// The small files that an import reads, where they exist.
+pub const DESCRIPTION_FILES: [&str; 8] = [
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "chat_template.jinja",
+    "chat_template.json",
+    weights::INDEX,
+];
+
+/// What an import can produce.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Quant {
+    pub name: &'static str,
+    matrices: TensorType,
+    /// The embedding and output matrices, which suffer most from 4 bits.
+    vocabulary: TensorType,
+}
+
+impl Quant {
+    const ALL: [Self; 3] = [
+        Self { name: "Q8_0", matrices: TensorType::Q8_0, vocabulary: TensorType::Q8_0 },
+        Self { name: "F16", matrices: TensorType::F16, vocabulary: TensorType::F16 },
+        Self { name: "Q4_0", matrices: TensorType::Q4_0, vocabulary: TensorType::Q8_0 },
+    ];
+
+    pub fn named(name: Option<&str>) -> Result<Self> {
+        let Some(name) = name else { return Ok(Self::ALL[0]) };
+        let found = Self::ALL.into_iter().find(|quant| quant.name.eq_ignore_ascii_case(name));
+        found.with_context(|| {
+            format!("safetensors can be imported as Q8_0, F16 or Q4_0, but not {name}; name one of those")
+        })
+    }
+}
+
+/// The model is sound, but beyond this importer.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{0}; use a GGUF build of it (look for a repository ending in -GGUF), or convert it with llama.cpp's convert_hf_to_gguf.py"
+)]
+struct Unsupported(String);
+
+fn require(supported: bool, reason: impl FnOnce() -> String) -> Result<()> {
+    if !supported {
+        bail!(Unsupported(reason()));
+    }
+    Ok(())
+}
+
+fn read_optional<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
+    if path.exists() { disk::read_json(path) } else { Ok(T::default()) }
+}
+
+/// `generation_config.json`: the publisher's advice on sampling, and the tokens that end a reply.
+#[derive(Default, Deserialize)]
+struct Generation {
+    #[serde(default)]
+    eos_token_id: serde_json::Value,
+    temperature: Option<f32>,
+    top_p: Option<f32>,
+    min_p: Option<f32>,
+    top_k: Option<f32>,
+    repetition_penalty: Option<f32>,
+}
+
+/// Everything about a model but its weights, so that a refusal comes before their download.
+pub struct Description {
+    config: Config,
+    header: Header,
+}
+
+impl Description {
+    pub fn read(folder: &Path, origin: &Origin) -> Result<Self> {
+        Self::describe(folder, origin).map_err(|error| origin.blame(error))
+    }
+
+    fn describe(folder: &Path, origin: &Origin) -> Result<Self> {
+        let mut header = Header::default();
+        header.set("general.architecture", "llama");
+        header.set("general.type", "model");
+        header.set("general.name", &*origin.name);
+        origin.record(folder, &mut header);
+        let file_type =
+            gguf::file_type(origin.quant.name).ok_or_else(|| anyhow!("unknown file type"))?;
+        header.set("general.file_type", Value::U32(file_type));
+        header.set("general.quantization_version", Value::U32(2));
+
+        let config = Config::read(folder)?;
+        config.describe(&mut header);
+        let generation: Generation = read_optional(&folder.join("generation_config.json"))?;
+        for (key, value) in [
+            ("temp", generation.temperature.map(Value::F32)),
+            ("top_p", generation.top_p.map(Value::F32)),
+            ("min_p", generation.min_p.map(Value::F32)),
+            ("top_k", generation.top_k.map(|k| Value::U32(k as u32))),
+            ("penalty_repeat", generation.repetition_penalty.map(Value::F32)),
+        ] {
+            value
+                .into_iter()
+                .for_each(|value| header.set(&format!("general.sampling.{key}"), value));
+        }
+        tokenizer::describe(folder, &config, &generation.eos_token_id, &mut header)?;
+        Ok(Self { config, header })
+    }
+
+    /// Streams the weights into `out`, once `make_room` has agreed to the file's size.
+    fn convert(
+        mut self,
+        folder: &Path,
+        origin: &Origin,
+        make_room: impl FnOnce(u64) -> Result<()>,
+        out: impl Write,
+        watch: Watch,
+    ) -> Result<()> {
+        let weights = Weights::open(folder)?;
+        let plan = Plan::new(&self.config, &weights, origin.quant)?;
+        plan.declare(&mut self.header);
+        // The weights may have arrived since the description was read.
+        origin.record(folder, &mut self.header);
+        make_room(self.header.file_bytes())?;
+        let mut writer = self.header.write_to(out)?;
+        let mut meter = watch.meter(Stage::Importing, &origin.name, 0, plan.bytes());
+        plan.encode(|bytes| {
+            writer.append(bytes)?;
+            Ok(meter.advance(bytes.len())?)
+        })?;
+        Ok(writer.finish()?)
+    }
+}

@@ -1,0 +1,157 @@
+//! The models that are already on this machine, whichever app put them there.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use serde_json::Value as Json;
+
+use super::gguf::Metadata;
+use super::variant::{self, Variant};
+use super::{Library, ModelSpec, Resolved, disk};
+
+const OLLAMA_PREFIX: &str = "ollama:";
+
+/// Where a listed model lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    Folder,
+    Hub,
+    Imported,
+    Ollama,
+    LmStudio,
+}
+
+impl Source {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Folder => "folder",
+            Self::Hub => "hub cache",
+            Self::Imported => "imported",
+            Self::Ollama => "ollama",
+            Self::LmStudio => "LM Studio",
+        }
+    }
+}
+
+/// A model found on this machine.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listed {
+    /// A valid spec. It comes from disk, so it may hold control characters.
+    pub name: String,
+    pub path: PathBuf,
+    pub source: Source,
+    /// Bytes, over all parts of a split model.
+    pub size: u64,
+    pub quant: Option<String>,
+    pub context_length: Option<u64>,
+}
+
+impl Listed {
+    fn file(name: String, path: PathBuf, source: Source) -> Self {
+        Self { name, size: disk::size(&path), path, source, quant: None, context_length: None }
+    }
+
+    fn variant(name: String, folder: &Path, variant: &Variant, source: Source) -> Self {
+        let file = Self::file(name, folder.join(variant.first()), source);
+        Self { size: variant.size_in(folder), quant: variant.quant(), ..file }
+    }
+
+    /// Adds what only the file's header says. `None` if it is not a model.
+    fn inspect(mut self) -> Option<Self> {
+        let enough = |read: &Metadata| {
+            read.context_length().is_some() && (self.quant.is_some() || read.quant().is_some())
+        };
+        let metadata = Metadata::read(&self.path, enough).ok()?;
+        self.context_length = Some(metadata.context_length()?);
+        self.quant = self.quant.or(metadata.quant().map(String::from));
+        Some(self)
+    }
+
+    fn answers_to(&self, name: &str) -> bool {
+        let same = |own: &str| own.to_lowercase() == name.to_lowercase();
+        let short = self.name.strip_prefix(OLLAMA_PREFIX).unwrap_or(&self.name);
+        [&self.name, short]
+            .into_iter()
+            .any(|own| same(own) || same(own.trim_end_matches(":latest")))
+    }
+}
+
+impl Library {
+    /// Every model on this machine. Files that are not models, or not whole, are left out.
+    pub fn list(&self) -> Vec<Listed> {
+        let mut all = self.named();
+        for model in self.hub.repos().flat_map(|repo| repo.models()) {
+            all.push(Listed::variant(model.spec, &model.snapshot, &model.variant, Source::Hub));
+        }
+        let imports = self.shelf.list().into_iter();
+        all.extend(imports.map(|model| Listed::file(model.spec, model.path, Source::Imported)));
+        let mut all: Vec<_> = all.into_iter().filter_map(Listed::inspect).collect();
+        all.sort_by_cached_key(|model| (model.source, model.name.to_lowercase()));
+        all
+    }
+
+    pub(super) fn find_named(&self, name: &str) -> Option<Resolved> {
+        let model = self.named().into_iter().find(|model| model.answers_to(name))?;
+        // ollama's file changes with each update; a stem may later be taken by another file.
+        let spec = match model.source {
+            Source::Ollama => model.name,
+            _ => model.path.display().to_string(),
+        };
+        Some(Resolved { path: model.path, spec })
+    }
+
+    /// The models that go by a name of their own rather than a repository's.
+    fn named(&self) -> Vec<Listed> {
+        let home = self.environment.home.as_deref();
+        let configured = self.folders.iter().map(|folder| (folder.clone(), Source::Folder));
+        let lm_studio =
+            home.into_iter().flat_map(lm_studio_folders).map(|folder| (folder, Source::LmStudio));
+        let mut all = Vec::new();
+        for (folder, source) in configured.chain(lm_studio) {
+            let Ok(folder) = std::path::absolute(folder) else { continue };
+            for variant in variant::variants(&disk::files_under(&folder)) {
+                all.push(Listed::variant(variant.name().into(), &folder, &variant, source));
+            }
+        }
+        let mut seen = HashSet::new();
+        all.retain(|model| seen.insert(model.path.canonicalize().ok()));
+
+        let mut uses = HashMap::<_, usize>::new();
+        all.iter().for_each(|model| *uses.entry(model.name.to_lowercase()).or_default() += 1);
+        for model in &mut all {
+            let is_spec =
+                ModelSpec::parse(&model.name).is_ok_and(|spec| spec.as_str() == model.name);
+            if uses[&model.name.to_lowercase()] > 1 || !is_spec {
+                model.name = model.path.display().to_string();
+            }
+        }
+        all.extend(self.environment.ollama_store.as_deref().into_iter().flat_map(ollama_models));
+        all
+    }
+}
+
+fn lm_studio_folders(home: &Path) -> Vec<PathBuf> {
+    let settings: Json = disk::read_json(&home.join(".lmstudio/settings.json")).unwrap_or_default();
+    let chosen = settings["downloadsFolder"].as_str().map(PathBuf::from);
+    chosen.into_iter().chain([home.join(".lmstudio/models")]).collect()
+}
+
+/// A manifest at `HOST/NAMESPACE/MODEL/TAG` names the blob that is the model's GGUF.
+fn ollama_models(store: &Path) -> Vec<Listed> {
+    let manifests = store.join("manifests");
+    let read = |place: String| {
+        let manifest: Json = disk::read_json(&manifests.join(&place)).ok()?;
+        let mut layers = manifest["layers"].as_array()?.iter();
+        let layer =
+            layers.find(|layer| layer["mediaType"] == "application/vnd.ollama.image.model")?;
+        let blob = layer["digest"].as_str()?.replace(':', "-");
+        let path = Some(&blob)
+            .filter(|blob| disk::is_plain_relative(blob))
+            .map(|blob| store.join("blobs").join(blob));
+        let (model, tag) = place.rsplit_once('/')?;
+        let model = model.trim_start_matches("registry.ollama.ai/").trim_start_matches("library/");
+        let name = format!("{OLLAMA_PREFIX}{model}:{tag}");
+        Some(Listed::file(name, path.filter(|path| path.is_file())?, Source::Ollama))
+    };
+    disk::files_under(&manifests).into_iter().filter_map(read).collect()
+}
