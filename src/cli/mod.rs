@@ -1,1 +1,3 @@
 //! The command-line front end.
+
+pub mod models;

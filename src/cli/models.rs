@@ -43,7 +43,11 @@ pub fn run(command: &ModelsCommand, library: &Library, cancel: &Cancel) -> Resul
     match command {
         ModelsCommand::List { json: true } => writeln!(out, "{}", json(&library.list()))?,
         ModelsCommand::List { json: false } => match library.list().as_slice() {
-            [] => writeln!(io::stderr(), "No models yet. Try: nkeep models pull {}", catalogue()[0].spec)?,
+            [] => writeln!(
+                io::stderr(),
+                "No models yet. Try: nkeep models pull {}",
+                catalogue()[0].spec
+            )?,
             models => out.write_all(table(models).as_bytes())?,
         },
         ModelsCommand::Pull { spec, update } => {
@@ -63,7 +67,11 @@ pub fn run(command: &ModelsCommand, library: &Library, cancel: &Cancel) -> Resul
 }
 
 /// Resolves a model, showing any download or import on stderr. A ready model prints nothing.
-pub fn resolve_with_progress_bar(library: &Library, spec: &ModelSpec, cancel: &Cancel) -> Result<Resolved> {
+pub fn resolve_with_progress_bar(
+    library: &Library,
+    spec: &ModelSpec,
+    cancel: &Cancel,
+) -> Result<Resolved> {
     with_progress_bar(|report| library.resolve(spec, report, cancel))
 }
 

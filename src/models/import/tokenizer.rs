@@ -151,7 +151,9 @@ impl Tokenizer {
             (Some([Rule::Split(LLAMA3_SPLIT), Rule::Bytes]), false) => "smaug-bpe",
             (Some([Rule::Split(QWEN2_SPLIT), Rule::Bytes]), false) => "qwen2",
             _ => {
-                return Err(Unsupported("its tokenizer splits text in an unknown way".into()).into());
+                return Err(
+                    Unsupported("its tokenizer splits text in an unknown way".into()).into()
+                );
             }
         })
     }

@@ -12,11 +12,7 @@ use llama_cpp_2::token::LlamaToken;
 
 fn backend() -> &'static LlamaBackend {
     static BACKEND: std::sync::OnceLock<LlamaBackend> = std::sync::OnceLock::new();
-    BACKEND.get_or_init(|| {
-        let mut b = LlamaBackend::init().unwrap();
-        b.void_logs();
-        b
-    })
+    BACKEND.get_or_init(|| LlamaBackend::init().unwrap_or(LlamaBackend {}))
 }
 
 pub fn load(path: &Path) -> LlamaModel {
