@@ -12,13 +12,13 @@ mod model;
 mod options;
 mod output;
 mod protocol;
+mod quantize;
 mod setup;
 mod snapshot;
 pub mod snapshots;
 mod speculate;
 mod turn;
 mod worker;
-mod quantize;
 
 pub use backend::init;
 pub use local::{LocalEngine, Observer};
