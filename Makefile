@@ -1,0 +1,50 @@
+# make run [ARGS='-m model.gguf']   build nkeep for this machine and open it
+# make test [ARGS=filter]           run the tests
+# make lint                         check formatting, and run clippy
+# make build                        only build target/release/nkeep
+#
+# GPU=cuda|rocm|vulkan|metal|none overrides the back end that scripts/detect-gpu.sh finds.
+
+ifndef GPU
+GPU := $(shell scripts/detect-gpu.sh)
+endif
+ifeq ($(filter $(GPU),cuda rocm vulkan metal none),)
+$(error GPU=$(GPU) is unknown; use cuda, rocm, vulkan, metal or none)
+endif
+
+# Every target uses the same profile, features and flags, so that llama.cpp is compiled once.
+CARGO_FLAGS := --release --locked $(if $(filter none,$(GPU)),,--features $(GPU))
+
+# This also builds llama.cpp with all of this CPU's instructions.
+ifeq ($(findstring target-cpu=,$(RUSTFLAGS)),)
+override RUSTFLAGS += -C target-cpu=native
+endif
+export RUSTFLAGS
+
+# llama.cpp takes this variable as a sign of a distribution's build, and drops SIMD.
+unexport SOURCE_DATE_EPOCH
+
+# rustup and the GPU toolkits install here, and may not be on the PATH yet.
+export PATH := $(PATH):$(HOME)/.cargo/bin:$(or $(CUDA_PATH),/usr/local/cuda)/bin:/opt/cuda/bin:$(or $(ROCM_PATH),/opt/rocm)/bin
+
+# `env` makes old versions of make, such as macOS's, search the PATH that is set above.
+CARGO := env cargo
+
+.PHONY: run build test lint deps
+
+run: deps
+	$(CARGO) run $(CARGO_FLAGS) -- $(ARGS)
+
+build: deps
+	$(CARGO) build $(CARGO_FLAGS)
+
+test: deps
+	$(CARGO) test $(CARGO_FLAGS) $(ARGS)
+
+lint: deps
+	$(CARGO) fmt --check
+	$(CARGO) clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+
+deps:
+	@scripts/install-deps.sh
+	@echo "GPU back end: $(GPU) (set GPU=cuda, rocm, vulkan, metal or none to change it)" >&2
