@@ -42,14 +42,10 @@ pub fn peak(block: &Block) -> f32 {
 #[inline(never)]
 pub fn mass(block: &Block, top: f32, scale: f32) -> f64 {
     let scale = scale * LOG2_E;
-    let mut weights = [0.0; BLOCK];
-    for (weight, logit) in weights.iter_mut().zip(block) {
-        *weight = exp2((logit - top) * scale);
-    }
     let mut sums = [0.0; LANES];
-    for row in weights.as_chunks::<LANES>().0 {
+    for row in block.as_chunks::<LANES>().0 {
         for lane in 0..LANES {
-            sums[lane] += row[lane];
+            sums[lane] += exp2((row[lane] - top) * scale);
         }
     }
     f64::from(fold(sums, |a, b| a + b))
@@ -76,7 +72,8 @@ fn exp2(x: f32) -> f32 {
     let x = larger(x, -100.0);
     let rounded = x + ROUND;
     let f = x - (rounded - ROUND);
-    let series = 1.0 + f * (LN_2 + f * (C2 + f * (C3 + f * (C4 + f * C5))));
+    let square = f * f;
+    let series = (1.0 + f * LN_2) + square * ((C2 + f * C3) + square * (C4 + f * C5));
     f32::from_bits(series.to_bits().wrapping_add(rounded.to_bits() << 23))
 }
 
