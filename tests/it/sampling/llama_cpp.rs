@@ -18,8 +18,8 @@ use crate::support::{Kind, fixture};
 
 fn model() -> LlamaModel {
     let params = LlamaModelParams::default().with_vocab_only(true);
-    let backend = std::mem::ManuallyDrop::new(llama_cpp_2::llama_backend::LlamaBackend {});
-    LlamaModel::load_from_file(&backend, fixture(Kind::Plain), &params).expect("the fixture loads")
+    LlamaModel::load_from_file(nkeep::engine::init(), fixture(Kind::Plain), &params)
+        .expect("the fixture loads")
 }
 
 /// The chain that llama.cpp's `common_sampler_init` builds.
