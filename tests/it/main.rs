@@ -1,4 +1,5 @@
 //! Tests through the real engine, binary and terminal. One crate, so that it links once.
+#![cfg(test)]
 
 mod engine;
 mod models;

@@ -123,7 +123,7 @@ fn a_full_chat_keeps_its_head_and_newest_turns() {
     let mut conversation = long_chat();
     conversation.system = Some("S".into());
     assert_eq!(
-        spelled(&mut conversation.clone(), 128),
+        spelled(&mut conversation.clone(), 100),
         "<s>s:S<end>u:message 08?<end>a:message 09!!<end>u:message 10?<end>a:"
     );
     Arc::make_mut(&mut conversation.messages[3]).pinned = true;
