@@ -14,6 +14,9 @@ use crate::sampling::HISTORY_CAPACITY;
 /// A pause this long suggests that the draft is finished.
 const PAUSE: Duration = Duration::from_millis(350);
 
+/// Room made in advance, so that most replies never wait for the context to grow.
+const REPLY_ROOM: usize = 200;
+
 pub struct Ahead {
     cache: Option<CacheKey>,
     /// The prompt as if the draft had been sent.
@@ -87,6 +90,9 @@ impl Ahead {
     /// Works until a command comes, and returns what is left. Errors wait for the turn itself.
     pub fn advance(self, worker: &mut Worker) -> Option<Self> {
         worker.claim(self.cache.as_ref(), &self.window.tokens);
+        if !self.finishing {
+            worker.memory.reserve(self.window.tokens.len() + REPLY_ROOM).ok()?;
+        }
         let length = if self.finishing { self.window.tokens.len() } else { self.settled };
         let goal = Goal {
             tokens: &self.window.tokens[..length],

@@ -50,13 +50,21 @@ impl Extent {
 pub struct Context<'m> {
     llama: LlamaContext<'m>,
     batch: LlamaBatch<'static>,
+    model: &'m Model,
+    setup: ContextSetup,
     /// llama.cpp points at this, so it is declared, and dropped, after the context.
     brake: Arc<Brake>,
 }
 
 impl<'m> Context<'m> {
-    pub fn new(model: &'m Model, setup: &ContextSetup, brake: Arc<Brake>) -> Result<Self> {
-        let mut params = setup.params();
+    /// With room for `capacity` tokens.
+    pub fn new(
+        model: &'m Model,
+        setup: &ContextSetup,
+        capacity: usize,
+        brake: Arc<Brake>,
+    ) -> Result<Self> {
+        let mut params = setup.params(capacity);
         const { assert!(size_of::<LlamaContextParams>() == size_of::<sys::llama_context_params>()) };
         // SAFETY: the wrapper has no setter for the callback. Its one field is this struct, and
         // has the wrapper's size, so it lies at offset 0.
@@ -66,12 +74,33 @@ impl<'m> Context<'m> {
         raw.abort_callback_data = Arc::as_ptr(&brake).cast_mut().cast();
         let llama = backend::with_reason(|| model.llama.new_context(backend::init(), params)).map_err(|reason| {
             anyhow!(
-                "cannot make a window of {} tokens: {reason}; lower --ctx-size or check the cache settings",
-                setup.window
+                "cannot make room for {} tokens: {reason}; lower --ctx-size or check the cache settings",
+                capacity
             )
         })?;
         let batch = LlamaBatch::new(llama.n_batch() as usize, 1);
-        Ok(Self { llama, batch, brake })
+        Ok(Self { llama, batch, model, setup: setup.clone(), brake })
+    }
+
+    pub fn has_room_for(&self, length: usize) -> bool {
+        length.min(self.setup.window) <= self.capacity()
+    }
+
+    fn capacity(&self) -> usize {
+        self.llama.n_ctx() as usize
+    }
+
+    /// Replaces this with an empty context that has room for `needed` tokens and for more to come.
+    pub fn grow(&mut self, needed: usize) -> Result<()> {
+        let capacity = (needed + needed / 8).max(2 * self.capacity()).min(self.setup.window);
+        let with_capacity =
+            |old: &Self, capacity| Self::new(old.model, &old.setup, capacity, old.brake.clone());
+        if self.capacity() > 2 * self.setup.first_capacity {
+            // By way of a small one, so that two large caches are never in memory together.
+            *self = with_capacity(self, self.setup.first_capacity)?;
+        }
+        *self = with_capacity(self, capacity)?;
+        Ok(())
     }
 
     /// Evaluates `tokens` from `position` on, with logits for the last `outputs` of them. Returns

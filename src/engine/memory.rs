@@ -102,6 +102,7 @@ impl<'m> Memory<'m> {
         }
         // Logits come only from evaluating the last token.
         self.rewind(shared.min(length - 1));
+        self.reserve(length + goal.guess.len())?;
 
         let reused = self.ledger.len();
         let mut work = Work { reused, shifted: shifted.min(reused), ..Work::default() };
@@ -131,6 +132,20 @@ impl<'m> Memory<'m> {
             work.max_batch = work.max_batch.max(end - at);
         }
         Ok(Work { finished: true, ..work })
+    }
+
+    /// Makes room for `length` tokens, or for the whole window if that is less.
+    pub fn reserve(&mut self, length: usize) -> Result<()> {
+        if self.context.has_room_for(length) {
+            return Ok(());
+        }
+        let held = (!self.ledger.is_empty()).then(|| self.snapshot(0)).transpose()?;
+        self.clear();
+        self.context.grow(length)?;
+        if let Some(snapshot) = held {
+            self.restore(&snapshot);
+        }
+        Ok(())
     }
 
     /// Evaluates the ledger from `at` on, and takes those tokens off it again if that breaks off.
@@ -251,7 +266,9 @@ impl<'m> Memory<'m> {
     /// Leaves the memory empty if llama.cpp refuses the state.
     pub fn restore(&mut self, snapshot: &Snapshot) {
         self.clear();
-        if !self.context.load_state(Extent::Whole, snapshot.state()) {
+        if self.reserve(snapshot.tokens().len()).is_err()
+            || !self.context.load_state(Extent::Whole, snapshot.state())
+        {
             return self.clear();
         }
         self.ledger.extend(snapshot.tokens());

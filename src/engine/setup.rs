@@ -103,8 +103,9 @@ fn fit(
     params: Pin<&mut LlamaModelParams>,
 ) -> Result<Option<usize>> {
     let path = CString::new(path.as_os_str().as_encoded_bytes())?;
-    let mut context =
-        ContextSetup::with_window(options, true, options.ctx_size.unwrap_or(0)).params();
+    // A window of 0 is the one that llama.cpp may choose.
+    let window = options.ctx_size.unwrap_or(0);
+    let mut context = ContextSetup::with_window(options, true, window).params(window);
     let mut margins = vec![GPU_MARGIN; llama_cpp_2::max_devices()];
     let fitted = params.fit_params(
         &path,
@@ -121,6 +122,9 @@ fn fit(
 #[derive(Clone, Debug)]
 pub struct ContextSetup {
     pub window: usize,
+    /// The tokens to make room for at first. Clearing a whole window's cache is most of the wait
+    /// at launch, so on a CPU the context grows as it fills. A GPU's memory is claimed at once.
+    pub first_capacity: usize,
     /// The most tokens in one call to llama.cpp.
     pub batch: usize,
     /// The same for work ahead, which must give way quickly.
@@ -165,6 +169,7 @@ impl ContextSetup {
         let quantised_values = matches!(options.cache_type_v, CacheType::Q8_0 | CacheType::Q4_0);
         Self {
             window,
+            first_capacity: if gpu { window } else { window.min(batch.max(256)) },
             batch: if window > 0 { batch.min(window) } else { batch },
             idle_batch: if gpu { batch } else { batch.min(32) },
             threads,
@@ -174,13 +179,13 @@ impl ContextSetup {
             flash_attn: options.flash_attn.or((!gpu).then_some(quantised_values)),
             cache_types: (options.cache_type_k, options.cache_type_v),
             swap: options.swap,
-            guess_cost: options.speculate.then_some(if gpu { 0.2 } else { 0.45 }),
+            guess_cost: options.speculate.then_some(if gpu { 0.1 } else { 0.35 }),
         }
     }
 
-    pub fn params(&self) -> LlamaContextParams {
+    pub fn params(&self, capacity: usize) -> LlamaContextParams {
         LlamaContextParams::default()
-            .with_n_ctx(NonZeroU32::new(self.window as u32))
+            .with_n_ctx(NonZeroU32::new(capacity as u32))
             .with_n_batch(self.batch as u32)
             .with_n_ubatch(self.batch as u32)
             .with_n_threads(self.threads as i32)

@@ -30,12 +30,19 @@ impl Speculator {
     pub fn guess<'a>(&mut self, window: &'a [TokenId]) -> &'a [TokenId] {
         let Some((length, next)) = longest_match(window) else { return &[] };
         self.prediction = class(length).map(|class| (class, window[next]));
-        let mut all_right = 1.0;
-        let pays = |&ahead: &usize| {
-            all_right *= class(length + ahead).map_or(0.0, |class| self.odds[class]);
-            all_right > self.cost
-        };
-        let count = (0..LONGEST_GUESS.min(window.len() - next)).take_while(pays).count();
+        let (mut count, mut all_right, mut gain) = (0, 1.0, 0.0);
+        while count < LONGEST_GUESS.min(window.len() - next) {
+            all_right *= class(length + count).map_or(0.0, |class| self.odds[class]);
+            if all_right <= self.cost {
+                break;
+            }
+            gain += all_right - self.cost;
+            count += 1;
+        }
+        // A batch has a cost of its own, about that of one more token.
+        if gain < self.cost {
+            return &[];
+        }
         &window[next..next + count]
     }
 

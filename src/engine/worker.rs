@@ -46,7 +46,7 @@ impl Worker<'_> {
     ) -> Result<()> {
         let setup = ContextSetup::new(model, placement, options)?;
         let prompter = model.prompter(options.chat_template.as_deref())?;
-        let context = Context::new(model, &setup, host.inbox.brake.clone())?;
+        let context = Context::new(model, &setup, setup.first_capacity, host.inbox.brake.clone())?;
         let info = setup::describe(model, placement, &setup, prompter.has_template());
         let mut worker = Worker {
             host,
