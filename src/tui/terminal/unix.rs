@@ -1,0 +1,103 @@
+//! Signals and hang-ups.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use libc::{SIGABRT, SIGBUS, SIGHUP, SIGINT, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level;
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::{Input, LEAVE};
+
+/// How long the app may outlive its terminal. The session is saved first, so only a snapshot can
+/// be cut short.
+const HANG_UP_GRACE: Duration = Duration::from_millis(1700);
+
+pub(super) fn watch(held: &Arc<AtomicBool>, sender: &UnboundedSender<Input>) -> io::Result<()> {
+    restore_on_abort(held)?;
+
+    let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP])?;
+    let (held, sender) = (held.clone(), sender.clone());
+    thread::Builder::new().name("signals".into()).spawn(move || {
+        for signal in signals.forever() {
+            let input = match signal {
+                SIGHUP => Input::HangUp,
+                SIGTERM => Input::Terminate,
+                // While an editor has the terminal, the keys that raise these are meant for it.
+                SIGTSTP if !held.load(Ordering::SeqCst) => {
+                    stop();
+                    continue;
+                }
+                _ if !held.load(Ordering::SeqCst) && !sender.is_closed() => continue,
+                SIGTSTP => Input::Suspend,
+                _ => Input::Terminate,
+            };
+            let listening = sender.send(input).is_ok();
+            if signal == SIGHUP {
+                thread::sleep(HANG_UP_GRACE);
+            }
+            if signal == SIGHUP || !listening {
+                let _ = low_level::emulate_default_handler(signal);
+            }
+        }
+    })?;
+
+    // Only the session's leader is sure to be told that the terminal has closed.
+    thread::Builder::new().name("hang-up".into()).spawn(|| {
+        let mut terminal = libc::pollfd { fd: libc::STDOUT_FILENO, events: 0, revents: 0 };
+        // SAFETY: the pointer is to one live `pollfd`.
+        while unsafe { libc::poll(&mut terminal, 1, -1) } < 0 {}
+        if terminal.revents & libc::POLLHUP != 0 {
+            let _ = low_level::raise(SIGHUP);
+        }
+    })?;
+    Ok(())
+}
+
+/// llama.cpp aborts on a failed assertion, and a mapped model that shrinks is a bus error.
+fn restore_on_abort(held: &Arc<AtomicBool>) -> io::Result<()> {
+    let mut modes = MaybeUninit::uninit();
+    // SAFETY: `tcgetattr` fills `modes` when it returns 0.
+    let modes = unsafe {
+        if libc::tcgetattr(libc::STDOUT_FILENO, modes.as_mut_ptr()) != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        modes.assume_init()
+    };
+    for signal in [SIGABRT, SIGBUS] {
+        let held = held.clone();
+        // SAFETY: the handler uses only an atomic and async-signal-safe calls, on data that it owns.
+        unsafe {
+            low_level::register(signal, move || {
+                if held.swap(false, Ordering::SeqCst) {
+                    libc::write(libc::STDOUT_FILENO, LEAVE.as_ptr().cast(), LEAVE.len());
+                    libc::tcsetattr(libc::STDOUT_FILENO, libc::TCSANOW, &modes);
+                }
+                let _ = low_level::emulate_default_handler(signal);
+            })?;
+        }
+    }
+    Ok(())
+}
+
+/// Returns once the process is continued.
+pub(super) fn stop() {
+    let _ = low_level::raise(SIGSTOP);
+}
+
+/// Printing to a terminal that is gone panics, so the rest of the output goes nowhere.
+pub(super) fn discard_output() {
+    if let Ok(null) = std::fs::File::options().write(true).open("/dev/null") {
+        for output in [libc::STDOUT_FILENO, libc::STDERR_FILENO] {
+            // SAFETY: both descriptors are open, and the standard ones stay open.
+            unsafe { libc::dup2(null.as_raw_fd(), output) };
+        }
+    }
+}
