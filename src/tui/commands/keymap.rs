@@ -1,0 +1,195 @@
+//! Which key does what: the table's defaults under the config file's `[keys]`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+use super::{Action, COMMANDS, Command, Scope};
+
+const MODIFIERS: [(&str, KeyModifiers); 3] =
+    [("Ctrl", KeyModifiers::CONTROL), ("Alt", KeyModifiers::ALT), ("Shift", KeyModifiers::SHIFT)];
+
+const NAMED: [(&str, KeyCode); 15] = [
+    ("Enter", KeyCode::Enter),
+    ("Esc", KeyCode::Esc),
+    ("Tab", KeyCode::Tab),
+    ("Space", KeyCode::Char(' ')),
+    ("Backspace", KeyCode::Backspace),
+    ("Delete", KeyCode::Delete),
+    ("Insert", KeyCode::Insert),
+    ("Home", KeyCode::Home),
+    ("End", KeyCode::End),
+    ("PageUp", KeyCode::PageUp),
+    ("PageDown", KeyCode::PageDown),
+    ("Up", KeyCode::Up),
+    ("Down", KeyCode::Down),
+    ("Left", KeyCode::Left),
+    ("Right", KeyCode::Right),
+];
+
+/// A key in the one form that every terminal's report of it comes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key {
+    pub code: KeyCode,
+    pub modifiers: KeyModifiers,
+}
+
+impl From<KeyEvent> for Key {
+    fn from(KeyEvent { code, modifiers, .. }: KeyEvent) -> Self {
+        let shift = KeyModifiers::SHIFT;
+        let (code, modifiers) = match code {
+            KeyCode::BackTab => (KeyCode::Tab, modifiers | shift),
+            // Ctrl+_ and Ctrl+/ send the byte that crossterm reports as Ctrl+7.
+            KeyCode::Char('7') if modifiers == KeyModifiers::CONTROL => (KeyCode::Char('_'), modifiers),
+            KeyCode::Char(c) if modifiers.contains(shift) => {
+                (KeyCode::Char(c.to_ascii_uppercase()), modifiers - shift)
+            }
+            _ => (code, modifiers),
+        };
+        Self { code, modifiers }
+    }
+}
+
+impl Key {
+    /// Reads `ctrl+x`, `Shift+Enter` or `f5`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (mut rest, mut modifiers) = (text.trim(), KeyModifiers::NONE);
+        while let Some((name, after)) = rest.split_once(['+', '-']).filter(|(name, _)| !name.is_empty()) {
+            modifiers |= MODIFIERS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?.1;
+            rest = after;
+        }
+        let named = NAMED.iter().find(|(name, _)| name.eq_ignore_ascii_case(rest));
+        let code = match (named, rest.parse::<char>()) {
+            (Some(&(_, code)), _) => code,
+            // `Ctrl+X` is how people write Ctrl and the x key.
+            (_, Ok(c)) if text.starts_with(char::is_uppercase) && !modifiers.is_empty() => {
+                KeyCode::Char(c.to_ascii_lowercase())
+            }
+            (_, Ok(c)) => KeyCode::Char(c),
+            _ => KeyCode::F(rest.strip_prefix(['f', 'F'])?.parse().ok().filter(|n| (1..=24).contains(n))?),
+        };
+        Some(KeyEvent::new(code, modifiers).into())
+    }
+
+    fn is_chord(self) -> bool {
+        self.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT)
+            || matches!(self.code, KeyCode::F(_))
+    }
+
+    /// The character that it types.
+    pub fn character(self) -> Option<char> {
+        self.code.as_char().filter(|_| self.modifiers.is_empty())
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (name, _) in MODIFIERS.iter().filter(|(_, flag)| self.modifiers.contains(*flag)) {
+            write!(f, "{name}+")?;
+        }
+        match (NAMED.iter().find(|(_, code)| *code == self.code), self.code) {
+            (Some((name, _)), _) => f.write_str(name),
+            (_, KeyCode::Char(c)) if c.is_uppercase() => write!(f, "Shift+{c}"),
+            (_, KeyCode::Char(c)) if self.is_chord() => write!(f, "{}", c.to_ascii_uppercase()),
+            (_, code) => write!(f, "{code}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Keymap(Vec<(Key, &'static Command)>);
+
+impl Default for Keymap {
+    fn default() -> Self {
+        let bindings = |command: &'static Command| {
+            command.keys.split_whitespace().filter_map(Key::parse).map(move |key| (key, command))
+        };
+        Self(COMMANDS.iter().flat_map(bindings).collect())
+    }
+}
+
+impl Keymap {
+    /// `rebound` replaces the keys of the commands that it names, and takes those keys from the
+    /// commands that would get in their way.
+    pub fn new(rebound: &BTreeMap<String, Vec<String>>) -> Result<Self, String> {
+        let Self(mut bindings) = Self::default();
+        bindings.retain(|(_, command)| !rebound.contains_key(command.name));
+        for (name, keys) in rebound {
+            let command = COMMANDS.iter().find(|command| command.name == name).ok_or_else(|| {
+                let nearest = crate::config::nearest(name, COMMANDS.iter().map(|c| c.name));
+                format!("[keys] has no command {name:?}; did you mean {}?", nearest.unwrap_or_default())
+            })?;
+            for text in keys {
+                let key = Key::parse(text).ok_or_else(|| {
+                    format!("[keys] {name}: {text:?} is not a key; write it like ctrl+x, alt+enter or f5")
+                })?;
+                bindings.retain(|(bound, other)| {
+                    *bound != key || (other.scope != command.scope && !key.is_chord())
+                });
+                bindings.push((key, command));
+            }
+        }
+        Ok(Self(bindings))
+    }
+
+    /// What `key` does in the first of `scopes` that binds it, or else anywhere.
+    pub fn action(&self, key: Key, scopes: &[Scope]) -> Option<Action> {
+        let everywhere = [Scope::Anywhere].into_iter().chain(key.is_chord().then_some(Scope::Messages));
+        let mut scopes = scopes.iter().copied().chain(everywhere);
+        let bound = |scope| self.0.iter().find(|(bound, command)| *bound == key && command.scope == scope);
+        scopes.find_map(bound).map(|(_, command)| command.action)
+    }
+
+    fn keys(&self, action: Action) -> impl Iterator<Item = Key> {
+        self.0.iter().filter(move |(_, command)| command.action == action).map(|(key, _)| *key)
+    }
+
+    pub fn first(&self, action: Action) -> Option<String> {
+        self.keys(action).next().map(|key| key.to_string())
+    }
+
+    /// The first key that works while writing.
+    pub fn while_writing(&self, action: Action) -> Option<String> {
+        let works = |key: &Key| self.action(*key, &[Scope::Writing]) == Some(action);
+        self.keys(action).find(works).map(|key| key.to_string())
+    }
+
+    pub fn all(&self, action: Action) -> String {
+        self.keys(action).map(|key| key.to_string()).collect::<Vec<_>>().join(", ")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rebound(name: &str, key: &str) -> Result<Keymap, String> {
+        Keymap::new(&[(name.into(), vec![key.into()])].into())
+    }
+
+    #[test]
+    fn every_default_key_reaches_its_command_and_reads_back() {
+        let keymap = Keymap::default();
+        for command in COMMANDS {
+            for text in command.keys.split_whitespace() {
+                let key = Key::parse(text).unwrap();
+                assert_eq!(keymap.action(key, &[command.scope]), Some(command.action), "{text}");
+                assert_eq!(Key::parse(&key.to_string()), Some(key), "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_rebound_key_wins_and_frees_the_old_one() {
+        let keymap = rebound("palette", "Ctrl+K").unwrap();
+        let does = |key| keymap.action(Key::parse(key).unwrap(), &[Scope::Writing]);
+        assert_eq!((does("ctrl+k"), does("ctrl+p")), (Some(Action::Palette), None));
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        assert!(rebound("pallete", "f2").unwrap_err().contains("did you mean palette?"));
+        assert!(rebound("palette", "hyper+x").unwrap_err().contains("is not a key"));
+    }
+}

@@ -1,0 +1,173 @@
+//! The commands. To add one, add a row here and an arm in `Ui::perform`.
+
+use super::{Command, Scope};
+use crate::tui::composer::{Edit, Motion};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Stop,
+    Interrupt,
+    Quit,
+    Suspend,
+    Repaint,
+    Help,
+    Palette,
+    Tune,
+    Select,
+    TogglePanel,
+    PageUp,
+    PageDown,
+    Top,
+    Bottom,
+
+    New,
+    Open,
+    Save,
+    Model,
+    Set,
+    Reset,
+    System,
+    ContextSize,
+    Keep,
+    Think,
+    AnswerNow,
+    Endless,
+    Raw,
+    ShowReasoning,
+    ShowSource,
+    Theme,
+    Mouse,
+
+    Regenerate,
+    EditMessage,
+    Continue,
+    PreviousSibling,
+    NextSibling,
+    Fork,
+    Pin,
+    Delete,
+    Undelete,
+    Copy,
+    CopyCode,
+
+    Slide(i32),
+    ResetSetting,
+
+    Send,
+    Editor,
+    Edit(Edit),
+
+    Previous,
+    Next,
+    Choose,
+}
+
+const KEYS_ONLY: Option<&str> = None;
+const SLASH: Option<&str> = Some("");
+
+macro_rules! table {
+    ($($scope:ident { $($action:expr, $name:literal, $argument:expr, $keys:literal, $help:literal;)* })*) => {
+        pub static COMMANDS: &[Command] = {
+            use Action::*;
+            &[$($(Command {
+                action: $action,
+                scope: Scope::$scope,
+                name: $name,
+                argument: $argument,
+                keys: $keys,
+                help: $help,
+            },)*)*]
+        };
+    };
+}
+
+const fn go(motion: Motion) -> Action {
+    Action::Edit(Edit::Go(motion))
+}
+
+const fn delete(motion: Motion) -> Action {
+    Action::Edit(Edit::Delete(motion))
+}
+
+table! {
+    Anywhere {
+        Help, "help", SLASH, "f1", "Show every key and command";
+        Palette, "palette", KEYS_ONLY, "ctrl+p", "Search the commands";
+        Stop, "stop", KEYS_ONLY, "esc", "Stop the reply, or go back";
+        Interrupt, "interrupt", KEYS_ONLY, "ctrl+c", "Stop, else clear the draft, else quit";
+        Tune, "tune", SLASH, "tab", "Move to the sampling panel, and back";
+        Select, "select", SLASH, "shift+tab alt+up", "Select a message, and back";
+        New, "new", Some("[NAME]"), "ctrl+n", "Start a session";
+        Open, "open", Some("NAME"), "", "Open a session";
+        Save, "save", Some("NAME"), "", "Name this session; saving is automatic";
+        Model, "model", Some("[MODEL]"), "", "Change the model and keep the conversation";
+        Set, "set", Some("NAME VALUE"), "", "Change a sampling setting, also mid-reply";
+        Reset, "reset", Some("[NAME]"), "", "Put one sampling setting back, or all";
+        System, "system", Some("[TEXT]"), "", "Set the system prompt, by text or name, or to none";
+        ContextSize, "ctx-size", Some("TOKENS"), "", "Change the size of the context window";
+        Keep, "keep", Some("TOKENS"), "", "Keep this much of the start through swaps, or auto";
+        Think, "think", Some("[on|off|auto]"), "", "Turn the model's reasoning on or off";
+        AnswerNow, "answer", SLASH, "alt+a", "Cut the reasoning short and answer now";
+        Endless, "endless", Some("[on|off]"), "", "Write until stopped, past the end of the turn";
+        Raw, "raw", Some("[on|off]"), "", "Continue the text with no chat template";
+        ShowReasoning, "reasoning", Some("[on|off]"), "ctrl+t", "Unfold or fold finished reasoning";
+        ShowSource, "source", Some("[on|off]"), "alt+m", "Show Markdown as it was written";
+        TogglePanel, "panel", Some("[on|off]"), "f3", "Show or hide the sampling panel";
+        Theme, "theme", Some("[NAME]"), "", "Change the colours";
+        Mouse, "mouse", Some("[on|off]"), "", "Give the mouse to the terminal to select text, or take it back";
+        PageUp, "page-up", KEYS_ONLY, "pageup", "Scroll up";
+        PageDown, "page-down", KEYS_ONLY, "pagedown", "Scroll down";
+        Top, "top", SLASH, "ctrl+home", "Go to the start";
+        Bottom, "bottom", SLASH, "ctrl+end", "Go to the end and follow it";
+        Repaint, "repaint", KEYS_ONLY, "ctrl+l", "Draw the screen afresh";
+        Suspend, "suspend", KEYS_ONLY, "ctrl+z", "Go to the shell until fg";
+        Quit, "quit", SLASH, "ctrl+q", "Save and leave";
+    }
+    Messages {
+        Regenerate, "regenerate", SLASH, "r ctrl+r", "Write the reply again, as a new branch";
+        EditMessage, "edit", SLASH, "e alt+e", "Edit, as a new branch; the model continues an edited reply";
+        Continue, "continue", SLASH, "c alt+c", "Let the model go on from the end of the reply";
+        PreviousSibling, "previous-branch", SLASH, "left alt+,", "Show the previous version";
+        NextSibling, "next-branch", SLASH, "right alt+.", "Show the next version";
+        Fork, "fork", SLASH, "f", "Copy the conversation up to here into a new session";
+        Pin, "pin", SLASH, "p", "Keep this turn in context through swaps, or stop";
+        Delete, "delete", SLASH, "d", "Delete the message and all that follows it";
+        Undelete, "undelete", SLASH, "u", "Bring back what was last deleted";
+        Copy, "copy", SLASH, "y alt+y", "Copy the message's text";
+        CopyCode, "copy-code", Some("[NUMBER]"), "b", "Copy one code block";
+    }
+    Panel {
+        Slide(-1), "lower", KEYS_ONLY, "left", "One step down";
+        Slide(1), "raise", KEYS_ONLY, "right", "One step up";
+        Slide(-5), "lower-more", KEYS_ONLY, "shift+left", "Five steps down";
+        Slide(5), "raise-more", KEYS_ONLY, "shift+right", "Five steps up";
+        ResetSetting, "reset-setting", KEYS_ONLY, "r delete", "Put this setting back";
+    }
+    Writing {
+        Send, "send", KEYS_ONLY, "enter", "Send; during a reply, send when it ends";
+        Edit(self::Edit::NewLine), "new-line", KEYS_ONLY, "ctrl+j alt+enter shift+enter", "Add a line";
+        Editor, "editor", KEYS_ONLY, "ctrl+g", "Write in $VISUAL or $EDITOR";
+        Edit(self::Edit::Up), "line-up", KEYS_ONLY, "up", "Up a row, or to an earlier or cleared draft";
+        Edit(self::Edit::Down), "line-down", KEYS_ONLY, "down", "Down a row, or to a later draft";
+        go(Motion::Left), "left", KEYS_ONLY, "left ctrl+b", "Back a character";
+        go(Motion::Right), "right", KEYS_ONLY, "right ctrl+f", "On a character";
+        go(Motion::WordLeft), "word-left", KEYS_ONLY, "ctrl+left alt+left alt+b", "Back a word";
+        go(Motion::WordRight), "word-right", KEYS_ONLY, "ctrl+right alt+right alt+f", "On a word";
+        go(Motion::LineStart), "line-start", KEYS_ONLY, "home ctrl+a", "To the start of the line";
+        go(Motion::LineEnd), "line-end", KEYS_ONLY, "end ctrl+e", "To the end of the line";
+        delete(Motion::Left), "delete-left", KEYS_ONLY, "backspace shift+backspace ctrl+h", "Delete the character before";
+        delete(Motion::Right), "delete-right", KEYS_ONLY, "delete ctrl+d", "Delete the character after";
+        delete(Motion::WordLeft), "cut-word-left", KEYS_ONLY, "ctrl+w alt+backspace ctrl+backspace", "Cut the word before";
+        delete(Motion::WordRight), "cut-word-right", KEYS_ONLY, "alt+d", "Cut the word after";
+        delete(Motion::LineStart), "cut-to-start", KEYS_ONLY, "ctrl+u", "Cut to the start of the line";
+        delete(Motion::LineEnd), "cut-to-end", KEYS_ONLY, "ctrl+k", "Cut to the end of the line";
+        Edit(self::Edit::Yank), "yank", KEYS_ONLY, "ctrl+y", "Put back what was cut";
+        Edit(self::Edit::Undo), "undo", KEYS_ONLY, "alt+z ctrl+_ ctrl+/", "Undo";
+        Edit(self::Edit::Redo), "redo", KEYS_ONLY, "alt+Z", "Redo";
+    }
+    Lists {
+        Previous, "previous", KEYS_ONLY, "up k", "The one above";
+        Next, "next", KEYS_ONLY, "down j", "The one below";
+        Choose, "choose", KEYS_ONLY, "enter", "Take it; in the panel, type a value";
+    }
+}

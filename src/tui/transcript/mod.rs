@@ -1,0 +1,254 @@
+//! The conversation. Only what is on screen is laid out, so a frame costs the same however long
+//! the session or the reply is.
+
+mod entry;
+mod marks;
+mod sheet;
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+use ratatui::style::{Style, Stylize};
+use ratatui::text::Line;
+
+use entry::{Entry, Part};
+use sheet::{Sheet, Spot};
+
+use super::markdown::{Canvas, Syntaxes};
+use super::paint;
+use super::text::Row;
+use super::theme::Theme;
+use crate::chat::{MessageId, Role, Tree, Usage};
+use crate::store::Scroll;
+
+const GUTTER: u16 = 2;
+/// Longer lines are hard to read.
+const WIDEST: u16 = 120;
+
+/// What the transcript shows.
+#[derive(Clone, Copy)]
+pub struct Page<'a> {
+    pub tree: &'a Tree,
+    pub usage: Option<&'a Usage>,
+    /// The reply that is being written.
+    pub writing: Option<MessageId>,
+    pub system: Option<&'a str>,
+    /// The messages are one text that the model continues.
+    pub raw: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Options {
+    /// Show Markdown as it was written.
+    pub source: bool,
+    /// Keep finished reasoning unfolded.
+    pub reasoning: bool,
+}
+
+/// A row on screen.
+struct Shown {
+    row: Rc<Row>,
+    message: MessageId,
+    /// Where the row starts in the message's text; `None` for a row of marks.
+    offset: Option<usize>,
+    gutter: Option<(&'static str, Style)>,
+    faded: bool,
+    /// The reply grows from the end of this row.
+    live: bool,
+}
+
+#[derive(Default)]
+pub struct Transcript {
+    pub options: Options,
+    pub selected: Option<MessageId>,
+    /// The top row; `None` follows the end.
+    anchor: Option<Spot>,
+    /// Requests that the next layout carries out.
+    scroll: isize,
+    reveal: Option<Reveal>,
+    /// The messages that the last layout touched, and what their rows were made for.
+    entries: HashMap<MessageId, Entry>,
+    made_for: Option<(usize, Options, bool)>,
+    syntaxes: Syntaxes,
+    area: Rect,
+    shown: Vec<Shown>,
+}
+
+#[derive(Clone, Copy)]
+enum Reveal {
+    /// Scroll only if the start of the message is out of view.
+    Message(MessageId),
+    /// Put this byte of the message at the top.
+    Byte(MessageId, usize),
+}
+
+impl Transcript {
+    pub fn scroll_rows(&mut self, rows: isize) {
+        self.scroll = self.scroll.saturating_add(rows);
+    }
+
+    pub fn scroll_pages(&mut self, pages: isize) {
+        self.scroll_rows(pages * (self.area.height as isize - 2).max(1));
+    }
+
+    pub fn scroll_to_start(&mut self) {
+        (self.anchor, self.scroll, self.reveal) = (Some(Spot::start_of(0)), 0, None);
+    }
+
+    pub fn follow_end(&mut self) {
+        (self.anchor, self.scroll, self.reveal) = (None, 0, None);
+    }
+
+    /// Puts the row that holds this byte of the message at the top.
+    pub fn scroll_to(&mut self, message: MessageId, byte: usize) {
+        (self.scroll, self.reveal) = (0, Some(Reveal::Byte(message, byte)));
+    }
+
+    pub fn select(&mut self, message: Option<MessageId>) {
+        self.selected = message;
+        self.reveal = message.map(Reveal::Message);
+    }
+
+    /// Call when the theme changes.
+    pub fn restyle(&mut self) {
+        self.made_for = None;
+    }
+
+    /// Where the transcript is, for the session to store.
+    pub fn position(&self, tree: &Tree) -> Scroll {
+        let Some(top) = self.shown.first().filter(|_| self.anchor.is_some()) else {
+            return Scroll::End;
+        };
+        let text = tree.get(top.message).map_or(&[][..], |message| message.text.as_bytes());
+        let before = text.iter().take(top.offset.unwrap_or(0));
+        Scroll::At { message: top.message, line: before.filter(|&&byte| byte == b'\n').count() }
+    }
+
+    /// Starts on another session.
+    pub fn open(&mut self, tree: &Tree, position: Scroll) {
+        self.follow_end();
+        self.selected = None;
+        self.entries.clear();
+        self.shown.clear();
+        if let Scroll::At { message, line } = position
+            && let Some(found) = tree.get(message)
+        {
+            self.scroll_to(message, found.text.split_inclusive('\n').take(line).map(str::len).sum());
+        }
+    }
+
+    pub fn message_at(&self, position: Position) -> Option<MessageId> {
+        let row = self.area.contains(position).then(|| position.y - self.area.y)?;
+        self.shown.get(usize::from(row)).map(|shown| shown.message)
+    }
+
+    pub fn layout(&mut self, page: Page, area: Rect, theme: &Theme) {
+        self.area = area;
+        let columns = usize::from(area.width.saturating_sub(GUTTER).clamp(2, WIDEST));
+        let made_for = Some((columns, self.options, page.raw));
+        if self.made_for != made_for {
+            self.entries.clear();
+            // Row numbers mean nothing at another width, but the text at the top should stay there.
+            if let (Some(_), None, Some(top)) = (self.anchor, self.reveal, self.shown.first()) {
+                self.reveal = Some(Reveal::Byte(top.message, top.offset.unwrap_or(0)));
+            }
+            self.anchor = self.anchor.map(|spot| Spot::start_of(spot.depth));
+            self.made_for = made_for;
+        }
+        self.shown.clear();
+        let height = usize::from(area.height);
+        if page.tree.branch().is_empty() || height == 0 {
+            return;
+        }
+
+        let canvas = Canvas { columns, theme, syntaxes: &self.syntaxes };
+        let earlier = std::mem::take(&mut self.entries);
+        let mut sheet = Sheet::new(page, canvas, self.options, self.anchor, earlier);
+        let anchor = self.anchor.filter(|spot| spot.depth < page.tree.branch().len());
+        let mut top = anchor.unwrap_or_else(|| sheet.last_screen(height));
+        match self.reveal.take() {
+            Some(Reveal::Message(id)) => top = sheet.showing(id, top, height).unwrap_or(top),
+            Some(Reveal::Byte(id, byte)) => top = sheet.spot_of(id, byte).unwrap_or(top),
+            None => {}
+        }
+        top = sheet.walk(top, std::mem::take(&mut self.scroll));
+
+        let mut rows = sheet.rows_from(top, height + 1);
+        self.anchor = (rows.len() > height).then_some(top);
+        if rows.len() < height {
+            let top = sheet.last_screen(height);
+            rows = sheet.rows_from(top, height);
+        }
+        let shown = decorate(&mut sheet, &rows, self.selected);
+        self.shown.extend(shown.into_iter().take(height));
+        self.entries = sheet.into_entries();
+    }
+
+    pub fn draw(&self, buffer: &mut Buffer, theme: &Theme) {
+        let (gutter, body) = paint::split_left(self.area, GUTTER);
+        if body.is_empty() {
+            return;
+        }
+        for (y, shown) in (body.top()..body.bottom()).zip(&self.shown) {
+            let (end, _) = buffer.set_line(body.x, y, &shown.row.line, body.width);
+            if shown.faded {
+                buffer.set_style(Rect::new(body.x, y, end - body.x, 1), theme.muted);
+            }
+            if shown.live && end < body.right() {
+                buffer.set_string(end, y, "▌", theme.accent);
+            }
+            if let Some((mark, style)) = shown.gutter {
+                buffer.set_string(gutter.x, y, mark, style);
+            }
+        }
+        if self.anchor.is_some() {
+            let label = Line::from(" ↓ more ".reversed()).patch_style(theme.muted);
+            let (_, last_row) = paint::split_bottom(body, 1);
+            let (_, corner) = paint::split_left(last_row, body.width.saturating_sub(8));
+            paint::lines(buffer, corner, [label]);
+        }
+    }
+}
+
+/// Adds what changes more often than the text: selection, context and the live end.
+fn decorate(sheet: &mut Sheet, rows: &[(Spot, Rc<Row>)], selected: Option<MessageId>) -> Vec<Shown> {
+    let (page, theme) = (sheet.page, sheet.canvas.theme);
+    let offsets: Vec<_> = rows.iter().map(|(spot, row)| sheet.offset(*spot, row)).collect();
+    let decorated = rows.iter().enumerate().map(|(index, (spot, row))| {
+        let message = &page.tree.branch()[spot.depth];
+        let offset = offsets[index];
+        let next = offsets.get(index + 1).copied().flatten();
+        let changes = message.reply.as_ref().map_or(&[][..], |reply| &reply.changes);
+        let changed = offset.is_some_and(|start| {
+            let before = |byte| changes.partition_point(|change| change.offset < byte);
+            before(start) < before(next.unwrap_or(usize::MAX))
+        });
+        let marks = matches!(spot.part, Part::Gap);
+        let gutter = match message.role {
+            _ if marks => None,
+            _ if changed => Some(("◆", theme.changed)),
+            _ if selected == Some(message.id) => Some(("█", theme.accent)),
+            Role::User => Some(("▎", theme.user)),
+            _ => None,
+        };
+        let forgotten = page.usage.is_some_and(|usage| {
+            let clipped = |(depth, bytes)| depth == spot.depth && next.is_some_and(|end| end <= bytes);
+            marks::is_hidden(usage, spot.depth) || usage.clipped.is_some_and(clipped)
+        });
+        let is_last = index + 1 == rows.len() || rows[index + 1].0.part == Part::Foot;
+        Shown {
+            row: row.clone(),
+            message: message.id,
+            offset,
+            gutter,
+            faded: !marks && (forgotten || matches!(spot.part, Part::Reasoning(_))),
+            live: page.writing == Some(message.id) && offset.is_some() && is_last,
+        }
+    });
+    decorated.collect()
+}
+
+#[cfg(test)]
+mod tests;

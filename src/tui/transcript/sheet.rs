@@ -1,0 +1,165 @@
+//! The branch as one long sheet of rows, made as they are asked for.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::entry::{Entry, Part};
+use super::{Options, Page, marks};
+use crate::chat::MessageId;
+use crate::tui::markdown::Canvas;
+use crate::tui::text::Row;
+
+/// A row of the sheet. It stays valid while text is added below it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Spot {
+    pub depth: usize,
+    pub part: Part,
+    row: usize,
+}
+
+impl Spot {
+    pub fn start_of(depth: usize) -> Self {
+        Self { depth, part: Part::Gap, row: 0 }
+    }
+}
+
+pub struct Sheet<'a> {
+    pub page: Page<'a>,
+    pub canvas: Canvas<'a>,
+    options: Options,
+    anchor: Option<Spot>,
+    earlier: HashMap<MessageId, Entry>,
+    entries: HashMap<MessageId, Entry>,
+}
+
+impl<'a> Sheet<'a> {
+    /// The branch must not be empty. `earlier` holds the entries of the last layout.
+    pub fn new(
+        page: Page<'a>,
+        canvas: Canvas<'a>,
+        options: Options,
+        anchor: Option<Spot>,
+        earlier: HashMap<MessageId, Entry>,
+    ) -> Self {
+        Self { page, canvas, options, anchor, earlier, entries: HashMap::new() }
+    }
+
+    pub fn into_entries(self) -> HashMap<MessageId, Entry> {
+        self.entries
+    }
+
+    fn entry(&mut self, depth: usize) -> &mut Entry {
+        let message = &self.page.tree.branch()[depth];
+        self.entries.entry(message.id).or_insert_with(|| {
+            let mut entry = self.earlier.remove(&message.id).unwrap_or_default();
+            let writing = self.page.writing == Some(message.id);
+            entry.update(message, writing, self.options.source || self.page.raw);
+            // Reasoning does not fold away under someone who has scrolled up to read it.
+            let being_read = entry.unfolded && self.anchor.is_some();
+            entry.unfolded = self.options.reasoning || entry.thinking || being_read;
+            entry
+        })
+    }
+
+    fn rows(&mut self, Spot { depth, part, .. }: Spot) -> Rc<Vec<Rc<Row>>> {
+        let (page, canvas) = (self.page, self.canvas);
+        let message = &page.tree.branch()[depth];
+        let entry = self.entry(depth);
+        let lines = match part {
+            Part::Reasoning(block) => return entry.reasoning.rows(&message.text, block, canvas),
+            Part::Answer(block) => return entry.answer.rows(&message.text, block, canvas),
+            Part::Gap => marks::gap(page, depth, canvas),
+            Part::Head => marks::head(page, depth, entry, canvas),
+            Part::Break => {
+                let both = entry.reasoning.blocks() > 0 && entry.answer.blocks() > 0;
+                Vec::from_iter(both.then(Default::default))
+            }
+            Part::Foot => marks::foot(page, message, entry, canvas),
+        };
+        Rc::new(lines.into_iter().map(|line| Rc::new(Row { line, source: 0 })).collect())
+    }
+
+    /// The first row of the next part.
+    fn after(&mut self, spot: Spot) -> Option<Spot> {
+        match self.entry(spot.depth).after(spot.part) {
+            Some(part) => Some(Spot { part, row: 0, ..spot }),
+            None => Some(Spot::start_of(spot.depth + 1))
+                .filter(|next| next.depth < self.page.tree.branch().len()),
+        }
+    }
+
+    /// Just past the last row of the part before.
+    fn before(&mut self, spot: Spot) -> Option<Spot> {
+        let spot = match self.entry(spot.depth).before(spot.part) {
+            Some(part) => Spot { part, ..spot },
+            None => Spot { depth: spot.depth.checked_sub(1)?, part: Part::Foot, row: 0 },
+        };
+        Some(Spot { row: self.rows(spot).len(), ..spot })
+    }
+
+    /// `rows` further down, or up, as far as the sheet goes.
+    pub fn walk(&mut self, mut spot: Spot, rows: isize) -> Spot {
+        let mut row = (spot.row.min(self.rows(spot).len()) as isize).saturating_add(rows);
+        while row < 0
+            && let Some(before) = self.before(spot)
+        {
+            (spot, row) = (before, row + before.row as isize);
+        }
+        while let length = self.rows(spot).len() as isize
+            && row >= length
+            && let Some(after) = self.after(spot)
+        {
+            (spot, row) = (after, row - length);
+        }
+        Spot { row: row.max(0) as usize, ..spot }
+    }
+
+    /// The top row of a screen that ends with the last row.
+    pub fn last_screen(&mut self, height: usize) -> Spot {
+        let depth = self.page.tree.branch().len() - 1;
+        self.walk(Spot { depth, part: Part::Foot, row: usize::MAX }, -(height as isize))
+    }
+
+    pub fn rows_from(&mut self, top: Spot, count: usize) -> Vec<(Spot, Rc<Row>)> {
+        let (mut found, mut next) = (Vec::with_capacity(count), Some(top));
+        while let Some(spot) = next
+            && found.len() < count
+        {
+            let rows = self.rows(spot);
+            let rows = rows.iter().enumerate().skip(spot.row).take(count - found.len());
+            found.extend(rows.map(|(row, content)| (Spot { row, ..spot }, content.clone())));
+            next = self.after(spot);
+        }
+        found
+    }
+
+    /// The top row nearest to `top` that shows the start of the message.
+    pub fn showing(&mut self, id: MessageId, top: Spot, height: usize) -> Option<Spot> {
+        let head = Spot { depth: self.page.tree.depth(id)?, part: Part::Head, row: 0 };
+        let highest = self.walk(head, -(height as isize * 2 / 3));
+        Some(top.max(highest).min(self.walk(head, -1)))
+    }
+
+    pub fn spot_of(&mut self, id: MessageId, byte: usize) -> Option<Spot> {
+        let depth = self.page.tree.depth(id)?;
+        let entry = self.entry(depth);
+        let reasoning = entry.reasoning.block_at(byte).filter(|_| entry.unfolded);
+        let part = entry.answer.block_at(byte).map(Part::Answer).or(reasoning.map(Part::Reasoning));
+        let Some(part) = part.filter(|_| byte > 0) else { return Some(Spot::start_of(depth)) };
+        let spot = Spot { depth, part, row: 0 };
+        let rows = self.rows(spot);
+        let row = rows.iter().rposition(|row| self.offset(spot, row).is_some_and(|at| at <= byte));
+        Some(Spot { row: row.unwrap_or(0), ..spot })
+    }
+
+    /// Where the row starts in its message's text.
+    pub fn offset(&mut self, spot: Spot, row: &Row) -> Option<usize> {
+        let entry = self.entry(spot.depth);
+        let start = match spot.part {
+            Part::Reasoning(block) => entry.reasoning.start_of(block),
+            Part::Answer(block) => entry.answer.start_of(block),
+            _ => None,
+        };
+        Some(start? + row.source)
+    }
+}
