@@ -89,6 +89,12 @@ impl Call {
         Self { action, argument: argument.into() }
     }
 
+    /// How it is typed, with room for more.
+    pub fn as_draft(&self) -> String {
+        let name = Command::of(self.action).map_or("", |command| command.name);
+        format!("/{name} {}", self.argument).trim_end().to_owned() + " "
+    }
+
     /// `None` if the draft is a message.
     pub fn parse(draft: &str) -> Option<Result<Self, String>> {
         let (name, argument) = split_slash(draft)?;

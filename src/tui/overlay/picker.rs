@@ -1,0 +1,197 @@
+//! A list that narrows as the user types.
+
+use nucleo_matcher::pattern::{CaseMatching, Normalization, Pattern};
+use nucleo_matcher::{Config, Matcher, Utf32Str};
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+use ratatui::style::{Style, Stylize};
+use ratatui::text::{Line, Span};
+
+use super::{Outcome, Overlay};
+use crate::tui::commands::{Action, Call, Scope};
+use crate::tui::composer::{Draft, Edit};
+use crate::tui::look::Look;
+use crate::tui::theme::Theme;
+use crate::tui::{paint, text};
+
+const WIDTH: u16 = 96;
+const MOST_ROWS: usize = 14;
+
+#[derive(Clone, Debug)]
+pub struct Item {
+    pub label: String,
+    pub detail: String,
+    /// At the right edge, such as a key or a size.
+    pub tag: String,
+    pub call: Call,
+}
+
+impl Item {
+    pub fn new(label: impl Into<String>, detail: impl Into<String>, call: Call) -> Self {
+        Self { label: label.into(), detail: detail.into(), tag: String::new(), call }
+    }
+
+    pub fn tagged(self, tag: impl Into<String>) -> Self {
+        Self { tag: tag.into(), ..self }
+    }
+
+    /// As many of `items` as fit `area`, around the selected one.
+    pub fn draw_list(items: &[&Self], selected: Option<usize>, buffer: &mut Buffer, area: Rect, theme: &Theme) {
+        let (columns, height) = (usize::from(area.width), usize::from(area.height));
+        let top = selected.unwrap_or(0).saturating_sub(height / 2).min(items.len().saturating_sub(height));
+        let shown = || items.iter().enumerate().skip(top).take(height);
+        let widest = |field: fn(&Self) -> &str| shown().map(|(_, item)| text::width(field(item))).max();
+        let tags = widest(|item| &item.tag).unwrap_or(0).min(columns / 3);
+        let room = columns.saturating_sub(tags + 4);
+        let share = if widest(|item| &item.detail) > Some(0) { room * 2 / 3 } else { room };
+        let labels = widest(|item| &item.label).unwrap_or(0).min(share);
+        let lines = shown().map(|(index, item)| {
+            let chosen = selected == Some(index);
+            let (mark, label, rest) = match chosen {
+                true => ("› ", theme.selected, Style::new()),
+                false => ("  ", Style::new(), theme.muted),
+            };
+            let left = Line::from(vec![
+                Span::styled(mark, theme.accent),
+                Span::styled(text::pad(&item.label, labels), label),
+                Span::styled(format!("  {}", text::clip(&item.detail, room.saturating_sub(labels + 1))), rest),
+            ]);
+            text::spread(left, Span::styled(text::clip(&item.tag, tags), rest).into(), columns)
+        });
+        paint::lines(buffer, area, lines);
+    }
+}
+
+/// The indices of the items that match `query`, best first. A match in the label beats one in the
+/// detail.
+pub fn rank(items: &[Item], query: &str) -> Vec<usize> {
+    let pattern = Pattern::parse(query, CaseMatching::Ignore, Normalization::Smart);
+    let (mut matcher, mut scratch) = (Matcher::new(Config::DEFAULT), Vec::new());
+    let mut score = |text: &str| pattern.score(Utf32Str::new(text, &mut scratch), &mut matcher);
+    let scores = items.iter().map(|item| (score(&item.label), score(&item.detail)));
+    let mut found: Vec<_> = scores.enumerate().filter(|(_, score)| *score != (None, None)).collect();
+    found.sort_by_key(|&(_, (label, detail))| std::cmp::Reverse((label, detail.filter(|_| label.is_none()))));
+    found.into_iter().map(|(index, _)| index).collect()
+}
+
+pub struct Picker {
+    title: String,
+    items: Vec<Item>,
+    query: Draft,
+    placeholder: &'static str,
+    /// Makes one more item out of the query itself.
+    free_text: Option<fn(&str) -> Item>,
+    typed: Option<Item>,
+    problem: Option<String>,
+    matches: Vec<usize>,
+    selected: usize,
+    area: Rect,
+    problem_lines: Vec<Line<'static>>,
+}
+
+impl Picker {
+    pub fn new(title: impl Into<String>, items: Vec<Item>) -> Self {
+        Self {
+            title: title.into(),
+            matches: (0..items.len()).collect(),
+            items,
+            query: Draft::default(),
+            placeholder: "Type to search",
+            free_text: None,
+            typed: None,
+            problem: None,
+            selected: 0,
+            area: Rect::ZERO,
+            problem_lines: Vec::new(),
+        }
+    }
+
+    /// Offers the query itself too, after the matches.
+    pub fn with_free_text(self, placeholder: &'static str, item: fn(&str) -> Item) -> Self {
+        Self { placeholder, free_text: Some(item), ..self }
+    }
+
+    /// Says why the last choice failed.
+    pub fn with_problem(self, problem: Option<String>) -> Self {
+        Self { problem, ..self }
+    }
+
+    fn shown(&self) -> Vec<&Item> {
+        self.matches.iter().map(|&index| &self.items[index]).chain(&self.typed).collect()
+    }
+
+    fn search(&mut self) {
+        let query = self.query.shown().trim();
+        self.matches = rank(&self.items, query);
+        self.typed = self.free_text.filter(|_| !query.is_empty()).map(|item| item(query));
+        self.selected = 0;
+    }
+}
+
+impl Overlay for Picker {
+    fn scopes(&self) -> &'static [Scope] {
+        &[Scope::Lists, Scope::Writing]
+    }
+
+    fn type_text(&mut self, text: &str) -> bool {
+        text.chars().filter(|c| !c.is_control()).take(1000).for_each(|c| self.query.type_char(c));
+        self.search();
+        true
+    }
+
+    fn act(&mut self, action: Action) -> Outcome {
+        let count = self.shown().len().max(1);
+        match action {
+            Action::Previous | Action::Select => self.selected = (self.selected + count - 1) % count,
+            Action::Next | Action::Tune => self.selected = (self.selected + 1) % count,
+            Action::PageUp => self.selected = self.selected.saturating_sub(MOST_ROWS),
+            Action::PageDown => self.selected = (self.selected + MOST_ROWS).min(count - 1),
+            Action::Edit(Edit::Go(motion)) => self.query.go(motion),
+            Action::Edit(Edit::Delete(motion)) => {
+                self.query.delete(motion);
+                self.search();
+            }
+            Action::Choose => {
+                let item = self.shown().get(self.selected).copied();
+                return item.map_or(Outcome::Stay, |item| Outcome::Run(item.call.clone()));
+            }
+            _ => {}
+        }
+        Outcome::Stay
+    }
+
+    fn layout(&mut self, screen: Rect, look: &Look) {
+        let width = WIDTH.min(screen.width.saturating_sub(2));
+        let wrap = |problem| text::wrap(problem, look.theme.error, width.saturating_sub(4).into());
+        self.problem_lines = self.problem.as_deref().map(wrap).unwrap_or_default();
+        self.problem_lines.truncate(6);
+        let rows = (self.items.len() + usize::from(self.free_text.is_some())).clamp(1, MOST_ROWS);
+        self.area = paint::centred(screen, width, (rows + self.problem_lines.len() + 4) as u16);
+    }
+
+    fn draw(&self, buffer: &mut Buffer, look: &Look) -> Option<Position> {
+        let theme = &look.theme;
+        let hints = [(Action::Choose, "choose"), (Action::Stop, "close")];
+        let hints = look.hints(&hints, self.area.width.saturating_sub(6).into());
+        let inside = paint::frame(buffer, self.area, theme.accent, self.title.as_str().bold().into(), hints);
+        let (problem, rest) = paint::split_top(inside, self.problem_lines.len() as u16);
+        paint::lines(buffer, problem, &self.problem_lines);
+
+        let (field, list) = paint::split_top(rest, 2);
+        let columns = usize::from(field.width);
+        let (before, after) = self.query.shown().split_at(self.query.cursor());
+        let before = &before[text::fitting(before, (text::width(before) + 1).saturating_sub(columns))..];
+        let query = match self.query.shown() {
+            "" => Span::styled(self.placeholder, theme.muted),
+            _ => text::clip(&format!("{before}{after}"), columns).into(),
+        };
+        paint::lines(buffer, field, [Line::from(query), Span::styled("─".repeat(columns), theme.muted).into()]);
+
+        let shown = self.shown();
+        if shown.is_empty() {
+            paint::lines(buffer, list, [Line::from(Span::styled("  Nothing matches", theme.muted))]);
+        }
+        Item::draw_list(&shown, Some(self.selected), buffer, list, theme);
+        (!field.is_empty()).then(|| Position::new(field.x + text::width(before).min(columns) as u16, field.y))
+    }
+}
