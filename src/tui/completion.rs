@@ -22,7 +22,12 @@ pub struct Completion {
 
 impl Completion {
     /// `arguments` gives the values that a command's argument can start with.
-    pub fn update(&mut self, draft: &str, keymap: &Keymap, arguments: impl FnOnce(Action) -> Vec<Item>) {
+    pub fn update(
+        &mut self,
+        draft: &str,
+        keymap: &Keymap,
+        arguments: impl FnOnce(Action) -> Vec<Item>,
+    ) {
         let Some((name, rest)) = split_slash(draft).filter(|_| !draft.contains('\n')) else {
             *self = Self::default();
             return;
@@ -40,7 +45,8 @@ impl Completion {
             let command = Command::slashed().find(|command| command.name == name);
             let items = command.map(|command| arguments(command.action)).unwrap_or_default();
             // Only labels count here, or any help text would match a short argument.
-            let labels: Vec<_> = items.iter().map(|item| Item { detail: String::new(), ..item.clone() }).collect();
+            let labels: Vec<_> =
+                items.iter().map(|item| Item { detail: String::new(), ..item.clone() }).collect();
             rank(&labels, rest.trim()).into_iter().map(|index| items[index].clone()).collect()
         };
         *self = Self { draft: draft.into(), selected: rest.is_empty().then_some(0), items };
@@ -80,7 +86,13 @@ impl Completion {
         if self.is_open() {
             let (_, area) = paint::split_bottom(area, self.items.len().min(MOST_ROWS) as u16 + 2);
             let inside = paint::frame(buffer, area, theme.muted, Line::default(), Line::default());
-            Item::draw_list(&self.items.iter().collect::<Vec<_>>(), self.selected, buffer, inside, theme);
+            Item::draw_list(
+                &self.items.iter().collect::<Vec<_>>(),
+                self.selected,
+                buffer,
+                inside,
+                theme,
+            );
         }
     }
 }

@@ -18,7 +18,9 @@ impl Look {
     /// As many of `hints` as fit, in order. Those that have no key are left out.
     pub fn hints(&self, hints: &[Hint], columns: usize) -> Line<'static> {
         let mut line = Line::default();
-        for (key, label) in hints.iter().filter_map(|&(a, label)| Some((self.keymap.first(a)?, label))) {
+        for (key, label) in
+            hints.iter().filter_map(|&(a, label)| Some((self.keymap.first(a)?, label)))
+        {
             let gap = if line.spans.is_empty() { "" } else { "  " };
             let key = Span::styled(format!("{gap}{key}"), self.theme.accent);
             if line.width() + key.width() + label.len() < columns {

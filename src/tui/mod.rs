@@ -1,17 +1,27 @@
-//! The terminal front end.
+//! The terminal front end: event → action → update → effects as data → layout → draw.
+//!
+//! [`Ui`] holds all state and knows no terminal; [`run`] feeds it and carries out its effects.
 
-pub mod commands;
-pub mod completion;
-pub mod composer;
-pub mod look;
-pub mod markdown;
-pub mod overlay;
-pub mod paint;
-pub mod panel;
-pub mod terminal;
+mod commands;
+mod completion;
+mod composer;
+mod event_loop;
+mod look;
+mod markdown;
+mod overlay;
+mod paint;
+mod panel;
+mod shell;
+mod status;
+mod terminal;
 #[cfg(test)]
 mod testing;
-pub mod text;
-pub mod theme;
-pub mod transcript;
-pub mod welcome;
+mod text;
+mod theme;
+mod transcript;
+mod welcome;
+
+pub use commands::reference;
+pub use event_loop::{Exit, run};
+pub use shell::{Effect, Ui};
+pub use theme::Colours;

@@ -86,9 +86,13 @@ impl Panel {
             }
             (Action::Choose, None) => self.typed = Some(String::new()),
             (Action::Choose, Some(typed)) if !typed.is_empty() => return set(&typed),
-            (Action::Slide(steps), _) => return set(&param.format(param.step(settings.get(param), steps))),
+            (Action::Slide(steps), _) => {
+                return set(&param.format(param.step(settings.get(param), steps)));
+            }
             (Action::ResetSetting, _) => return Some(Call::new(Action::Reset, param.name())),
-            (Action::Previous, _) => self.selected = (self.selected + Param::COUNT - 1) % Param::COUNT,
+            (Action::Previous, _) => {
+                self.selected = (self.selected + Param::COUNT - 1) % Param::COUNT
+            }
             (Action::Next, _) => self.selected = (self.selected + 1) % Param::COUNT,
             _ => {}
         }
@@ -120,10 +124,12 @@ impl Panel {
 
         // At rest the panel leaves out the rarer settings, unless they are in use.
         let in_use = |param: Param| values.settings.get(param) != param.spec().default;
-        let shown = |param: &Param| focused || param.spec().group <= Group::Penalties || in_use(*param);
+        let shown =
+            |param: &Param| focused || param.spec().group <= Group::Penalties || in_use(*param);
         self.entries.clear();
         for group in Group::ALL {
-            let params = Param::ALL.into_iter().filter(|param| param.spec().group == group).filter(shown);
+            let params =
+                Param::ALL.into_iter().filter(|param| param.spec().group == group).filter(shown);
             let sliders: Vec<_> = params.map(Entry::Slider).collect();
             if group != Group::Basics && !sliders.is_empty() {
                 self.entries.extend([Entry::Blank, Entry::Title(group)]);
@@ -149,7 +155,8 @@ impl Panel {
     /// Returns where the cursor is.
     pub fn draw(&self, buffer: &mut Buffer, values: Values, theme: &Theme) -> Option<Position> {
         let (edge, inside) = paint::split_left(self.area, 2);
-        let border = Line::from(Span::styled("│", if self.focused { theme.accent } else { theme.muted }));
+        let border =
+            Line::from(Span::styled("│", if self.focused { theme.accent } else { theme.muted }));
         paint::lines(buffer, edge, std::iter::repeat(&border));
 
         let mut title = Line::from("Sampling".bold());
@@ -160,7 +167,11 @@ impl Panel {
             title.push_span(Span::styled("*", theme.changed));
         }
         paint::lines(buffer, inside, [title]);
-        paint::lines(buffer, self.list, self.entries.iter().map(|&entry| self.line(entry, values, theme)));
+        paint::lines(
+            buffer,
+            self.list,
+            self.entries.iter().map(|&entry| self.line(entry, values, theme)),
+        );
         if !self.focused {
             return None;
         }
@@ -168,7 +179,9 @@ impl Panel {
         let param = self.param();
         let help = match self.typed {
             Some(_) => format!("Type {}", param.valid_values()),
-            None if !values.settings.has_effect(param) => format!("{} (idle now)", param.spec().help),
+            None if !values.settings.has_effect(param) => {
+                format!("{} (idle now)", param.spec().help)
+            }
             None => param.spec().help.into(),
         };
         let (_, below) = paint::split_top(inside, self.list.height + 2);
@@ -185,7 +198,11 @@ impl Panel {
             Entry::Blank => return Line::default(),
             Entry::Title(group) => return Span::styled(group.title(), theme.muted).into(),
             Entry::Other(key) => {
-                return text::clip(&format!("  {} {}", key.name(), values.settings.format(key)), columns).into();
+                return text::clip(
+                    &format!("  {} {}", key.name(), values.settings.format(key)),
+                    columns,
+                )
+                .into();
             }
             Entry::Slider(param) => param,
         };
@@ -198,8 +215,15 @@ impl Panel {
             () => ("  ", Style::new(), theme.accent),
         };
         let mut line = Line::from(vec![
-            if selected { Span::styled("› ", theme.accent) } else { Span::styled(mark, theme.changed) },
-            Span::styled(text::pad(param.name(), NAME_COLUMNS), if selected { theme.selected } else { Style::new() }),
+            if selected {
+                Span::styled("› ", theme.accent)
+            } else {
+                Span::styled(mark, theme.changed)
+            },
+            Span::styled(
+                text::pad(param.name(), NAME_COLUMNS),
+                if selected { theme.selected } else { Style::new() },
+            ),
         ]);
         if let Some(typed) = self.typed.as_ref().filter(|_| selected) {
             line.push_span(Span::styled(format!(" {typed}"), theme.accent));

@@ -101,7 +101,10 @@ pub fn breaks(text: &str, columns: usize) -> Vec<Range<usize>> {
         let size = cell_width(&cell(grapheme, column));
         // Chinese and Japanese break between characters, but not before closing punctuation.
         let ideograph = size > 1 && !blank;
-        if !blank && (after_gap || ideograph) && !(ideograph && "，。、！？：；）」".contains(grapheme)) {
+        if !blank
+            && (after_gap || ideograph)
+            && !(ideograph && "，。、！？：；）」".contains(grapheme))
+        {
             chance = at;
         }
         while !blank && column + size > columns && at > start {
@@ -226,7 +229,10 @@ mod tests {
 
     #[test]
     fn words_break_at_spaces_and_long_ones_anywhere() {
-        assert_eq!(rows("one two three\r\n\nabcdefghij", 7), ["one two", "three", "", "abcdefg", "hij"]);
+        assert_eq!(
+            rows("one two three\r\n\nabcdefghij", 7),
+            ["one two", "three", "", "abcdefg", "hij"]
+        );
     }
 
     #[test]

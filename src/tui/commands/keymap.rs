@@ -41,7 +41,9 @@ impl From<KeyEvent> for Key {
         let (code, modifiers) = match code {
             KeyCode::BackTab => (KeyCode::Tab, modifiers | shift),
             // Ctrl+_ and Ctrl+/ send the byte that crossterm reports as Ctrl+7.
-            KeyCode::Char('7') if modifiers == KeyModifiers::CONTROL => (KeyCode::Char('_'), modifiers),
+            KeyCode::Char('7') if modifiers == KeyModifiers::CONTROL => {
+                (KeyCode::Char('_'), modifiers)
+            }
             KeyCode::Char(c) if modifiers.contains(shift) => {
                 (KeyCode::Char(c.to_ascii_uppercase()), modifiers - shift)
             }
@@ -55,7 +57,9 @@ impl Key {
     /// Reads `ctrl+x`, `Shift+Enter` or `f5`.
     pub fn parse(text: &str) -> Option<Self> {
         let (mut rest, mut modifiers) = (text.trim(), KeyModifiers::NONE);
-        while let Some((name, after)) = rest.split_once(['+', '-']).filter(|(name, _)| !name.is_empty()) {
+        while let Some((name, after)) =
+            rest.split_once(['+', '-']).filter(|(name, _)| !name.is_empty())
+        {
             modifiers |= MODIFIERS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?.1;
             rest = after;
         }
@@ -67,7 +71,9 @@ impl Key {
                 KeyCode::Char(c.to_ascii_lowercase())
             }
             (_, Ok(c)) => KeyCode::Char(c),
-            _ => KeyCode::F(rest.strip_prefix(['f', 'F'])?.parse().ok().filter(|n| (1..=24).contains(n))?),
+            _ => KeyCode::F(
+                rest.strip_prefix(['f', 'F'])?.parse().ok().filter(|n| (1..=24).contains(n))?,
+            ),
         };
         Some(KeyEvent::new(code, modifiers).into())
     }
@@ -116,10 +122,14 @@ impl Keymap {
         let Self(mut bindings) = Self::default();
         bindings.retain(|(_, command)| !rebound.contains_key(command.name));
         for (name, keys) in rebound {
-            let command = COMMANDS.iter().find(|command| command.name == name).ok_or_else(|| {
-                let nearest = crate::config::nearest(name, COMMANDS.iter().map(|c| c.name));
-                format!("[keys] has no command {name:?}; did you mean {}?", nearest.unwrap_or_default())
-            })?;
+            let command =
+                COMMANDS.iter().find(|command| command.name == name).ok_or_else(|| {
+                    let nearest = crate::config::nearest(name, COMMANDS.iter().map(|c| c.name));
+                    format!(
+                        "[keys] has no command {name:?}; did you mean {}?",
+                        nearest.unwrap_or_default()
+                    )
+                })?;
             for text in keys {
                 let key = Key::parse(text).ok_or_else(|| {
                     format!("[keys] {name}: {text:?} is not a key; write it like ctrl+x, alt+enter or f5")
@@ -135,9 +145,11 @@ impl Keymap {
 
     /// What `key` does in the first of `scopes` that binds it, or else anywhere.
     pub fn action(&self, key: Key, scopes: &[Scope]) -> Option<Action> {
-        let everywhere = [Scope::Anywhere].into_iter().chain(key.is_chord().then_some(Scope::Messages));
+        let everywhere =
+            [Scope::Anywhere].into_iter().chain(key.is_chord().then_some(Scope::Messages));
         let mut scopes = scopes.iter().copied().chain(everywhere);
-        let bound = |scope| self.0.iter().find(|(bound, command)| *bound == key && command.scope == scope);
+        let bound =
+            |scope| self.0.iter().find(|(bound, command)| *bound == key && command.scope == scope);
         scopes.find_map(bound).map(|(_, command)| command.action)
     }
 

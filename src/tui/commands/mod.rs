@@ -20,7 +20,8 @@ pub enum Scope {
 }
 
 impl Scope {
-    pub const ALL: [Self; 5] = [Self::Anywhere, Self::Messages, Self::Panel, Self::Writing, Self::Lists];
+    pub const ALL: [Self; 5] =
+        [Self::Anywhere, Self::Messages, Self::Panel, Self::Writing, Self::Lists];
 
     pub fn title(self) -> &'static str {
         match self {
@@ -126,14 +127,20 @@ pub fn split_slash(draft: &str) -> Option<(&str, &str)> {
 /// The manual's tables of keys and commands, in Markdown.
 pub fn reference() -> String {
     let keymap = Keymap::default();
-    let code = |text: String| if text.is_empty() { text } else { format!("`{}`", text.replace('|', "\\|")) };
+    let code = |text: String| {
+        if text.is_empty() { text } else { format!("`{}`", text.replace('|', "\\|")) }
+    };
     let section = |scope: Scope| {
         let rows = scope.commands().map(|command| {
             let name = Some(command.usage()).filter(|usage| !usage.is_empty());
             let name = code(name.unwrap_or(command.name.into()));
             format!("| {name} | {} | {} |\n", keymap.all(command.action), command.help)
         });
-        format!("### {}\n\n| Command | Keys | Does |\n|---|---|---|\n{}", scope.title(), rows.collect::<String>())
+        format!(
+            "### {}\n\n| Command | Keys | Does |\n|---|---|---|\n{}",
+            scope.title(),
+            rows.collect::<String>()
+        )
     };
     Scope::ALL.map(section).join("\n")
 }
@@ -145,7 +152,10 @@ mod tests {
     #[test]
     fn names_and_actions_are_unique() {
         for (index, a) in COMMANDS.iter().enumerate() {
-            assert!(COMMANDS[..index].iter().all(|b| a.name != b.name && a.action != b.action), "{a:?}");
+            assert!(
+                COMMANDS[..index].iter().all(|b| a.name != b.name && a.action != b.action),
+                "{a:?}"
+            );
         }
     }
 

@@ -54,6 +54,7 @@ pub enum Action {
     ResetSetting,
 
     Send,
+    SaveEdit,
     Editor,
     Edit(Edit),
 
@@ -103,7 +104,7 @@ table! {
         Model, "model", Some("[MODEL]"), "", "Change the model and keep the conversation";
         Set, "set", Some("NAME VALUE"), "", "Change a sampling setting, also mid-reply";
         Reset, "reset", Some("[NAME]"), "", "Put one sampling setting back, or all";
-        System, "system", Some("[TEXT]"), "", "Set the system prompt, by text or name, or to none";
+        System, "system", Some("TEXT"), "", "Set the system prompt, by text or name, or to none";
         ContextSize, "ctx-size", Some("TOKENS"), "", "Change the size of the context window";
         Keep, "keep", Some("TOKENS"), "", "Keep this much of the start through swaps, or auto";
         Think, "think", Some("[on|off|auto]"), "", "Turn the model's reasoning on or off";
@@ -113,7 +114,7 @@ table! {
         ShowReasoning, "reasoning", Some("[on|off]"), "ctrl+t", "Unfold or fold finished reasoning";
         ShowSource, "source", Some("[on|off]"), "alt+m", "Show Markdown as it was written";
         TogglePanel, "panel", Some("[on|off]"), "f3", "Show or hide the sampling panel";
-        Theme, "theme", Some("[NAME]"), "", "Change the colours";
+        Theme, "theme", Some("NAME"), "", "Change the colours";
         Mouse, "mouse", Some("[on|off]"), "", "Give the mouse to the terminal to select text, or take it back";
         PageUp, "page-up", KEYS_ONLY, "pageup", "Scroll up";
         PageDown, "page-down", KEYS_ONLY, "pagedown", "Scroll down";
@@ -146,6 +147,7 @@ table! {
     Writing {
         Send, "send", KEYS_ONLY, "enter", "Send; during a reply, send when it ends";
         Edit(self::Edit::NewLine), "new-line", KEYS_ONLY, "ctrl+j alt+enter shift+enter", "Add a line";
+        SaveEdit, "save-edit", KEYS_ONLY, "ctrl+s", "Keep an edited reply as it is, without continuing it";
         Editor, "editor", KEYS_ONLY, "ctrl+g", "Write in $VISUAL or $EDITOR";
         Edit(self::Edit::Up), "line-up", KEYS_ONLY, "up", "Up a row, or to an earlier or cleared draft";
         Edit(self::Edit::Down), "line-down", KEYS_ONLY, "down", "Down a row, or to a later draft";

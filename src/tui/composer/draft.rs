@@ -175,7 +175,9 @@ impl Draft {
             Motion::Left => before.len() - before.graphemes(true).next_back().map_or(0, str::len),
             Motion::Right => before.len() + after.graphemes(true).next().map_or(0, str::len),
             Motion::WordLeft => before.trim_end().trim_end_matches(is_word).len(),
-            Motion::WordRight => self.shown().len() - after.trim_start().trim_start_matches(is_word).len(),
+            Motion::WordRight => {
+                self.shown().len() - after.trim_start().trim_start_matches(is_word).len()
+            }
             Motion::LineStart => before.rfind('\n').map_or(0, |end| end + 1),
             Motion::LineEnd => before.len() + after.find('\n').unwrap_or(after.len()),
         }

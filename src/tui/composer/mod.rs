@@ -42,8 +42,21 @@ impl Composer {
         self.draft.shown().is_empty()
     }
 
-    pub fn remember(&mut self, text: &str) {
-        self.browsing = None;
+    /// Puts messages from earlier runs, newest first, before this run's.
+    pub fn recall(&mut self, mut earlier: Vec<String>) {
+        earlier.retain(|text| !self.history.contains(text));
+        self.history.splice(0..0, earlier.into_iter().rev());
+    }
+
+    /// Replaces the draft with one from elsewhere, such as another session's.
+    pub fn show(&mut self, text: &str) {
+        if let Some((_, displaced)) = self.browsing.take() {
+            self.remember(&displaced);
+        }
+        self.draft.set(text);
+    }
+
+    fn remember(&mut self, text: &str) {
         if !text.trim().is_empty() && self.history.last().is_none_or(|last| last != text) {
             self.history.push(text.into());
         }
@@ -52,11 +65,8 @@ impl Composer {
     /// Empties the box. Up, or undo, brings the text back.
     pub fn take(&mut self) -> String {
         let text = self.draft.text();
-        if let Some((_, displaced)) = self.browsing.take() {
-            self.remember(&displaced);
-        }
+        self.show("");
         self.remember(&text);
-        self.draft.set("");
         text
     }
 

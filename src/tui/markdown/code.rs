@@ -44,7 +44,10 @@ impl Default for Syntaxes {
         Self {
             set: LazyCell::new(two_face::syntax::extra_newlines),
             roles: LazyCell::new(|| {
-                ROLES.iter().filter_map(|&(name, role)| Some((Scope::new(name).ok()?, role))).collect()
+                ROLES
+                    .iter()
+                    .filter_map(|&(name, role)| Some((Scope::new(name).ok()?, role)))
+                    .collect()
             }),
         }
     }
@@ -52,7 +55,8 @@ impl Default for Syntaxes {
 
 impl Syntaxes {
     fn style(&self, stack: &ScopeStack, theme: &Theme) -> Style {
-        let role = |scope: &Scope| self.roles.iter().find(|(prefix, _)| prefix.is_prefix_of(*scope));
+        let role =
+            |scope: &Scope| self.roles.iter().find(|(prefix, _)| prefix.is_prefix_of(*scope));
         stack.as_slice().iter().rev().find_map(role).map_or(Style::new(), |(_, role)| role(theme))
     }
 }
@@ -84,7 +88,8 @@ impl Listing {
         let render = |line: &str, source, highlighter: &mut Highlighter| {
             let styled = highlight(&dedent(line, indent), source, highlighter, canvas);
             let rows = styled.wrap(canvas.columns.saturating_sub(2));
-            rows.into_iter().map(|row| place(row.prefixed([Span::styled("│ ", canvas.theme.muted)])))
+            rows.into_iter()
+                .map(|row| place(row.prefixed([Span::styled("│ ", canvas.theme.muted)])))
         };
         let mut unfinished = Vec::new();
         for line in text[self.settled_bytes..].split_inclusive('\n') {

@@ -53,10 +53,14 @@ impl Rendered {
         match &block.kind {
             Kind::Plain => {
                 let text = text.strip_suffix('\n').unwrap_or(text);
-                rows.extend(Styled::new(text, Style::new()).wrap(canvas.columns).into_iter().map(place));
+                rows.extend(
+                    Styled::new(text, Style::new()).wrap(canvas.columns).into_iter().map(place),
+                );
             }
             Kind::Prose => {
-                rows.extend(prose::render(&dedent(text, block.indent), canvas).into_iter().map(place));
+                rows.extend(
+                    prose::render(&dedent(text, block.indent), canvas).into_iter().map(place),
+                );
             }
             Kind::Code { language, first, closed } => {
                 let frame = |line: String, source| {

@@ -27,7 +27,11 @@ pub enum Kind {
     /// Shown as written.
     Plain,
     /// The lines between two fences, or some of them.
-    Code { language: String, first: bool, closed: bool },
+    Code {
+        language: String,
+        first: bool,
+        closed: bool,
+    },
 }
 
 #[derive(Clone, Debug, Default)]
@@ -122,7 +126,10 @@ impl Scanner {
         let Kind::Code { language, closed, .. } = &mut block.kind else { return };
         let content = line.trim();
         let indent = line.len() - line.trim_start_matches(' ').len();
-        if content.len() >= length && content.chars().all(|c| c == mark) && indent < block.indent + 4 {
+        if content.len() >= length
+            && content.chars().all(|c| c == mark)
+            && indent < block.indent + 4
+        {
             *closed = true;
             (self.fence, self.gap) = (None, true);
             finished.extend(self.open.take());
@@ -157,7 +164,8 @@ impl Scanner {
             return self.extend(bytes.end..bytes.end, kind, indent);
         }
         let limit = if content.starts_with('|') { TABLE_BYTES } else { BLOCK_BYTES };
-        finished.extend(self.open.take_if(|open| indent < open.indent || open.bytes.len() >= limit));
+        finished
+            .extend(self.open.take_if(|open| indent < open.indent || open.bytes.len() >= limit));
         self.extend(bytes, Kind::Prose, if self.in_list { indent } else { 0 });
     }
 
@@ -169,7 +177,8 @@ impl Scanner {
 
 fn starts_item(content: &str) -> bool {
     let after_number = content.trim_start_matches(|c: char| c.is_ascii_digit());
-    let marks: &[char] = if after_number.len() < content.len() { &['.', ')'] } else { &['-', '*', '+'] };
+    let marks: &[char] =
+        if after_number.len() < content.len() { &['.', ')'] } else { &['-', '*', '+'] };
     after_number.strip_prefix(marks).is_some_and(|rest| rest.starts_with(' '))
 }
 

@@ -40,7 +40,8 @@ pub(super) fn render(markdown: &str, canvas: Canvas) -> Vec<Row> {
         table: None,
         source: 0,
     };
-    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    let options =
+        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     for (event, bytes) in Parser::new_ext(markdown, options).into_offset_iter() {
         writer.source = writer.source.max(bytes.start);
         writer.event(event);

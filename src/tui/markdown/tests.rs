@@ -39,8 +39,29 @@ fn any_chunking_renders_like_the_whole() {
     assert_eq!(stream(SAMPLE, 0..SAMPLE.len(), &syntaxes), whole(SAMPLE));
 
     let pieces = [
-        "\n", "\n", "\n\n", "\r\n", "```", "```json\n", "`", "~~~", "- ", "1. ", "  ", "> ", "# ", "|a|b|\n",
-        "|-|-|\n", "**", "word ", "你", "\t", "[a](b)", "\"", "<p>", "\x1b[2J",
+        "\n",
+        "\n",
+        "\n\n",
+        "\r\n",
+        "```",
+        "```json\n",
+        "`",
+        "~~~",
+        "- ",
+        "1. ",
+        "  ",
+        "> ",
+        "# ",
+        "|a|b|\n",
+        "|-|-|\n",
+        "**",
+        "word ",
+        "你",
+        "\t",
+        "[a](b)",
+        "\"",
+        "<p>",
+        "\x1b[2J",
     ];
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
     for _ in 0..200 {
@@ -53,7 +74,8 @@ fn any_chunking_renders_like_the_whole() {
 #[test]
 fn blocks_stay_small_however_long_the_text() {
     let code = format!("```\n{}", "    line\n".repeat(20_000));
-    for text in ["One sentence. ".repeat(9000), "字".repeat(40_000), "- a\n".repeat(30_000), code] {
+    for text in ["One sentence. ".repeat(9000), "字".repeat(40_000), "- a\n".repeat(30_000), code]
+    {
         let (mut whole, mut streamed) = (Outline::new(false), Outline::new(false));
         whole.update(&text);
         for end in (0..text.len()).step_by(997).chain([text.len()]) {
@@ -61,7 +83,9 @@ fn blocks_stay_small_however_long_the_text() {
         }
         assert_eq!(whole.blocks(), streamed.blocks());
         assert!(whole.blocks().iter().all(|block| block.bytes.len() < 17_000));
-        assert!(whole.blocks().iter().map(|block| block.bytes.len()).sum::<usize>() >= text.len() - 4);
+        assert!(
+            whole.blocks().iter().map(|block| block.bytes.len()).sum::<usize>() >= text.len() - 4
+        );
     }
 }
 

@@ -43,7 +43,8 @@ impl Overlay for Help {
     fn layout(&mut self, screen: Rect, look: &Look) {
         self.area = paint::centred(screen, WIDTH, screen.height.saturating_sub(2));
         let columns = usize::from(self.area.width.saturating_sub(4));
-        self.lines = Scope::ALL.into_iter().flat_map(|scope| section(scope, columns, look)).collect();
+        self.lines =
+            Scope::ALL.into_iter().flat_map(|scope| section(scope, columns, look)).collect();
         self.lines.pop();
         self.top = self.top.min(self.lines.len().saturating_sub(self.page()));
     }
@@ -51,7 +52,13 @@ impl Overlay for Help {
     fn draw(&self, buffer: &mut Buffer, look: &Look) -> Option<Position> {
         let hints = [(Action::Stop, "close"), (Action::PageDown, "more")];
         let hints = look.hints(&hints, self.area.width.saturating_sub(6).into());
-        let inside = paint::frame(buffer, self.area, look.theme.accent, "Keys and commands".bold().into(), hints);
+        let inside = paint::frame(
+            buffer,
+            self.area,
+            look.theme.accent,
+            "Keys and commands".bold().into(),
+            hints,
+        );
         paint::lines(buffer, inside, &self.lines[self.top..]);
         None
     }
@@ -59,14 +66,17 @@ impl Overlay for Help {
 
 fn section(scope: Scope, columns: usize, Look { theme, keymap }: &Look) -> Vec<Line<'static>> {
     let slashes = scope.commands().any(|command| command.argument.is_some());
-    let (keys, usage) = if slashes { (KEY_COLUMNS, USAGE_COLUMNS) } else { (KEY_COLUMNS + USAGE_COLUMNS, 0) };
+    let (keys, usage) =
+        if slashes { (KEY_COLUMNS, USAGE_COLUMNS) } else { (KEY_COLUMNS + USAGE_COLUMNS, 0) };
     let mut lines = vec![Span::styled(scope.title(), theme.heading).into()];
     for command in scope.commands() {
         let mut lead = vec![
             Span::styled(text::pad(&keymap.all(command.action), keys) + " ", theme.accent),
             Span::styled(text::pad(&command.usage(), usage), theme.muted),
         ];
-        for mut line in text::wrap(command.help, Style::new(), columns.saturating_sub(keys + usage + 1).max(12)) {
+        for mut line in
+            text::wrap(command.help, Style::new(), columns.saturating_sub(keys + usage + 1).max(12))
+        {
             let margin = vec![" ".repeat(keys + usage + 1).into()];
             line.spans.splice(0..0, std::mem::replace(&mut lead, margin));
             lines.push(line);

@@ -6,7 +6,6 @@ use super::{Item, Picker};
 use crate::models::{CatalogueEntry, Listed};
 use crate::tui::commands::{Action, Call, Command, Keymap};
 use crate::tui::text::{counted, grouped};
-use crate::tui::theme::Theme;
 
 pub fn commands(keymap: &Keymap) -> Vec<Item> {
     let item = |command: &Command| {
@@ -16,15 +15,15 @@ pub fn commands(keymap: &Keymap) -> Vec<Item> {
     Command::slashed().map(item).collect()
 }
 
-pub fn themes() -> Vec<Item> {
-    Theme::names().map(|name| Item::new(name, "", Call::new(Action::Theme, name))).collect()
-}
-
 pub fn code_blocks(blocks: &[(String, String)]) -> Vec<Item> {
     let item = |(number, (language, source)): (usize, &(String, String))| {
         let call = Call::new(Action::CopyCode, number.to_string());
-        Item::new(format!("{number} {language}"), source.trim().lines().next().unwrap_or_default(), call)
-            .tagged(counted(source.lines().count(), "line"))
+        Item::new(
+            format!("{number} {language}"),
+            source.trim().lines().next().unwrap_or_default(),
+            call,
+        )
+        .tagged(counted(source.lines().count(), "line"))
     };
     (1..).zip(blocks).map(item).collect()
 }
@@ -32,7 +31,8 @@ pub fn code_blocks(blocks: &[(String, String)]) -> Vec<Item> {
 /// The models on this machine, then those that can be downloaded.
 pub fn models(local: &[Listed], catalogue: &[CatalogueEntry]) -> Picker {
     let found = local.iter().map(|model| {
-        let context = model.context_length.map(|length| format!("{} context", grouped(length as usize)));
+        let context =
+            model.context_length.map(|length| format!("{} context", grouped(length as usize)));
         let facts = [Some(model.source.label().to_owned()), model.quant.clone(), context];
         let facts: Vec<_> = facts.into_iter().flatten().collect();
         Item::new(&model.name, facts.join(" · "), Call::new(Action::Model, &model.name))
@@ -43,7 +43,9 @@ pub fn models(local: &[Listed], catalogue: &[CatalogueEntry]) -> Picker {
         Item::new(&entry.name, &entry.blurb, Call::new(Action::Model, &entry.spec))
             .tagged(format!("↓ {}", DecimalBytes(entry.size)))
     });
-    let typed = |spec: &str| Item::new(spec, "Open this file, or fetch this repository", Call::new(Action::Model, spec));
+    let typed = |spec: &str| {
+        Item::new(spec, "Open this file, or fetch this repository", Call::new(Action::Model, spec))
+    };
     Picker::new("Choose a model", found.chain(offered).collect())
         .with_free_text("Type to search, or give a path or owner/repo[:quant]", typed)
 }

@@ -1,6 +1,6 @@
 //! A list that narrows as the user types.
 
-use nucleo_matcher::pattern::{CaseMatching, Normalization, Pattern};
+use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher, Utf32Str};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
@@ -16,6 +16,8 @@ use crate::tui::{paint, text};
 
 const WIDTH: u16 = 96;
 const MOST_ROWS: usize = 14;
+/// Longer text was pasted to be taken as it is, and matching it would be slow.
+const LONGEST_QUERY: usize = 300;
 
 #[derive(Clone, Debug)]
 pub struct Item {
@@ -36,11 +38,21 @@ impl Item {
     }
 
     /// As many of `items` as fit `area`, around the selected one.
-    pub fn draw_list(items: &[&Self], selected: Option<usize>, buffer: &mut Buffer, area: Rect, theme: &Theme) {
+    pub fn draw_list(
+        items: &[&Self],
+        selected: Option<usize>,
+        buffer: &mut Buffer,
+        area: Rect,
+        theme: &Theme,
+    ) {
         let (columns, height) = (usize::from(area.width), usize::from(area.height));
-        let top = selected.unwrap_or(0).saturating_sub(height / 2).min(items.len().saturating_sub(height));
+        let top = selected
+            .unwrap_or(0)
+            .saturating_sub(height / 2)
+            .min(items.len().saturating_sub(height));
         let shown = || items.iter().enumerate().skip(top).take(height);
-        let widest = |field: fn(&Self) -> &str| shown().map(|(_, item)| text::width(field(item))).max();
+        let widest =
+            |field: fn(&Self) -> &str| shown().map(|(_, item)| text::width(field(item))).max();
         let tags = widest(|item| &item.tag).unwrap_or(0).min(columns / 3);
         let room = columns.saturating_sub(tags + 4);
         let share = if widest(|item| &item.detail) > Some(0) { room * 2 / 3 } else { room };
@@ -54,7 +66,10 @@ impl Item {
             let left = Line::from(vec![
                 Span::styled(mark, theme.accent),
                 Span::styled(text::pad(&item.label, labels), label),
-                Span::styled(format!("  {}", text::clip(&item.detail, room.saturating_sub(labels + 1))), rest),
+                Span::styled(
+                    format!("  {}", text::clip(&item.detail, room.saturating_sub(labels + 1))),
+                    rest,
+                ),
             ]);
             text::spread(left, Span::styled(text::clip(&item.tag, tags), rest).into(), columns)
         });
@@ -65,22 +80,30 @@ impl Item {
 /// The indices of the items that match `query`, best first. A match in the label beats one in the
 /// detail.
 pub fn rank(items: &[Item], query: &str) -> Vec<usize> {
-    let pattern = Pattern::parse(query, CaseMatching::Ignore, Normalization::Smart);
+    if query.len() > LONGEST_QUERY {
+        return Vec::new();
+    }
+    let pattern = Pattern::new(query, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
     let (mut matcher, mut scratch) = (Matcher::new(Config::DEFAULT), Vec::new());
     let mut score = |text: &str| pattern.score(Utf32Str::new(text, &mut scratch), &mut matcher);
     let scores = items.iter().map(|item| (score(&item.label), score(&item.detail)));
-    let mut found: Vec<_> = scores.enumerate().filter(|(_, score)| *score != (None, None)).collect();
-    found.sort_by_key(|&(_, (label, detail))| std::cmp::Reverse((label, detail.filter(|_| label.is_none()))));
+    let mut found: Vec<_> =
+        scores.enumerate().filter(|(_, score)| *score != (None, None)).collect();
+    found.sort_by_key(|&(_, (label, detail))| {
+        std::cmp::Reverse((label, detail.filter(|_| label.is_none())))
+    });
     found.into_iter().map(|(index, _)| index).collect()
 }
+
+/// Makes one more item out of the query itself.
+type FreeText = Box<dyn Fn(&str) -> Item>;
 
 pub struct Picker {
     title: String,
     items: Vec<Item>,
     query: Draft,
     placeholder: &'static str,
-    /// Makes one more item out of the query itself.
-    free_text: Option<fn(&str) -> Item>,
+    free_text: Option<FreeText>,
     typed: Option<Item>,
     problem: Option<String>,
     matches: Vec<usize>,
@@ -107,8 +130,12 @@ impl Picker {
     }
 
     /// Offers the query itself too, after the matches.
-    pub fn with_free_text(self, placeholder: &'static str, item: fn(&str) -> Item) -> Self {
-        Self { placeholder, free_text: Some(item), ..self }
+    pub fn with_free_text(
+        self,
+        placeholder: &'static str,
+        item: impl Fn(&str) -> Item + 'static,
+    ) -> Self {
+        Self { placeholder, free_text: Some(Box::new(item)), ..self }
     }
 
     /// Says why the last choice failed.
@@ -123,7 +150,7 @@ impl Picker {
     fn search(&mut self) {
         let query = self.query.shown().trim();
         self.matches = rank(&self.items, query);
-        self.typed = self.free_text.filter(|_| !query.is_empty()).map(|item| item(query));
+        self.typed = self.free_text.as_ref().filter(|_| !query.is_empty()).map(|item| item(query));
         self.selected = 0;
     }
 }
@@ -134,7 +161,8 @@ impl Overlay for Picker {
     }
 
     fn type_text(&mut self, text: &str) -> bool {
-        text.chars().filter(|c| !c.is_control()).take(1000).for_each(|c| self.query.type_char(c));
+        let cursor = self.query.cursor();
+        self.query.replace(cursor..cursor, text.trim_end_matches(['\r', '\n']));
         self.search();
         true
     }
@@ -142,7 +170,9 @@ impl Overlay for Picker {
     fn act(&mut self, action: Action) -> Outcome {
         let count = self.shown().len().max(1);
         match action {
-            Action::Previous | Action::Select => self.selected = (self.selected + count - 1) % count,
+            Action::Previous | Action::Select => {
+                self.selected = (self.selected + count - 1) % count
+            }
             Action::Next | Action::Tune => self.selected = (self.selected + 1) % count,
             Action::PageUp => self.selected = self.selected.saturating_sub(MOST_ROWS),
             Action::PageDown => self.selected = (self.selected + MOST_ROWS).min(count - 1),
@@ -173,25 +203,36 @@ impl Overlay for Picker {
         let theme = &look.theme;
         let hints = [(Action::Choose, "choose"), (Action::Stop, "close")];
         let hints = look.hints(&hints, self.area.width.saturating_sub(6).into());
-        let inside = paint::frame(buffer, self.area, theme.accent, self.title.as_str().bold().into(), hints);
+        let inside =
+            paint::frame(buffer, self.area, theme.accent, self.title.as_str().bold().into(), hints);
         let (problem, rest) = paint::split_top(inside, self.problem_lines.len() as u16);
         paint::lines(buffer, problem, &self.problem_lines);
 
         let (field, list) = paint::split_top(rest, 2);
         let columns = usize::from(field.width);
         let (before, after) = self.query.shown().split_at(self.query.cursor());
-        let before = &before[text::fitting(before, (text::width(before) + 1).saturating_sub(columns))..];
+        let before =
+            &before[text::fitting(before, (text::width(before) + 1).saturating_sub(columns))..];
         let query = match self.query.shown() {
             "" => Span::styled(self.placeholder, theme.muted),
             _ => text::clip(&format!("{before}{after}"), columns).into(),
         };
-        paint::lines(buffer, field, [Line::from(query), Span::styled("─".repeat(columns), theme.muted).into()]);
+        paint::lines(
+            buffer,
+            field,
+            [Line::from(query), Span::styled("─".repeat(columns), theme.muted).into()],
+        );
 
         let shown = self.shown();
-        if shown.is_empty() {
-            paint::lines(buffer, list, [Line::from(Span::styled("  Nothing matches", theme.muted))]);
+        if shown.is_empty() && self.free_text.is_none() {
+            paint::lines(
+                buffer,
+                list,
+                [Line::from(Span::styled("  Nothing matches", theme.muted))],
+            );
         }
         Item::draw_list(&shown, Some(self.selected), buffer, list, theme);
-        (!field.is_empty()).then(|| Position::new(field.x + text::width(before).min(columns) as u16, field.y))
+        (!field.is_empty())
+            .then(|| Position::new(field.x + text::width(before).min(columns) as u16, field.y))
     }
 }

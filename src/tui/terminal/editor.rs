@@ -9,7 +9,9 @@ pub(super) fn edit(text: &str) -> Result<String, String> {
     let editor = named.into_iter().find(|name| !name.trim().is_empty());
     let editor = editor.as_deref().unwrap_or(fallback);
     run(editor, text).map_err(|error| {
-        format!("`{editor}` failed ({error}), so the draft is unchanged; set EDITOR to choose another")
+        format!(
+            "`{editor}` failed ({error}), so the draft is unchanged; set EDITOR to choose another"
+        )
     })
 }
 
@@ -21,7 +23,10 @@ fn run(editor: &str, text: &str) -> io::Result<String> {
     let status = if cfg!(windows) {
         Command::new("cmd").args(["/C", editor]).arg(file.path()).status()?
     } else {
-        Command::new("sh").args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(file.path()).status()?
+        Command::new("sh")
+            .args(["-c", &format!("{editor} \"$1\""), "sh"])
+            .arg(file.path())
+            .status()?
     };
     if !status.success() {
         return Err(io::Error::other(status.to_string()));

@@ -94,7 +94,8 @@ impl Entry {
     }
 
     pub fn after(&self, part: Part) -> Option<Part> {
-        let reasoning = |i| if i < self.reasoning_blocks() { Part::Reasoning(i) } else { Part::Break };
+        let reasoning =
+            |i| if i < self.reasoning_blocks() { Part::Reasoning(i) } else { Part::Break };
         let answer = |i| if i < self.answer.blocks() { Part::Answer(i) } else { Part::Foot };
         match part {
             Part::Gap => Some(Part::Head),

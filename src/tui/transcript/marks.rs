@@ -20,7 +20,10 @@ pub fn gap(page: Page, depth: usize, Canvas { columns, theme, .. }: Canvas) -> V
     let Some(previous) = depth.checked_sub(1) else {
         let system = page.system.filter(|_| !page.raw).map(|system| {
             let prompt = text::clip(system, columns.saturating_sub(8));
-            Line::from(vec![Span::styled("System  ", theme.kept), Span::styled(prompt, theme.muted)])
+            Line::from(vec![
+                Span::styled("System  ", theme.kept),
+                Span::styled(prompt, theme.muted),
+            ])
         });
         return system.map_or_else(Vec::new, |line| vec![line, blank]);
     };
@@ -48,7 +51,9 @@ pub fn head(page: Page, depth: usize, entry: &Entry, canvas: Canvas) -> Vec<Line
     };
     let mut notes: Vec<(String, Style)> = Vec::new();
     match page.usage {
-        Some(usage) if is_hidden(usage, depth) => notes.push(("out of context".into(), theme.muted)),
+        Some(usage) if is_hidden(usage, depth) => {
+            notes.push(("out of context".into(), theme.muted))
+        }
         Some(usage) if usage.clipped.is_some_and(|(clipped, _)| clipped == depth) => {
             notes.push(("its start is out of context".into(), theme.changed));
         }
@@ -60,7 +65,8 @@ pub fn head(page: Page, depth: usize, entry: &Entry, canvas: Canvas) -> Vec<Line
     if let Some((place, count @ 2..)) = page.tree.position(message.id) {
         notes.push((format!("‹ {place}/{count} ›"), theme.accent));
     }
-    let notes: Line = notes.iter().map(|(note, style)| Span::styled(format!(" {note}"), *style)).collect();
+    let notes: Line =
+        notes.iter().map(|(note, style)| Span::styled(format!(" {note}"), *style)).collect();
     let name = text::clip(name, columns.saturating_sub(notes.width() + 1).max(3));
     let mut lines = vec![text::spread(Span::styled(name, style.bold()).into(), notes, columns)];
     if entry.reasoning.blocks() > 0 {
@@ -76,7 +82,8 @@ fn reasoning_label(message: &Message, entry: &Entry, writing: bool) -> String {
     if let Some(millis) = message.reply.as_ref().and_then(|reply| reply.reasoning_ms) {
         label += &format!(" for {}", text::duration(Duration::from_millis(millis)));
     }
-    match message.tokens().partition_point(|token| token.range().start < entry.reasoning.bytes.end) {
+    match message.tokens().partition_point(|token| token.range().start < entry.reasoning.bytes.end)
+    {
         0 => label,
         tokens => format!("{label} · {}", counted(tokens, "token")),
     }
@@ -93,13 +100,18 @@ pub fn foot(page: Page, message: &Message, entry: &Entry, canvas: Canvas) -> Vec
     if let Some(last) = reply.changes.last() {
         let changes = last.settings.changes_from(&reply.settings);
         let changes: Vec<_> = changes.iter().map(ToString::to_string).collect();
-        let summary =
-            if changes.is_empty() { "sampling changed, and changed back".into() } else { changes.join(", ") };
+        let summary = if changes.is_empty() {
+            "sampling changed, and changed back".into()
+        } else {
+            changes.join(", ")
+        };
         lines.extend(text::wrap(&format!("◆ {summary}"), theme.changed, columns));
     }
     let ending = match reply.stop {
         _ if writing => None,
-        Some(StopReason::Eos) => message.text.trim().is_empty().then_some("The model wrote nothing"),
+        Some(StopReason::Eos) => {
+            message.text.trim().is_empty().then_some("The model wrote nothing")
+        }
         Some(StopReason::Cancel) => Some("Stopped · /continue goes on"),
         Some(StopReason::Limit) => Some("Reached the token limit · /continue goes on"),
         Some(StopReason::Stop) => Some("Ended at a stop string"),

@@ -135,8 +135,17 @@ impl Transcript {
         if let Scroll::At { message, line } = position
             && let Some(found) = tree.get(message)
         {
-            self.scroll_to(message, found.text.split_inclusive('\n').take(line).map(str::len).sum());
+            self.scroll_to(
+                message,
+                found.text.split_inclusive('\n').take(line).map(str::len).sum(),
+            );
         }
+    }
+
+    /// Whether a reply on screen is still inside its reasoning.
+    pub fn shows_thinking(&self) -> bool {
+        let live = self.shown.iter().find(|shown| shown.live);
+        live.and_then(|shown| self.entries.get(&shown.message)).is_some_and(|entry| entry.thinking)
     }
 
     pub fn message_at(&self, position: Position) -> Option<MessageId> {
@@ -213,7 +222,11 @@ impl Transcript {
 }
 
 /// Adds what changes more often than the text: selection, context and the live end.
-fn decorate(sheet: &mut Sheet, rows: &[(Spot, Rc<Row>)], selected: Option<MessageId>) -> Vec<Shown> {
+fn decorate(
+    sheet: &mut Sheet,
+    rows: &[(Spot, Rc<Row>)],
+    selected: Option<MessageId>,
+) -> Vec<Shown> {
     let (page, theme) = (sheet.page, sheet.canvas.theme);
     let offsets: Vec<_> = rows.iter().map(|(spot, row)| sheet.offset(*spot, row)).collect();
     let decorated = rows.iter().enumerate().map(|(index, (spot, row))| {
@@ -234,7 +247,8 @@ fn decorate(sheet: &mut Sheet, rows: &[(Spot, Rc<Row>)], selected: Option<Messag
             _ => None,
         };
         let forgotten = page.usage.is_some_and(|usage| {
-            let clipped = |(depth, bytes)| depth == spot.depth && next.is_some_and(|end| end <= bytes);
+            let clipped =
+                |(depth, bytes)| depth == spot.depth && next.is_some_and(|end| end <= bytes);
             marks::is_hidden(usage, spot.depth) || usage.clipped.is_some_and(clipped)
         });
         let is_last = index + 1 == rows.len() || rows[index + 1].0.part == Part::Foot;

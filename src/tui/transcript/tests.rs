@@ -25,7 +25,8 @@ impl Bench {
     fn screen(&mut self, width: u16, height: u16) -> String {
         let (area, theme) = (Rect::new(0, 0, width, height), Theme::default());
         let usage = Some(&self.usage);
-        let page = Page { tree: &self.tree, usage, writing: None, system: Some("Be brief."), raw: false };
+        let page =
+            Page { tree: &self.tree, usage, writing: None, system: Some("Be brief."), raw: false };
         self.transcript.layout(page, area, &theme);
         let mut buffer = Buffer::empty(area);
         self.transcript.draw(&mut buffer, &theme);
@@ -47,7 +48,8 @@ fn marks() {
 
     let mut warmer = Overrides::default();
     warmer.set("temp", "1.2").unwrap();
-    let mut reply = Message::new(question, Role::Assistant, "<think>Hm.</think>One\n\nTwo\n\nThree");
+    let mut reply =
+        Message::new(question, Role::Assistant, "<think>Hm.</think>One\n\nTwo\n\nThree");
     reply.reply = Some(Reply {
         model: "Tiny\x1b[2J".into(),
         changes: vec![SettingsChange { offset: 24, settings: Settings::default().with(&warmer) }],

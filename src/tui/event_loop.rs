@@ -1,0 +1,111 @@
+//! Waits for input and background results, and draws when something has changed.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::terminal::{Input, Terminal};
+use super::{Colours, Effect, Ui};
+use crate::app::{App, Events};
+
+/// The least time between frames. A frame takes a core from llama.cpp, whose other threads then
+/// wait for it, so streaming text gets fewer frames than keys do.
+const FRAME: Duration = Duration::from_millis(8);
+const STREAMING_FRAME: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Quit,
+    /// By a signal, or because the terminal closed.
+    Interrupted,
+}
+
+/// Runs until the user quits. However it ends, the terminal is restored and the session saved.
+pub fn run(app: App, mut events: Events) -> Result<Exit> {
+    let mut ui = Ui::new(app, Colours::from_env())?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+    let (mut terminal, mut inputs) =
+        Terminal::open(ui.app().config().ui.mouse).context("cannot use this terminal")?;
+    let exit = runtime.block_on(drive(&mut ui, &mut terminal, &mut inputs, &mut events));
+    drop((terminal, inputs));
+    ui.into_app().shutdown(events)?;
+    exit
+}
+
+async fn drive(
+    ui: &mut Ui,
+    terminal: &mut Terminal,
+    inputs: &mut UnboundedReceiver<Input>,
+    events: &mut Events,
+) -> Result<Exit> {
+    let mut last_frame = Instant::now();
+    // `None` while the screen is up to date.
+    let mut next_frame = Some(last_frame);
+    loop {
+        for effect in ui.take_effects() {
+            if effect == Effect::Quit {
+                return Ok(Exit::Quit);
+            }
+            carry_out(effect, ui, terminal)?;
+        }
+        if next_frame.is_some_and(|due| due <= Instant::now()) {
+            for _ in 0..events.len() {
+                events.try_recv().into_iter().for_each(|event| ui.handle(event));
+            }
+            if terminal.draw(|frame| ui.render(frame)).is_err() {
+                return Ok(Exit::Interrupted);
+            }
+            (last_frame, next_frame) = (Instant::now(), None);
+        }
+
+        let streaming = ui.is_streaming();
+        let alarm = next_frame.into_iter().chain(ui.app().next_tick()).min();
+        let pace = if streaming { STREAMING_FRAME } else { FRAME };
+        let pace = tokio::select! {
+            biased;
+            input = inputs.recv() => {
+                match input.unwrap_or(Input::HangUp) {
+                    Input::Event(event) => ui.input(event),
+                    Input::Suspend => carry_out(Effect::Suspend, ui, terminal)?,
+                    Input::Terminate | Input::HangUp => return Ok(Exit::Interrupted),
+                    Input::Panicked => bail!("stopped by the internal error above; the session is saved"),
+                }
+                FRAME
+            }
+            () = sleep_until(alarm) => {
+                ui.tick(Instant::now());
+                pace
+            }
+            // Tokens wait in the channel for the frame, rather than each waking this thread.
+            Some(event) = events.recv(), if !(streaming && next_frame.is_some()) => {
+                ui.handle(event);
+                pace
+            }
+        };
+        next_frame = next_frame.into_iter().chain([last_frame + pace]).min();
+    }
+}
+
+async fn sleep_until(alarm: Option<Instant>) {
+    match alarm {
+        Some(alarm) => tokio::time::sleep_until(alarm.into()).await,
+        None => std::future::pending().await,
+    }
+}
+
+fn carry_out(effect: Effect, ui: &mut Ui, terminal: &mut Terminal) -> io::Result<()> {
+    // Nothing is saved while the terminal is lent out, so save what is due now.
+    if let (Effect::Suspend | Effect::Edit(_), Some(due)) = (&effect, ui.app().next_tick()) {
+        ui.tick(due);
+    }
+    match effect {
+        Effect::Quit => Ok(()),
+        Effect::Suspend => terminal.suspend(),
+        Effect::Repaint => terminal.repaint(),
+        Effect::Mouse(on) => terminal.set_mouse(on),
+        Effect::Copy(text) => terminal.copy(&text),
+        Effect::Edit(text) => terminal.edit(&text).map(|edited| ui.edited(edited)),
+    }
+}

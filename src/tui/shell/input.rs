@@ -1,0 +1,116 @@
+//! Turns keys, pastes and the mouse into actions, and sends each to the view that it is for.
+
+use anyhow::Result;
+use crossterm::event::{Event, KeyEventKind, MouseButton, MouseEvent, MouseEventKind};
+use ratatui::layout::Position;
+
+use super::{Focus, Notice, Ui};
+use crate::tui::commands::{Action, Key, Scope};
+use crate::tui::overlay::Outcome;
+
+const WHEEL_ROWS: isize = 3;
+
+impl Ui {
+    pub fn input(&mut self, event: Event) {
+        let done = match event {
+            Event::Key(key) if key.kind != KeyEventKind::Release => self.key(key.into()),
+            Event::Mouse(mouse) => self.mouse(mouse),
+            Event::Paste(text) => {
+                self.paste(&text);
+                Ok(())
+            }
+            _ => Ok(()),
+        };
+        self.settle(done);
+    }
+
+    /// The answer to [`Effect::Edit`](super::Effect::Edit).
+    pub fn edited(&mut self, edited: Result<String, String>) {
+        let done = edited.map(|text| self.composer.draft.set(&text));
+        self.settle(done.map_err(anyhow::Error::msg));
+    }
+
+    fn settle(&mut self, done: Result<()>) {
+        if let Err(error) = done {
+            self.notify(Notice::Error(format!("{error:#}")));
+        }
+        // In this order, because an update can put the app's draft in the composer.
+        self.take_updates();
+        self.share_draft();
+    }
+
+    fn key(&mut self, key: Key) -> Result<()> {
+        if key.character().is_some_and(|typed| self.type_char(typed)) {
+            return Ok(());
+        }
+        let scopes: &[Scope] = match (self.overlays.last(), self.focus) {
+            (Some(overlay), _) => overlay.scopes(),
+            (None, Focus::Composer) => &[Scope::Writing],
+            (None, Focus::Messages) => &[Scope::Messages, Scope::Lists],
+            (None, Focus::Panel) => &[Scope::Panel, Scope::Lists, Scope::Writing],
+        };
+        self.look.keymap.action(key, scopes).map_or(Ok(()), |action| self.route(action))
+    }
+
+    /// False if no view takes the character as text.
+    fn type_char(&mut self, typed: char) -> bool {
+        if let Some(overlay) = self.overlays.last_mut() {
+            return overlay.type_text(typed.encode_utf8(&mut [0; 4]));
+        }
+        if typed == '/' {
+            self.set_focus(Focus::Composer);
+        }
+        match self.focus {
+            Focus::Composer => self.composer.draft.type_char(typed),
+            Focus::Panel => return self.panel.type_char(typed),
+            Focus::Messages => return false,
+        }
+        true
+    }
+
+    fn paste(&mut self, text: &str) {
+        if !self.overlays.last_mut().is_some_and(|overlay| overlay.type_text(text)) {
+            self.overlays.clear();
+            self.set_focus(Focus::Composer);
+            self.composer.draft.paste(text);
+        }
+    }
+
+    fn mouse(&mut self, MouseEvent { kind, column, row, .. }: MouseEvent) -> Result<()> {
+        let position = Position::new(column, row);
+        let (step, rows) = match kind {
+            MouseEventKind::ScrollUp => (Action::Previous, -WHEEL_ROWS),
+            MouseEventKind::ScrollDown => (Action::Next, WHEEL_ROWS),
+            // A click never starts a selection: letters would turn into commands unannounced.
+            MouseEventKind::Down(MouseButton::Left) if self.focus == Focus::Messages => {
+                self.transcript.selected =
+                    self.transcript.message_at(position).or(self.transcript.selected);
+                return Ok(());
+            }
+            _ => return Ok(()),
+        };
+        if !self.overlays.is_empty()
+            || (self.focus == Focus::Panel && self.panel.contains(position))
+        {
+            return self.route(step);
+        }
+        self.transcript.scroll_rows(rows);
+        Ok(())
+    }
+
+    fn route(&mut self, action: Action) -> Result<()> {
+        let Some(overlay) = self.overlays.last_mut() else { return self.perform(action.into()) };
+        let outcome = match action {
+            Action::Quit | Action::Suspend | Action::Repaint => return self.perform(action.into()),
+            Action::Stop | Action::Interrupt => Outcome::Close,
+            _ => overlay.act(action),
+        };
+        if !matches!(outcome, Outcome::Stay) {
+            self.overlays.pop();
+        }
+        match outcome {
+            Outcome::Run(call) => self.perform(call),
+            Outcome::Stay | Outcome::Close => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! Where each view goes, and drawing them in order.
+
+use ratatui::Frame;
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Position, Rect};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+use super::{Focus, Notice, Ui};
+use crate::app::{Activity, App};
+use crate::chat::Role;
+use crate::tui::commands::Action;
+use crate::tui::look::Hint;
+use crate::tui::paint::{self, split_bottom, split_left, split_top};
+use crate::tui::panel::{self, Values};
+use crate::tui::transcript::Page;
+use crate::tui::{status, text, welcome};
+
+/// From this width on, the panel is shown without being asked for.
+const WIDE: u16 = 110;
+const MOST_ROWS_OF_A_NOTICE: usize = 4;
+
+#[derive(Default)]
+pub(super) struct Areas {
+    header: Rect,
+    transcript: Rect,
+    panel: Rect,
+    banner: Rect,
+    banner_lines: Vec<Line<'static>>,
+    composer: Rect,
+    status: Rect,
+}
+
+impl Areas {
+    pub fn shows_panel(&self) -> bool {
+        self.panel.width > 0
+    }
+}
+
+fn page(app: &App) -> Page<'_> {
+    Page {
+        tree: &app.session().tree,
+        usage: app.stats().usage.as_ref(),
+        writing: app.active_reply(),
+        system: app.settings().system.as_deref(),
+        raw: app.settings().raw,
+    }
+}
+
+fn values(app: &App) -> Values<'_> {
+    let settings = app.settings();
+    Values {
+        settings: &settings.sampling,
+        base: &settings.baseline,
+        preset: settings.preset.as_deref(),
+    }
+}
+
+impl Ui {
+    pub fn render(&mut self, frame: &mut Frame) {
+        let screen = frame.area();
+        self.layout(screen);
+        if let Some(cursor) = self.draw(frame.buffer_mut()).filter(|&at| screen.contains(at)) {
+            frame.set_cursor_position(cursor);
+        }
+    }
+
+    fn layout(&mut self, screen: Rect) {
+        let padded = |area: Rect| area.inner(Margin::new(1, 0));
+        let (rest, status) = split_bottom(screen, 1);
+        let rows = self.composer.layout(screen.width.saturating_sub(4).into());
+        let (rest, composer) =
+            split_bottom(rest, rows.min((screen.height / 3).max(1).into()) as u16 + 2);
+        let banner_lines = self.banner(screen.width.saturating_sub(4).into());
+        let (rest, banner) = split_bottom(rest, banner_lines.len() as u16);
+        // A tall screen can spare a row of air under the header.
+        let (header, body) = split_top(rest, if screen.height >= 20 { 2 } else { 1 });
+
+        let focused = self.focus == Focus::Panel;
+        let shows_panel = focused || self.panel_wanted.unwrap_or(screen.width >= WIDE);
+        let panel_width = if shows_panel { panel::WIDTH } else { 0 };
+        let (left, panel) = split_left(body, body.width.saturating_sub(panel_width + 1));
+        let panel = Rect { width: panel.width.saturating_sub(1), ..panel };
+        let transcript = Rect { width: left.width.saturating_sub(1), ..left };
+
+        self.transcript.layout(page(&self.app), transcript, &self.look.theme);
+        self.app.set_scroll(self.transcript.position(&self.app.session().tree));
+        if shows_panel {
+            self.panel.layout(values(&self.app), panel, focused);
+        }
+        self.overlays.iter_mut().for_each(|overlay| overlay.layout(screen, &self.look));
+        let (header, status, banner) = (padded(header), padded(status), padded(padded(banner)));
+        self.areas = Areas { header, transcript, panel, banner, banner_lines, composer, status };
+    }
+
+    /// Returns where the cursor is.
+    fn draw(&self, buffer: &mut Buffer) -> Option<Position> {
+        let (areas, theme) = (&self.areas, &self.look.theme);
+        paint::lines(
+            buffer,
+            areas.header,
+            [status::header(&self.app, areas.header.width.into(), theme)],
+        );
+        paint::lines(
+            buffer,
+            areas.status,
+            [status::footer(&self.app, areas.status.width.into(), theme)],
+        );
+        paint::lines(buffer, areas.banner, &areas.banner_lines);
+        if self.app.session().tree.is_empty() {
+            welcome::draw(buffer, areas.transcript, &self.look);
+        }
+        self.transcript.draw(buffer, theme);
+        let in_panel =
+            areas.shows_panel().then(|| self.panel.draw(buffer, values(&self.app), theme));
+        let mut cursor = self.draw_composer(buffer).or(in_panel.flatten());
+        if self.focus == Focus::Composer {
+            let above = Rect { width: areas.composer.width, ..areas.transcript };
+            self.completion.draw(buffer, above, theme);
+        }
+        for overlay in &self.overlays {
+            buffer.set_style(buffer.area, theme.muted);
+            cursor = overlay.draw(buffer, &self.look);
+        }
+        cursor
+    }
+
+    fn draw_composer(&self, buffer: &mut Buffer) -> Option<Position> {
+        let (area, theme) = (self.areas.composer, &self.look.theme);
+        let focused = self.focus == Focus::Composer;
+        let hints = self.look.hints(&self.hints(), area.width.saturating_sub(6).into());
+        let inside = paint::frame(buffer, area, theme.muted, self.composer_title(), hints);
+        let cursor = self.composer.draw(buffer, inside, theme);
+        if self.composer.is_empty() {
+            let invitation = match self.app.activity() {
+                Activity::Idle if self.app.settings().raw => "Text to continue, or / for commands",
+                Activity::Idle => "Message, or / for commands",
+                _ => "Write the next message, or /set to steer this reply",
+            };
+            paint::lines(buffer, inside, [Line::from(Span::styled(invitation, theme.muted))]);
+        }
+        cursor.filter(|_| focused)
+    }
+
+    /// The modes that change what Enter does, and the draft's cost.
+    fn composer_title(&self) -> Line<'static> {
+        let (app, theme) = (&self.app, &self.look.theme);
+        let modes = [
+            (self.editing.is_some(), "editing"),
+            (app.settings().raw, "raw"),
+            (app.reply_options().endless, "endless"),
+            (app.settings().thinking == Some(false), "no thinking"),
+        ];
+        let modes = modes
+            .into_iter()
+            .filter(|(on, _)| *on)
+            .map(|(_, mode)| Span::styled(mode, theme.changed));
+        let measured =
+            self.editing.is_none() && app.activity() == Activity::Idle && !self.composer.is_empty();
+        let tokens = Some(app.stats().draft_tokens).filter(|&tokens| measured && tokens > 0);
+        let cost = tokens.map(|tokens| Span::styled(text::counted(tokens, "token"), theme.muted));
+        modes
+            .chain(cost)
+            .flat_map(|span| [Span::styled(" · ", theme.muted), span])
+            .skip(1)
+            .collect()
+    }
+
+    fn hints(&self) -> Vec<Hint> {
+        let busy = self.app.activity() != Activity::Idle || status::is_fetching(&self.app);
+        let edited = self.editing.and_then(|id| self.app.session().tree.get(id));
+        let own: &[Hint] = match self.focus {
+            Focus::Panel => self.panel.hints(),
+            Focus::Messages => &[
+                (Action::Select, "back"),
+                (Action::Regenerate, "retry"),
+                (Action::EditMessage, "edit"),
+                (Action::Copy, "copy"),
+                (Action::Pin, "pin"),
+                (Action::Fork, "fork"),
+                (Action::Delete, "delete"),
+                (Action::Continue, "continue"),
+                (Action::CopyCode, "copy code"),
+            ],
+            Focus::Composer => match edited.map(|message| message.role) {
+                Some(Role::Assistant) => &[
+                    (Action::Send, "continue from here"),
+                    (Action::SaveEdit, "only save"),
+                    (Action::Stop, "cancel"),
+                ],
+                Some(_) => &[(Action::Send, "send as a new branch"), (Action::Stop, "cancel")],
+                None if self.completion.is_open() => {
+                    &[(Action::Tune, "complete"), (Action::Send, "run")]
+                }
+                None if busy && self.transcript.shows_thinking() => {
+                    &[(Action::AnswerNow, "answer now"), (Action::Tune, "tune")]
+                }
+                None => &[(Action::Tune, "tune"), (Action::Palette, "commands")],
+            },
+        };
+        let stop = busy.then_some((Action::Stop, "stop"));
+        stop.into_iter().chain(own.iter().copied()).chain([(Action::Help, "help")]).collect()
+    }
+
+    /// The rows between the transcript and the composer.
+    fn banner(&self, columns: usize) -> Vec<Line<'static>> {
+        let (app, theme) = (&self.app, &self.look.theme);
+        let mut lines = Vec::new();
+        let mut add = |label: &str, message: &str, style: Style| {
+            let message = text::clip(message, columns * MOST_ROWS_OF_A_NOTICE);
+            lines.extend(text::wrap(&format!("{label} {message}"), style, columns));
+        };
+        for notice in &self.notices {
+            match notice {
+                Notice::Info(message) => add("›", message, theme.accent),
+                Notice::Error(message) => add("✗", message, theme.error),
+            }
+        }
+        if let Some(warning) = app.save_warning() {
+            add("✗ Not saved yet:", warning, theme.error);
+        }
+        if let Some(problem) =
+            app.stats().draft_problem.as_ref().filter(|_| self.notices.is_empty())
+        {
+            add("!", problem, theme.changed);
+        }
+        if let [first, rest @ ..] = app.queued() {
+            let more =
+                if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+            add("Queued:", &(text::clip(first, columns.saturating_sub(24)) + &more), theme.muted);
+        }
+        lines
+    }
+}

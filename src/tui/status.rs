@@ -1,0 +1,139 @@
+//! The top and bottom rows: what is open, and what the model is doing.
+
+use indicatif::{DecimalBytes, HumanDuration};
+use ratatui::style::{Style, Stylize};
+use ratatui::text::{Line, Span};
+
+use super::paint;
+use super::text::{self, grouped};
+use super::theme::Theme;
+use crate::app::{Activity, App, Evaluation, ModelState, Stats};
+use crate::chat::Usage;
+use crate::models::Progress;
+
+/// The tallest blocks are left out, so that a steady rate does not read as a solid bar.
+const SPARKS: [char; 6] = ['▁', '▂', '▃', '▄', '▅', '▆'];
+
+pub fn is_fetching(app: &App) -> bool {
+    matches!(app.model(), ModelState::Fetching { .. })
+}
+
+pub fn header(app: &App, columns: usize, theme: &Theme) -> Line<'static> {
+    let (model, device) = match app.model() {
+        ModelState::Ready(info) => {
+            let named = info.name.to_lowercase().contains(&info.quantization.to_lowercase());
+            let quantization =
+                if named { String::new() } else { format!(" {}", info.quantization) };
+            (info.name.as_str(), format!("{quantization} · {}", info.device))
+        }
+        ModelState::Loading { spec, .. } | ModelState::Fetching { spec, .. } => {
+            (file_name(spec), String::new())
+        }
+        ModelState::None | ModelState::Failed { .. } => ("no model", String::new()),
+    };
+    let device = text::clip(&device, columns * 2 / 5);
+    let model = text::clip(model, (columns * 2 / 3).saturating_sub(text::width(&device)));
+    let right = Line::from(vec![model.into(), Span::styled(device, theme.muted)]);
+
+    let unsaved = if app.is_saving() { "" } else { " · not saved" };
+    let room = columns.saturating_sub(right.width() + unsaved.len() + 10);
+    let left = Line::from(vec![
+        Span::styled("nkeep", theme.accent.bold()),
+        Span::styled(" · ", theme.muted),
+        text::clip(&app.session().label(), room).bold(),
+        Span::styled(unsaved, theme.changed),
+    ]);
+    text::spread(left, right, columns)
+}
+
+fn file_name(spec: &str) -> &str {
+    spec.rsplit(['/', '\\']).next().unwrap_or(spec)
+}
+
+pub fn footer(app: &App, columns: usize, theme: &Theme) -> Line<'static> {
+    let stats = app.stats();
+    let cells = if columns >= 100 { 16 } else { 8 };
+    let progress = |label: &str, fraction: f64, detail: String| {
+        let mut line = Line::from(format!("{label} "));
+        line.spans.extend(paint::bar(fraction, cells, theme.accent, theme));
+        line.push_span(Span::styled(format!(" {detail}"), theme.muted));
+        line
+    };
+    let left = match (app.model(), stats.evaluation) {
+        (ModelState::None | ModelState::Failed { .. }, _) => {
+            Span::styled("No model is loaded; /model chooses one", theme.changed).into()
+        }
+        (ModelState::Fetching { progress: Some(report), .. }, _) if report.total > 0 => {
+            return progress(
+                report.stage.label(),
+                report.done as f64 / report.total as f64,
+                transfer(report),
+            );
+        }
+        (ModelState::Fetching { spec, progress }, _) => {
+            let stage = progress.map_or("Looking up", |report| report.stage.label());
+            text::clip(&format!("{stage} {spec}"), columns).into()
+        }
+        (ModelState::Loading { fraction, .. }, _) => {
+            progress("Loading the model", fraction.into(), format!("{:.0}%", fraction * 100.0))
+        }
+        (_, Some(Evaluation { done, total, swap })) if done < total => {
+            let label = if swap { "Swapping context" } else { "Reading" };
+            progress(
+                label,
+                done as f64 / total as f64,
+                format!("{}/{}", grouped(done), grouped(total)),
+            )
+        }
+        _ => speed(stats, app.activity(), cells, theme),
+    };
+    let right = stats.usage.as_ref().map(|usage| gauge(usage, cells, theme)).unwrap_or_default();
+    // The word goes first when the row is short of room.
+    let skip = usize::from(left.width() + right.width() >= columns);
+    text::spread(left, right.spans.into_iter().skip(skip).collect(), columns)
+}
+
+fn transfer(report: &Progress) -> String {
+    let mut detail = format!("{} of {}", DecimalBytes(report.done), DecimalBytes(report.total));
+    if let Some(left) = report.time_left() {
+        let rate = DecimalBytes(report.bytes_per_second as u64);
+        detail += &format!(" · {rate}/s · {:#} left", HumanDuration(left));
+    }
+    detail
+}
+
+fn speed(stats: &Stats, activity: Activity, cells: usize, theme: &Theme) -> Line<'static> {
+    let live = activity == Activity::Writing;
+    let rate = stats.tokens_per_second.map_or("–".into(), |rate| format!("{rate:.1}"));
+    let mut line = Line::from(vec![
+        Span::styled(if activity == Activity::Paused { "Paused  " } else { "" }, theme.changed),
+        Span::styled(rate, if live { Style::new().bold() } else { Style::new() }),
+        Span::styled(" tok/s ", theme.muted),
+    ]);
+    let recent = stats.history.iter().skip(stats.history.len().saturating_sub(cells));
+    let highest = recent.clone().copied().fold(f64::MIN_POSITIVE, f64::max);
+    let sparks: String =
+        recent.map(|rate| SPARKS[(rate / highest * 5.0).round() as usize]).collect();
+    line.push_span(Span::styled(sparks, if live { theme.accent } else { theme.muted }));
+    if let Some(time) = stats.first_token {
+        line.spans
+            .extend([Span::styled("  first token ", theme.muted), text::duration(time).into()]);
+    }
+    line
+}
+
+/// Kept, live and free, told apart by shape as well as by colour.
+fn gauge(usage: &Usage, cells: usize, theme: &Theme) -> Line<'static> {
+    let cells_for = |tokens: usize| (tokens * cells).div_ceil(usage.size.max(1)).min(cells);
+    let (kept, used) = (cells_for(usage.kept), cells_for(usage.used));
+    let live =
+        used.saturating_sub(kept).max(usize::from(usage.used > usage.kept)).min(cells - kept);
+    Line::from(vec![
+        Span::styled("context ", theme.muted),
+        Span::styled("█".repeat(kept), theme.kept),
+        Span::styled("▓".repeat(live), theme.accent),
+        Span::styled("░".repeat(cells - kept - live), theme.muted),
+        format!(" {}", grouped(usage.used)).into(),
+        Span::styled(format!("/{}", grouped(usage.size)), theme.muted),
+    ])
+}
