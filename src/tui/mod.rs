@@ -21,7 +21,7 @@ mod theme;
 mod transcript;
 mod welcome;
 
-pub use commands::reference;
+pub use commands::{Key, reference};
 pub use event_loop::{Exit, run};
 pub use shell::{Effect, Ui};
 pub use theme::Colours;

@@ -5,3 +5,4 @@ mod engine;
 mod models;
 mod sampling;
 mod support;
+mod tui;

@@ -47,7 +47,11 @@ pub fn command(program: impl AsRef<Path>, home: &Path, args: &[&str]) -> Command
 
 fn sizes(columns: u16, rows: u16) -> (PtySize, NonZeroU16, NonZeroU16) {
     let at_least_one = |count| NonZeroU16::new(count).unwrap_or(NonZeroU16::MIN);
-    (PtySize { rows, cols: columns, ..PtySize::default() }, at_least_one(rows), at_least_one(columns))
+    (
+        PtySize { rows, cols: columns, ..PtySize::default() },
+        at_least_one(rows),
+        at_least_one(columns),
+    )
 }
 
 #[allow(unsafe_code)]

@@ -1,0 +1,166 @@
+//! Keys go in; what the app and the engine were told comes out.
+
+use crossterm::event::{Event as Input, KeyModifiers, MouseEvent, MouseEventKind};
+use nkeep::chat::StopReason;
+use nkeep::config::Config;
+use nkeep::engine::{Command, TurnEvent};
+use nkeep::sampling::Param;
+use nkeep::tui::Effect;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use super::stage::Stage;
+
+fn tuned_temperatures(stage: &Stage) -> Vec<f64> {
+    let temperature = |command: &Command| match command {
+        Command::Tune(settings) => Some(settings.get(Param::Temperature)),
+        _ => None,
+    };
+    stage.commands.borrow().iter().filter_map(temperature).collect()
+}
+
+#[test]
+fn the_panel_and_set_reach_the_engine_mid_reply() {
+    let mut stage = Stage::new();
+    stage.enter("Hi").accept().stream("Hello ");
+    stage.press("tab right").enter("1.5").press("r").enter("/set temp 0");
+    assert_eq!(tuned_temperatures(&stage), [0.85, 1.5, 0.8, 0.0]);
+    assert_eq!(stage.branch(), ["Hi", "Hello "]);
+}
+
+#[test]
+fn each_new_line_key_adds_a_line_and_a_paste_never_sends() {
+    let mut stage = Stage::new();
+    stage.press("a ctrl+j b alt+enter c shift+enter");
+    stage.ui.input(Input::Paste("d\re\r\n".into()));
+    assert!(stage.branch().is_empty());
+    assert_eq!(stage.press("enter").branch()[0], "a\nb\nc\nd\ne\n");
+}
+
+#[test]
+fn ctrl_c_stops_then_clears_then_quits() {
+    let mut stage = Stage::new();
+    stage.enter("Hi").accept().type_text("draft").press("ctrl+c");
+    assert!(matches!(stage.commands.borrow().last(), Some(Command::Stop)));
+    assert_eq!(stage.ui.app().draft(), "draft");
+    assert_eq!(stage.press("ctrl+c").ui.app().draft(), "");
+    assert_eq!(stage.press("up").ui.app().draft(), "draft");
+    assert_eq!(stage.press("ctrl+c").ui.take_effects(), []);
+    assert_eq!(stage.press("ctrl+c").ui.take_effects(), [Effect::Quit]);
+}
+
+#[test]
+fn a_refused_message_and_a_bad_command_stay_in_the_composer() {
+    let mut stage = Stage::new();
+    stage.enter("Too long").turn_event(TurnEvent::Failed("it does not fit".into()));
+    let screen = stage.screen();
+    assert!(screen.contains("✗ it does not fit") && screen.contains("│ Too long"), "{screen}");
+    assert_eq!(stage.press("ctrl+u").enter("/set temp nan").ui.app().draft(), "/set temp nan");
+}
+
+#[test]
+fn a_queued_message_follows_the_reply_or_comes_back() {
+    let mut stage = Stage::new();
+    stage.enter("One").accept().stream("1").enter("Tw").press("up").enter("o");
+    assert_eq!(stage.finish(StopReason::Eos).branch(), ["One", "1", "Two", ""]);
+}
+
+#[test]
+fn editing_makes_a_branch_and_keeps_the_draft() {
+    let mut stage = Stage::new();
+    stage.enter("One").reply("1").type_text("draft").press("alt+e").enter(" more").reply("2");
+    assert_eq!((stage.branch(), stage.ui.app().draft()), (vec!["One more", "2"], "draft"));
+    assert_eq!(stage.press("shift+tab up left").branch(), ["One", "1"]);
+    assert_eq!(stage.press("down e").enter(", ").reply("and on").branch(), ["One", "1, and on"]);
+}
+
+#[test]
+fn deleting_can_be_undone_and_a_fork_is_a_new_session() {
+    let mut stage = Stage::new();
+    stage.enter("One").reply("1").enter("Two").reply("2").enter("/save first");
+    assert_eq!(stage.press("shift+tab up d").branch(), ["One", "1"]);
+    assert_eq!(stage.press("u").branch().len(), 4);
+    assert_eq!(stage.press("up f").branch(), ["One", "1"]);
+    assert_eq!(stage.enter("/open first").branch().len(), 4);
+}
+
+#[test]
+fn each_session_keeps_its_draft() {
+    let mut stage = Stage::new();
+    stage.enter("/save first").type_text("unsent").press("ctrl+n");
+    assert!(!stage.screen().contains("unsent"));
+    assert!(stage.press("ctrl+p").enter("open").enter("first").screen().contains("│ unsent"));
+}
+
+#[test]
+fn copying_gives_the_source() {
+    let mut stage = Stage::new();
+    let answer = "**Two:**\n```\na\tb\n```\n```sh\nls\n```";
+    stage.enter("Code?").reply(&format!("<think>Hm</think>{answer}"));
+    stage.press("shift+tab y b enter").enter("/copy-code 2");
+    assert_eq!(
+        stage.ui.take_effects(),
+        [answer, "a\tb\n", "ls\n"].map(|text| Effect::Copy(text.into()))
+    );
+}
+
+#[test]
+fn endless_raw_writing_has_no_limit_and_no_template() {
+    let mut stage = Stage::new();
+    stage.enter("/raw").enter("/endless").enter("Once");
+    let Some(Command::Generate(turn)) = stage.commands.borrow().last().cloned() else {
+        panic!("no turn")
+    };
+    assert!(turn.prompt.conversation.raw && turn.ignore_eos && turn.limit.is_none());
+}
+
+#[test]
+fn keys_can_be_rebound_and_the_hints_follow() {
+    let mut config = Config::default();
+    config.ui.keys.insert("help".into(), vec!["f5".into()]);
+    let mut stage = Stage::with(config);
+    assert!(stage.press("f1").screen().contains("F5 help"));
+    assert!(stage.press("f5").screen().contains("Keys and commands"));
+}
+
+#[test]
+fn random_input_during_replies_shows_no_escape_and_never_panics() {
+    let keys = "enter enter esc tab shift+tab up down left right pageup pagedown ctrl+home f1 f3 ctrl+p ctrl+r \
+        ctrl+t alt+m alt+e ctrl+s ctrl+w ctrl+y ctrl+j alt+z backspace ctrl+c / r e c d u p b 1 . 你 space";
+    let keys: Vec<_> = keys.split_whitespace().collect();
+    let texts = [
+        "\x1b]0;x\x07 ",
+        "a\r\nb ",
+        "<think>",
+        "</think>",
+        "```\n",
+        "\n\n- 😀\t",
+        &"long line\n".repeat(20),
+    ];
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
+    let mut stage = Stage::new();
+    stage.enter("Go").accept();
+    for _ in 0..3000 {
+        let text = *texts.choose(&mut rng).unwrap();
+        match rng.random_range(0..20) {
+            0 => stage.ui.input(Input::Paste(text.into())),
+            1 => {
+                let kind = MouseEventKind::ScrollUp;
+                stage.ui.input(Input::Mouse(MouseEvent {
+                    kind,
+                    column: 5,
+                    row: 5,
+                    modifiers: KeyModifiers::NONE,
+                }));
+            }
+            2..6 => drop(stage.stream(text)),
+            6 => drop(stage.finish(StopReason::Eos).accept()),
+            _ => drop(stage.press(keys.choose(&mut rng).unwrap())),
+        }
+        let screen = stage.draw(rng.random_range(0..70), rng.random_range(0..20));
+        assert!(
+            screen.buffer().content.iter().all(|cell| !cell.symbol().contains(char::is_control))
+        );
+    }
+}

@@ -1,0 +1,10 @@
+//! The TUI: its views and keys on a scripted engine, and the binary in a terminal.
+
+mod behaviour;
+mod stage;
+mod views;
+
+#[test]
+fn the_manual_lists_every_key_and_command() {
+    crate::support::docs::assert_generated("docs/using.md", "commands", &nkeep::tui::reference());
+}

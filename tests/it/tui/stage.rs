@@ -1,0 +1,151 @@
+//! The real `Ui` and `App`, with the test playing the engine's part.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossterm::event::{Event as Input, KeyCode, KeyEvent};
+use nkeep::app::{App, AppEvent, Launch};
+use nkeep::chat::{StopReason, Token, TokenKind, Usage, Vocabulary};
+use nkeep::config::{Config, Paths};
+use nkeep::engine::{Command, Engine, Event, ModelInfo, TurnEvent, TurnId, TurnStats};
+use nkeep::tui::{Colours, Key, Ui};
+use ratatui::Terminal;
+use ratatui::backend::TestBackend;
+use tempfile::TempDir;
+
+use crate::support::{Kind, fixture};
+
+struct Recorder(Rc<RefCell<Vec<Command>>>);
+
+impl Engine for Recorder {
+    fn send(&self, command: Command) {
+        self.0.borrow_mut().push(command);
+    }
+}
+
+pub struct Stage {
+    pub ui: Ui,
+    /// Everything that the engine was told.
+    pub commands: Rc<RefCell<Vec<Command>>>,
+    clock: Duration,
+    _home: TempDir,
+}
+
+impl Stage {
+    /// With a model that has loaded.
+    pub fn new() -> Self {
+        Self::with(Config::default())
+    }
+
+    pub fn with(config: Config) -> Self {
+        let mut stage = Self::loading(config);
+        stage.event(Event::Loaded(Arc::new(ModelInfo {
+            name: "Tiny-Chat".into(),
+            quantization: "Q8_0".into(),
+            device: "CPU".into(),
+            threads: 1,
+            window: 4096,
+            trained_window: 4096,
+            has_template: true,
+            sampling: Default::default(),
+            vocabulary: Arc::new(Vocabulary::new([("a", TokenKind::Text)])),
+            notices: Vec::new(),
+        })));
+        stage
+    }
+
+    pub fn loading(config: Config) -> Self {
+        let home = TempDir::new().expect("a folder");
+        let model = home.path().join("tiny.gguf");
+        std::fs::copy(fixture(Kind::ALL[0]), &model).expect("a model");
+        let mut launch = Launch::new(Paths::under(home.path()), config);
+        launch.flags.model = Some(model.display().to_string());
+        let commands = Rc::new(RefCell::new(Vec::new()));
+        let (app, _) =
+            App::start(launch, |_, _| Box::new(Recorder(commands.clone()))).expect("a start");
+        let ui = Ui::new(app, Colours::Sixteen).expect("a valid config");
+        Self { ui, commands, clock: Duration::ZERO, _home: home }
+    }
+
+    /// Presses keys named as in the config file, with spaces between.
+    pub fn press(&mut self, keys: &str) -> &mut Self {
+        for name in keys.split(' ') {
+            let key = Key::parse(name).expect("a key");
+            self.ui.input(Input::Key(KeyEvent::new(key.code, key.modifiers)));
+        }
+        self
+    }
+
+    pub fn type_text(&mut self, text: &str) -> &mut Self {
+        text.chars().for_each(|c| self.ui.input(Input::Key(KeyCode::Char(c).into())));
+        self
+    }
+
+    pub fn enter(&mut self, text: &str) -> &mut Self {
+        self.type_text(text).press("enter")
+    }
+
+    pub fn event(&mut self, event: Event) -> &mut Self {
+        self.ui.handle(AppEvent::Engine(event));
+        self
+    }
+
+    fn turn(&self) -> TurnId {
+        let id = |command: &Command| match command {
+            Command::Generate(turn) => Some(turn.id),
+            _ => None,
+        };
+        self.commands.borrow().iter().rev().find_map(id).expect("a turn was asked for")
+    }
+
+    pub fn turn_event(&mut self, event: TurnEvent) -> &mut Self {
+        self.event(Event::Turn(self.turn(), event))
+    }
+
+    pub fn accept(&mut self) -> &mut Self {
+        self.clock = Duration::ZERO;
+        let usage = Usage { size: 4096, kept: 40, used: 1200, ..Usage::default() };
+        self.turn_event(TurnEvent::Accepted { usage, cut: None, opened_reasoning: false })
+    }
+
+    /// A token for each word.
+    pub fn stream(&mut self, text: &str) -> &mut Self {
+        for word in text.split_inclusive(' ') {
+            self.clock += Duration::from_millis(50);
+            let token = Token { whole: true, ..Token::default() };
+            self.turn_event(TurnEvent::Token {
+                token,
+                text: word.into(),
+                used: 1234,
+                at: self.clock,
+            });
+        }
+        self
+    }
+
+    pub fn finish(&mut self, stop: StopReason) -> &mut Self {
+        let stats = TurnStats { tokens_per_second: Some(20.0), ..TurnStats::default() };
+        self.turn_event(TurnEvent::Done { stop, stats })
+    }
+
+    /// Answers the turn that was asked for.
+    pub fn reply(&mut self, text: &str) -> &mut Self {
+        self.accept().stream(text).finish(StopReason::Eos)
+    }
+
+    pub fn branch(&self) -> Vec<&str> {
+        self.ui.app().session().tree.branch().iter().map(|message| message.text.as_str()).collect()
+    }
+
+    pub fn draw(&mut self, columns: u16, rows: u16) -> TestBackend {
+        let mut terminal = Terminal::new(TestBackend::new(columns, rows)).expect("a screen");
+        terminal.draw(|frame| self.ui.render(frame)).expect("a frame");
+        terminal.backend().clone()
+    }
+
+    pub fn screen(&mut self) -> String {
+        self.draw(80, 24).to_string()
+    }
+}
