@@ -232,7 +232,9 @@ fn decorate(
     let decorated = rows.iter().enumerate().map(|(index, (spot, row))| {
         let message = &page.tree.branch()[spot.depth];
         let offset = offsets[index];
-        let next = offsets.get(index + 1).copied().flatten();
+        let below = rows.iter().zip(&offsets).skip(index + 1);
+        let next =
+            below.take_while(|((below, _), _)| below.depth == spot.depth).find_map(|(_, at)| *at);
         let changes = message.reply.as_ref().map_or(&[][..], |reply| &reply.changes);
         let changed = offset.is_some_and(|start| {
             let before = |byte| changes.partition_point(|change| change.offset < byte);

@@ -3,8 +3,6 @@
 pub mod docs;
 mod fixtures;
 mod oracle;
-#[cfg(unix)]
-pub mod pty;
 mod real_model;
 
 pub use fixtures::{Kind, fixture, fixture_with_seed};
