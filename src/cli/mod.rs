@@ -1,3 +1,4 @@
 //! The command-line front end.
 
 pub mod models;
+pub mod sessions;

@@ -260,3 +260,51 @@ fn migrate(db: &Connection) -> Result<(), Fault> {
     db.pragma_update(None, "user_version", FORMAT)?;
     Ok(transaction.commit()?)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::chat::{Message, Role};
+    use crate::store::{Session, to_json};
+
+    fn session_with(text: &str) -> Session {
+        let mut session = Session::new(None);
+        session.tree.add(Message::new(None, Role::User, text));
+        session
+    }
+
+    #[test]
+    fn a_full_disk_loses_nothing_once_there_is_room() {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Store::open(dir.path(), Duration::ZERO).unwrap();
+        let mut session = session_with("first");
+        store.save(&mut session).unwrap();
+        let before = to_json(&session);
+
+        // SQLite raises a limit that is too low to the current size.
+        store.db.pragma_update(None, "max_page_count", 1).unwrap();
+        session.tree.add(Message::new(session.tree.leaf(), Role::User, "second ".repeat(9000)));
+        for _ in 0..2 {
+            assert_eq!(store.save(&mut session).unwrap_err().fault, Fault::Full);
+            assert!(session.is_dirty());
+            assert_eq!(to_json(&store.load(session.id).unwrap()), before);
+        }
+
+        store.db.pragma_update(None, "max_page_count", 1 << 20).unwrap();
+        store.save(&mut session).unwrap();
+        assert_eq!(to_json(&store.load(session.id).unwrap()), to_json(&session));
+        assert_eq!(store.search("second", 1).unwrap().len(), 1);
+    }
+
+    #[test]
+    fn a_store_can_be_read_without_its_wal_files() {
+        let parent = tempfile::tempdir().unwrap();
+        let dir = parent.path().join("50% off #1 é");
+        Store::open(&dir, Duration::ZERO).unwrap().save(&mut session_with("hi")).unwrap();
+        let path = dir.join(DATABASE_FILE);
+        assert!(log_is_empty(&path));
+        let db = connect_immutable(&path).unwrap();
+        assert_eq!(lookup(&db, "SELECT title FROM sessions", []), Ok(Some("hi".to_owned())));
+        assert_eq!(fs::read_dir(dir).unwrap().count(), 1);
+    }
+}

@@ -82,7 +82,6 @@ impl Export<'_> {
         let mut tree = Tree::from_messages(messages.collect::<Result<_, _>>()?)
             .map_err(|error| error.to_string())?;
         tree.apply_selections(selections);
-        repair::cuts(&mut tree);
         let name = self.name.map(|name| one_line(&name).take(MAX_NAME_CHARS).collect::<String>());
         let mut session = Session {
             id: self.id,

@@ -92,7 +92,6 @@ fn merge(db: &Connection, session: &mut Session) -> Result<bool, Fault> {
     if let Some(leaf) = session.tree.leaf() {
         tree.select(leaf);
     }
-    repair::cuts(&mut tree);
     tree.mark_saved();
 
     (session.name, session.updated, session.tree) = (name, repair::time(updated), tree);

@@ -4,5 +4,6 @@
 mod engine;
 mod models;
 mod sampling;
+mod store;
 mod support;
 mod tui;

@@ -1,0 +1,102 @@
+use nkeep::store::Fault;
+
+use super::*;
+
+#[test]
+fn the_latest_is_the_one_last_written_in() {
+    let folder = Folder::new();
+    let store = folder.open();
+    assert_eq!(store.latest().unwrap(), None);
+    let [mut first, mut second] = ["first", "second"].map(|name| stored(&store, name, &["hi"]));
+    say(&mut first.tree, "again");
+    store.save(&mut first).unwrap();
+    second.scroll = Scroll::At { message: second.tree.leaf().unwrap(), line: 0 };
+    store.save(&mut second).unwrap();
+    assert_eq!(store.latest().unwrap(), Some(first.id));
+    let listed = store.list().unwrap();
+    let listed: Vec<_> = listed.iter().map(|session| (session.label(), session.messages)).collect();
+    assert_eq!(listed, [("first", 2), ("second", 1)]);
+}
+
+#[test]
+fn a_title_is_the_start_of_the_first_message_on_one_line() {
+    let mut session = Session::new(None);
+    assert_eq!(session.label(), "New session");
+    say(&mut session.tree, &format!("\n  Plan\ta\u{1b}\r\ntrip {}", "to Lisboa ".repeat(9)));
+    assert_eq!(session.label(), "Plan a trip to Lisboa to Lisboa to Lisboa to Lisboa to…");
+}
+
+#[test]
+fn sessions_are_found_by_name_in_any_case_or_by_id() {
+    let folder = Folder::new();
+    let store = folder.open();
+    let id = stored(&store, "Große Reise", &["hi"]).id;
+    for name in ["große reise", " GROSSE REISE ", &id.to_string().to_uppercase()] {
+        assert_eq!(store.open_or_create(name).unwrap().id, id, "{name}");
+    }
+    for name in ["%", "' OR 1 --", "000000000000"] {
+        assert_eq!(store.find(name).unwrap(), None);
+    }
+    let message = |name| store.resolve(name).unwrap_err().to_string();
+    assert_eq!(
+        message("grose riese"),
+        r#"no session is called "grose riese"; did you mean "Große Reise"?"#
+    );
+    assert!(message("budget").contains("nkeep sessions list"));
+}
+
+#[test]
+fn a_rename_refuses_a_taken_or_unusable_name() {
+    let folder = Folder::new();
+    let store = folder.open();
+    let [id, _] = ["one", "two"].map(|name| stored(&store, name, &["hi"]).id);
+    assert_eq!(store.rename(id, "TWO").unwrap_err().fault, Fault::NameTaken("TWO".into()));
+    for name in [" ", "a\nb", &"x".repeat(201)] {
+        assert!(matches!(store.rename(id, name).unwrap_err().fault, Fault::Invalid(_)));
+    }
+    assert_eq!(store.rename(id, " One ").unwrap(), "One");
+    assert_eq!(store.load(id).unwrap().name.as_deref(), Some("One"));
+}
+
+#[test]
+fn a_deleted_session_leaves_no_trace_in_the_files() {
+    let folder = Folder::new();
+    let store = folder.open();
+    stored(&store, "kept", &["an ordinary question"]);
+    let mut secret = stored(&store, "zqxname", &["zqxword is the password", ""]);
+    let reply = secret.tree.leaf().unwrap();
+    for _ in 0..5 {
+        stream(&mut secret.tree, reply, &"zqxreply ".repeat(900));
+        secret.draft.push_str("zqxdraft");
+        store.save(&mut secret).unwrap();
+    }
+    store.delete(secret.id).unwrap();
+    assert!(store.search("zqxword", 9).unwrap().is_empty());
+    assert_eq!(store.search("ordinary", 9).unwrap().len(), 1);
+    for file in std::fs::read_dir(folder.0.path()).unwrap() {
+        let bytes = std::fs::read(file.unwrap().path()).unwrap();
+        for trace in ["zqxname", "word", "zqxreply", "zqxdraft"] {
+            assert!(!String::from_utf8_lossy(&bytes).contains(trace), "{trace}");
+        }
+    }
+}
+
+#[test]
+fn recent_prompts_are_newest_first_without_repeats() {
+    let folder = Folder::new();
+    let store = folder.open();
+    stored(&store, "old", &["one", "a", "two", "a"]);
+    stored(&store, "new", &["one", "a", &"huge ".repeat(9000), "a", "", "a", "three"]);
+    assert_eq!(store.recent_prompts(9).unwrap(), ["three", "one", "two"]);
+    assert_eq!(store.recent_prompts(1).unwrap(), ["three"]);
+}
+
+#[test]
+fn values_are_remembered() {
+    let folder = Folder::new();
+    assert_eq!(folder.open().value("model").unwrap(), None);
+    for value in ["first", "second"] {
+        folder.open().set_value("model", value).unwrap();
+        assert_eq!(folder.open().value("model").unwrap().as_deref(), Some(value));
+    }
+}
