@@ -143,7 +143,7 @@ impl Library {
 
     pub(super) fn not_found(&self, spec: &ModelSpec) -> anyhow::Error {
         let typed = spec.as_str().to_lowercase();
-        if typed.contains('/') && HubSpec::parse(&typed).is_none() || variant::is_gguf(&typed) {
+        if typed.contains('/') && HubSpec::parse(&typed).is_none() {
             return anyhow!(
                 "there is no model at {spec}; check the path, or see `nkeep models list`"
             );
@@ -168,6 +168,7 @@ impl Library {
         let all = variant::variants(revision.files.keys());
         if let Some(chosen) = variant::choose(&all, selector) {
             hub::download(&client, &cache, &revision, &chosen.parts)?;
+            cache.set_main(&revision.commit)?;
             let path = cache.snapshot(&revision.commit).join(chosen.first());
             return Ok(Resolved { path, spec: format!("{repo}:{}", chosen.selector(&all)) });
         }
@@ -190,6 +191,7 @@ impl Library {
         hub::download(client, cache, revision, &small.map(String::from).collect::<Vec<_>>())?;
         let description = Description::read(&snapshot, &origin)?;
         hub::download(client, cache, revision, &import::weight_files(&snapshot, has)?)?;
+        cache.set_main(&revision.commit)?;
         self.shelf.import(&origin, description, &snapshot, client.watch)
     }
 

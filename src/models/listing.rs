@@ -68,8 +68,10 @@ impl Listed {
     }
 
     fn answers_to(&self, name: &str) -> bool {
-        let same = |own: &str| own.to_lowercase() == name.to_lowercase();
         let short = self.name.strip_prefix(OLLAMA_PREFIX).unwrap_or(&self.name);
+        let stem = name.rsplit_once('.').filter(|_| variant::is_gguf(name)).map(|(stem, _)| stem);
+        let name = stem.unwrap_or(name).to_lowercase();
+        let same = |own: &str| own.to_lowercase() == name;
         [&self.name, short]
             .into_iter()
             .any(|own| same(own) || same(own.trim_end_matches(":latest")))

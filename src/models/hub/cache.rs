@@ -78,13 +78,22 @@ impl RepoCache<'_> {
         self.cache.root.join(".locks").join(self.repo.folder()).join(format!("{id}.lock"))
     }
 
+    fn main_ref(&self) -> PathBuf {
+        self.folder().join("refs/main")
+    }
+
+    /// The latest commit that was fetched, or nothing.
+    fn main(&self) -> String {
+        fs::read_to_string(self.main_ref()).unwrap_or_default().trim().to_owned()
+    }
+
     /// The snapshot of `main`, then the others from the newest.
     pub fn snapshots(&self) -> Vec<PathBuf> {
-        let main = fs::read_to_string(self.folder().join("refs/main")).unwrap_or_default();
+        let main = self.main();
         let mut snapshots = disk::children(&self.folder().join("snapshots"));
         snapshots.sort_by_cached_key(|snapshot| {
             let modified = fs::metadata(snapshot).and_then(|folder| folder.modified()).ok();
-            (disk::file_name(snapshot) != main.trim(), std::cmp::Reverse(modified))
+            (disk::file_name(snapshot) != main, std::cmp::Reverse(modified))
         });
         snapshots
     }
@@ -136,12 +145,9 @@ impl RepoCache<'_> {
         })
     }
 
-    pub(super) fn set_main(&self, commit: &str) -> Result<()> {
-        let main = self.folder().join("refs/main");
-        if fs::read_to_string(&main).is_ok_and(|current| current == commit) {
-            return Ok(());
-        }
-        write(&main, commit)
+    /// Call this once the snapshot is usable: other tools look there when they are offline.
+    pub fn set_main(&self, commit: &str) -> Result<()> {
+        if self.main() == commit { Ok(()) } else { write(&self.main_ref(), commit) }
     }
 
     /// Records a blob, as it is now, or its partial file as nkeep's.
@@ -180,9 +186,9 @@ impl RepoCache<'_> {
             freed += disk::remove(&self.blob(id))? + disk::remove(&self.partial(id))?;
             disk::remove(&self.receipts().join(id))?;
         }
-        if freed > 0 && self.snapshots().is_empty() {
+        if freed > 0 && disk::children(&self.snapshot(&self.main())).is_empty() {
             // Hugging Face's tools call a reference without its snapshot corrupt.
-            disk::remove(&self.folder().join("refs/main"))?;
+            disk::remove(&self.main_ref())?;
             disk::children(&self.folder()).iter().for_each(|folder| prune(folder));
             prune(&self.folder());
         }

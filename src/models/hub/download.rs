@@ -46,7 +46,7 @@ pub fn download(
         }
         cache.link(&revision.commit, name, &file.id)?;
     }
-    cache.set_main(&revision.commit)
+    Ok(())
 }
 
 fn has_size(path: &Path, size: u64) -> bool {
