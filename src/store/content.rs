@@ -4,7 +4,7 @@ use rusqlite::Connection;
 
 use super::Fault;
 use super::baseline::Mark;
-use super::database::{first, lookup, run};
+use super::database::{lookup, run};
 use super::reply::{PACKED_BYTES, pack, unpack};
 use super::terms::index_form;
 use crate::chat::{Message, TokenRecord};
@@ -13,6 +13,8 @@ const PASSAGE_BYTES: usize = 16 << 10;
 /// A passage is searched with this much of the text before it, to find words across the seam.
 const OVERLAP_BYTES: usize = 256;
 const RECORDS_PER_ROW: usize = 256;
+/// Past this much text, rewriting the whole index is quicker than erasing words one by one.
+const BULK_ERASE_BYTES: i64 = 64 << 10;
 
 /// Writes the content of messages within one transaction.
 ///
@@ -23,11 +25,12 @@ pub(super) struct ContentWriter<'a> {
     // FTS5 flushes whenever another table is written, so its changes wait until the end.
     to_index: Vec<(i64, &'a str)>,
     to_unindex: Vec<i64>,
+    unindexed_bytes: i64,
 }
 
 impl<'a> ContentWriter<'a> {
     pub fn new(db: &'a Connection) -> Self {
-        Self { db, to_index: Vec::new(), to_unindex: Vec::new() }
+        Self { db, to_index: Vec::new(), to_unindex: Vec::new(), unindexed_bytes: 0 }
     }
 
     /// Stores what `message` has beyond `stored`, under the row `key`.
@@ -84,19 +87,32 @@ impl<'a> ContentWriter<'a> {
     }
 
     fn unindex(&mut self, key: i64) -> Result<(), Fault> {
-        let mut passages =
-            self.db.prepare_cached("SELECT key FROM passages WHERE message = ? AND finished")?;
-        for passage in passages.query_map([key], first)? {
-            self.to_unindex.push(passage?);
+        let sql = "SELECT key, octet_length(text) FROM passages WHERE message = ? AND finished";
+        let mut passages = self.db.prepare_cached(sql)?;
+        for passage in passages.query_map([key], |row| <(i64, i64)>::try_from(row))? {
+            let (passage, bytes) = passage?;
+            self.to_unindex.push(passage);
+            self.unindexed_bytes += bytes;
         }
         Ok(())
     }
 
     /// Brings the search index up to date.
     pub fn finish(mut self) -> Result<(), Fault> {
+        let in_bulk = self.unindexed_bytes > BULK_ERASE_BYTES;
+        if in_bulk {
+            self.db
+                .execute_batch("INSERT INTO search (search, rank) VALUES ('secure-delete', 0)")?;
+        }
         self.to_unindex.sort_unstable();
         for passage in self.to_unindex {
             run(self.db, "DELETE FROM search WHERE rowid = ?", [passage])?;
+        }
+        if in_bulk {
+            self.db.execute_batch(
+                "INSERT INTO search (search) VALUES ('optimize');
+                 INSERT INTO search (search, rank) VALUES ('secure-delete', 1);",
+            )?;
         }
         for (passage, text) in self.to_index {
             let sql = "INSERT INTO search (rowid, terms) VALUES (?, ?)";

@@ -60,12 +60,18 @@ fn a_rename_refuses_a_taken_or_unusable_name() {
 
 #[test]
 fn a_deleted_session_leaves_no_trace_in_the_files() {
+    // Short and long sessions leave the index by different routes.
+    [5, 20].into_iter().for_each(delete_and_look_for_traces);
+}
+
+#[cfg(test)]
+fn delete_and_look_for_traces(saves: usize) {
     let folder = Folder::new();
     let store = folder.open();
     stored(&store, "kept", &["an ordinary question"]);
     let mut secret = stored(&store, "zqxname", &["zqxword is the password", ""]);
     let reply = secret.tree.leaf().unwrap();
-    for _ in 0..5 {
+    for _ in 0..saves {
         stream(&mut secret.tree, reply, &"zqxreply ".repeat(900));
         secret.draft.push_str("zqxdraft");
         store.save(&mut secret).unwrap();
