@@ -107,8 +107,10 @@ impl App {
     }
 }
 
+/// A path such as `/usr/bin` starts a message, not a command.
 fn is_command(draft: &str) -> bool {
-    draft.starts_with('/')
+    let name = draft.strip_prefix('/').and_then(|rest| rest.split(char::is_whitespace).next());
+    name.is_some_and(|name| !name.contains('/'))
 }
 
 fn paragraphs<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {

@@ -8,7 +8,7 @@ use super::{App, Stats, Update};
 use crate::chat::MessageId;
 use crate::config::write_atomically;
 use crate::engine::Command;
-use crate::store::{self, Scroll, SearchHit, Session, SessionId, SessionSummary};
+use crate::store::{self, Scroll, SearchHit, Session, SessionId, SessionSummary, Store};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SessionEntry {
@@ -88,7 +88,11 @@ impl App {
 
     /// Newest first, unsaved ones included. It reads the database, so do not call it every frame.
     pub fn sessions(&mut self) -> Result<Vec<SessionEntry>> {
-        let mut summaries = self.saver.store()?.list()?;
+        let mut summaries = match self.saver.store().and_then(Store::list) {
+            // The warning gives the cause, and the unsaved sessions must stay within reach.
+            Err(_) if self.save_warning().is_some() => Vec::new(),
+            listed => listed?,
+        };
         for session in self.sessions_in_memory().filter(|session| !session.is_blank()) {
             summaries.retain(|summary| summary.id != session.id);
             summaries.push(summarize(session));
@@ -187,7 +191,7 @@ impl App {
         Ok(name)
     }
 
-    fn writable_store(&mut self) -> Result<&store::Store> {
+    fn writable_store(&mut self) -> Result<&Store> {
         ensure!(self.saver.writes(), "--no-save leaves stored sessions as they are");
         Ok(self.saver.store()?)
     }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use toml_edit::{DocumentMut, Item, Table};
+use toml_edit::{DocumentMut, Item, Table, TableLike};
 
 use super::{TEXT_LIMIT, read_text_file};
 use crate::sampling::Overrides;
@@ -44,8 +44,10 @@ pub fn save_preset(path: &Path, name: &str, values: &Overrides) -> Result<()> {
     let mut parent = Table::new();
     parent.set_implicit(true);
 
-    let presets = document.entry("presets").or_insert(Item::Table(parent));
+    let section = spelling(document.as_table(), "presets");
+    let presets = document.entry(&section).or_insert(Item::Table(parent));
     let presets = presets.as_table_like_mut().with_context(broken)?;
+    let name = &spelling(presets, name);
     let is_new = !presets.contains_key(name);
     if is_new {
         new_table.set_position(Some(isize::MAX));
@@ -74,4 +76,10 @@ pub fn save_preset(path: &Path, name: &str, values: &Overrides) -> Result<()> {
     }
     write_atomically(path, &document.to_string())
         .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// How the table already writes this key, since reading ignores letter case.
+fn spelling(table: &dyn TableLike, key: &str) -> String {
+    let mut keys = table.iter().map(|(key, _)| key);
+    keys.find(|known| known.eq_ignore_ascii_case(key)).unwrap_or(key).to_owned()
 }

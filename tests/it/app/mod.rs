@@ -1,0 +1,44 @@
+//! The controller, on a scripted engine and on the real one.
+
+mod branches;
+mod models;
+mod sessions;
+mod settings;
+mod turns;
+
+use std::time::Duration;
+
+use nkeep::chat::MessageId;
+use nkeep::engine::Turn;
+use nkeep::store::Store;
+
+use crate::support::binary::Home;
+use crate::support::scripted::{Scripted, launch};
+
+fn ready() -> (Home, Scripted) {
+    let home = Home::new();
+    let scripted = Scripted::ready(launch(home.path()));
+    (home, scripted)
+}
+
+fn id_at(scripted: &Scripted, depth: usize) -> MessageId {
+    scripted.app.session().tree.branch()[depth].id
+}
+
+fn prompt_of(turn: &Turn) -> Vec<&str> {
+    turn.prompt.conversation.messages.iter().map(|message| message.text.as_str()).collect()
+}
+
+fn store(home: &Home) -> Store {
+    Store::open_read_only(&home.path().join("data"), Duration::ZERO).expect("the store opens")
+}
+
+/// The branch of each stored session, newest first, as another process would find it.
+pub fn stored(home: &Home) -> Vec<Vec<String>> {
+    let store = store(home);
+    let branch = |id| {
+        let session = store.load(id).expect("the session loads");
+        session.tree.branch().iter().map(|message| message.text.clone()).collect()
+    };
+    store.list().expect("the store lists").iter().map(|summary| branch(summary.id)).collect()
+}

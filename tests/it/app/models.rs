@@ -1,0 +1,109 @@
+use nkeep::app::{Launch, ModelState};
+use nkeep::engine::{Command, Event};
+use nkeep::sampling::Overrides;
+
+use super::{ready, stored};
+use crate::support::binary::Home;
+use crate::support::scripted::{Scripted, launch, model_info};
+use crate::support::{Kind, fixture};
+
+fn without_model(home: &Home) -> Launch {
+    Launch { flags: Default::default(), ..launch(home.path()) }
+}
+
+fn choose(scripted: &mut Scripted, kind: Kind) {
+    scripted.app.choose_model(&fixture(kind).display().to_string()).expect("a valid spec");
+}
+
+#[test]
+fn a_first_run_has_no_model_and_the_next_has_the_last_one() {
+    let home = Home::new();
+    let mut s = Scripted::start(without_model(&home));
+    assert!(matches!(s.app.model(), ModelState::None));
+    s.app.send("Hi").unwrap();
+    choose(&mut s, Kind::Hybrid);
+    assert!(matches!(s.app.model(), ModelState::Loading { .. }));
+    s.finish_loading();
+    s.answer("Hello");
+    assert_eq!(Scripted::start(without_model(&home)).finish_loading().0, fixture(Kind::Hybrid));
+}
+
+#[test]
+fn a_failed_fetch_gives_the_reason_and_hands_the_message_back() {
+    let home = Home::new();
+    let mut s = Scripted::start(without_model(&home));
+    s.app.choose_model(&home.path().join("absent.gguf").display().to_string()).unwrap();
+    s.app.send("Hi").unwrap();
+    while matches!(s.app.model(), ModelState::Fetching { .. }) {
+        s.app.handle(s.events.blocking_recv().unwrap());
+    }
+    assert!(matches!(s.app.model(), ModelState::Failed { reason, .. } if reason.contains("absent")));
+    assert_eq!((s.transcript(), s.app.draft()), (vec![], "Hi"));
+    assert!(s.app.send("Hi").is_err());
+}
+
+#[test]
+fn a_cancelled_fetch_leaves_the_model_and_its_result_is_ignored() {
+    let (home, mut s) = ready();
+    s.app.choose_model(&home.path().join("absent.gguf").display().to_string()).unwrap();
+    s.app.cancel_fetch();
+    s.app.handle(s.events.blocking_recv().unwrap());
+    assert!(matches!(s.app.model(), ModelState::Ready(_)));
+    assert_eq!(s.messages(), "");
+}
+
+#[test]
+fn the_old_model_comes_back_when_a_new_one_fails() {
+    let (home, mut s) = ready();
+    s.exchange("Hi", "Hello");
+    let before = s.app.session().model.clone();
+    choose(&mut s, Kind::Sliding);
+    s.app.send("Who are you?").unwrap();
+    s.emit(Event::LoadFailed("it is truncated".into()));
+    assert_eq!(s.finish_loading().0, fixture(Kind::Plain));
+    assert!(s.messages().starts_with("it is truncated\nGoing back"));
+    assert_eq!((&s.app.session().model, s.app.draft()), (&before, "Who are you?"));
+    assert_eq!(stored(&home), [["Hi", "Hello"]]);
+}
+
+#[test]
+fn a_window_that_cannot_be_made_is_not_kept() {
+    let (_home, mut s) = ready();
+    s.app.set("ctx-size", "256").unwrap();
+    assert_eq!(s.finish_loading().1, Some(256));
+    s.app.set("ctx-size", "9000000").unwrap();
+    s.emit(Event::LoadFailed("out of memory".into()));
+    assert_eq!((s.finish_loading().1, s.app.settings().ctx_size), (Some(256), Some(256)));
+}
+
+#[test]
+fn each_session_brings_its_model_and_window_and_only_the_last_load_counts() {
+    let (_home, mut s) = ready();
+    s.app.new_session(Some("plain")).unwrap();
+    s.exchange("A", "a");
+    s.app.new_session(Some("other")).unwrap();
+    choose(&mut s, Kind::Recurrent);
+    s.app.set("ctx-size", "128").unwrap();
+    s.emit(Event::Loaded(model_info(Overrides::default())));
+    assert!(s.app.model_info().is_none());
+    s.finish_loading();
+    s.exchange("B", "b");
+
+    s.app.open("plain").unwrap();
+    assert_eq!(s.transcript(), ["A", "a"]);
+    assert_eq!(s.finish_loading(), (fixture(Kind::Plain), None));
+    s.app.open("other").unwrap();
+    assert_eq!(s.finish_loading(), (fixture(Kind::Recurrent), Some(128)));
+}
+
+#[test]
+fn an_import_never_fetches_its_model() {
+    let (home, mut s) = ready();
+    let mut session = nkeep::store::Session::new(Some("theirs".into()));
+    session.set_model(home.path().join("absent.gguf").display().to_string());
+    home.write("theirs.json", nkeep::store::to_json(&session));
+    s.app.import(&home.path().join("theirs.json")).unwrap();
+    assert!(matches!(s.app.model(), ModelState::Ready(_)));
+    assert!(s.messages().contains("is not on this machine"));
+    assert!(!s.commands().iter().any(|command| matches!(command, Command::Load { .. })));
+}

@@ -1,0 +1,133 @@
+use std::fs;
+
+use nkeep::app::{ExportFormat, Launch, Start};
+use nkeep::engine::{Command, Event};
+use nkeep::store::Scroll;
+
+use super::{id_at, prompt_of, ready, stored};
+use crate::support::binary::Home;
+use crate::support::scripted::{Scripted, launch};
+
+fn named(home: &Home, name: &str) -> Scripted {
+    Scripted::ready(Launch { start: Start::Named(name.into()), ..launch(home.path()) })
+}
+
+#[test]
+fn an_untouched_session_is_never_stored() {
+    let (home, mut s) = ready();
+    s.app.set("temp", "1").unwrap();
+    s.app.set_draft("/new");
+    s.app.new_session(None).unwrap();
+    s.quit([]).unwrap();
+    named(&home, "unused").quit([]).unwrap();
+    assert!(stored(&home).is_empty());
+}
+
+#[test]
+fn drafts_and_scroll_positions_stay_with_their_sessions() {
+    let (home, mut s) = ready();
+    s.exchange("Hi", "Hello");
+    s.app.rename_session(s.app.session().id, "first").unwrap();
+    let scroll = Scroll::At { message: id_at(&s, 0), line: 2 };
+    s.app.set_scroll(scroll);
+    s.app.set_draft("unsent");
+    assert!(s.app.new_session(Some("First")).is_err());
+    s.app.new_session(Some("second")).unwrap();
+    assert_eq!(s.app.draft(), "");
+    s.quit([]).unwrap();
+
+    let s = named(&home, "first");
+    assert_eq!((s.app.draft(), s.app.session().scroll), ("unsent", scroll));
+}
+
+#[test]
+fn the_library_lists_searches_exports_and_deletes() {
+    let (home, mut s) = ready();
+    s.exchange("About Lisbon", "Go to Alfama");
+    let id = s.app.session().id;
+    s.emit(Event::Warm(vec![id.to_string()]));
+    let file = home.path().join("lisbon.json");
+    s.app.export(&file, ExportFormat::Json).unwrap();
+    assert!(s.app.export(&file, ExportFormat::Markdown).is_err());
+    s.app.import(&file).unwrap();
+    assert_eq!(s.transcript(), ["About Lisbon", "Go to Alfama"]);
+    let entries = s.app.sessions().unwrap();
+    assert_eq!(entries.len(), 2);
+    assert!(entries.iter().all(|entry| entry.warm == (entry.summary.id == id)));
+    assert_eq!(s.app.search("alfama", 9).unwrap().len(), 2);
+
+    for entry in entries {
+        s.app.delete_session(entry.summary.id).unwrap();
+    }
+    assert!(s.commands().iter().any(|c| matches!(c, Command::Forget(key) if *key == id.to_string())));
+    s.quit([]).unwrap();
+    assert!(stored(&home).is_empty());
+}
+
+#[test]
+fn two_processes_share_a_session_without_losing_a_turn() {
+    let home = Home::new();
+    let (mut a, mut b) = (named(&home, "both"), named(&home, "both"));
+    a.exchange("1", "a");
+    b.exchange("2", "b");
+    assert_eq!(prompt_of(&a.exchange("3", "c")), ["1", "a", "2", "b", "3", ""]);
+    assert_eq!(stored(&home), [["1", "a", "2", "b", "3", "c"]]);
+}
+
+/// A file in the place of the data folder makes every save fail, even for root.
+fn unable_to_save() -> (Home, Scripted) {
+    let home = Home::new();
+    home.write("data", "");
+    let mut s = Scripted::ready(launch(home.path()));
+    s.exchange("A", "a");
+    s.app.new_session(Some("second")).expect("the switch needs no disk");
+    s.exchange("B", "b");
+    (home, s)
+}
+
+#[test]
+fn failed_saves_are_kept_in_memory_and_retried() {
+    let (home, mut s) = unable_to_save();
+    assert!(s.app.save_warning().is_some());
+    assert_eq!(s.app.sessions().unwrap().len(), 2);
+    fs::remove_file(home.path().join("data")).unwrap();
+    s.app.tick(s.app.next_tick().unwrap());
+    assert_eq!((s.app.save_warning(), s.app.next_tick()), (None, None));
+    let mut branches = stored(&home);
+    branches.sort();
+    assert_eq!(branches, [["A", "a"], ["B", "b"]]);
+}
+
+#[test]
+fn quitting_names_what_could_not_be_saved() {
+    let (_home, s) = unable_to_save();
+    let error = s.quit([]).unwrap_err().to_string();
+    assert!(error.contains("\"second\" and \"A\" were not saved"), "{error}");
+}
+
+#[test]
+fn no_save_keeps_its_sessions_in_memory_and_writes_nothing() {
+    let home = Home::new();
+    let mut s = Scripted::ready(Launch { no_save: true, ..launch(home.path()) });
+    s.app.new_session(Some("secret")).unwrap();
+    assert!(!s.exchange("A", "a").prompt.cache.unwrap().persistent);
+    s.app.new_session(None).unwrap();
+    s.exchange("B", "b");
+    assert_eq!(s.app.sessions().unwrap().len(), 2);
+    s.app.open("secret").unwrap();
+    assert_eq!((s.transcript(), s.app.next_tick()), (vec!["A", "a"], None));
+    s.quit([]).unwrap();
+    assert!(home.files().is_empty());
+}
+
+#[test]
+fn no_save_reads_a_stored_session_and_leaves_it_as_it_was() {
+    let (home, mut first) = ready();
+    first.exchange("A", "a");
+    let mut s =
+        Scripted::ready(Launch { no_save: true, start: Start::Latest, ..launch(home.path()) });
+    assert_eq!(prompt_of(&s.exchange("B", "b")), ["A", "a", "B", ""]);
+    assert!(s.app.delete_session(s.app.session().id).is_err());
+    s.quit([]).unwrap();
+    assert_eq!(stored(&home), [["A", "a"]]);
+}
