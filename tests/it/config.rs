@@ -58,7 +58,10 @@ fn the_example_has_every_key_and_loads_uncommented() {
 fn mistakes_name_their_line_and_the_fix() {
     for (text, expected) in [
         ("\nmodle = 'a'", "line 2: unknown key \"modle\"; did you mean model?"),
-        ("[engine]\n\nthraeds = 2", "line 3: unknown key \"engine.thraeds\"; did you mean threads?"),
+        (
+            "[engine]\n\nthraeds = 2",
+            "line 3: unknown key \"engine.thraeds\"; did you mean threads?",
+        ),
         ("temperature = 1", "did you mean temperature, under [sampling]?"),
         ("[ui]\nmodel = 'a'", "did you mean model, above the first [section]?"),
         ("#\n[samplng]\ntop-k = 1", "line 2: unknown key \"samplng\"; did you mean sampling?"),

@@ -1,6 +1,8 @@
 //! Tests through the real engine, binary and terminal. One crate, so that it links once.
 #![cfg(test)]
 
+mod app;
+mod config;
 mod engine;
 mod models;
 mod sampling;

@@ -37,7 +37,9 @@ fn a_failed_fetch_gives_the_reason_and_hands_the_message_back() {
     while matches!(s.app.model(), ModelState::Fetching { .. }) {
         s.app.handle(s.events.blocking_recv().unwrap());
     }
-    assert!(matches!(s.app.model(), ModelState::Failed { reason, .. } if reason.contains("absent")));
+    assert!(
+        matches!(s.app.model(), ModelState::Failed { reason, .. } if reason.contains("absent"))
+    );
     assert_eq!((s.transcript(), s.app.draft()), (vec![], "Hi"));
     assert!(s.app.send("Hi").is_err());
 }

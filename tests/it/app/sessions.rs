@@ -59,7 +59,9 @@ fn the_library_lists_searches_exports_and_deletes() {
     for entry in entries {
         s.app.delete_session(entry.summary.id).unwrap();
     }
-    assert!(s.commands().iter().any(|c| matches!(c, Command::Forget(key) if *key == id.to_string())));
+    assert!(
+        s.commands().iter().any(|c| matches!(c, Command::Forget(key) if *key == id.to_string()))
+    );
     s.quit([]).unwrap();
     assert!(stored(&home).is_empty());
 }

@@ -91,7 +91,10 @@ fn a_change_mid_reply_is_sent_and_recorded_where_it_took_effect() {
     s.play([TurnEvent::Tuned { offset: 4, settings: settings.clone() }]);
     let reply = s.app.session().tree.branch()[1].reply.as_ref().unwrap();
     assert_eq!(reply.settings.get(Param::Temperature), 0.8);
-    assert_eq!((reply.changes[0].offset, reply.changes[0].settings.get(Param::Temperature)), (4, 0.9));
+    assert_eq!(
+        (reply.changes[0].offset, reply.changes[0].settings.get(Param::Temperature)),
+        (4, 0.9)
+    );
 }
 
 #[test]

@@ -60,7 +60,11 @@ impl Home {
         child.stdin.take().expect("a pipe").write_all(stdin.as_ref()).ok();
         let output = child.wait_with_output().expect("nkeep ends");
         let text = |bytes| String::from_utf8(bytes).expect("the output is UTF-8");
-        Ran { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Ran {
+            status: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 
@@ -73,7 +77,10 @@ impl Ran {
 
     /// The lines of `--json`.
     pub fn events(&self) -> Vec<Value> {
-        self.stdout.lines().map(|line| serde_json::from_str(line).expect("a line of JSON")).collect()
+        self.stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).expect("a line of JSON"))
+            .collect()
     }
 
     /// Checks the status, and that stderr is one line that holds `cause`.

@@ -1,9 +1,11 @@
 //! Helpers shared by the integration tests.
 
+pub mod binary;
 pub mod docs;
 mod fixtures;
 mod oracle;
 mod real_model;
+pub mod scripted;
 
 pub use fixtures::{Kind, fixture, fixture_with_seed};
 pub use oracle::{Draw, Draws, Oracle};

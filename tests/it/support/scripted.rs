@@ -84,7 +84,8 @@ impl Scripted {
     /// The model is still loading.
     pub fn start(launch: Launch) -> Self {
         let script = Rc::<RefCell<Script>>::default();
-        let engine = |_, sink| -> Box<dyn Engine> { Box::new(ScriptedEngine(script.clone(), sink)) };
+        let engine =
+            |_, sink| -> Box<dyn Engine> { Box::new(ScriptedEngine(script.clone(), sink)) };
         let (app, events) = App::start(launch, engine).expect("the app starts");
         Self { app, events, script, playing: 0 }
     }
