@@ -1,4 +1,108 @@
 //! The command-line front end.
 
-pub mod models;
-pub mod sessions;
+mod args;
+mod ask;
+mod flags;
+mod models;
+mod tables;
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::Result;
+use signal_hook::consts::SIGINT;
+
+use crate::app::{App, Events, Launch};
+use crate::chat::printable;
+use crate::config::{Config, Paths};
+use crate::engine::LocalEngine;
+use crate::models::{Cancel, Cancelled, Library};
+use args::{Cli, Command};
+
+const FAILED: u8 = 1;
+const BAD_USAGE: u8 = 2;
+const INTERRUPTED: u8 = 130;
+
+/// A mistake on the command line.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct BadUsage(String);
+
+/// Runs the command line that started this process.
+pub fn main() -> ExitCode {
+    let words: Vec<_> = std::env::args_os().collect();
+    let has = |word: &str| words.iter().take_while(|w| *w != "--").any(|w| w == word);
+    let reports_in_json = has("ask") && has("--json");
+    match args::parse(&words).and_then(run) {
+        Ok(status) => status,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            let message = format!("{error:#}");
+            if reports_in_json {
+                ask::report_failure(&message);
+            }
+            tell(&message);
+            ExitCode::from(status_for(&error))
+        }
+    }
+}
+
+fn status_for(error: &anyhow::Error) -> u8 {
+    if error.is::<BadUsage>() {
+        BAD_USAGE
+    } else if error.is::<Cancelled>() {
+        INTERRUPTED
+    } else {
+        FAILED
+    }
+}
+
+fn run(cli: Cli) -> Result<ExitCode> {
+    let mut paths = Paths::from_env()?;
+    let is_named = cli.config.is_some();
+    paths.config_file = cli.config.unwrap_or(paths.config_file);
+    let config = || match is_named || paths.config_file.exists() {
+        true => Config::load(&paths.config_file),
+        false => Ok(Config::default()),
+    };
+    match cli.command {
+        Some(Command::Ask(args)) => {
+            let launch = args.chat.launch(paths.clone(), config()?)?;
+            ask::run(&args, Launch { interactive: false, ..launch })
+        }
+        Some(Command::Models(command)) => {
+            let library = Library::new(&paths.cache, config()?.model_folders);
+            models::run(&command, &library, &cancel_on_ctrl_c()?)?;
+            Ok(ExitCode::SUCCESS)
+        }
+        None => {
+            let _launch = cli.chat.launch(paths.clone(), config()?)?;
+            anyhow::bail!("the chat screen is not in this build; use nkeep ask")
+        }
+    }
+}
+
+/// Starts the app on llama.cpp.
+pub fn start_app(launch: Launch) -> Result<(App, Events)> {
+    App::start(launch, |snapshots, sink| Box::new(LocalEngine::start(snapshots, sink)))
+}
+
+/// A second Ctrl+C ends the process at once.
+fn cancel_on_ctrl_c() -> Result<Cancel> {
+    let pressed = Arc::new(AtomicBool::new(false));
+    signal_hook::flag::register_conditional_shutdown(SIGINT, INTERRUPTED.into(), pressed.clone())?;
+    signal_hook::flag::register(SIGINT, pressed.clone())?;
+    Ok(pressed.into())
+}
+
+/// One line on stderr, which may have been closed.
+fn tell(message: &str) {
+    writeln!(std::io::stderr(), "nkeep: {}", printable(message).replace('\n', " ")).ok();
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let io_error = error.downcast_ref::<std::io::Error>();
+    io_error.is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+}

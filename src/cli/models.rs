@@ -75,7 +75,7 @@ pub fn resolve_with_progress_bar(
     with_progress_bar(|report| library.resolve(spec, report, cancel))
 }
 
-fn with_progress_bar<T>(work: impl FnOnce(&dyn Fn(Progress)) -> T) -> T {
+pub fn with_progress_bar<T>(work: impl FnOnce(&dyn Fn(Progress)) -> T) -> T {
     if !io::stderr().is_terminal() {
         let log = RefCell::new(Log::default());
         return work(&|progress| {

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod app;
+mod ask;
 mod config;
 mod engine;
 mod models;

@@ -1,6 +1,7 @@
 //! The controller, on a scripted engine and on the real one.
 
 mod branches;
+mod local;
 mod models;
 mod sessions;
 mod settings;

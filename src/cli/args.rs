@@ -1,0 +1,134 @@
+//! The commands, and how the words of a command line are read.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use super::BadUsage;
+use super::ask::AskArgs;
+use super::flags::ChatFlags;
+use super::models::ModelsCommand;
+
+/// Spellings from llama.cpp that clap would misread, or that the tables do not list.
+const LLAMA_CPP_SPELLINGS: [(&str, &str); 10] = [
+    ("-ngl", "--gpu-layers"),
+    ("--n-gpu-layers", "--gpu-layers"),
+    ("-hf", "--model"),
+    ("-sys", "--system"),
+    ("-fa", "--flash-attn"),
+    ("-ctk", "--cache-type-k"),
+    ("-ctv", "--cache-type-v"),
+    ("-ts", "--tensor-split"),
+    ("-tb", "--threads-batch"),
+    ("-cmoe", "--cpu-moe"),
+];
+
+/// Terminal chat with llama.cpp inside. With no command, it opens the chat.
+#[derive(Debug, Parser)]
+#[command(name = "nkeep", version, args_override_self = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// Read this config file instead of the usual one
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    #[command(flatten)]
+    pub chat: ChatFlags,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Stream one reply to stdout
+    Ask(Box<AskArgs>),
+    /// List, download and remove models
+    #[command(subcommand)]
+    Models(ModelsCommand),
+}
+
+/// Prints and exits for `--help` and `--version`.
+pub fn parse(words: &[OsString]) -> Result<Cli> {
+    let matches = Cli::command().try_get_matches_from(respelled(words)).map_err(one_line)?;
+    if let Some(command) = matches.subcommand_name() {
+        let is_typed = |id: &str| matches.value_source(id) == Some(ValueSource::CommandLine);
+        let top = Cli::command();
+        let mut flags = top.get_arguments().filter(|flag| !flag.is_global_set());
+        if let Some(flag) = flags.find(|flag| is_typed(flag.get_id().as_str())) {
+            let flag = flag.get_long().unwrap_or_default();
+            return Err(BadUsage(format!("put --{flag} after the command, {command}")).into());
+        }
+    }
+    Ok(Cli::from_arg_matches(&matches).map_err(one_line)?)
+}
+
+fn respelled(words: &[OsString]) -> Vec<OsString> {
+    let respell = |word: &OsString| {
+        let word = word.to_str()?;
+        let (flag, value) = word.split_at(word.find('=').unwrap_or(word.len()));
+        let (_, ours) = LLAMA_CPP_SPELLINGS.iter().find(|(theirs, _)| *theirs == flag)?;
+        Some(OsString::from(format!("{ours}{value}")))
+    };
+    let flags_end = words.iter().position(|word| word == "--").unwrap_or(words.len());
+    let flags = words[..flags_end].iter().map(|word| respell(word).unwrap_or_else(|| word.clone()));
+    flags.chain(words[flags_end..].iter().cloned()).collect()
+}
+
+/// clap's cause and tips, without its usage block.
+fn one_line(error: clap::Error) -> BadUsage {
+    if !error.use_stderr() || error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        error.exit();
+    }
+    let text = error.to_string();
+    let ends = |line: &str| line.starts_with("Usage:") || line.starts_with("For more information");
+    let lines = text.lines().map(str::trim).take_while(|line| !ends(line));
+    let line = lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" ");
+    BadUsage(format!("{}; see --help", line.trim_start_matches("error: ").replace(" tip:", ";")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::app::{Launch, Limit};
+    use crate::chat::Keep;
+    use crate::config::{Config, Paths};
+    use crate::sampling::{Param, Settings};
+
+    fn launch(line: &str) -> Result<Launch> {
+        let words: Vec<_> = line.split(' ').map(OsString::from).collect();
+        parse(&words)?.chat.launch(Paths::under("home".as_ref()), Config::default())
+    }
+
+    #[test]
+    fn the_flags_are_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn llama_cpp_command_lines_carry_over() {
+        let launch = launch(
+            "nkeep -hf a/b:Q8_0 -ngl 99 -sys Terse -n -1 --keep -1 -s -1 -c 512 -b 32 -t 3 -fa off \
+             --temp 0.1 --temp 0.3 --stop --- --stop END --no-think",
+        )
+        .unwrap();
+        let Launch { flags, reply, config: Config { engine, .. }, .. } = launch;
+        assert_eq!((flags.model.unwrap(), flags.system.unwrap()), ("a/b:Q8_0".into(), "Terse".into()));
+        assert_eq!((reply.limit, flags.keep), (Limit::Unlimited, Some(Keep::FirstPrompt)));
+        assert_eq!((flags.ctx_size, flags.thinking), (Some(512), Some(false)));
+        assert_eq!((engine.gpu_layers, engine.flash_attn), (Some(99), Some(false)));
+        assert_eq!((engine.batch_size, engine.threads), (Some(32), Some(3)));
+        let settings = Settings::layered([&flags.sampling]);
+        assert_eq!((settings.get(Param::Temperature), settings.seed), (0.3, None));
+        assert_eq!(settings.stop, ["---", "END"]);
+    }
+
+    #[test]
+    fn every_parameter_has_a_flag() {
+        for param in Param::ALL {
+            let value = param.spec().slider.1;
+            let launch = launch(&format!("nkeep --{param} {value}")).unwrap();
+            assert_eq!(launch.flags.sampling.get(param), Some(value));
+        }
+    }
+}

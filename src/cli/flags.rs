@@ -1,0 +1,124 @@
+//! The flags that `nkeep` and `nkeep ask` share.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use clap::Args;
+
+use super::BadUsage;
+use super::tables::TableFlags;
+use crate::app::{Launch, Limit, ReplyOptions, Start};
+use crate::chat::Keep;
+use crate::config::{
+    Config, Layer, Paths, TEXT_LIMIT, parse_ctx_size, parse_keep, read_text_file,
+};
+use crate::engine::grammar;
+use crate::models::ModelSpec;
+use crate::store::check_name;
+
+#[derive(Debug, Args)]
+pub struct ChatFlags {
+    /// A GGUF file, a safetensors folder, a listed name or owner/repo[:quant]
+    #[arg(short, long, visible_alias = "hf-repo", value_name = "SPEC")]
+    model: Option<ModelSpec>,
+
+    /// Open the session with this name, or create it
+    #[arg(long, value_name = "NAME", help_heading = "Session", value_parser = check_name)]
+    session: Option<String>,
+    /// Open the latest session
+    #[arg(long = "continue", help_heading = "Session", conflicts_with = "session")]
+    latest: bool,
+    /// Write nothing about the conversation to disk
+    #[arg(long, help_heading = "Session")]
+    no_save: bool,
+
+    /// The system prompt: its text, or a name from the config file
+    #[arg(long, visible_alias = "system-prompt", value_name = "TEXT", help_heading = "Reply")]
+    #[arg(allow_hyphen_values = true)]
+    system: Option<String>,
+    /// The most tokens in a reply (-1: no limit) [built-in: 32768]
+    #[arg(short, long, alias = "predict", value_name = "N", help_heading = "Reply")]
+    #[arg(value_parser = Limit::parse, allow_negative_numbers = true)]
+    n_predict: Option<Limit>,
+    /// Never let the model end its turn
+    #[arg(long, help_heading = "Reply")]
+    ignore_eos: bool,
+    /// Continue the text, with no chat template
+    #[arg(long, help_heading = "Reply")]
+    raw: bool,
+    /// Let a reasoning model think first
+    #[arg(long, help_heading = "Reply", overrides_with = "no_think")]
+    think: bool,
+    /// Have a reasoning model answer at once
+    #[arg(long, help_heading = "Reply")]
+    no_think: bool,
+    /// A GBNF grammar that the reply must match
+    #[arg(long, value_name = "GBNF", help_heading = "Reply", group = "constraint")]
+    grammar: Option<String>,
+    /// The same, from a file
+    #[arg(long, value_name = "FILE", help_heading = "Reply", group = "constraint")]
+    grammar_file: Option<PathBuf>,
+    /// A JSON schema that the reply must match; {} is any object
+    #[arg(short, long, value_name = "SCHEMA", help_heading = "Reply", group = "constraint")]
+    json_schema: Option<String>,
+
+    /// The window in tokens (0: automatic)
+    #[arg(short, long, value_name = "N", help_heading = "Engine")]
+    #[arg(value_parser = parse_ctx_size, allow_negative_numbers = true)]
+    ctx_size: Option<usize>,
+    /// Tokens that survive every swap (-1: the whole first prompt)
+    #[arg(long, value_name = "N", help_heading = "Engine")]
+    #[arg(value_parser = parse_keep, allow_negative_numbers = true)]
+    keep: Option<Keep>,
+
+    /// precise, balanced, creative, or one of your own
+    #[arg(long, value_name = "NAME", help_heading = "Sampling")]
+    preset: Option<String>,
+    #[command(flatten)]
+    tables: TableFlags,
+}
+
+impl ChatFlags {
+    pub fn launch(&self, paths: Paths, mut config: Config) -> Result<Launch> {
+        self.tables.apply_to_engine(&mut config.engine)?;
+        if let Some(name) = &self.preset {
+            config.presets.get(name).map_err(|error| BadUsage(error.to_string()))?;
+        }
+        let flags = Layer {
+            model: self.model.as_ref().map(ModelSpec::to_string),
+            system: self.system.clone(),
+            preset: self.preset.clone(),
+            sampling: self.tables.sampling.clone(),
+            ctx_size: self.ctx_size,
+            keep: self.keep,
+            raw: self.raw.then_some(true),
+            thinking: (self.think || self.no_think).then_some(self.think),
+        };
+        let reply = ReplyOptions {
+            limit: self.n_predict.unwrap_or_default(),
+            ignore_eos: self.ignore_eos,
+            endless: false,
+            grammar: self.grammar()?,
+        };
+        let start = match &self.session {
+            Some(name) => Start::Named(name.clone()),
+            None if self.latest => Start::Latest,
+            None => Start::New,
+        };
+        Ok(Launch { paths, config, flags, reply, start, no_save: self.no_save, interactive: true })
+    }
+
+    fn grammar(&self) -> Result<Option<String>> {
+        if let Some(gbnf) = &self.grammar {
+            grammar::check(gbnf).map_err(|why| BadUsage(format!("--grammar: {why}")))?;
+            return Ok(Some(gbnf.clone()));
+        }
+        if let Some(path) = &self.grammar_file {
+            let gbnf = read_text_file(path, TEXT_LIMIT)?;
+            grammar::check(&gbnf).map_err(|why| anyhow!("{}: {why}", path.display()))?;
+            return Ok(Some(gbnf));
+        }
+        let from_schema = self.json_schema.as_deref().map(grammar::from_json_schema).transpose();
+        Ok(from_schema.map_err(|why| BadUsage(format!("--json-schema: {why}")))?)
+    }
+}

@@ -1,0 +1,138 @@
+//! The controller and llama.cpp together.
+
+use std::time::{Duration, Instant};
+
+use nkeep::app::{Activity, App, Events, Launch, Limit, Pick, Start, Update};
+use nkeep::chat::{Message, StopReason};
+use nkeep::cli::start_app;
+use nkeep::engine::{TurnEvent, TurnStats};
+
+use super::stored;
+use crate::support::binary::Home;
+use crate::support::scripted::launch;
+use crate::support::{Kind, fixture};
+
+struct Live {
+    app: App,
+    events: Events,
+}
+
+impl Live {
+    fn start(home: &Home, kind: Kind) -> Self {
+        let mut launch = Launch { start: Start::Latest, ..launch(home.path()) };
+        launch.flags.model = Some(fixture(kind).display().to_string());
+        launch.config.engine.threads = Some(1);
+        (launch.reply.limit, launch.reply.ignore_eos) = (Limit::Tokens(12), true);
+        let (app, events) = start_app(launch).expect("the app starts");
+        Self { app, events }
+    }
+
+    /// Runs the app until a turn has an event that `wanted` takes.
+    fn until<T>(&mut self, wanted: impl Fn(TurnEvent) -> Option<T>) -> T {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        loop {
+            assert!(Instant::now() < deadline, "the event never came");
+            match self.events.try_recv() {
+                Ok(event) => self.app.handle(event),
+                Err(_) => std::thread::sleep(Duration::from_millis(1)),
+            }
+            let found = self.app.take_updates().into_iter().find_map(|update| match update {
+                Update::Error(error) => panic!("{error}"),
+                Update::Turn(_, event) => wanted(event),
+                _ => None,
+            });
+            if let Some(found) = found {
+                return found;
+            }
+        }
+    }
+
+    fn next_token(&mut self) {
+        self.until(|event| matches!(event, TurnEvent::Token { .. }).then_some(()));
+    }
+
+    fn finish(&mut self) -> (StopReason, TurnStats) {
+        self.until(|event| match event {
+            TurnEvent::Done { stop, stats } => Some((stop, stats)),
+            _ => None,
+        })
+    }
+
+    fn last(&self) -> Message {
+        Message::clone(self.app.session().tree.branch().last().expect("a message"))
+    }
+}
+
+#[test]
+fn a_reply_stopped_by_a_switch_or_a_quit_goes_on_without_evaluating_again() {
+    for kind in Kind::ALL {
+        let home = Home::new();
+        let mut live = Live::start(&home, kind);
+        live.app.set("endless", "on").unwrap();
+        live.app.send(&"Tell me all about it. ".repeat(4)).unwrap();
+        (0..12).for_each(|_| live.next_token());
+        let first = live.app.session().id;
+        live.app.new_session(None).unwrap();
+        live.app.set("endless", "off").unwrap();
+        live.app.send("Something else").unwrap();
+        assert_eq!(live.finish().0, StopReason::Cancel);
+        assert_eq!(live.finish().0, StopReason::Limit);
+
+        live.app.open_id(first).unwrap();
+        live.app.continue_reply().unwrap();
+        let after_switch = live.finish().1;
+        live.app.set("endless", "on").unwrap();
+        live.app.continue_reply().unwrap();
+        live.next_token();
+        live.app.shutdown(live.events).unwrap();
+
+        let mut live = Live::start(&home, kind);
+        assert_eq!(live.last().reply.unwrap().stop, Some(StopReason::Cancel));
+        live.app.continue_reply().unwrap();
+        for stats in [after_switch, live.finish().1] {
+            assert!(stats.evaluated_tokens <= 10 && stats.reused_tokens > 20, "{kind:?}: {stats:?}");
+        }
+        assert_eq!(stored(&home)[0][1], live.last().text);
+    }
+}
+
+#[test]
+fn a_picked_alternative_starts_the_new_branch() {
+    for kind in Kind::ALL {
+        let home = Home::new();
+        let mut live = Live::start(&home, kind);
+        live.app.set("seed", "1").unwrap();
+        live.app.send("Hi").unwrap();
+        live.finish();
+        let original = live.last();
+        let tokens = original.tokens();
+        let index = (4..tokens.len()).find(|&index| tokens[index - 1].token.whole).unwrap();
+        let token = tokens[index].token;
+        let other = token.alternatives.iter().find(|odds| odds.id != token.odds.id).unwrap().id;
+
+        live.app.branch_at_token(original.id, index, Pick::Token(other)).unwrap();
+        live.finish();
+        let branch = live.last();
+        assert_eq!(branch.tokens()[..index], tokens[..index]);
+        assert_eq!(branch.tokens()[index].token.odds.id, other);
+    }
+}
+
+#[test]
+fn a_change_while_paused_applies_to_the_next_token() {
+    let home = Home::new();
+    let mut live = Live::start(&home, Kind::Plain);
+    live.app.set("endless", "on").unwrap();
+    live.app.send("Hi").unwrap();
+    live.next_token();
+    live.app.pause();
+    live.app.set("temp", "0").unwrap();
+    live.app.step();
+    live.until(|event| matches!(event, TurnEvent::Tuned { .. }).then_some(()));
+    live.next_token();
+    assert_eq!(live.app.activity(), Activity::Paused);
+    let reply = live.last();
+    let record = reply.tokens().last().unwrap();
+    assert_eq!(record.token.odds, record.token.alternatives[0]);
+    assert_eq!(reply.reply.as_ref().unwrap().changes[0].offset, record.range().start);
+}
