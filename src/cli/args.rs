@@ -77,7 +77,9 @@ fn respelled(words: &[OsString]) -> Vec<OsString> {
 
 /// clap's cause and tips, without its usage block.
 fn one_line(error: clap::Error) -> BadUsage {
-    if !error.use_stderr() || error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+    if !error.use_stderr()
+        || error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
+    {
         error.exit();
     }
     let text = error.to_string();
@@ -113,7 +115,10 @@ mod tests {
         )
         .unwrap();
         let Launch { flags, reply, config: Config { engine, .. }, .. } = launch;
-        assert_eq!((flags.model.unwrap(), flags.system.unwrap()), ("a/b:Q8_0".into(), "Terse".into()));
+        assert_eq!(
+            (flags.model.unwrap(), flags.system.unwrap()),
+            ("a/b:Q8_0".into(), "Terse".into())
+        );
         assert_eq!((reply.limit, flags.keep), (Limit::Unlimited, Some(Keep::FirstPrompt)));
         assert_eq!((flags.ctx_size, flags.thinking), (Some(512), Some(false)));
         assert_eq!((engine.gpu_layers, engine.flash_attn), (Some(99), Some(false)));

@@ -9,9 +9,7 @@ use super::BadUsage;
 use super::tables::TableFlags;
 use crate::app::{Launch, Limit, ReplyOptions, Start};
 use crate::chat::Keep;
-use crate::config::{
-    Config, Layer, Paths, TEXT_LIMIT, parse_ctx_size, parse_keep, read_text_file,
-};
+use crate::config::{Config, Layer, Paths, TEXT_LIMIT, parse_ctx_size, parse_keep, read_text_file};
 use crate::engine::grammar;
 use crate::models::ModelSpec;
 use crate::store::check_name;

@@ -33,7 +33,7 @@ impl Args for TableFlags {
             let flag = Arg::new(key.name).long(key.name).short(key.short).help(key.help);
             match key.value {
                 Some(value) => flag.value_name(value).allow_negative_numbers(true),
-                None => flag.num_args(0).default_missing_value("on"),
+                None => flag.action(ArgAction::Set).num_args(0).default_missing_value("on"),
             }
             .help_heading("Engine")
         });
@@ -54,7 +54,9 @@ fn sampling_flag(key: Key) -> Arg {
         .value_name("N")
         .allow_hyphen_values(true);
     match key {
-        Key::Param(param) => flag.help(format!("{} [built-in: {}]", key.help(), param.spec().default)),
+        Key::Param(param) => {
+            flag.help(format!("{} [built-in: {}]", key.help(), param.spec().default))
+        }
         Key::Seed => flag.short('s'),
         _ => flag.value_name("TEXT").action(ArgAction::Append),
     }

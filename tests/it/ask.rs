@@ -206,7 +206,14 @@ fn endless(home: &Home) -> (Child, BufReader<ChildStdout>, String) {
 fn ctrl_c_saves_the_reply_so_far() {
     let home = home();
     let (mut child, mut rest, mut stdout) = endless(&home);
-    assert!(Command::new("sh").arg("-c").arg(format!("kill -INT {}", child.id())).status().unwrap().success());
+    assert!(
+        Command::new("sh")
+            .arg("-c")
+            .arg(format!("kill -INT {}", child.id()))
+            .status()
+            .unwrap()
+            .success()
+    );
     rest.read_to_string(&mut stdout).unwrap();
     let ran = Ran { status: child.wait().unwrap().code(), stdout, stderr: String::new() };
     let done = ran.events().pop().unwrap();
@@ -250,7 +257,8 @@ fn the_real_model_still_writes_english_after_many_swaps() {
     for stretch in tokens.chunks(500) {
         let text: String = stretch.iter().filter_map(|token| token["text"].as_str()).collect();
         let text = text.to_lowercase();
-        let words: Vec<_> = text.split(|c: char| !c.is_alphabetic()).filter(|w| !w.is_empty()).collect();
+        let words: Vec<_> =
+            text.split(|c: char| !c.is_alphabetic()).filter(|w| !w.is_empty()).collect();
         let plain = words.iter().filter(|&word| common.split(' ').any(|c| c == *word)).count();
         let distinct = words.iter().collect::<std::collections::HashSet<_>>().len();
         assert!(words.len() > 200 && plain * 100 > words.len() * 12 && distinct > 30, "{text}");

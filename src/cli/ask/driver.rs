@@ -19,7 +19,13 @@ pub struct Driver {
 impl Driver {
     pub fn new((app, events): (App, Events)) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(Self { app, events, interrupted: false, interruption: Box::pin(interruption()), runtime })
+        Ok(Self {
+            app,
+            events,
+            interrupted: false,
+            interruption: Box::pin(interruption()),
+            runtime,
+        })
     }
 
     /// Waits for one thing to happen. Until the first call, Ctrl+C simply ends the process.

@@ -111,7 +111,9 @@ impl Output {
         self.release(Some(0))?;
         if !self.json {
             if self.answer.is_empty() && matches!(self.phase, Phase::Reasoning { .. }) {
-                tell("the reply ended while the model was still thinking; raise -n or pass --no-think");
+                tell(
+                    "the reply ended while the model was still thinking; raise -n or pass --no-think",
+                );
             }
             return self.end_line();
         }

@@ -90,7 +90,10 @@ fn a_reply_stopped_by_a_switch_or_a_quit_goes_on_without_evaluating_again() {
         assert_eq!(live.last().reply.unwrap().stop, Some(StopReason::Cancel));
         live.app.continue_reply().unwrap();
         for stats in [after_switch, live.finish().1] {
-            assert!(stats.evaluated_tokens <= 10 && stats.reused_tokens > 20, "{kind:?}: {stats:?}");
+            assert!(
+                stats.evaluated_tokens <= 10 && stats.reused_tokens > 20,
+                "{kind:?}: {stats:?}"
+            );
         }
         assert_eq!(stored(&home)[0][1], live.last().text);
     }
