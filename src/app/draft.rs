@@ -100,7 +100,12 @@ impl App {
                 messages,
                 raw: self.effective.raw,
                 keep: self.effective.keep,
-                thinking: self.effective.thinking,
+                // A grammar covers the whole reply, so the engine leaves no place to think.
+                thinking: self
+                    .reply_options
+                    .grammar
+                    .as_ref()
+                    .map_or(self.effective.thinking, |_| Some(false)),
                 date: self.session.created,
             },
         }

@@ -7,10 +7,10 @@ use anyhow::Result;
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use super::BadUsage;
 use super::ask::AskArgs;
 use super::flags::ChatFlags;
 use super::models::ModelsCommand;
+use super::{BadUsage, sessions};
 
 /// Spellings from llama.cpp that clap would misread, or that the tables do not list.
 const LLAMA_CPP_SPELLINGS: [(&str, &str); 10] = [
@@ -43,6 +43,9 @@ pub struct Cli {
 pub enum Command {
     /// Stream one reply to stdout
     Ask(Box<AskArgs>),
+    /// List, show, search, export, import and delete sessions
+    #[command(subcommand)]
+    Sessions(sessions::Command),
     /// List, download and remove models
     #[command(subcommand)]
     Models(ModelsCommand),

@@ -4,6 +4,7 @@ mod args;
 mod ask;
 mod flags;
 mod models;
+mod sessions;
 mod tables;
 
 use std::io::Write;
@@ -71,6 +72,10 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Some(Command::Ask(args)) => {
             let launch = args.chat.launch(paths.clone(), config()?)?;
             ask::run(&args, Launch { interactive: false, ..launch })
+        }
+        Some(Command::Sessions(command)) => {
+            sessions::run(command, &paths)?;
+            Ok(ExitCode::SUCCESS)
         }
         Some(Command::Models(command)) => {
             let library = Library::new(&paths.cache, config()?.model_folders);

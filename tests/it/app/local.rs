@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use nkeep::app::{Activity, App, Events, Launch, Limit, Pick, Start, Update};
-use nkeep::chat::{Message, StopReason};
+use nkeep::chat::{Message, StopReason, TokenKind};
 use nkeep::cli::start_app;
 use nkeep::engine::{TurnEvent, TurnStats};
 
@@ -18,11 +18,12 @@ struct Live {
 }
 
 impl Live {
-    fn start(home: &Home, kind: Kind) -> Self {
+    fn start(home: &Home, kind: Kind, grammar: Option<&str>) -> Self {
         let mut launch = Launch { start: Start::Latest, ..launch(home.path()) };
         launch.flags.model = Some(fixture(kind).display().to_string());
         launch.config.engine.threads = Some(1);
         (launch.reply.limit, launch.reply.ignore_eos) = (Limit::Tokens(12), true);
+        launch.reply.grammar = grammar.map(String::from);
         let (app, events) = start_app(launch).expect("the app starts");
         Self { app, events }
     }
@@ -65,9 +66,11 @@ impl Live {
 
 #[test]
 fn a_reply_stopped_by_a_switch_or_a_quit_goes_on_without_evaluating_again() {
+    // A reply that stops inside a character has to take its last token back.
+    let letters = Some("root ::= [a-z]+");
     for kind in Kind::ALL {
         let home = Home::new();
-        let mut live = Live::start(&home, kind);
+        let mut live = Live::start(&home, kind, letters);
         live.app.set("endless", "on").unwrap();
         live.app.send(&"Tell me all about it. ".repeat(4)).unwrap();
         (0..12).for_each(|_| live.next_token());
@@ -86,7 +89,7 @@ fn a_reply_stopped_by_a_switch_or_a_quit_goes_on_without_evaluating_again() {
         live.next_token();
         live.app.shutdown(live.events).unwrap();
 
-        let mut live = Live::start(&home, kind);
+        let mut live = Live::start(&home, kind, letters);
         assert_eq!(live.last().reply.unwrap().stop, Some(StopReason::Cancel));
         live.app.continue_reply().unwrap();
         for stats in [after_switch, live.finish().1] {
@@ -103,7 +106,7 @@ fn a_reply_stopped_by_a_switch_or_a_quit_goes_on_without_evaluating_again() {
 fn a_picked_alternative_starts_the_new_branch() {
     for kind in Kind::ALL {
         let home = Home::new();
-        let mut live = Live::start(&home, kind);
+        let mut live = Live::start(&home, kind, None);
         live.app.set("seed", "1").unwrap();
         live.app.send("Hi").unwrap();
         live.finish();
@@ -111,7 +114,11 @@ fn a_picked_alternative_starts_the_new_branch() {
         let tokens = original.tokens();
         let index = (4..tokens.len()).find(|&index| tokens[index - 1].token.whole).unwrap();
         let token = tokens[index].token;
-        let other = token.alternatives.iter().find(|odds| odds.id != token.odds.id).unwrap().id;
+        let vocabulary = &live.app.model_info().unwrap().vocabulary;
+        let mut others = token.alternatives.iter().map(|odds| odds.id);
+        let other = others
+            .find(|&id| id != token.odds.id && vocabulary.kind(id) == TokenKind::Text)
+            .unwrap();
 
         live.app.branch_at_token(original.id, index, Pick::Token(other)).unwrap();
         live.finish();
@@ -124,7 +131,7 @@ fn a_picked_alternative_starts_the_new_branch() {
 #[test]
 fn a_change_while_paused_applies_to_the_next_token() {
     let home = Home::new();
-    let mut live = Live::start(&home, Kind::Plain);
+    let mut live = Live::start(&home, Kind::Plain, None);
     live.app.set("endless", "on").unwrap();
     live.app.send("Hi").unwrap();
     live.next_token();
