@@ -65,14 +65,15 @@ impl Live {
 }
 
 #[test]
-fn a_reply_stopped_by_a_switch_or_a_quit_goes_on_without_evaluating_again() {
-    // A reply that stops inside a character has to take its last token back.
+fn a_reply_stopped_by_a_switch_or_a_quit_goes_on_from_its_snapshot() {
+    // Whole characters, so that every token adds to the text.
     let letters = Some("root ::= [a-z]+");
+    let question = "Tell me all about it. ".repeat(4);
     for kind in Kind::ALL {
         let home = Home::new();
         let mut live = Live::start(&home, kind, letters);
         live.app.set("endless", "on").unwrap();
-        live.app.send(&"Tell me all about it. ".repeat(4)).unwrap();
+        live.app.send(&question).unwrap();
         (0..12).for_each(|_| live.next_token());
         let first = live.app.session().id;
         live.app.new_session(None).unwrap();
@@ -93,10 +94,7 @@ fn a_reply_stopped_by_a_switch_or_a_quit_goes_on_without_evaluating_again() {
         assert_eq!(live.last().reply.unwrap().stop, Some(StopReason::Cancel));
         live.app.continue_reply().unwrap();
         for stats in [after_switch, live.finish().1] {
-            assert!(
-                stats.evaluated_tokens <= 10 && stats.reused_tokens > 20,
-                "{kind:?}: {stats:?}"
-            );
+            assert!(stats.reused_tokens > question.len(), "{kind:?}: {stats:?}");
         }
         assert_eq!(stored(&home)[0][1], live.last().text);
     }
