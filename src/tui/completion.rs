@@ -44,10 +44,7 @@ impl Completion {
         } else {
             let command = Command::slashed().find(|command| command.name == name);
             let items = command.map(|command| arguments(command.action)).unwrap_or_default();
-            // Only labels count here, or any help text would match a short argument.
-            let labels: Vec<_> =
-                items.iter().map(|item| Item { detail: String::new(), ..item.clone() }).collect();
-            rank(&labels, rest.trim()).into_iter().map(|index| items[index].clone()).collect()
+            rank(&items, rest.trim(), false).into_iter().map(|index| items[index].clone()).collect()
         };
         *self = Self { draft: draft.into(), selected: rest.is_empty().then_some(0), items };
     }

@@ -49,6 +49,11 @@ pub fn centred(area: Rect, width: u16, height: u16) -> Rect {
     Rect::new(area.x + (area.width - width) / 2, area.y + (area.height - height) / 2, width, height)
 }
 
+/// `wanted`, or all of `room` if only scraps of what is behind would show beside it.
+pub fn overlay_width(room: Rect, wanted: u16) -> u16 {
+    if room.width < wanted + 8 { room.width } else { wanted }
+}
+
 /// `area` as its first `rows`, and the rest.
 pub fn split_top(area: Rect, rows: u16) -> (Rect, Rect) {
     let rows = rows.min(area.height);

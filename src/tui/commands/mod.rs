@@ -7,6 +7,9 @@ mod table;
 pub use keymap::{Key, Keymap};
 pub use table::{Action, COMMANDS};
 
+/// What people type out of habit from other chat programs.
+const ALIASES: [(&str, &str); 3] = [("exit", "quit"), ("bye", "quit"), ("clear", "new")];
+
 /// Where a command's keys work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
@@ -99,6 +102,7 @@ impl Call {
     /// `None` if the draft is a message.
     pub fn parse(draft: &str) -> Option<Result<Self, String>> {
         let (name, argument) = split_slash(draft)?;
+        let name = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, name)| name);
         let command = Command::slashed().find(|command| command.name.eq_ignore_ascii_case(name));
         Some(match command {
             Some(command) if command.argument == Some("") && !argument.trim().is_empty() => {

@@ -40,8 +40,8 @@ impl Overlay for Help {
         Outcome::Stay
     }
 
-    fn layout(&mut self, screen: Rect, look: &Look) {
-        self.area = paint::centred(screen, WIDTH, screen.height.saturating_sub(2));
+    fn layout(&mut self, room: Rect, look: &Look) {
+        self.area = paint::centred(room, paint::overlay_width(room, WIDTH), room.height);
         let columns = usize::from(self.area.width.saturating_sub(4));
         self.lines =
             Scope::ALL.into_iter().flat_map(|scope| section(scope, columns, look)).collect();

@@ -34,8 +34,8 @@ pub trait Overlay {
     /// Stop and Interrupt close the overlay, and never come here.
     fn act(&mut self, action: Action) -> Outcome;
 
-    /// Runs before each `draw`, with the whole screen.
-    fn layout(&mut self, screen: Rect, look: &Look);
+    /// Runs before each `draw`, with the room that it may cover.
+    fn layout(&mut self, room: Rect, look: &Look);
 
     /// Returns where the cursor is.
     fn draw(&self, buffer: &mut Buffer, look: &Look) -> Option<Position>;

@@ -79,14 +79,16 @@ impl Item {
 
 /// The indices of the items that match `query`, best first. A match in the label beats one in the
 /// detail.
-pub fn rank(items: &[Item], query: &str) -> Vec<usize> {
+pub fn rank(items: &[Item], query: &str, with_details: bool) -> Vec<usize> {
     if query.len() > LONGEST_QUERY {
         return Vec::new();
     }
     let pattern = Pattern::new(query, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
     let (mut matcher, mut scratch) = (Matcher::new(Config::DEFAULT), Vec::new());
     let mut score = |text: &str| pattern.score(Utf32Str::new(text, &mut scratch), &mut matcher);
-    let scores = items.iter().map(|item| (score(&item.label), score(&item.detail)));
+    let scores = items
+        .iter()
+        .map(|item| (score(&item.label), with_details.then(|| score(&item.detail)).flatten()));
     let mut found: Vec<_> =
         scores.enumerate().filter(|(_, score)| *score != (None, None)).collect();
     found.sort_by_key(|&(_, (label, detail))| {
@@ -149,7 +151,8 @@ impl Picker {
 
     fn search(&mut self) {
         let query = self.query.shown().trim();
-        self.matches = rank(&self.items, query);
+        // Long details match almost anything, and would get ahead of the typed text.
+        self.matches = rank(&self.items, query, self.free_text.is_none());
         self.typed = self.free_text.as_ref().filter(|_| !query.is_empty()).map(|item| item(query));
         self.selected = 0;
     }
@@ -190,13 +193,13 @@ impl Overlay for Picker {
         Outcome::Stay
     }
 
-    fn layout(&mut self, screen: Rect, look: &Look) {
-        let width = WIDTH.min(screen.width.saturating_sub(2));
+    fn layout(&mut self, room: Rect, look: &Look) {
+        let width = paint::overlay_width(room, WIDTH);
         let wrap = |problem| text::wrap(problem, look.theme.error, width.saturating_sub(4).into());
         self.problem_lines = self.problem.as_deref().map(wrap).unwrap_or_default();
         self.problem_lines.truncate(6);
         let rows = (self.items.len() + usize::from(self.free_text.is_some())).clamp(1, MOST_ROWS);
-        self.area = paint::centred(screen, width, (rows + self.problem_lines.len() + 4) as u16);
+        self.area = paint::centred(room, width, (rows + self.problem_lines.len() + 4) as u16);
     }
 
     fn draw(&self, buffer: &mut Buffer, look: &Look) -> Option<Position> {

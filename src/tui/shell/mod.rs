@@ -116,7 +116,13 @@ impl Ui {
         &self.app
     }
 
-    pub fn into_app(self) -> App {
+    /// An edit that was not finished is kept in the draft.
+    pub fn into_app(mut self) -> App {
+        let edited = self.composer.draft.text();
+        let original = self.editing.and_then(|id| self.app.session().tree.get(id));
+        if original.is_some_and(|original| original.text != edited) {
+            self.app.set_draft(format!("{edited}\n\n{}", self.app.draft()).trim_end());
+        }
         self.app
     }
 

@@ -18,6 +18,7 @@ use crate::tui::{status, text, welcome};
 
 /// From this width on, the panel is shown without being asked for.
 const WIDE: u16 = 110;
+const TALL: u16 = 20;
 const MOST_ROWS_OF_A_NOTICE: usize = 4;
 
 #[derive(Default)]
@@ -73,8 +74,11 @@ impl Ui {
             split_bottom(rest, rows.min((screen.height / 3).max(1).into()) as u16 + 2);
         let banner_lines = self.banner(screen.width.saturating_sub(4).into());
         let (rest, banner) = split_bottom(rest, banner_lines.len() as u16);
-        // A tall screen can spare a row of air under the header.
-        let (header, body) = split_top(rest, if screen.height >= 20 { 2 } else { 1 });
+        // A tall screen can spare a row of air above and below the transcript.
+        let air = u16::from(screen.height >= TALL);
+        let (header, body) = split_top(rest, 1 + air);
+        let (body, _) = split_bottom(body, air);
+        let overlay_room = if air == 0 { screen } else { split_top(rest.union(banner), 1).1 };
 
         let focused = self.focus == Focus::Panel;
         let shows_panel = focused || self.panel_wanted.unwrap_or(screen.width >= WIDE);
@@ -84,11 +88,11 @@ impl Ui {
         let transcript = Rect { width: left.width.saturating_sub(1), ..left };
 
         self.transcript.layout(page(&self.app), transcript, &self.look.theme);
-        self.app.set_scroll(self.transcript.position(&self.app.session().tree));
+        self.app.set_scroll(self.transcript.position());
         if shows_panel {
             self.panel.layout(values(&self.app), panel, focused);
         }
-        self.overlays.iter_mut().for_each(|overlay| overlay.layout(screen, &self.look));
+        self.overlays.iter_mut().for_each(|overlay| overlay.layout(overlay_room, &self.look));
         let (header, status, banner) = (padded(header), padded(status), padded(padded(banner)));
         self.areas = Areas { header, transcript, panel, banner, banner_lines, composer, status };
     }
@@ -115,7 +119,7 @@ impl Ui {
             areas.shows_panel().then(|| self.panel.draw(buffer, values(&self.app), theme));
         let mut cursor = self.draw_composer(buffer).or(in_panel.flatten());
         if self.focus == Focus::Composer {
-            let above = Rect { width: areas.composer.width, ..areas.transcript };
+            let (above, _) = split_top(buffer.area, areas.composer.y);
             self.completion.draw(buffer, above, theme);
         }
         for overlay in &self.overlays {
@@ -133,6 +137,9 @@ impl Ui {
         let cursor = self.composer.draw(buffer, inside, theme);
         if self.composer.is_empty() {
             let invitation = match self.app.activity() {
+                _ if self.focus == Focus::Messages => {
+                    "Up and Down select; Left and Right change version"
+                }
                 Activity::Idle if self.app.settings().raw => "Text to continue, or / for commands",
                 Activity::Idle => "Message, or / for commands",
                 _ => "Write the next message, or /set to steer this reply",

@@ -6,6 +6,7 @@ mod marks;
 mod sheet;
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::rc::Rc;
 
 use ratatui::buffer::Buffer;
@@ -65,6 +66,7 @@ pub struct Transcript {
     pub selected: Option<MessageId>,
     /// The top row; `None` follows the end.
     anchor: Option<Spot>,
+    bookmark: Option<Bookmark>,
     /// Requests that the next layout carries out.
     scroll: isize,
     reveal: Option<Reveal>,
@@ -74,6 +76,14 @@ pub struct Transcript {
     syntaxes: Syntaxes,
     area: Rect,
     shown: Vec<Shown>,
+}
+
+/// The top row as a place in the text, which means the same at any width.
+#[derive(Clone, Copy)]
+struct Bookmark {
+    message: MessageId,
+    byte: usize,
+    line: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -117,19 +127,34 @@ impl Transcript {
     }
 
     /// Where the transcript is, for the session to store.
-    pub fn position(&self, tree: &Tree) -> Scroll {
-        let Some(top) = self.shown.first().filter(|_| self.anchor.is_some()) else {
-            return Scroll::End;
-        };
-        let text = tree.get(top.message).map_or(&[][..], |message| message.text.as_bytes());
-        let before = text.iter().take(top.offset.unwrap_or(0));
-        Scroll::At { message: top.message, line: before.filter(|&&byte| byte == b'\n').count() }
+    pub fn position(&self) -> Scroll {
+        self.bookmark
+            .map_or(Scroll::End, |Bookmark { message, line, .. }| Scroll::At { message, line })
+    }
+
+    /// Counts lines from the last bookmark, so that scrolling deep in a long text stays cheap.
+    fn move_bookmark(&mut self, tree: &Tree) {
+        let top = self.shown.first().filter(|_| self.anchor.is_some());
+        self.bookmark = top.and_then(|top| {
+            let (message, byte) = (top.message, top.offset.unwrap_or(0));
+            let text = tree.get(message)?.text.as_bytes();
+            let lines = |bytes| {
+                Some(text.get::<Range<usize>>(bytes)?.iter().filter(|&&byte| byte == b'\n').count())
+            };
+            let line = match self.bookmark.filter(|last| last.message == message) {
+                Some(last) if last.byte <= byte => last.line + lines(last.byte..byte)?,
+                Some(last) => last.line - lines(byte..last.byte)?,
+                None => lines(0..byte)?,
+            };
+            Some(Bookmark { message, byte, line })
+        });
     }
 
     /// Starts on another session.
     pub fn open(&mut self, tree: &Tree, position: Scroll) {
         self.follow_end();
         self.selected = None;
+        self.bookmark = None;
         self.entries.clear();
         self.shown.clear();
         if let Scroll::At { message, line } = position
@@ -193,6 +218,7 @@ impl Transcript {
         let shown = decorate(&mut sheet, &rows, self.selected);
         self.shown.extend(shown.into_iter().take(height));
         self.entries = sheet.into_entries();
+        self.move_bookmark(page.tree);
     }
 
     pub fn draw(&self, buffer: &mut Buffer, theme: &Theme) {

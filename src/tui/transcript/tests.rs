@@ -85,7 +85,7 @@ fn a_stored_position_comes_back() {
     let mut bench = Bench::new(["Count".into(), numbered(0..100)]);
     bench.transcript.scroll_rows(-40);
     let scrolled = bench.screen(30, 8);
-    let position = bench.transcript.position(&bench.tree);
+    let position = bench.transcript.position();
     bench.transcript = Transcript::default();
     bench.transcript.open(&bench.tree, position);
     assert_eq!(bench.screen(30, 8), scrolled);

@@ -2,6 +2,8 @@
 
 mod behaviour;
 mod stage;
+#[cfg(unix)]
+mod terminal;
 mod views;
 
 #[test]
