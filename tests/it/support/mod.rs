@@ -4,6 +4,8 @@ pub mod binary;
 pub mod docs;
 mod fixtures;
 mod oracle;
+#[cfg(unix)]
+pub mod pty;
 mod real_model;
 pub mod scripted;
 

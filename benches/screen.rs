@@ -1,0 +1,193 @@
+//! What the TUI costs: frames, opening, resizing and pasting on a silent engine, and then the real
+//! binary's start-up, share of a core and wake-ups (Linux only).
+//!
+//! `cargo bench --bench screen -- MODEL.gguf`, or set `NKEEP_BENCH_MODEL`.
+
+#[cfg(target_os = "linux")]
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../tests/it/support/pty.rs"]
+mod pty;
+
+use std::cell::Cell;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use crossterm::event::{Event as Input, KeyCode};
+use nkeep::app::{App, AppEvent, Events, Launch, Start};
+use nkeep::chat::{Token, TokenKind, Usage, Vocabulary};
+use nkeep::config::{Config, Paths};
+use nkeep::engine::{Command, Engine, Event, ModelInfo, TurnEvent, TurnId};
+use nkeep::tui::{Colours, Ui};
+use ratatui::backend::CrosstermBackend;
+use ratatui::layout::Rect;
+use ratatui::{Terminal, TerminalOptions, Viewport};
+
+const SIZE: Rect = Rect::new(0, 0, 120, 35);
+const FRAMES: u32 = 2000;
+const PROSE: &str =
+    "A line of **ordinary** prose, with `some code`, as a model would write it.\n\n";
+const CODE: &str = "let total: usize = items.iter().map(|item| item.len() + 1).sum(); // bytes\n";
+const SENTENCE: &str = "The story goes on and on, without ever reaching the end of a line. ";
+
+/// Notes only which turn is running.
+struct Silent(Rc<Cell<TurnId>>);
+
+impl Engine for Silent {
+    fn send(&self, command: Command) {
+        if let Command::Generate(turn) = command {
+            self.0.set(turn.id);
+        }
+    }
+}
+
+struct Screen {
+    ui: Ui,
+    events: Events,
+    turn: Rc<Cell<TurnId>>,
+    terminal: Terminal<CrosstermBackend<std::io::Sink>>,
+}
+
+fn terminal(area: Rect) -> Result<Terminal<CrosstermBackend<std::io::Sink>>> {
+    let options = TerminalOptions { viewport: Viewport::Fixed(area) };
+    Ok(Terminal::with_options(CrosstermBackend::new(std::io::sink()), options)?)
+}
+
+impl Screen {
+    fn open(home: &Path, model: &str) -> Result<Self> {
+        let mut launch =
+            Launch { start: Start::Latest, ..Launch::new(Paths::under(home), Config::default()) };
+        launch.flags.model = Some(model.into());
+        let turn = Rc::new(Cell::new(0));
+        let (app, events) = App::start(launch, |_, _| Box::new(Silent(turn.clone())))?;
+        let mut screen =
+            Self { ui: Ui::new(app, Colours::Sixteen)?, events, turn, terminal: terminal(SIZE)? };
+        screen.frame()?;
+        Ok(screen)
+    }
+
+    fn frame(&mut self) -> Result<()> {
+        self.terminal.draw(|frame| self.ui.render(frame))?;
+        Ok(())
+    }
+
+    fn start_reply(&mut self) {
+        self.ui.handle(AppEvent::Engine(Event::Loaded(Arc::new(ModelInfo {
+            name: "Silent".into(),
+            quantization: "F32".into(),
+            device: "CPU".into(),
+            threads: 1,
+            window: 4096,
+            trained_window: 4096,
+            has_template: true,
+            sampling: Default::default(),
+            vocabulary: Arc::new(Vocabulary::new([("a", TokenKind::Text)])),
+            notices: Vec::new(),
+        }))));
+        self.ui.input(Input::Paste("Go on".into()));
+        self.ui.input(Input::Key(KeyCode::Enter.into()));
+        self.play(TurnEvent::Accepted {
+            usage: Usage::default(),
+            cut: None,
+            opened_reasoning: false,
+        });
+    }
+
+    fn play(&mut self, event: TurnEvent) {
+        self.ui.handle(AppEvent::Engine(Event::Turn(self.turn.get(), event)));
+    }
+
+    fn write(&mut self, text: &str) -> Result<()> {
+        self.play(TurnEvent::Token {
+            token: Token::default(),
+            text: text.into(),
+            used: 1,
+            at: Duration::ZERO,
+        });
+        self.frame()
+    }
+}
+
+fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
+    let start = Instant::now();
+    Ok((work()?, start.elapsed().as_secs_f64() * 1000.0))
+}
+
+fn main() -> Result<()> {
+    let argument = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
+    let model =
+        argument.or(std::env::var("NKEEP_BENCH_MODEL").ok()).context("name a GGUF model")?;
+    let model = std::path::absolute(model)?.display().to_string();
+
+    println!(
+        "{:<26}{:>10}{:>10}{:>10}{:>12}",
+        "ms, at 120×35", "frame", "resize", "open", "1 MB paste"
+    );
+    let replies = [
+        ("100 lines", PROSE.repeat(50), PROSE),
+        ("100,000 lines", PROSE.repeat(50_000), PROSE),
+        ("5,000 lines of code", format!("```rust\n{}", CODE.repeat(5000)), CODE),
+        ("one 5 MB paragraph", SENTENCE.repeat(75_000), SENTENCE),
+    ];
+    for (name, text, more) in replies {
+        let home = tempfile::tempdir()?;
+        let mut screen = Screen::open(home.path(), &model)?;
+        screen.start_reply();
+        screen.write(&text)?;
+        let mut words = more.split_inclusive(' ').cycle().take(FRAMES as usize);
+        let ((), frames) = timed(|| words.try_for_each(|word| screen.write(word)))?;
+        screen.terminal = terminal(Rect::new(0, 0, 100, 40))?;
+        let ((), resize) = timed(|| screen.frame())?;
+        screen.ui.into_app().shutdown(screen.events)?;
+
+        let (mut screen, open) = timed(|| Screen::open(home.path(), &model))?;
+        let pasted = Input::Paste("0123456789abcde\r".repeat(1 << 16));
+        let ((), paste) = timed(|| {
+            screen.ui.input(pasted);
+            screen.frame()
+        })?;
+        println!(
+            "{name:<26}{:>10.3}{resize:>10.1}{open:>10.1}{paste:>12.1}",
+            frames / f64::from(FRAMES)
+        );
+    }
+    #[cfg(target_os = "linux")]
+    real_binary(&model)?;
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+fn real_binary(model: &str) -> Result<()> {
+    let home = tempfile::tempdir()?;
+    let flags = ["-m", model, "--ignore-eos", "-c", "1024"];
+    let command = pty::command(env!("CARGO_BIN_EXE_nkeep"), home.path(), &flags);
+    let (mut nkeep, first_frame) = timed(|| {
+        let mut nkeep = pty::Pty::spawn(command, SIZE.width, SIZE.height);
+        nkeep.wait_for("F1 help");
+        Ok(nkeep)
+    })?;
+    println!("first frame: {first_frame:.0} ms after launch");
+
+    // The UI thread's share of a core, and how often it ran, over `span`.
+    let watch = |nkeep: &mut pty::Pty, span: Duration| -> Result<(f64, f64)> {
+        let path = format!("/proc/{0}/task/{0}/schedstat", nkeep.pid());
+        let read = || -> Result<Vec<f64>> {
+            Ok(std::fs::read_to_string(&path)?.split_whitespace().flat_map(str::parse).collect())
+        };
+        let (before, start) = (read()?, Instant::now());
+        nkeep.wait_until("the time pass", |_| start.elapsed() > span);
+        let after = read()?;
+        Ok(((after[0] - before[0]) / start.elapsed().as_nanos() as f64, after[2] - before[2]))
+    };
+    nkeep.wait_for("tok/s");
+    nkeep.send("Tell me a long story.\r");
+    nkeep.wait_for("first token");
+    let (share, _) = watch(&mut nkeep, Duration::from_secs(4))?;
+    println!("streaming: the UI takes {:.2}% of a core", share * 100.0);
+    nkeep.send(pty::ESC);
+    watch(&mut nkeep, Duration::from_secs(2))?;
+    println!("idle: {} wake-ups in 2 s", watch(&mut nkeep, Duration::from_secs(2))?.1);
+    Ok(())
+}
