@@ -2,6 +2,7 @@
 
 mod args;
 mod ask;
+mod chat;
 mod flags;
 mod models;
 mod sessions;
@@ -82,10 +83,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
             models::run(&command, &library, &cancel_on_ctrl_c()?)?;
             Ok(ExitCode::SUCCESS)
         }
-        None => {
-            let _launch = cli.chat.launch(paths.clone(), config()?)?;
-            anyhow::bail!("the chat screen is not in this build; use nkeep ask")
-        }
+        None => chat::run(cli.chat.launch(paths.clone(), config()?)?),
     }
 }
 
