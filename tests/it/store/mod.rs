@@ -1,5 +1,6 @@
 //! The message tree and the store, through their public API.
 
+mod commands;
 mod files;
 mod format;
 mod import;
