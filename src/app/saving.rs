@@ -7,8 +7,9 @@ use anyhow::{Result, bail};
 
 use super::{App, Start};
 use crate::chat::MessageId;
+use crate::config::write_atomically;
 use crate::engine::CacheKey;
-use crate::store::{Session, SessionId, Store, StoreError, Synced};
+use crate::store::{Session, SessionId, Store, StoreError, Synced, to_json};
 
 /// How long a streaming reply, a draft or a setting may stay unsaved.
 const SAVE_DELAY: Duration = Duration::from_millis(400);
@@ -156,9 +157,24 @@ impl App {
         self.saver.wait = self.saver.wait.max(EXIT_WAIT);
         self.save_if_touched();
         let Some(warning) = &self.saver.warning else { return Ok(()) };
-        let unsaved = self.sessions_in_memory().filter(|session| session.is_dirty());
-        let labels: Vec<_> = unsaved.map(|session| format!("{:?}", session.label())).collect();
-        bail!("the latest changes to {} were not saved: {warning}", labels.join(" and "))
+        let unsaved: Vec<_> =
+            self.sessions_in_memory().filter(|session| session.is_dirty()).collect();
+        let labels: Vec<_> =
+            unsaved.iter().map(|session| format!("{:?}", session.label())).collect();
+        let copies = unsaved.iter().filter_map(|session| self.write_copy(session));
+        let copies: Vec<_> = copies.map(|path| path.display().to_string()).collect();
+        let mut message =
+            format!("the latest changes to {} were not saved: {warning}", labels.join(" and "));
+        if !copies.is_empty() {
+            message += &format!("; `nkeep sessions import` can read {}", copies.join(" and "));
+        }
+        bail!(message)
+    }
+
+    /// A last resort, for when the database fails but the disk does not.
+    fn write_copy(&self, session: &Session) -> Option<PathBuf> {
+        let path = self.paths.cache.join(format!("unsaved-{}.json", session.id));
+        write_atomically(&path, &to_json(session)).ok().map(|()| path)
     }
 
     pub(super) fn sessions_in_memory(&self) -> impl Iterator<Item = &Session> {

@@ -264,3 +264,16 @@ fn the_real_model_still_writes_english_after_many_swaps() {
         assert!(words.len() > 200 && plain * 100 > words.len() * 12 && distinct > 30, "{text}");
     }
 }
+
+#[test]
+fn the_sessions_command_reads_what_ask_saved() {
+    let home = home();
+    let reply = done(ask(&home, "--json --session trip -n 3 --ignore-eos -s 1", &["Where to?"]));
+    let shown = home.run(&["sessions", "show", "trip", "--json"]).ok().stdout;
+    let expected = serde_json::json!([
+        {"role": "user", "content": "Where to?"},
+        {"role": "assistant", "content": reply["text"]},
+    ]);
+    assert_eq!(serde_json::from_str::<Value>(&shown).unwrap(), expected);
+    home.run(&["sessions", "show", "trap"]).assert_fails(1, "did you mean \"trip\"");
+}
