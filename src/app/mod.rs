@@ -5,6 +5,7 @@
 //! [`App::take_updates`] and reads the state. It ends with [`App::shutdown`].
 
 mod attachment;
+mod bench;
 mod branches;
 mod draft;
 mod fetch;
@@ -24,6 +25,7 @@ use anyhow::Result;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 pub use attachment::attachment;
+pub use bench::{Bench, Measurement};
 pub use branches::{Comparison, Pick};
 pub use model::ModelState;
 pub use phase::Phase;

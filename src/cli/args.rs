@@ -8,6 +8,7 @@ use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::ask::AskArgs;
+use super::bench::BenchArgs;
 use super::flags::ChatFlags;
 use super::models::ModelsCommand;
 use super::{BadUsage, sessions};
@@ -49,6 +50,10 @@ pub enum Command {
     /// List, download and remove models
     #[command(subcommand)]
     Models(ModelsCommand),
+    /// Time a model on this machine
+    Bench(Box<BenchArgs>),
+    /// Show the build, the devices, the paths and any problems
+    Doctor,
 }
 
 /// Prints and exits for `--help` and `--version`.

@@ -3,6 +3,8 @@
 mod args;
 mod ask;
 mod chat;
+mod bench;
+mod doctor;
 mod flags;
 mod models;
 mod sessions;
@@ -74,6 +76,10 @@ fn run(cli: Cli) -> Result<ExitCode> {
             let launch = args.chat.launch(paths.clone(), config()?)?;
             ask::run(&args, Launch { interactive: false, ..launch })
         }
+        Some(Command::Bench(args)) => {
+            bench::run(&args, args.chat.launch(paths.clone(), config()?)?)
+        }
+        Some(Command::Doctor) => doctor::run(&paths, config()),
         Some(Command::Sessions(command)) => {
             sessions::run(command, &paths)?;
             Ok(ExitCode::SUCCESS)

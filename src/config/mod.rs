@@ -17,7 +17,7 @@ pub use file::key_paths;
 pub use layer::{Layer, parse_keep};
 pub use paths::{Paths, expand_home};
 pub use text::{TEXT_LIMIT, read_text, read_text_file};
-pub use write::{save_preset, write_atomically};
+pub use write::{save_engine_keys, save_preset, write_atomically};
 
 use crate::engine::EngineOptions;
 use crate::sampling::Presets;

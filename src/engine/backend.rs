@@ -71,10 +71,22 @@ pub fn gpus() -> Vec<LlamaBackendDevice> {
     if discrete.is_empty() { of_type(LlamaBackendDeviceType::IntegratedGpu) } else { discrete }
 }
 
-/// Whether this build, or a library named in the environment, was meant to bring a GPU.
-pub fn expects_gpu() -> bool {
-    cfg!(any(feature = "cuda", feature = "metal", feature = "rocm", feature = "vulkan"))
-        || std::env::var_os(BACKEND_LIBRARY).is_some()
+/// The GPU back ends that were compiled in, and any library that the environment names.
+pub fn wanted_back_ends() -> Vec<String> {
+    let apple_silicon = cfg!(all(target_os = "macos", target_arch = "aarch64"));
+    let built = [
+        ("cuda", cfg!(feature = "cuda")),
+        ("metal", cfg!(feature = "metal") || apple_silicon),
+        ("rocm", cfg!(feature = "rocm")),
+        ("vulkan", cfg!(feature = "vulkan")),
+    ];
+    let built = built.into_iter().filter(|&(_, on)| on).map(|(name, _)| name.to_owned());
+    built.chain(std::env::var(BACKEND_LIBRARY)).collect()
+}
+
+/// Hyper-threads only contend for the memory that decoding waits on.
+pub fn default_threads() -> usize {
+    num_cpus::get_physical().min(num_cpus::get())
 }
 
 pub fn llama_version() -> String {

@@ -17,6 +17,8 @@ mod setup;
 mod snapshot;
 pub mod snapshots;
 mod speculate;
+mod system;
+mod transfer;
 mod turn;
 mod worker;
 
@@ -29,3 +31,5 @@ pub use protocol::{
     TurnEvent, TurnId, TurnStats,
 };
 pub use quantize::WeightType;
+pub use system::{Gpu, System};
+pub use transfer::logits_copy_time;

@@ -85,7 +85,7 @@ pub fn load(
                 placement.gpu = Some(gpu.backend.clone());
             }
         }
-        None if backend::expects_gpu() || options.gpu_layers.is_some() => {
+        None if !backend::wanted_back_ends().is_empty() || options.gpu_layers.is_some() => {
             placement.notice = Some(
                 "no usable GPU was found, so the model runs on the CPU; `nkeep doctor` says why"
                     .into(),
@@ -162,9 +162,7 @@ impl ContextSetup {
     }
 
     fn with_window(options: &EngineOptions, gpu: bool, window: usize) -> Self {
-        // Hyper-threads only contend for the memory that decoding waits on.
-        let threads =
-            options.threads.unwrap_or(num_cpus::get_physical().min(num_cpus::get())).max(1);
+        let threads = options.threads.unwrap_or_else(backend::default_threads).max(1);
         let batch = options.batch_size.unwrap_or(if gpu { 1024 } else { 128 }).max(1);
         let quantised_values = matches!(options.cache_type_v, CacheType::Q8_0 | CacheType::Q4_0);
         Self {

@@ -9,4 +9,5 @@ mod models;
 mod sampling;
 mod store;
 mod support;
+mod tools;
 mod tui;

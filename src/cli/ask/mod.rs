@@ -16,7 +16,7 @@ use super::{INTERRUPTED, start_app, tell};
 use crate::app::{App, Launch, ModelState, Update};
 use crate::chat::{Message, StopReason};
 use crate::engine::{self, Command, Engine, TurnEvent, TurnStats};
-use crate::models::catalogue;
+use crate::models::{Cancelled, catalogue};
 use crate::store::read_messages;
 use driver::Driver;
 use output::Output;
@@ -44,7 +44,7 @@ pub struct AskArgs {
     pub chat: ChatFlags,
 }
 
-/// For `--print-prompt`, which needs the model's file but not its weights.
+/// For what needs the model's file but not its weights.
 struct NoEngine;
 
 impl Engine for NoEngine {
@@ -122,6 +122,19 @@ fn answer(
             return Ok(Ending::Prompt(text));
         }
         driver.step();
+    }
+}
+
+/// The file of the model that a question would be answered by, downloaded if need be.
+pub fn model_file(launch: Launch) -> Result<PathBuf> {
+    let launch = Launch { interactive: false, no_save: true, ..launch };
+    let mut driver = Driver::new(App::start(launch, |_, _| Box::new(NoEngine))?)?;
+    check_model(&mut driver.app)?;
+    wait_for_fetch(&mut driver);
+    match (driver.app.model_file(), driver.app.model()) {
+        (Some(model), _) => Ok(model.path.clone()),
+        (_, ModelState::Failed { reason, .. }) => bail!("{reason}"),
+        _ => Err(Cancelled.into()),
     }
 }
 

@@ -1,0 +1,152 @@
+//! What this build can use of this machine, and what it cannot.
+#![allow(unsafe_code)]
+
+use std::path::Path;
+
+use llama_cpp_sys_2 as sys;
+
+use super::backend;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct System {
+    pub llama_version: String,
+    /// The GPU back ends that were compiled in or loaded.
+    pub back_ends: Vec<String>,
+    /// The vector instructions that llama.cpp was compiled with.
+    pub cpu_features: Vec<String>,
+    /// Those that the CPU has and llama.cpp could use.
+    pub cpu_offers: Vec<String>,
+    pub cpu: String,
+    pub threads: usize,
+    pub gpus: Vec<Gpu>,
+    /// The maker of each GPU that the operating system reports, and the back end for it.
+    pub installed_gpus: Vec<(&'static str, &'static str)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Gpu {
+    pub back_end: String,
+    pub name: String,
+    pub free_bytes: u64,
+    pub total_bytes: u64,
+}
+
+impl System {
+    pub fn probe() -> Self {
+        let gpu = |device: llama_cpp_2::LlamaBackendDevice| Gpu {
+            back_end: device.backend,
+            name: device.description,
+            free_bytes: device.memory_free as u64,
+            total_bytes: device.memory_total as u64,
+        };
+        let gpus = backend::gpus().into_iter().map(gpu).collect();
+        // SAFETY: it returns a C string that lives until the next call.
+        let info = unsafe { backend::string(sys::llama_print_system_info()) };
+        let cpu_part = info.split_once("CPU : ").map_or("", |(_, rest)| rest);
+        let devices = llama_cpp_2::list_llama_ggml_backend_devices();
+        Self {
+            llama_version: backend::llama_version(),
+            back_ends: backend::wanted_back_ends(),
+            cpu_features: cpu_part
+                .split('|')
+                .filter_map(|f| f.trim().strip_suffix(" = 1"))
+                .map(String::from)
+                .collect(),
+            cpu_offers: cpu_offers(),
+            cpu: devices
+                .into_iter()
+                .find(|d| d.backend == "CPU")
+                .map(|d| d.description)
+                .unwrap_or_default(),
+            threads: backend::default_threads(),
+            gpus,
+            installed_gpus: installed_gpus(),
+        }
+    }
+
+    /// Each with its cause and the next step.
+    pub fn problems(&self) -> Vec<String> {
+        let mut problems = Vec::new();
+        let unused: Vec<_> =
+            self.cpu_offers.iter().filter(|f| !self.cpu_features.contains(f)).cloned().collect();
+        if !unused.is_empty() {
+            problems.push(format!(
+                "this build leaves the CPU's {} unused, which costs speed; rebuild on this machine with `make build`",
+                unused.join(", ")
+            ));
+        }
+        match (&self.back_ends[..], &self.installed_gpus[..]) {
+            _ if !self.gpus.is_empty() => {}
+            ([], []) => {}
+            ([], [(maker, back_end), ..]) => problems.push(format!(
+                "this build has no GPU back end, so the {maker} GPU is unused; install the toolkit for {back_end} \
+                 and run `make build GPU={back_end}`"
+            )),
+            (back_ends, _) => problems.push(format!(
+                "the back end {} found no GPU, so models run on the CPU; check the driver, and that no \
+                 *_VISIBLE_DEVICES variable hides the GPU",
+                back_ends.join(", ")
+            )),
+        }
+        problems
+    }
+}
+
+/// Named as llama.cpp names them.
+fn cpu_offers() -> Vec<String> {
+    #[cfg(target_arch = "x86_64")]
+    let offers = [
+        ("AVX2", is_x86_feature_detected!("avx2")),
+        ("AVX_VNNI", is_x86_feature_detected!("avxvnni")),
+        ("AVX512", is_x86_feature_detected!("avx512bw")),
+    ];
+    #[cfg(target_arch = "aarch64")]
+    let offers = [
+        ("NEON", std::arch::is_aarch64_feature_detected!("neon")),
+        ("DOTPROD", std::arch::is_aarch64_feature_detected!("dotprod")),
+        ("MATMUL_INT8", std::arch::is_aarch64_feature_detected!("i8mm")),
+    ];
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let offers: [(&str, bool); 0] = [];
+    offers.into_iter().filter(|&(_, present)| present).map(|(name, _)| name.into()).collect()
+}
+
+/// Only Linux has these files; on Apple's chips Metal is always built in.
+fn installed_gpus() -> Vec<(&'static str, &'static str)> {
+    const MAKERS: [(&str, &str, &str); 3] =
+        [("0x10de", "NVIDIA", "cuda"), ("0x1002", "AMD", "rocm"), ("0x8086", "Intel", "vulkan")];
+    const DISPLAY_CLASS: &str = "0x03";
+    let read = |device: &Path, file| std::fs::read_to_string(device.join(file)).unwrap_or_default();
+    let devices = std::fs::read_dir("/sys/bus/pci/devices")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    let displays = devices.filter(|device| read(device, "class").starts_with(DISPLAY_CLASS));
+    let vendors: Vec<_> = displays.map(|device| read(&device, "vendor")).collect();
+    let present =
+        MAKERS.into_iter().filter(|(id, ..)| vendors.iter().any(|vendor| vendor.trim() == *id));
+    present.map(|(_, maker, back_end)| (maker, back_end)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn this_build_uses_vector_instructions() {
+        let system = System::probe();
+        assert!(system.cpu_features.iter().any(|f| f == "AVX2" || f == "NEON"), "{system:?}");
+    }
+
+    #[test]
+    fn unused_hardware_is_a_problem_with_a_remedy() {
+        let no_simd = System { cpu_offers: vec!["AVX2".into()], ..System::default() };
+        assert!(no_simd.problems()[0].contains("AVX2 unused"));
+        let no_back_end = System { installed_gpus: vec![("AMD", "rocm")], ..System::default() };
+        assert!(no_back_end.problems()[0].contains("make build GPU=rocm"));
+        let no_driver = System { back_ends: vec!["cuda".into()], ..no_back_end };
+        assert!(no_driver.problems()[0].contains("check the driver"));
+        assert!(System::default().problems().is_empty());
+    }
+}
