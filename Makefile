@@ -1,6 +1,7 @@
 # make run [ARGS='-m model.gguf']   build nkeep for this machine and open it
 # make test [ARGS=filter]           run the tests
 # make lint                         check formatting, and run clippy
+# make bench ARGS=model.gguf        time nkeep beside its peers; BENCH=name picks another benchmark
 # make build                        only build target/release/nkeep
 #
 # GPU=cuda|rocm|vulkan|metal|none overrides the back end that scripts/detect-gpu.sh finds.
@@ -13,7 +14,8 @@ $(error GPU=$(GPU) is unknown; use cuda, rocm, vulkan, metal or none)
 endif
 
 # Every target uses the same profile, features and flags, so that llama.cpp is compiled once.
-CARGO_FLAGS := --release --locked $(if $(filter none,$(GPU)),,--features $(GPU))
+FEATURES := $(if $(filter none,$(GPU)),,--features $(GPU))
+CARGO_FLAGS := --release --locked $(FEATURES)
 
 # This also builds llama.cpp with all of this CPU's instructions.
 ifeq ($(findstring target-cpu=,$(RUSTFLAGS)),)
@@ -30,7 +32,7 @@ export PATH := $(PATH):$(HOME)/.cargo/bin:$(or $(CUDA_PATH),/usr/local/cuda)/bin
 # `env` makes old versions of make, such as macOS's, search the PATH that is set above.
 CARGO := env cargo
 
-.PHONY: run build test lint deps
+.PHONY: run build test lint bench programs deps
 
 run: deps
 	$(CARGO) run $(CARGO_FLAGS) -- $(ARGS)
@@ -44,6 +46,13 @@ test: deps
 lint: deps
 	$(CARGO) fmt --check
 	$(CARGO) clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+
+bench: deps
+	$(CARGO) bench --locked $(FEATURES) --bench $(or $(BENCH),waiting) -- $(ARGS)
+
+# Lists what it built, for scripts/gpu-check.sh.
+programs: deps
+	$(CARGO) build $(CARGO_FLAGS) --message-format json --bins --test it --bench waiting --example random_model
 
 deps:
 	@scripts/install-deps.sh

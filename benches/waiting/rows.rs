@@ -1,0 +1,311 @@
+//! The scenarios. Contenders take turns within each, so that they meet the same machine.
+
+use std::time::{Duration, Instant};
+
+use clap::ValueEnum;
+
+use crate::chats::{Chat, Chats, STORIES, TO_PROOFREAD, TYPED};
+use crate::ours::{BUSY, Home, OneShot, Tui};
+use crate::peers::{Server, llama_completion};
+use crate::stock::{self, Stock};
+use crate::{Ask, Contender, Setup, pty, stopping};
+
+const PROSE_TOKENS: usize = 100;
+const REWRITE_TOKENS: usize = 140;
+const READING_TIME: Duration = Duration::from_secs(5);
+/// A contender that takes longer than this over one measurement is not asked to repeat it.
+const PATIENCE: Duration = Duration::from_secs(5);
+const SHORT_QUESTIONS: [&str; 3] = ["Why is that?", "What comes next?", "Give me an example."];
+
+/// In the order that costs the peers the least re-evaluation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Row {
+    Short,
+    Cold,
+    Prose,
+    Rewrite,
+    Typed,
+    Launch,
+    Deep,
+    Switch,
+    Swap,
+    Stop,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Unit {
+    Millis,
+    TokensPerSecond,
+    Megabytes,
+}
+
+/// Each contender's measurements for one row. nkeep comes first.
+struct Results(Unit, Vec<(&'static str, Vec<f64>)>);
+
+impl Results {
+    fn new(unit: Unit) -> Self {
+        Self(unit, Vec::new())
+    }
+
+    fn add(&mut self, name: &'static str, value: f64) {
+        match self.1.iter_mut().find(|(known, _)| *known == name) {
+            Some((_, values)) => values.push(value),
+            None => self.1.push((name, vec![value])),
+        }
+    }
+
+    fn add_time(&mut self, name: &'static str, time: Duration) {
+        self.add(name, time.as_secs_f64() * 1e3);
+    }
+
+    fn print(self, title: &str) {
+        println!("\n{title}");
+        let mut ours = None;
+        for (name, mut values) in self.1 {
+            let each: Vec<_> = values.iter().map(|value| format!("{value:.1}")).collect();
+            values.sort_by(f64::total_cmp);
+            let median = values[(values.len() - 1) / 2].midpoint(values[values.len() / 2]);
+            let ours = *ours.get_or_insert(median);
+            let (unit, ratio) = match self.0 {
+                Unit::Millis => ("ms", median / ours),
+                Unit::TokensPerSecond => ("tok/s", ours / median),
+                Unit::Megabytes => ("MB", ours / median),
+            };
+            println!("  {name:<26}{median:>9.1} {unit:<6}{ratio:>8.2}×   ({})", each.join(", "));
+        }
+    }
+}
+
+struct Field<'a> {
+    setup: &'a Setup,
+    chats: &'a Chats,
+    home: Home,
+    /// Stock first.
+    peers: Vec<Box<dyn Contender>>,
+}
+
+pub fn run(setup: &Setup) {
+    let scratch = tempfile::tempdir().expect("a scratch folder");
+    let chats = Chats::new(setup);
+    let mut peers: Vec<Box<dyn Contender>> = vec![Box::new(Stock::start())];
+    let servers = [Server::llama(setup), Server::ollama(setup, scratch.path())];
+    peers
+        .extend(servers.into_iter().flatten().map(|server| Box::new(server) as Box<dyn Contender>));
+    peers.iter_mut().for_each(|peer| peer.warm(&chats.empty));
+    let mut field =
+        Field { setup, chats: &chats, home: Home::new(setup, scratch.path().join("home")), peers };
+    println!(
+        "{} threads, chats of {} tokens. Each ratio is the first line's against that line.",
+        setup.threads, setup.depth
+    );
+
+    for &row in
+        Row::value_variants().iter().filter(|row| setup.rows.is_empty() || setup.rows.contains(row))
+    {
+        let stories = STORIES.map(String::from);
+        let proofs = TO_PROOFREAD.map(|text| {
+            format!("Fix the spelling in this text, and write it out in full:\n\n{text}")
+        });
+        match row {
+            Row::Short => field
+                .decode(&chats.empty, &stories, 3 * PROSE_TOKENS)
+                .print("Decoding in a short chat"),
+            Row::Cold => field.cold(),
+            Row::Prose => field
+                .decode(&chats.first, &stories, PROSE_TOKENS)
+                .print("Decoding prose, one chat deep"),
+            Row::Rewrite => field
+                .decode(&chats.first, &proofs, REWRITE_TOKENS)
+                .print("Proofreading, one chat deep"),
+            Row::Typed => field.typed().print("Enter to first token, after typing"),
+            Row::Launch => {
+                field.launch(&scratch.path().join("prompt.cache")).print("Launch to first token")
+            }
+            Row::Deep => field
+                .decode(&chats.both, &stories, PROSE_TOKENS)
+                .print("Decoding prose, two chats deep"),
+            Row::Switch => field.switch().print("Back to another chat, to first token"),
+            Row::Swap => field.swap().print("First token of the turn that needs a swap"),
+            Row::Stop => field.stop().print("Esc"),
+        }
+    }
+}
+
+impl<'a> Field<'a> {
+    /// One question for each repeat.
+    fn asks<'q>(
+        &self,
+        chat: &'q Chat,
+        questions: &'q [impl AsRef<str>],
+        tokens: usize,
+    ) -> Vec<Ask<'q>> {
+        let seeds =
+            (0..self.setup.repeats).map(|repeat| self.setup.seed * self.setup.repeats + repeat);
+        seeds
+            .map(|seed| Ask {
+                chat,
+                question: questions[seed % questions.len()].as_ref(),
+                tokens,
+                seed,
+            })
+            .collect()
+    }
+
+    fn one_shot(&self) -> OneShot {
+        OneShot::new(&self.home, "nkeep ask", &[])
+    }
+
+    fn warm_all(&mut self, chat: &Chat) {
+        self.one_shot().warm(chat);
+        self.peers.iter_mut().for_each(|peer| peer.warm(chat));
+    }
+
+    fn decode(&mut self, chat: &Chat, questions: &[String], tokens: usize) -> Results {
+        self.warm_all(chat);
+        let plain = OneShot::new(&self.home, "nkeep ask --no-speculate", &["--no-speculate"]);
+        let mut ours: [Box<dyn Contender>; 3] =
+            [Box::new(Tui(self.home.clone())), Box::new(self.one_shot()), Box::new(plain)];
+        let mut results = Results::new(Unit::TokensPerSecond);
+        for ask in self.asks(chat, questions, tokens) {
+            for contender in ours.iter_mut().chain(&mut self.peers) {
+                results.add(contender.name(), contender.ask(ask).tokens_per_second);
+            }
+        }
+        results
+    }
+
+    fn cold(&mut self) {
+        let (mut speed, mut memory) =
+            (Results::new(Unit::TokensPerSecond), Results::new(Unit::Megabytes));
+        let mut ours: Box<dyn Contender> = Box::new(self.one_shot());
+        for chat in [&self.chats.second, &self.chats.first] {
+            for contender in std::iter::once(&mut ours).chain(&mut self.peers) {
+                let timing = contender.ask(Ask { chat, question: "Thanks.", tokens: 1, seed: 0 });
+                speed.add(
+                    contender.name(),
+                    self.setup.depth as f64 / timing.first_token.as_secs_f64(),
+                );
+                contender
+                    .peak_memory()
+                    .into_iter()
+                    .for_each(|peak| memory.add(contender.name(), peak));
+            }
+        }
+        speed.print("Evaluating a cold prompt");
+        memory.print("Peak memory while doing so");
+    }
+
+    fn typed(&mut self) -> Results {
+        self.warm_all(&self.chats.first);
+        let mut results = Results::new(Unit::Millis);
+        for ask in self.asks(&self.chats.first, &TYPED, 1) {
+            let mut screen = self.home.open(ask, &[]);
+            screen.type_slowly(ask.question);
+            results.add_time("nkeep", screen.send(""));
+            drop(screen);
+            self.peers
+                .iter_mut()
+                .for_each(|peer| results.add_time(peer.name(), peer.ask(ask).first_token));
+        }
+        results
+    }
+
+    fn launch(&mut self, cache: &std::path::Path) -> Results {
+        let (chat, mut one_shot) = (&self.chats.first, self.one_shot());
+        one_shot.warm(chat);
+        let complete = |question| {
+            llama_completion(
+                self.setup,
+                cache,
+                &stock::render(&self.chats.vocabulary, &chat.messages(question)),
+            )
+        };
+        complete("Thanks.");
+        let mut results = Results::new(Unit::Millis);
+        for ask in self.asks(chat, &SHORT_QUESTIONS, 1) {
+            let mut screen = self.home.launch(ask, &[]);
+            screen.send(ask.question);
+            results.add_time("nkeep", screen.launched.elapsed());
+            drop(screen);
+            one_shot.ask(ask);
+            results.add_time(one_shot.name(), one_shot.launch_time);
+            complete(ask.question)
+                .into_iter()
+                .for_each(|time| results.add_time("llama-completion", time));
+        }
+        results
+    }
+
+    /// A turn in one chat, a turn in the other, and back with no pause to type.
+    fn switch(&mut self) -> Results {
+        let Chats { first, second, .. } = self.chats;
+        self.one_shot().warm(second);
+        self.warm_all(first);
+        let mut results = Results::new(Unit::Millis);
+        let mut too_slow = Vec::new();
+        for ask in self.asks(first, &SHORT_QUESTIONS, 1) {
+            let mut screen = self.home.open(ask, &[]);
+            let mut visit = |chat: &Chat, question| {
+                let started = Instant::now();
+                screen.pty.send(&format!("/open {}\r", chat.name));
+                screen.pty.wait_for(&format!("nkeep · {}", chat.name));
+                screen.send(question);
+                let waited = started.elapsed();
+                screen.idle(Duration::from_secs(1));
+                waited
+            };
+            visit(first, "Thanks.");
+            visit(second, "Thanks.");
+            results.add_time("nkeep", visit(first, ask.question));
+            drop(screen);
+            for peer in &mut self.peers {
+                if !too_slow.contains(&peer.name()) {
+                    peer.warm(second);
+                    let waited = peer.ask(ask).first_token;
+                    results.add_time(peer.name(), waited);
+                    too_slow.extend((waited > PATIENCE).then_some(peer.name()));
+                }
+            }
+        }
+        results
+    }
+
+    /// The chat just fits the window, and the question does not.
+    fn swap(&mut self) -> Results {
+        let chat = &self.chats.first;
+        self.one_shot().warm(chat);
+        self.peers[0].warm(chat);
+        let ask = self.asks(chat, &TYPED, 1)[0];
+        let mut screen = self.home.open(ask, &["-c", &(self.setup.depth + 48).to_string()]);
+        screen.idle(READING_TIME);
+        screen.type_slowly(ask.question);
+        let mut results = Results::new(Unit::Millis);
+        results.add_time("nkeep", screen.send(""));
+        drop(screen);
+        results.add_time(
+            "stock",
+            self.peers[0].ask(Ask { chat: &chat.newer_half(), ..ask }).first_token,
+        );
+        results
+    }
+
+    fn stop(&mut self) -> Results {
+        let mut results = Results::new(Unit::Millis);
+        for ask in self.asks(&self.chats.empty, &TO_PROOFREAD, 1000) {
+            let mut screen = self.home.open(ask, &[]);
+            screen.pty.paste(ask.question);
+            screen.pty.send("\r");
+            screen.pty.wait_for(BUSY);
+            let pressed = Instant::now();
+            screen.pty.send(pty::ESC);
+            screen.pty.wait_for_no(BUSY);
+            results.add_time("shown", pressed.elapsed());
+            drop(screen);
+            for (stage, time) in stopping::engine_free_after_stop(self.setup, &ask.question[..256])
+            {
+                results.add_time(stage, time);
+            }
+        }
+        results
+    }
+}
