@@ -2,8 +2,8 @@
 
 mod args;
 mod ask;
-mod chat;
 mod bench;
+mod chat;
 mod doctor;
 mod flags;
 mod models;
