@@ -80,9 +80,9 @@ fn attributes(cell: &Cell, palette: &Palette) -> String {
 fn draw_run(run: &[&Cell], (x, y, width): (f32, f32, f32), palette: &Palette) -> String {
     let style = attributes(run[0], palette);
     let text: String = run.iter().map(|cell| cell.contents()).collect();
-    let rect = |left: f32, top: f32, width: f32, height: f32, extra: &str| {
+    let rect = |left: f32, top: f32, width: f32, height: f32| {
         format!(
-            "<rect x=\"{}\" y=\"{}\" width=\"{width}\" height=\"{height}\" {style}{extra}/>\n",
+            "<rect x=\"{}\" y=\"{}\" width=\"{width}\" height=\"{height}\" {style}/>\n",
             x + left,
             y + top
         )
@@ -97,22 +97,20 @@ fn draw_run(run: &[&Cell], (x, y, width): (f32, f32, f32), palette: &Palette) ->
     };
     match text.chars().next() {
         None | Some(' ') => String::new(),
-        Some('─') => rect(0.0, 9.0, width, 1.0, ""),
-        Some('━') => rect(0.0, 8.0, width, 3.0, ""),
-        Some('╸') => rect(0.0, 8.0, width / 2.0, 3.0, ""),
-        Some('│') => rect(4.0, 0.0, 1.0, CELL_HEIGHT, ""),
+        Some('─') => rect(0.0, 9.0, width, 1.0),
+        Some('━') => rect(0.0, 8.0, width, 3.0),
+        Some('╾') => rect(0.0, 8.0, width / 2.0, 3.0) + &rect(0.0, 9.0, width, 1.0),
+        Some('│') => rect(4.0, 0.0, 1.0, CELL_HEIGHT),
         Some('╭') => corner(1.0, 1.0),
         Some('╮') => corner(-1.0, 1.0),
         Some('╰') => corner(1.0, -1.0),
         Some('╯') => corner(-1.0, -1.0),
-        Some('▓') => rect(0.0, 0.0, width, CELL_HEIGHT, r#" fill-opacity=".75""#),
-        Some('░') => rect(0.0, 0.0, width, CELL_HEIGHT, r#" fill-opacity=".25""#),
         Some(block @ '▁'..='█') => {
             let height = CELL_HEIGHT * (block as u32 - '▀' as u32) as f32 / 8.0;
-            rect(0.0, CELL_HEIGHT - height, width, height, "")
+            rect(0.0, CELL_HEIGHT - height, width, height)
         }
         Some(block @ '▉'..='▏') => {
-            rect(0.0, 0.0, width * ('▐' as u32 - block as u32) as f32 / 8.0, CELL_HEIGHT, "")
+            rect(0.0, 0.0, width * ('▐' as u32 - block as u32) as f32 / 8.0, CELL_HEIGHT)
         }
         Some(_) => {
             let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");

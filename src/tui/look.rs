@@ -5,6 +5,8 @@ use ratatui::text::{Line, Span};
 use super::commands::{Action, Keymap};
 use super::theme::Theme;
 
+const ARROWS: [(&str, &str); 4] = [("Left", "←"), ("Right", "→"), ("Up", "↑"), ("Down", "↓")];
+
 /// An action, and a word or two for what it does in this view.
 pub type Hint = (Action, &'static str);
 
@@ -21,6 +23,8 @@ impl Look {
         for (key, label) in
             hints.iter().filter_map(|&(a, label)| Some((self.keymap.first(a)?, label)))
         {
+            let key =
+                ARROWS.iter().find(|(name, _)| *name == key).map_or(&*key, |(_, arrow)| arrow);
             let gap = if line.spans.is_empty() { "" } else { "  " };
             let key = Span::styled(format!("{gap}{key}"), self.theme.accent);
             if line.width() + key.width() + label.len() < columns {

@@ -74,7 +74,7 @@ pub fn split_left(area: Rect, columns: u16) -> (Rect, Rect) {
 /// A thin bar filled to `fraction`, in half cells.
 pub fn bar(fraction: f64, columns: usize, style: Style, theme: &Theme) -> [Span<'static>; 2] {
     let halves = (fraction.clamp(0.0, 1.0) * 2.0 * columns as f64).round() as usize;
-    let filled = "━".repeat(halves / 2) + &"╸".repeat(halves % 2);
+    let filled = "━".repeat(halves / 2) + &"╾".repeat(halves % 2);
     [
         Span::styled(filled, style),
         Span::styled("─".repeat(columns - halves.div_ceil(2)), theme.muted),

@@ -54,6 +54,8 @@ pub struct Panel {
     /// Where the entries are, one a row.
     list: Rect,
     entries: Vec<Entry>,
+    /// How many settings lie below the last row.
+    more: usize,
 }
 
 impl Panel {
@@ -145,7 +147,10 @@ impl Panel {
         let row = self.selected_row().filter(|_| focused).unwrap_or(0);
         let top = row.saturating_sub(height * 2 / 3).min(self.entries.len().saturating_sub(height));
         self.entries.drain(..top);
+        let is_setting = |entry: &Entry| matches!(entry, Entry::Slider(_) | Entry::Other(_));
+        self.more = self.entries.iter().skip(height).filter(|entry| is_setting(entry)).count();
         self.entries.truncate(height);
+        while self.entries.pop_if(|entry| !is_setting(entry)).is_some() {}
     }
 
     fn selected_row(&self) -> Option<usize> {
@@ -166,7 +171,13 @@ impl Panel {
         if values.settings != values.base {
             title.push_span(Span::styled("*", theme.changed));
         }
-        paint::lines(buffer, inside, [title]);
+        let more =
+            (self.more > 0).then(|| Span::styled(format!("↓ {} more", self.more), theme.muted));
+        paint::lines(
+            buffer,
+            inside,
+            [text::spread(title, more.into_iter().collect(), inside.width.into())],
+        );
         paint::lines(
             buffer,
             self.list,

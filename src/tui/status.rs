@@ -11,8 +11,7 @@ use crate::app::{Activity, App, Evaluation, ModelState, Stats};
 use crate::chat::Usage;
 use crate::models::Progress;
 
-/// The tallest blocks are left out, so that a steady rate does not read as a solid bar.
-const SPARKS: [char; 6] = ['▁', '▂', '▃', '▄', '▅', '▆'];
+const SPARKS: [char; 7] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇'];
 
 pub fn is_fetching(app: &App) -> bool {
     matches!(app.model(), ModelState::Fetching { .. })
@@ -111,9 +110,10 @@ fn speed(stats: &Stats, activity: Activity, cells: usize, theme: &Theme) -> Line
         Span::styled(" tok/s ", theme.muted),
     ]);
     let recent = stats.history.iter().skip(stats.history.len().saturating_sub(cells));
-    let highest = recent.clone().copied().fold(f64::MIN_POSITIVE, f64::max);
-    let sparks: String =
-        recent.map(|rate| SPARKS[(rate / highest * 5.0).round() as usize]).collect();
+    // Drawn around the mean, a level for each 8%: from zero, a steady rate is one solid bar.
+    let mean = recent.clone().sum::<f64>() / recent.len() as f64;
+    let level = |rate: &f64| (2.0 + (rate / mean - 1.0) / 0.08).round().clamp(0.0, 6.0) as usize;
+    let sparks: String = recent.map(|rate| SPARKS[level(rate)]).collect();
     line.push_span(Span::styled(sparks, if live { theme.accent } else { theme.muted }));
     if let Some(time) = stats.first_token {
         line.spans
@@ -130,9 +130,9 @@ fn gauge(usage: &Usage, cells: usize, theme: &Theme) -> Line<'static> {
         used.saturating_sub(kept).max(usize::from(usage.used > usage.kept)).min(cells - kept);
     Line::from(vec![
         Span::styled("context ", theme.muted),
-        Span::styled("█".repeat(kept), theme.kept),
-        Span::styled("▓".repeat(live), theme.accent),
-        Span::styled("░".repeat(cells - kept - live), theme.muted),
+        Span::styled("■".repeat(kept), theme.kept),
+        Span::styled("━".repeat(live), theme.accent),
+        Span::styled("─".repeat(cells - kept - live), theme.muted),
         format!(" {}", grouped(usage.used)).into(),
         Span::styled(format!("/{}", grouped(usage.size)), theme.muted),
     ])

@@ -51,6 +51,8 @@ pub(super) fn render(markdown: &str, canvas: Canvas) -> Vec<Row> {
         // Link definitions make no events, and nothing that a model wrote should vanish.
         return Styled::new(markdown.trim_end(), Style::new()).wrap(canvas.columns);
     }
+    // The first row also stands for the markers before its text.
+    writer.rows[0].source = 0;
     writer.rows
 }
 

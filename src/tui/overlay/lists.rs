@@ -49,3 +49,47 @@ pub fn models(local: &[Listed], catalogue: &[CatalogueEntry]) -> Picker {
     Picker::new("Choose a model", found.chain(offered).collect())
         .with_free_text("Type to search, or give a path or owner/repo[:quant]", typed)
 }
+
+#[cfg(test)]
+mod tests {
+    use ratatui::buffer::Buffer;
+    use ratatui::layout::Rect;
+
+    use super::*;
+    use crate::models::Source;
+    use crate::tui::look::Look;
+    use crate::tui::overlay::Overlay;
+    use crate::tui::testing::buffer_text;
+
+    #[test]
+    fn the_model_list_after_a_failed_download() {
+        let local = Listed {
+            name: "mine:7b".into(),
+            path: "mine.gguf".into(),
+            source: Source::Ollama,
+            size: 4_100_000_000,
+            quant: Some("Q4_K_M".into()),
+            context_length: Some(32_768),
+        };
+        let offered = CatalogueEntry {
+            name: "Small".into(),
+            spec: "owner/small".into(),
+            size: 386_000_000,
+            blurb: "Quick on any machine".into(),
+            sampling: Default::default(),
+        };
+        let mut picker =
+            models(&[local], &[offered]).with_problem(Some("the hub did not answer".into()));
+        let look = Look::default();
+        let mut draw = |width, height| {
+            let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
+            picker.layout(buffer.area, &look);
+            picker.draw(&mut buffer, &look);
+            buffer_text(&buffer)
+        };
+        insta::assert_snapshot!(draw(70, 8));
+        for size in 0..144 {
+            draw(size / 12, size % 12);
+        }
+    }
+}

@@ -2,16 +2,17 @@
 
 mod editor;
 mod input;
+mod output;
 #[cfg(unix)]
 mod unix;
 
-use std::io::{self, BufWriter, Stdout, Write};
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossterm::clipboard::CopyToClipboard;
+use crossterm::queue;
 use crossterm::terminal::{BeginSynchronizedUpdate, EndSynchronizedUpdate};
-use crossterm::{execute, queue};
 use ratatui::Frame;
 use ratatui::backend::CrosstermBackend;
 use ratatui::layout::Rect;
@@ -19,6 +20,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
 pub use input::Input;
 use input::Reader;
+use output::Output;
 
 /// The alternate screen, bracketed paste, and key codes that tell Shift+Enter from Enter. A
 /// terminal ignores what it lacks, so asking first would only delay the first frame.
@@ -31,7 +33,8 @@ const LEAVE: &str =
     "\x1b[?2026l\x1b[?1006l\x1b[?1002l\x1b[?1000l\x1b[<u\x1b[?2004l\x1b[0m\x1b[?1049l\x1b[?25h";
 
 pub struct Terminal {
-    screen: ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>,
+    screen: ratatui::Terminal<CrosstermBackend<Output>>,
+    output: Output,
     /// Whether the terminal is ours. Shared with the panic hook and the signal handlers.
     held: Arc<AtomicBool>,
     mouse: bool,
@@ -47,10 +50,9 @@ impl Terminal {
         unix::watch(&held, &sender)?;
         restore_on_panic(held.clone(), sender.clone());
 
-        // Room for a whole frame, so that it leaves in one write.
-        let output = BufWriter::with_capacity(1 << 16, io::stdout());
-        let screen = ratatui::Terminal::new(CrosstermBackend::new(output))?;
-        let mut terminal = Self { screen, held, mouse, sender, reader: None };
+        let output = Output::default();
+        let screen = ratatui::Terminal::new(CrosstermBackend::new(output.clone()))?;
+        let mut terminal = Self { screen, output, held, mouse, sender, reader: None };
         terminal.take()?;
         Ok((terminal, receiver))
     }
@@ -58,10 +60,11 @@ impl Terminal {
     fn take(&mut self) -> io::Result<()> {
         self.held.store(true, Ordering::SeqCst);
         crossterm::terminal::enable_raw_mode()?;
-        self.screen.backend_mut().write_all(ENTER.as_bytes())?;
+        self.output.write_all(ENTER.as_bytes())?;
         self.set_mouse(self.mouse)?;
         self.reader = Some(Reader::start(self.sender.clone())?);
-        self.repaint()
+        self.repaint()?;
+        self.output.send()
     }
 
     /// Gives the terminal back for as long as `work` runs.
@@ -85,25 +88,28 @@ impl Terminal {
         if !self.held.load(Ordering::SeqCst) {
             return Ok(());
         }
-        queue!(self.screen.backend_mut(), BeginSynchronizedUpdate)?;
+        queue!(self.output, BeginSynchronizedUpdate)?;
         self.screen.draw(draw)?;
-        execute!(self.screen.backend_mut(), EndSynchronizedUpdate)
+        queue!(self.output, EndSynchronizedUpdate)?;
+        self.output.send()
     }
 
+    /// Takes effect with the next frame.
     pub fn set_mouse(&mut self, on: bool) -> io::Result<()> {
         self.mouse = on;
-        self.screen.backend_mut().write_all(if on { MOUSE_ON } else { MOUSE_OFF }.as_bytes())
+        self.output.write_all(if on { MOUSE_ON } else { MOUSE_OFF }.as_bytes())
     }
 
     /// Through the terminal (OSC 52), so that it works over SSH too.
     pub fn copy(&mut self, text: &str) -> io::Result<()> {
-        execute!(self.screen.backend_mut(), CopyToClipboard::to_clipboard_from(text))
+        queue!(self.output, CopyToClipboard::to_clipboard_from(text))?;
+        self.output.send()
     }
 
     /// Returns when the shell resumes the job.
     pub fn suspend(&mut self) -> io::Result<()> {
         #[cfg(unix)]
-        self.lend(unix::stop)?;
+        self.lend(unix::stop_job)?;
         Ok(())
     }
 
@@ -117,11 +123,6 @@ impl Drop for Terminal {
     fn drop(&mut self) {
         // The reader is not waited for: crossterm can spin for ever once the terminal is gone.
         self.reader = None;
-        // ratatui would otherwise show the cursor when it drops, and panic if it cannot say so.
-        if self.screen.show_cursor().is_err() {
-            #[cfg(unix)]
-            unix::discard_output();
-        }
         restore(&self.held);
     }
 }

@@ -3,7 +3,6 @@
 
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
@@ -32,7 +31,7 @@ pub(super) fn watch(held: &Arc<AtomicBool>, sender: &UnboundedSender<Input>) -> 
                 SIGTERM => Input::Terminate,
                 // While an editor has the terminal, the keys that raise these are meant for it.
                 SIGTSTP if !held.load(Ordering::SeqCst) => {
-                    stop();
+                    let _ = low_level::raise(SIGSTOP);
                     continue;
                 }
                 _ if !held.load(Ordering::SeqCst) && !sender.is_closed() => continue,
@@ -87,17 +86,12 @@ fn restore_on_abort(held: &Arc<AtomicBool>) -> io::Result<()> {
     Ok(())
 }
 
-/// Returns once the process is continued.
-pub(super) fn stop() {
-    let _ = low_level::raise(SIGSTOP);
-}
-
-/// Printing to a terminal that is gone panics, so the rest of the output goes nowhere.
-pub(super) fn discard_output() {
-    if let Ok(null) = std::fs::File::options().write(true).open("/dev/null") {
-        for output in [libc::STDOUT_FILENO, libc::STDERR_FILENO] {
-            // SAFETY: both descriptors are open, and the standard ones stay open.
-            unsafe { libc::dup2(null.as_raw_fd(), output) };
-        }
+/// Stops what Ctrl+Z would: the shell gets the terminal back only once a parent such as `make`
+/// has stopped too. Returns when the job is continued.
+pub(super) fn stop_job() {
+    // SAFETY: none of these calls takes a pointer.
+    unsafe {
+        let in_foreground = libc::tcgetpgrp(libc::STDOUT_FILENO) == libc::getpgrp();
+        libc::kill(if in_foreground { 0 } else { libc::getpid() }, SIGSTOP);
     }
 }

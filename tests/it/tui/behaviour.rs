@@ -119,15 +119,16 @@ fn endless_raw_writing_has_no_limit_and_no_template() {
 fn keys_can_be_rebound_and_the_hints_follow() {
     let mut config = Config::default();
     config.ui.keys.insert("help".into(), vec!["f5".into()]);
-    let mut stage = Stage::with(config);
+    let mut stage = Stage::with(config.ui);
     assert!(stage.press("f1").screen().contains("F5 help"));
     assert!(stage.press("f5").screen().contains("Keys and commands"));
 }
 
 #[test]
 fn random_input_during_replies_shows_no_escape_and_never_panics() {
-    let keys = "enter enter esc tab shift+tab up down left right pageup pagedown ctrl+home f1 f3 ctrl+p ctrl+r \
-        ctrl+t alt+m alt+e ctrl+s ctrl+w ctrl+y ctrl+j alt+z backspace ctrl+c / r e c d u p b 1 . 你 space";
+    // No slash and no palette: they lead to the model list, and from there to a download.
+    let keys = "enter enter esc tab shift+tab up down left right pageup pagedown ctrl+home f1 f3 ctrl+r \
+        ctrl+t alt+m alt+e ctrl+s ctrl+w ctrl+y ctrl+j alt+z backspace ctrl+c r e c d u p b 1 . 你 space";
     let keys: Vec<_> = keys.split_whitespace().collect();
     let texts = [
         "\x1b]0;x\x07 ",

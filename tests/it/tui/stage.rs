@@ -2,20 +2,19 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
 use crossterm::event::{Event as Input, KeyCode, KeyEvent};
-use nkeep::app::{App, AppEvent, Launch};
-use nkeep::chat::{StopReason, Token, TokenKind, Usage, Vocabulary};
-use nkeep::config::{Config, Paths};
-use nkeep::engine::{Command, Engine, Event, ModelInfo, TurnEvent, TurnId, TurnStats};
+use nkeep::app::{App, AppEvent};
+use nkeep::chat::{StopReason, Token, Usage};
+use nkeep::config::{self, Config};
+use nkeep::engine::{Command, Engine, Event, TurnEvent, TurnId, TurnStats};
 use nkeep::tui::{Colours, Key, Ui};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use tempfile::TempDir;
 
-use crate::support::{Kind, fixture};
+use crate::support::scripted::{launch, model_info};
 
 struct Recorder(Rc<RefCell<Vec<Command>>>);
 
@@ -36,32 +35,19 @@ pub struct Stage {
 impl Stage {
     /// With a model that has loaded.
     pub fn new() -> Self {
-        Self::with(Config::default())
+        Self::with(Config::default().ui)
     }
 
-    pub fn with(config: Config) -> Self {
-        let mut stage = Self::loading(config);
-        stage.event(Event::Loaded(Arc::new(ModelInfo {
-            name: "Tiny-Chat".into(),
-            quantization: "Q8_0".into(),
-            device: "CPU".into(),
-            threads: 1,
-            window: 4096,
-            trained_window: 4096,
-            has_template: true,
-            sampling: Default::default(),
-            vocabulary: Arc::new(Vocabulary::new([("a", TokenKind::Text)])),
-            notices: Vec::new(),
-        })));
+    pub fn with(ui: config::Ui) -> Self {
+        let mut stage = Self::loading(ui);
+        stage.event(Event::Loaded(model_info(Default::default())));
         stage
     }
 
-    pub fn loading(config: Config) -> Self {
+    pub fn loading(ui: config::Ui) -> Self {
         let home = TempDir::new().expect("a folder");
-        let model = home.path().join("tiny.gguf");
-        std::fs::copy(fixture(Kind::ALL[0]), &model).expect("a model");
-        let mut launch = Launch::new(Paths::under(home.path()), config);
-        launch.flags.model = Some(model.display().to_string());
+        let mut launch = launch(home.path());
+        launch.config.ui = ui;
         let commands = Rc::new(RefCell::new(Vec::new()));
         let (app, _) =
             App::start(launch, |_, _| Box::new(Recorder(commands.clone()))).expect("a start");

@@ -27,7 +27,7 @@ fn check(name: &str, stage: &mut Stage, columns: u16, rows: u16) {
 
 #[test]
 fn empty_session() {
-    let mut stage = Stage::loading(Config::default());
+    let mut stage = Stage::loading(Config::default().ui);
     check("empty_session", stage.event(Event::Loading(0.4)), 80, 24);
 }
 
@@ -84,19 +84,4 @@ fn completion() {
 #[test]
 fn error_in_place() {
     check("error_in_place", chat().enter("/set top-p 7"), 80, 14);
-}
-
-#[test]
-fn a_failed_load_returns_to_the_model_list() {
-    let mut stage = Stage::loading(Config::default());
-    stage.event(Event::LoadFailed("tiny.gguf is cut short; download it again".into()));
-    // The list below the reason depends on the models that this machine has.
-    let screen = stage.type_text("owner/zzzz:Q4_0").screen();
-    assert!(
-        screen.contains("tiny.gguf is cut short") && screen.contains("› owner/zzzz:Q4_0"),
-        "{screen}"
-    );
-    for size in 0..12 {
-        stage.draw(size, size);
-    }
 }
