@@ -231,8 +231,12 @@ fn write_file(path: &Path, text: &str, replace: bool) -> Result<()> {
         Ok(_) if !replace => bail!("{} exists; add --force to replace it", path.display()),
         _ => {}
     }
+    let folder = path.parent().unwrap_or(path);
+    if !folder.join(".").is_dir() {
+        bail!("there is no folder {}; create it first", folder.display());
+    }
     let write = || -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(text.as_bytes())?;
         file.as_file().sync_all()?;
         file.persist(path)?;

@@ -208,6 +208,10 @@ fn create_private(dir: &Path, path: &Path) -> io::Result<()> {
 
 fn connect_to(path: &Path) -> Result<Connection, Fault> {
     let db = Connection::open_with_flags(path, EXISTING_FILE)?;
+    // Going on would leave read-only WAL files, which block writes even once the file is writable.
+    if db.is_readonly(rusqlite::MAIN_DB)? && log_is_empty(path) {
+        return Err(Fault::ReadOnly);
+    }
     db.busy_timeout(OPENING_WAIT)?;
     Ok(db)
 }

@@ -82,8 +82,9 @@ impl<'de> Visitor<'de> for ContentVisitor {
     fn visit_seq<A: SeqAccess<'de>>(self, mut parts: A) -> Result<Content, A::Error> {
         let mut joined = String::new();
         while let Some(Part { kind, text }) = parts.next_element()? {
-            let not_text =
-                || de::Error::custom(format!("remove the {kind:?} part, which is not text,"));
+            let not_text = || {
+                de::Error::custom(format!("the {kind:?} part has no text, so it must be removed,"))
+            };
             joined.extend([if joined.is_empty() { "" } else { "\n" }, &text.ok_or_else(not_text)?]);
         }
         Ok(Content(joined))
