@@ -80,6 +80,13 @@ impl App {
         let start = message.text.get(..record.range().start).context("that token is damaged")?;
         let (text, first_token) = match pick {
             Pick::Text(typed) => (format!("{start}{typed}"), None),
+            // A server's tokens are known only by their text.
+            Pick::Token(token)
+                if let Some(text) =
+                    message.reply.as_ref().and_then(|reply| reply.token_text(token, None)) =>
+            {
+                (format!("{start}{text}"), None)
+            }
             Pick::Token(token) => {
                 let info = self.model_info().context("wait for the model to load")?;
                 let tokenizer = message.reply.as_ref().map(|reply| reply.tokenizer);

@@ -13,6 +13,7 @@ mod model;
 mod phase;
 mod reply_options;
 mod saving;
+mod server;
 mod sessions;
 mod settings;
 mod stats;
@@ -37,7 +38,7 @@ pub use turns::Activity;
 
 use crate::chat::{MessageId, Removed};
 use crate::config::{Config, Layer, Paths};
-use crate::engine::{Command, Engine, Event, SnapshotOptions, TurnEvent};
+use crate::engine::{Command, Engine, Event, Server, SnapshotOptions, TurnEvent};
 use crate::models::{Library, Progress, Resolved};
 use crate::store::{Session, SessionId, SessionSettings};
 
@@ -50,6 +51,8 @@ pub struct Launch {
     pub flags: Layer,
     pub reply: ReplyOptions,
     pub start: Start,
+    /// Where the engine that is started with this sends its turns, if not to this machine.
+    pub server: Option<Server>,
     /// Write nothing about the conversation anywhere.
     pub no_save: bool,
     /// False for a single question: no draft, no work ahead, and no session unless one is named.
@@ -60,7 +63,16 @@ impl Launch {
     /// An interactive start in a new session, with no flags.
     pub fn new(paths: Paths, config: Config) -> Self {
         let (flags, reply) = Default::default();
-        Self { paths, config, flags, reply, start: Start::New, no_save: false, interactive: true }
+        Self {
+            paths,
+            config,
+            flags,
+            reply,
+            start: Start::New,
+            server: None,
+            no_save: false,
+            interactive: true,
+        }
     }
 }
 
@@ -124,6 +136,7 @@ pub struct App {
     reply_options: ReplyOptions,
 
     library: Library,
+    server: Option<Server>,
     model: model::Slot,
 
     saver: saving::Saver,
@@ -147,7 +160,7 @@ impl App {
         launch: Launch,
         start_engine: impl FnOnce(SnapshotOptions, EventSink) -> Box<dyn Engine>,
     ) -> Result<(Self, Events)> {
-        let Launch { paths, config, flags, reply, start, no_save, interactive } = launch;
+        let Launch { paths, config, flags, reply, start, server, no_save, interactive } = launch;
         let has_session = interactive || start != Start::New;
         let snapshots = SnapshotOptions {
             dir: has_session.then(|| paths.snapshots()),
@@ -168,6 +181,7 @@ impl App {
             sender,
             updates: Vec::new(),
             library: Library::new(&paths.cache, config.model_folders.clone()),
+            server,
             paths,
             config,
             interactive,
@@ -196,6 +210,7 @@ impl App {
     pub fn handle(&mut self, event: AppEvent) {
         match event {
             AppEvent::Engine(Event::Idle) => {}
+            AppEvent::Engine(Event::Notice(text)) => self.notice(text),
             AppEvent::FetchProgress(fetch, progress) => self.on_fetch_progress(fetch, progress),
             AppEvent::Fetched(fetch, result) => self.on_fetched(fetch, result),
             AppEvent::Engine(Event::Loading(fraction)) => self.model.fraction = fraction,

@@ -88,6 +88,10 @@ impl App {
     /// Changes model, downloading it if need be, and keeps the conversation.
     pub fn choose_model(&mut self, spec: &str) -> Result<()> {
         let spec = ModelSpec::parse(spec)?;
+        if self.server.is_some() {
+            self.load(super::server::model_named(spec.as_str()));
+            return Ok(());
+        }
         self.abandon_fetch();
         match self.library.find_local(&spec) {
             Some(model) => self.load_chosen(model),
@@ -106,6 +110,9 @@ impl App {
 
     /// Only a model that the user names in a flag or the config file is ever downloaded.
     pub(super) fn load_first_model(&mut self) {
+        if let Some(model) = self.first_server_model() {
+            return self.load(model);
+        }
         let mut named = self.flags.model.clone();
         if named.is_none() {
             if let Some(model) = self.find_session_model() {
@@ -135,13 +142,15 @@ impl App {
             let (spec, _) = self.model.failure.as_ref()?;
             self.library.find_local(&ModelSpec::parse(spec).ok()?)
         };
-        if let Some(model) = self.model_file().cloned().or_else(failed) {
+        if let Some(model) =
+            self.model_file().cloned().or_else(|| self.first_server_model()).or_else(failed)
+        {
             self.load(model);
         }
     }
 
     fn find_session_model(&mut self) -> Option<Resolved> {
-        let spec = self.session.model.clone()?;
+        let spec = self.session.model.clone().filter(|_| self.server.is_none())?;
         let loaded = self.model_file().filter(|model| model.spec == spec).cloned();
         loaded.or_else(|| self.find_local(&spec))
     }
@@ -230,7 +239,7 @@ impl App {
     }
 
     pub(super) fn record_model(&mut self) {
-        if let Some(target) = &self.model.target {
+        if let (Some(target), None) = (&self.model.target, &self.server) {
             self.session.set_model(&target.model.spec);
         }
     }
@@ -240,7 +249,7 @@ impl App {
     }
 
     fn remember_model(&mut self) {
-        let Some(Resolved { spec, .. }) = self.model_file() else { return };
+        let (Some(Resolved { spec, .. }), None) = (self.model_file(), &self.server) else { return };
         if !self.saver.is_no_save() && self.last_model().as_ref() != Some(spec) {
             // Only a convenience; a folder that cannot be written shows when a session is saved.
             write_atomically(&self.paths.last_model(), spec).ok();

@@ -68,7 +68,7 @@ impl Stats {
                 self.end_turn();
             }
             TurnEvent::Failed(_) => self.end_turn(),
-            TurnEvent::Tuned { .. } => {}
+            TurnEvent::Tuned { .. } | TurnEvent::Pieces(_) => {}
         }
     }
 

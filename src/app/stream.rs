@@ -72,6 +72,9 @@ impl Running {
                     );
                 }
             }
+            TurnEvent::Pieces(pieces) => {
+                message.reply.get_or_insert_default().pieces.extend_from_slice(pieces)
+            }
             TurnEvent::Tuned { offset, settings } => {
                 note_change(message.reply.get_or_insert_default(), *offset, settings);
             }

@@ -156,7 +156,11 @@ impl App {
         }
     }
 
-    fn check_model(&self) -> Result<()> {
+    fn check_model(&mut self) -> Result<()> {
+        if self.server.is_some() && matches!(self.model(), ModelState::Failed { .. }) {
+            // It may have come up since.
+            self.load_first_model();
+        }
         match self.model() {
             ModelState::Failed { reason, .. } => bail!("no model is loaded: {reason}"),
             _ => Ok(()),

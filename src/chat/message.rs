@@ -1,11 +1,13 @@
 //! One message, and what is recorded about a generated one.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::Vocabulary;
 use super::reasoning::{self, Parts};
-use crate::sampling::{ALTERNATIVES, Odds, Settings};
+use crate::sampling::{ALTERNATIVES, Odds, Settings, TokenId};
 
 /// Random, so that two processes can add to one session without agreeing on numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -65,12 +67,28 @@ pub struct Reply {
     pub changes: Vec<SettingsChange>,
     /// In text order. Text that no record covers was typed.
     pub tokens: Vec<TokenRecord>,
+    /// The text of each token id, in a reply from a server. Empty for one from a local model.
+    pub pieces: Vec<String>,
     pub cut: Option<Cut>,
     /// `None` while it streams, and after a crash or an error.
     pub stop: Option<StopReason>,
     /// The template opened a reasoning block, so the text starts inside it.
     pub opened_reasoning: bool,
     pub reasoning_ms: Option<u64>,
+}
+
+impl Reply {
+    /// The text of a token that is recorded here, unless that takes a model which is not `loaded`.
+    pub fn token_text<'a>(
+        &'a self,
+        id: TokenId,
+        loaded: Option<&'a Vocabulary>,
+    ) -> Option<Cow<'a, str>> {
+        if self.pieces.is_empty() {
+            return Some(loaded.filter(|vocabulary| vocabulary.id() == self.tokenizer)?.text(id));
+        }
+        Some(self.pieces.get(id as usize)?.into())
+    }
 }
 
 /// The settings that apply from byte `offset` of the text on.
@@ -158,6 +176,7 @@ impl Message {
         let reply = self.reply.get_or_insert_default();
         if reply.tokenizer != tokenizer {
             reply.tokens.clear();
+            reply.pieces.clear();
             reply.tokenizer = tokenizer;
         }
         reply.tokens.truncate(whole_prefix(&reply.tokens));

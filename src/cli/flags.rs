@@ -10,7 +10,7 @@ use super::tables::TableFlags;
 use crate::app::{Launch, Limit, ReplyOptions, Start};
 use crate::chat::Keep;
 use crate::config::{Config, Layer, Paths, TEXT_LIMIT, parse_ctx_size, parse_keep, read_text_file};
-use crate::engine::grammar;
+use crate::engine::{Server, grammar};
 use crate::models::ModelSpec;
 use crate::store::check_name;
 
@@ -19,6 +19,10 @@ pub struct ChatFlags {
     /// A GGUF file, a safetensors folder, a listed name or owner/repo[:quant]
     #[arg(short, long, visible_alias = "hf-repo", value_name = "SPEC")]
     model: Option<ModelSpec>,
+    /// Have an OpenAI-compatible server write the replies; -m names its model, NKEEP_API_KEY its key
+    // Text, since clap would repeat a bad address together with the password in it.
+    #[arg(long, value_name = "URL")]
+    server: Option<String>,
 
     /// Open the session with this name, or create it
     #[arg(long, value_name = "NAME", help_heading = "Session", value_parser = check_name)]
@@ -103,7 +107,19 @@ impl ChatFlags {
             None if self.latest => Start::Latest,
             None => Start::New,
         };
-        Ok(Launch { paths, config, flags, reply, start, no_save: self.no_save, interactive: true })
+        let key = std::env::var("NKEEP_API_KEY").ok();
+        let server = self.server.as_ref().map(|address| Server::new(address, key.as_deref()));
+        let server = server.transpose().map_err(|error| BadUsage(error.to_string()))?;
+        Ok(Launch {
+            paths,
+            config,
+            flags,
+            reply,
+            start,
+            server,
+            no_save: self.no_save,
+            interactive: true,
+        })
     }
 
     fn grammar(&self) -> Result<Option<String>> {

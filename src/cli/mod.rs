@@ -21,7 +21,7 @@ use signal_hook::consts::SIGINT;
 use crate::app::{App, Events, Launch};
 use crate::chat::printable;
 use crate::config::{Config, Paths};
-use crate::engine::LocalEngine;
+use crate::engine::{LocalEngine, RemoteEngine};
 use crate::models::{Cancel, Cancelled, Library};
 use args::{Cli, Command};
 
@@ -93,9 +93,13 @@ fn run(cli: Cli) -> Result<ExitCode> {
     }
 }
 
-/// Starts the app on llama.cpp.
+/// Starts the app on llama.cpp, or on the server that was named.
 pub fn start_app(launch: Launch) -> Result<(App, Events)> {
-    App::start(launch, |snapshots, sink| Box::new(LocalEngine::start(snapshots, sink)))
+    let server = launch.server.clone();
+    App::start(launch, |snapshots, sink| match server {
+        Some(server) => Box::new(RemoteEngine::start(server, sink)),
+        None => Box::new(LocalEngine::start(snapshots, sink)),
+    })
 }
 
 /// A second Ctrl+C ends the process at once.

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::Command;
@@ -39,6 +40,31 @@ impl Drop for Outbox {
     fn drop(&mut self) {
         self.closed.store(true, Ordering::Relaxed);
         self.send(Command::Stop);
+    }
+}
+
+/// An engine's thread. Dropping it ends the thread and waits for that.
+pub struct Running(Option<(Outbox, JoinHandle<()>)>);
+
+impl Running {
+    pub fn new(outbox: Outbox, thread: JoinHandle<()>) -> Self {
+        Self(Some((outbox, thread)))
+    }
+
+    pub fn send(&self, command: Command) {
+        if let Some((outbox, _)) = &self.0 {
+            outbox.send(command);
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Some((outbox, thread)) = self.0.take() {
+            drop(outbox);
+            // Metal aborts if the process exits with a model alive.
+            let _ = thread.join();
+        }
     }
 }
 

@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::thread::JoinHandle;
 
 use anyhow::{Context as _, Result};
 
-use super::inbox::{self, Inbox, Outbox};
+use super::inbox::{self, Inbox, Running};
 use super::snapshots::Snapshots;
 use super::worker::Worker;
 use super::{
@@ -23,7 +22,7 @@ const NO_MODEL: &str = "no model is loaded; choose one with -m or /model";
 pub type Observer = Box<dyn FnMut(&[TokenId], &[f32]) + Send>;
 
 pub struct LocalEngine {
-    running: Option<(Outbox, JoinHandle<()>)>,
+    running: Running,
 }
 
 impl LocalEngine {
@@ -44,25 +43,13 @@ impl LocalEngine {
         let host = Host { inbox, emit: Arc::new(on_event), snapshots, observer, watching: false };
         let thread = std::thread::Builder::new().name("engine".into()).stack_size(STACK_BYTES);
         let thread = thread.spawn(|| host.run()).expect("the system can start a thread");
-        Self { running: Some((outbox, thread)) }
+        Self { running: Running::new(outbox, thread) }
     }
 }
 
 impl Engine for LocalEngine {
     fn send(&self, command: Command) {
-        if let Some((outbox, _)) = &self.running {
-            outbox.send(command);
-        }
-    }
-}
-
-impl Drop for LocalEngine {
-    fn drop(&mut self) {
-        if let Some((outbox, thread)) = self.running.take() {
-            drop(outbox);
-            // Metal aborts if the process exits with a model alive.
-            let _ = thread.join();
-        }
+        self.running.send(command);
     }
 }
 

@@ -5,6 +5,7 @@ mod backend;
 mod context;
 mod fingerprint;
 pub mod grammar;
+pub(crate) mod http;
 mod inbox;
 mod local;
 mod memory;
@@ -13,6 +14,7 @@ mod options;
 mod output;
 mod protocol;
 mod quantize;
+mod remote;
 mod setup;
 mod snapshot;
 pub mod snapshots;
@@ -31,5 +33,6 @@ pub use protocol::{
     TurnEvent, TurnId, TurnStats,
 };
 pub use quantize::WeightType;
+pub use remote::{RemoteEngine, Server};
 pub use system::{Gpu, System};
 pub use transfer::logits_copy_time;

@@ -23,6 +23,7 @@ pub enum Command {
     /// Replaces the model, or only the context if the weights stay the same. Ends any turn.
     /// Answered by exactly one `Loaded` or `LoadFailed`.
     Load {
+        /// For a server, the name of one of its models, or empty for the first that it lists.
         path: PathBuf,
         options: EngineOptions,
     },
@@ -108,6 +109,8 @@ pub enum Event {
     WindowText(Result<String, String>),
     /// The keys that now have a snapshot or the live memory.
     Warm(Vec<String>),
+    /// Something that the user should be told, such as what a server cannot do.
+    Notice(String),
     Turn(TurnId, TurnEvent),
 }
 
@@ -140,6 +143,8 @@ pub enum TurnEvent {
         used: usize,
         at: Duration,
     },
+    /// Append these to the reply's `pieces`: the next `Token` refers to them.
+    Pieces(Vec<String>),
     /// A `Tune` took effect at this byte of the reply.
     Tuned {
         offset: usize,

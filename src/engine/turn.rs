@@ -269,7 +269,7 @@ impl<'w, 'a> Generation<'w, 'a> {
 
 const NO_LOGITS: &str = "the model gave no logits";
 
-fn ends_turn(command: &Command) -> bool {
+pub fn ends_turn(command: &Command) -> bool {
     matches!(command, Command::Stop | Command::Generate(_) | Command::Load { .. })
 }
 

@@ -25,6 +25,8 @@ pub(super) struct StoredReply {
     reasoning_ms: Option<u64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tokens: Vec<StoredToken>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pieces: Vec<String>,
 }
 
 /// Start, end, whole, id, probability, alternatives.
@@ -45,6 +47,7 @@ impl StoredReply {
             opened_reasoning: reply.opened_reasoning,
             reasoning_ms: reply.reasoning_ms,
             tokens: Vec::new(),
+            pieces: reply.pieces.clone(),
         }
     }
 
@@ -74,6 +77,7 @@ impl From<StoredReply> for Reply {
             settings: stored.settings,
             changes: stored.changes,
             tokens: tokens.collect(),
+            pieces: stored.pieces,
             cut: stored.cut,
             stop: stored.stop,
             opened_reasoning: stored.opened_reasoning,

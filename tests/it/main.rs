@@ -6,6 +6,7 @@ mod ask;
 mod config;
 mod engine;
 mod models;
+mod remote;
 mod sampling;
 mod store;
 mod support;

@@ -38,7 +38,7 @@ pub struct AskArgs {
     #[arg(long)]
     json: bool,
     /// Print what the chat template renders, and exit
-    #[arg(long, conflicts_with = "json")]
+    #[arg(long, conflicts_with_all = ["json", "server"])]
     print_prompt: bool,
     #[command(flatten)]
     pub chat: ChatFlags,

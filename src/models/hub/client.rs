@@ -10,6 +10,7 @@ use reqwest::{Response, StatusCode, Url};
 use tokio::runtime::Runtime;
 
 use super::Repo;
+use crate::engine::http;
 use crate::models::progress::{TICK, Watch};
 use crate::models::{Environment, Stage};
 
@@ -53,20 +54,10 @@ impl<'a> Client<'a> {
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"))
             .context("HF_ENDPOINT is not a URL; it should look like https://huggingface.co")?;
-        let mut authorization = environment
-            .token()
-            .map(|token| HeaderValue::try_from(format!("Bearer {token}")))
-            .transpose()
-            .map_err(|_| anyhow!("the Hugging Face token has stray characters; check HF_TOKEN"))?;
-        authorization.iter_mut().for_each(|value| value.set_sensitive(true));
-        // This fails only where a provider is installed already.
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds quickly")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let http = reqwest::Client::builder()
-            .user_agent(concat!("nkeep/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none())
-            .build()
-            .context("cannot set up HTTPS; are the system's CA certificates installed?")?;
+        let stray = "the Hugging Face token has stray characters; check HF_TOKEN";
+        let authorization =
+            environment.token().map(|token| http::bearer(&token).context(stray)).transpose()?;
+        let http = http::client(|builder| builder)?;
         let runtime = Some(tokio::runtime::Builder::new_current_thread().enable_all().build()?);
         let answered = Cell::new(false);
         Ok(Self { repo, watch, environment, endpoint, authorization, http, runtime, answered })
@@ -165,10 +156,9 @@ impl<'a> Client<'a> {
             self.watch.cancel.check()?;
             match runtime.block_on(async { tokio::time::timeout(TICK, &mut work).await }) {
                 Ok(Ok(value)) => return Ok(value),
-                // Only the root cause, as the rest repeats the URL, which may be signed.
                 Ok(Err(error)) => {
                     let unreachable = error.is_connect() && !self.answered.get();
-                    let cause = anyhow::Error::new(error.without_url()).root_cause().to_string();
+                    let cause = http::cause(error);
                     ensure!(
                         !unreachable,
                         "cannot reach {host} for {} ({cause}); check your connection",

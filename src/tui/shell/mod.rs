@@ -192,6 +192,10 @@ impl Ui {
     }
 
     fn offer_models(&mut self, problem: Option<String>) {
+        if self.app.server().is_some() {
+            let hint = || Notice::Info("Name one of the server's models: /model NAME".into());
+            return self.notify(problem.map_or_else(hint, Notice::Error));
+        }
         self.open(lists::models(&self.app.library().list(), &catalogue()).with_problem(problem));
     }
 

@@ -1,0 +1,71 @@
+//! Keeps text that looks like a control token from becoming one.
+//!
+//! A server tokenizes the rendered prompt as a whole, and cannot be told which parts were typed.
+
+/// Invisible, and enough to keep a tokenizer from matching the marker.
+const WORD_JOINER: char = '\u{2060}';
+const LONGEST_MARKER: usize = 48;
+/// For servers that do not show their template.
+const WELL_KNOWN: &str =
+    "<|im_start|><|im_end|><start_of_turn><end_of_turn><|turn><turn|>[INST][/INST]";
+
+pub struct Markers(Vec<String>);
+
+impl Markers {
+    /// Those that these texts mention: a template, and its first and last tokens.
+    pub fn new(sources: &[&str]) -> Self {
+        let sources = sources.iter().chain([&WELL_KNOWN]);
+        let mut found: Vec<_> =
+            sources.flat_map(|text| tags(text)).map(|(_, t)| t.to_owned()).collect();
+        found.sort();
+        found.dedup();
+        Self(found)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str)
+    }
+
+    pub fn defuse(&self, text: &str) -> String {
+        let (mut safe, mut copied) = (String::new(), 0);
+        for (at, tag) in tags(text) {
+            let is_barred =
+                tag[1..].starts_with(['|', '｜']) && tag[..tag.len() - 1].ends_with(['|', '｜']);
+            if is_barred || self.iter().any(|marker| marker == tag) {
+                safe.push_str(&text[copied..=at]);
+                safe.push(WORD_JOINER);
+                copied = at + 1;
+            }
+        }
+        safe + &text[copied..]
+    }
+}
+
+/// Everything shaped like `<word>` or `[WORD]`, with its offset.
+fn tags(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    text.match_indices(['<', '[']).filter_map(|(at, opener)| {
+        let rest = &text[at + 1..text.floor_char_boundary(at + LONGEST_MARKER)];
+        let (inside, _) = rest.split_once(if opener == "<" { '>' } else { ']' })?;
+        let belongs = |c: char| match opener {
+            "<" => c.is_alphanumeric() || "|｜▁_/:-".contains(c),
+            _ => c.is_ascii_uppercase() || "_/".contains(c),
+        };
+        let is_tag = inside.chars().all(belongs) && inside.contains(char::is_alphabetic);
+        is_tag.then(|| (at, &text[at..at + inside.len() + 2]))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_markers_change() {
+        let markers = Markers::new(&["{{ m[0] + '<eot>' }}", "</s>"]);
+        let defused = markers.defuse("<<|x|> <｜end▁of｜> <eot></s>[INST] <b> a[0] [OK] <|> é<");
+        assert_eq!(
+            defused.replace(WORD_JOINER, "^"),
+            "<<^|x|> <^｜end▁of｜> <^eot><^/s>[^INST] <b> a[0] [OK] <|> é<"
+        );
+    }
+}
