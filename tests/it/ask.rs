@@ -277,3 +277,16 @@ fn the_sessions_command_reads_what_ask_saved() {
     assert_eq!(serde_json::from_str::<Value>(&shown).unwrap(), expected);
     home.run(&["sessions", "show", "trap"]).assert_fails(1, "did you mean \"trip\"");
 }
+
+#[cfg(unix)]
+#[test]
+fn escapes_reach_a_pipe_but_not_a_terminal() {
+    use crate::support::pty::{Pty, command};
+
+    let home = home();
+    let args = ["ask", "--grammar", r#"root ::= "a\x1B[2Jb""#, "Hi"];
+    assert_eq!(home.run(&args).ok().stdout, "a\x1b[2Jb\n");
+    let mut terminal = Pty::spawn(command(env!("CARGO_BIN_EXE_nkeep"), home.path(), &args), 80, 24);
+    terminal.wait_for("a[2Jb");
+    assert!(terminal.wait_for_exit().success() && !terminal.output().contains(&0x1b));
+}
