@@ -24,12 +24,31 @@ pub fn init() -> &'static LlamaBackend {
         // SAFETY: the callback is a plain function that needs no data.
         unsafe { sys::llama_log_set(Some(keep_errors), std::ptr::null_mut()) };
         if let Some(path) = std::env::var(BACKEND_LIBRARY).ok().and_then(|p| CString::new(p).ok()) {
-            // SAFETY: the path is a C string that outlives the call.
-            unsafe { sys::ggml_backend_load(path.as_ptr()) };
+            load_library(&path);
         }
         // The only failure is that other code in this process has started llama.cpp already.
         LlamaBackend::init().unwrap_or(LlamaBackend {})
     })
+}
+
+fn load_library(path: &CStr) {
+    // The library brings a second copy of ggml's base, with a log of its own.
+    #[cfg(unix)]
+    // SAFETY: both names are C strings, and the symbol has the signature of its namesake here.
+    unsafe {
+        type SetLog = unsafe extern "C" fn(sys::ggml_log_callback, *mut c_void);
+        let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW);
+        let symbol = if library.is_null() {
+            library
+        } else {
+            libc::dlsym(library, c"ggml_log_set".as_ptr())
+        };
+        if let Some(set_log) = std::mem::transmute::<*mut c_void, Option<SetLog>>(symbol) {
+            set_log(Some(keep_errors), std::ptr::null_mut());
+        }
+    }
+    // SAFETY: the path is a C string that outlives the call.
+    unsafe { sys::ggml_backend_load(path.as_ptr()) };
 }
 
 unsafe extern "C" fn keep_errors(level: sys::ggml_log_level, text: *const c_char, _: *mut c_void) {

@@ -11,6 +11,7 @@ use llama_cpp_sys_2 as sys;
 
 use super::backend;
 use super::model::Model;
+use super::stderr::capturing_stderr;
 use crate::sampling::{Mask, TokenId};
 
 /// llama.cpp parses by recursion, so both the size and the nesting are limited.
@@ -129,33 +130,6 @@ fn nesting(source: &str) -> usize {
         Some(*depth)
     });
     depths.max().unwrap_or(0)
-}
-
-/// The parser prints to stderr instead of the log, which would reach the screen.
-#[cfg(unix)]
-fn capturing_stderr<T>(run: impl FnOnce() -> T) -> (T, String) {
-    use std::io::{Read, Seek};
-    use std::os::fd::{AsFd, AsRawFd};
-
-    // The lock keeps Rust code, and other captures, from writing meanwhile.
-    let stderr = std::io::stderr().lock();
-    let (Ok(mut file), Ok(saved)) = (tempfile::tempfile(), stderr.as_fd().try_clone_to_owned())
-    else {
-        return (run(), String::new());
-    };
-    // SAFETY: both descriptors are open, and stderr stays open throughout.
-    let redirect = |to: &dyn AsRawFd| unsafe { libc::dup2(to.as_raw_fd(), libc::STDERR_FILENO) };
-    redirect(&file);
-    let result = run();
-    redirect(&saved);
-    let mut printed = String::new();
-    let _ = file.rewind().and_then(|()| file.read_to_string(&mut printed));
-    (result, printed)
-}
-
-#[cfg(not(unix))]
-fn capturing_stderr<T>(run: impl FnOnce() -> T) -> (T, String) {
-    (run(), String::new())
 }
 
 #[cfg(test)]

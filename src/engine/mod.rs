@@ -19,6 +19,7 @@ mod setup;
 mod snapshot;
 pub mod snapshots;
 mod speculate;
+mod stderr;
 mod system;
 mod transfer;
 mod turn;

@@ -4,6 +4,7 @@ use std::ffi::CString;
 use std::num::NonZeroU32;
 use std::path::Path;
 use std::pin::Pin;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
 use llama_cpp_2::context::params::{KvCacheType, LlamaContextParams};
@@ -11,6 +12,8 @@ use llama_cpp_2::model::params::LlamaModelParams;
 use llama_cpp_sys_2 as sys;
 
 use super::model::{self, Model};
+use super::speculate::GuessCost;
+use super::stderr::capturing_stderr;
 use super::{CacheType, EngineOptions, MIN_WINDOW, ModelInfo, SwapMode, backend};
 use crate::sampling::Overrides;
 
@@ -107,13 +110,13 @@ fn fit(
     let window = options.ctx_size.unwrap_or(0);
     let mut context = ContextSetup::with_window(options, true, window).params(window);
     let mut margins = vec![GPU_MARGIN; llama_cpp_2::max_devices()];
-    let fitted = params.fit_params(
-        &path,
-        &mut context,
-        &mut margins,
-        SMALLEST_FITTED_WINDOW,
-        sys::GGML_LOG_LEVEL_ERROR,
-    );
+    let level = sys::GGML_LOG_LEVEL_ERROR;
+    let (fitted, _) = capturing_stderr(|| {
+        let fitted =
+            params.fit_params(&path, &mut context, &mut margins, SMALLEST_FITTED_WINDOW, level);
+        // Its complaint is printed by another thread, a moment later.
+        fitted.inspect_err(|_| std::thread::sleep(Duration::from_millis(50)))
+    });
     // If it finds no fit, loading says what is wrong.
     Ok(fitted.ok().map(|fit| fit.n_ctx as usize).filter(|&window| window > 0))
 }
@@ -135,9 +138,8 @@ pub struct ContextSetup {
     pub flash_attn: Option<bool>,
     pub cache_types: (CacheType, CacheType),
     pub swap: SwapMode,
-    /// What one more token in a batch costs, as a share of a batch of one; `None` turns
-    /// speculation off.
-    pub guess_cost: Option<f32>,
+    /// `None` turns speculation off.
+    pub guess_cost: Option<GuessCost>,
 }
 
 impl ContextSetup {
@@ -177,7 +179,11 @@ impl ContextSetup {
             flash_attn: options.flash_attn.or((!gpu).then_some(quantised_values)),
             cache_types: (options.cache_type_k, options.cache_type_v),
             swap: options.swap,
-            guess_cost: options.speculate.then_some(if gpu { 0.1 } else { 0.35 }),
+            guess_cost: options.speculate.then_some(if gpu {
+                GuessCost::GPU
+            } else {
+                GuessCost::CPU
+            }),
         }
     }
 

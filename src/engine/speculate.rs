@@ -13,16 +13,28 @@ const CLASSES: [(usize, f32); 6] = [(2, 0.2), (3, 0.3), (4, 0.4), (6, 0.55), (10
 /// How far one outcome moves the odds of its class.
 const LEARNING_RATE: f32 = 0.1;
 
+/// What guessing adds to the time for a token, as shares of that time.
+#[derive(Clone, Copy, Debug)]
+pub struct GuessCost {
+    per_token: f32,
+    per_batch: f32,
+}
+
+impl GuessCost {
+    pub const CPU: Self = Self { per_token: 0.35, per_batch: 0.35 };
+    /// More tokens cost little, but a batch of a new size loses the compiled graph.
+    pub const GPU: Self = Self { per_token: 0.1, per_batch: 1.5 };
+}
+
 pub struct Speculator {
-    /// A guessed token pays if it is right more often than this.
-    cost: f32,
+    cost: GuessCost,
     odds: [f32; CLASSES.len()],
     /// The class of the last match, and the token that it predicts.
     prediction: Option<(usize, TokenId)>,
 }
 
 impl Speculator {
-    pub fn new(cost: f32) -> Self {
+    pub fn new(cost: GuessCost) -> Self {
         Self { cost, odds: CLASSES.map(|(_, odds)| odds), prediction: None }
     }
 
@@ -33,14 +45,13 @@ impl Speculator {
         let (mut count, mut all_right, mut gain) = (0, 1.0, 0.0);
         while count < LONGEST_GUESS.min(window.len() - next) {
             all_right *= class(length + count).map_or(0.0, |class| self.odds[class]);
-            if all_right <= self.cost {
+            if all_right <= self.cost.per_token {
                 break;
             }
-            gain += all_right - self.cost;
+            gain += all_right - self.cost.per_token;
             count += 1;
         }
-        // A batch has a cost of its own, about that of one more token.
-        if gain < self.cost {
+        if gain < self.cost.per_batch {
             return &[];
         }
         &window[next..next + count]
@@ -80,7 +91,7 @@ mod tests {
 
     /// How many tokens were guessed while `text` was written after `window`.
     fn guessed(mut window: Vec<TokenId>, text: impl Iterator<Item = TokenId>) -> Vec<usize> {
-        let mut speculator = Speculator::new(0.45);
+        let mut speculator = Speculator::new(GuessCost::CPU);
         let step = |token| {
             let count = speculator.guess(&window).len();
             speculator.learn(token);

@@ -49,6 +49,7 @@ impl System {
             back_ends: backend::wanted_back_ends(),
             cpu_features: cpu_part
                 .split('|')
+                .take_while(|feature| !feature.contains(':'))
                 .filter_map(|f| f.trim().strip_suffix(" = 1"))
                 .map(String::from)
                 .collect(),

@@ -1,7 +1,7 @@
 //! Writes one reply: hold the window, take commands, draw a token, and swap when it is full.
 
 use std::collections::VecDeque;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, anyhow, bail};
 
@@ -17,6 +17,8 @@ use crate::sampling::{self, HISTORY_CAPACITY, Mask, Sampler, TokenId};
 
 /// How many candidates the panel is sent.
 const CANDIDATES: usize = 12;
+/// A fast model would otherwise explain many more tokens than the screen can show.
+const CANDIDATES_EVERY: Duration = Duration::from_millis(50);
 
 pub fn run(worker: &mut Worker, turn: Turn) {
     let id = turn.id;
@@ -44,6 +46,7 @@ struct Generation<'w, 'a> {
     forced: VecDeque<TokenId>,
     /// `Some` while paused: how many tokens may still be written.
     steps: Option<usize>,
+    explained: Option<Instant>,
     stats: TurnStats,
 }
 
@@ -93,6 +96,7 @@ impl<'w, 'a> Generation<'w, 'a> {
             limit: turn.limit.unwrap_or(usize::MAX),
             forced: turn.first_token.into_iter().collect(),
             steps: None,
+            explained: None,
             stats: TurnStats::default(),
             worker,
         })
@@ -223,7 +227,10 @@ impl<'w, 'a> Generation<'w, 'a> {
     }
 
     fn show_candidates(&mut self) -> Result<()> {
-        if self.worker.host.watching {
+        let due = self.steps.is_some()
+            || self.explained.is_none_or(|last| last.elapsed() >= CANDIDATES_EVERY);
+        if self.worker.host.watching && due {
+            self.explained = Some(Instant::now());
             let logits =
                 self.worker.memory.logits_after(self.window.tokens.len()).context(NO_LOGITS)?;
             let candidates = self.sampler.explain(logits, mask(&mut self.grammar), CANDIDATES)?;

@@ -52,6 +52,10 @@ impl Key {
 
     /// Takes a name or alias in either case, with dashes or underscores.
     pub fn from_name(name: &str) -> Result<Self, SettingError> {
+        // Opening a session looks up every stored setting.
+        if let Some(key) = Self::all().find(|key| key.name() == name) {
+            return Ok(key);
+        }
         let wanted = name.trim().trim_start_matches('-').to_lowercase().replace('_', "-");
         let spellings = Self::all().flat_map(|key| {
             key.aliases().iter().copied().chain([key.name()]).map(move |text| (text, key))

@@ -4,7 +4,7 @@ use nkeep::chat::{Conversation, Role, StopReason};
 use nkeep::engine::{Command, EngineOptions, SnapshotOptions, SwapMode, Turn, TurnEvent};
 
 use super::rig::{Rig, asking, new_turn_tokens, options, settings, turn};
-use crate::support::{Kind, fixture};
+use crate::support::{Kind, fixture, tolerance};
 
 #[test]
 fn the_logits_after_every_swap_match_a_fresh_evaluation() {
@@ -126,5 +126,19 @@ fn shifting_swaps_without_evaluating_and_is_refused_where_it_is_unsafe() {
         let refusal =
             Rig::load(&fixture(kind), shifting.clone(), SnapshotOptions::default()).err().unwrap();
         assert!(refusal.contains("cannot be shifted; use --swap reevaluate"), "{refusal}");
+    }
+}
+
+#[test]
+fn the_oracle_allows_for_a_batch_split_but_not_for_a_wrong_token() {
+    for kind in Kind::ALL {
+        let rig = Rig::new(&fixture(kind), EngineOptions { batch_size: Some(1), ..options(256) });
+        let mut draw = rig.reply(&mut asking("Count to a hundred"), turn(100)).draws.pop().unwrap();
+        let split = rig.oracle.distance(&draw);
+        let recent = draw.window.len() - 20;
+        draw.window[recent] ^= 1;
+        let wrong = rig.oracle.distance(&draw);
+        println!("{kind:?}: {split} from the split, {wrong} from a wrong token");
+        assert!(split < tolerance() && tolerance() < wrong, "{kind:?}: {split}, {wrong}");
     }
 }

@@ -10,5 +10,5 @@ mod real_model;
 pub mod scripted;
 
 pub use fixtures::{Kind, fixture, fixture_with_seed};
-pub use oracle::{Draw, Draws, Oracle};
+pub use oracle::{Draw, Draws, Oracle, tolerance};
 pub use real_model::real_model;

@@ -12,9 +12,11 @@ use llama_cpp_2::token::LlamaToken;
 use nkeep::engine::{self, Observer};
 use nkeep::sampling::TokenId;
 
-/// On the fixtures, another batch split moves a logit by up to 0.007, and one wrong token by at
-/// least 0.13.
-const TOLERANCE: f32 = 0.02;
+/// Above what another batch split does to a logit of the fixtures, and below what one wrong token
+/// does. GPUs add in half precision.
+pub fn tolerance() -> f32 {
+    if engine::init().supports_gpu_offload() { 0.08 } else { 0.02 }
+}
 
 /// The window and the logits at one draw.
 #[derive(Clone, Debug)]
@@ -74,7 +76,7 @@ impl Oracle {
     pub fn check(&self, draw: &Draw, what: &str) {
         let distance = self.distance(draw);
         assert!(
-            distance < TOLERANCE,
+            distance < tolerance(),
             "{what}: a logit is off by {distance} after {} tokens",
             draw.window.len()
         );
