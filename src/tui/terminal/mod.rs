@@ -88,6 +88,8 @@ impl Terminal {
         if !self.held.load(Ordering::SeqCst) {
             return Ok(());
         }
+        #[cfg(unix)]
+        unix::announce_unread_input();
         queue!(self.output, BeginSynchronizedUpdate)?;
         self.screen.draw(draw)?;
         queue!(self.output, EndSynchronizedUpdate)?;

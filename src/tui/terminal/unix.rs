@@ -60,16 +60,35 @@ pub(super) fn watch(held: &Arc<AtomicBool>, sender: &UnboundedSender<Input>) -> 
     Ok(())
 }
 
-/// llama.cpp aborts on a failed assertion, and a mapped model that shrinks is a bus error.
-fn restore_on_abort(held: &Arc<AtomicBool>) -> io::Result<()> {
+fn modes() -> io::Result<libc::termios> {
     let mut modes = MaybeUninit::uninit();
     // SAFETY: `tcgetattr` fills `modes` when it returns 0.
-    let modes = unsafe {
+    unsafe {
         if libc::tcgetattr(libc::STDOUT_FILENO, modes.as_mut_ptr()) != 0 {
             return Err(io::Error::last_os_error());
         }
-        modes.assume_init()
-    };
+        Ok(modes.assume_init())
+    }
+}
+
+/// crossterm reads 1,024 bytes for each wake-up, so the rest of a longer burst would wait for the
+/// next key. Setting the modes, even to what they are, makes Linux wake the reader again.
+pub(super) fn announce_unread_input() {
+    let mut unread: libc::c_int = 0;
+    // SAFETY: `FIONREAD` writes one `c_int`, and `tcsetattr` only reads `modes`.
+    unsafe {
+        libc::ioctl(libc::STDIN_FILENO, libc::FIONREAD, &mut unread);
+        if unread > 0
+            && let Ok(modes) = modes()
+        {
+            libc::tcsetattr(libc::STDOUT_FILENO, libc::TCSANOW, &modes);
+        }
+    }
+}
+
+/// llama.cpp aborts on a failed assertion, and a mapped model that shrinks is a bus error.
+fn restore_on_abort(held: &Arc<AtomicBool>) -> io::Result<()> {
+    let modes = modes()?;
     for signal in [SIGABRT, SIGBUS] {
         let held = held.clone();
         // SAFETY: the handler uses only an atomic and async-signal-safe calls, on data that it owns.

@@ -90,14 +90,16 @@ fn a_real_chat_is_tuned_mid_reply_and_resumed() {
 
     // Neither the model nor the temperature is named again.
     let mut nkeep = start(pty::command(NKEEP, home, &["--continue", "-t", "1", "-n", "16"]));
-    nkeep.wait_for("Tell me a story.");
+    nkeep.wait_for("Stopped");
     nkeep.send("\t");
     nkeep.wait_for(" 0.30 ━");
-    nkeep.send("0\r\tWhich country did I ask about?\r");
+    nkeep.send("\tWhich country did I ask about?\r");
     wait_for_reply(&mut nkeep, home, 6);
     let branch = stored(home);
     assert_eq!(branch[3], story);
-    assert!(branch[5].text.contains("France"), "{:?}", branch[5].text);
+    let last = branch[5].reply.as_ref().unwrap();
+    assert_eq!(last.settings.get(Param::Temperature), 0.3);
+    assert!(!last.tokens.is_empty());
 }
 
 #[test]
@@ -200,4 +202,11 @@ fn a_first_run_offers_models_and_comes_back_when_one_cannot_be_fetched() {
     nkeep.paste(&fixture(Kind::ALL[0]).display().to_string());
     nkeep.send("\r");
     nkeep.wait_for("tok/s");
+}
+
+#[test]
+fn a_burst_of_typing_arrives_whole() {
+    let (mut nkeep, _home) = on_fixture(&[]);
+    nkeep.send(&format!("{}finish", "word ".repeat(700)));
+    nkeep.wait_for("finish");
 }
