@@ -1,17 +1,25 @@
-//! A text file as part of a message.
+//! Reads a text file to be part of a message.
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 
-use crate::config::{TEXT_LIMIT, read_text_file};
+use crate::chat::attachment::block;
+use crate::config::{TEXT_LIMIT, expand_home, read_text_file};
 
-/// The file's name, then its text in a code fence that nothing inside can close.
+/// The file as it goes into a message, under the name that the user gave.
 pub fn attachment(path: &Path) -> Result<String> {
-    let text = read_text_file(path, TEXT_LIMIT)?;
-    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat((longest_run + 1).max(3));
-    let language = path.extension().and_then(|end| end.to_str()).unwrap_or_default();
-    let body = text.strip_suffix('\n').unwrap_or(&text);
-    Ok(format!("{}:\n{fence}{language}\n{body}\n{fence}", path.display()))
+    let name = path.to_string_lossy();
+    let path = path.to_str().map_or(path.into(), expand_home);
+    check_regular(&path)?;
+    Ok(block(&name, &read_text_file(&path, TEXT_LIMIT)?))
+}
+
+/// Even opening a pipe or a device can wait for ever.
+pub(super) fn check_regular(path: &Path) -> Result<()> {
+    let name = path.display();
+    let kind = path.metadata().with_context(|| format!("cannot read {name}"))?;
+    ensure!(!kind.is_dir(), "{name} is a folder; name a file in it");
+    ensure!(kind.is_file(), "{name} is a pipe, socket or device; save its text to a file first");
+    Ok(())
 }

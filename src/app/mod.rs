@@ -18,6 +18,7 @@ mod sessions;
 mod settings;
 mod stats;
 mod stream;
+mod templates;
 mod turns;
 
 use std::collections::HashSet;
@@ -34,11 +35,12 @@ pub use reply_options::{DEFAULT_LIMIT, Limit, ReplyOptions};
 pub use sessions::{ExportFormat, SessionEntry};
 pub use settings::{Effective, SETTING_NAMES};
 pub use stats::{Evaluation, Stats};
+pub use templates::OWN_TEMPLATE;
 pub use turns::Activity;
 
 use crate::chat::{MessageId, Removed};
 use crate::config::{Config, Layer, Paths};
-use crate::engine::{Command, Engine, Event, Server, SnapshotOptions, TurnEvent};
+use crate::engine::{Command, Engine, Event, Server, SnapshotOptions, TurnEvent, WindowText};
 use crate::models::{Library, Progress, Resolved};
 use crate::store::{Session, SessionId, SessionSettings};
 
@@ -115,7 +117,7 @@ pub enum Update {
     /// Already applied to this reply. A `Failed` also comes as an `Error`.
     Turn(MessageId, TurnEvent),
     /// The answer to [`App::describe_window`].
-    WindowText(Result<String, String>),
+    WindowText(Result<WindowText, String>),
 }
 
 pub struct App {

@@ -1,11 +1,13 @@
 //! Which model is loaded, and changing it without losing the one that works.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::App;
 use super::fetch::Fetch;
+use crate::chat::NamedTemplate;
 use crate::config::{TEXT_LIMIT, read_text_file, write_atomically};
 use crate::engine::{Command, EngineOptions, ModelInfo};
 use crate::models::{ModelSpec, Progress, Resolved, catalogue_entry};
@@ -36,6 +38,7 @@ pub enum ModelState<'a> {
 struct Target {
     model: Resolved,
     ctx_size: Option<usize>,
+    template: Option<String>,
 }
 
 #[derive(Default)]
@@ -54,6 +57,8 @@ pub(super) struct Slot {
     chosen_for: Option<SessionId>,
     /// The model's own layer of sampling settings.
     pub advice: Overrides,
+    /// The templates chosen in this run, by spec; `None` is the model's own.
+    pub templates: HashMap<String, Option<&'static NamedTemplate>>,
 }
 
 impl App {
@@ -164,7 +169,8 @@ impl App {
     }
 
     fn load(&mut self, model: Resolved) {
-        let target = Target { model, ctx_size: self.effective.ctx_size };
+        let template = self.template_source(&model.spec).map(String::from);
+        let target = Target { model, ctx_size: self.effective.ctx_size, template };
         if self.model.target.as_ref() != Some(&target) {
             self.send_load(target);
         }
@@ -172,7 +178,11 @@ impl App {
 
     fn send_load(&mut self, target: Target) {
         self.stop_running_turn();
-        let options = EngineOptions { ctx_size: target.ctx_size, ..self.config.engine.clone() };
+        let options = EngineOptions {
+            ctx_size: target.ctx_size,
+            chat_template: target.template.clone(),
+            ..self.config.engine.clone()
+        };
         self.command(Command::Load { path: target.model.path.clone(), options });
         if self.model_file() != Some(&target.model) {
             self.model.chosen_for = None;

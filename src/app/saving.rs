@@ -9,7 +9,7 @@ use super::{App, Start};
 use crate::chat::MessageId;
 use crate::config::write_atomically;
 use crate::engine::CacheKey;
-use crate::store::{Session, SessionId, Store, StoreError, Synced, to_json};
+use crate::store::{DATABASE_FILE, Session, SessionId, Store, StoreError, Synced, to_json};
 
 /// How long a streaming reply, a draft or a setting may stay unsaved.
 const SAVE_DELAY: Duration = Duration::from_millis(400);
@@ -58,6 +58,11 @@ impl Saver {
 
     pub fn writes(&self) -> bool {
         self.policy == Policy::Save
+    }
+
+    /// Opening the store would create it.
+    pub fn has_stored_nothing(&self) -> bool {
+        self.store.is_none() && matches!(self.dir.join(DATABASE_FILE).try_exists(), Ok(false))
     }
 
     pub fn is_no_save(&self) -> bool {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use super::attachment::check_regular;
 use super::{App, Stats, Update};
 use crate::chat::MessageId;
 use crate::config::write_atomically;
@@ -88,7 +89,11 @@ impl App {
 
     /// Newest first, unsaved ones included. It reads the database, so do not call it every frame.
     pub fn sessions(&mut self) -> Result<Vec<SessionEntry>> {
-        let mut summaries = match self.saver.store().and_then(Store::list) {
+        let stored = match self.saver.has_stored_nothing() {
+            true => Ok(Vec::new()),
+            false => self.saver.store().and_then(Store::list),
+        };
+        let mut summaries = match stored {
             // The warning gives the cause, and the unsaved sessions must stay within reach.
             Err(_) if self.save_warning().is_some() => Vec::new(),
             listed => listed?,
@@ -130,7 +135,9 @@ impl App {
 
     /// Reads an export or an array of messages, and switches to it.
     pub fn import(&mut self, path: &Path) -> Result<()> {
-        let mut session = store::read_session(path)?;
+        check_regular(path)?;
+        // The absolute path of `-` does not mean standard input.
+        let mut session = store::read_session(&std::path::absolute(path)?)?;
         if self.saver.writes() {
             session = self.saver.store()?.import(session)?;
         } else {

@@ -1,9 +1,11 @@
 //! Conversations: the message tree, templates, reasoning blocks and what fits the window.
 
+pub mod attachment;
 mod conversation;
 mod encoder;
 mod marked;
 mod message;
+mod named_templates;
 mod prompter;
 pub mod reasoning;
 pub mod stream;
@@ -18,6 +20,7 @@ pub use encoder::Tokenizer;
 pub use message::{
     Cut, Message, MessageId, Reply, Role, SettingsChange, StopReason, Token, TokenRecord,
 };
+pub use named_templates::{NAMED_TEMPLATES, NamedTemplate};
 pub use prompter::{PromptError, Prompter};
 pub use template::Template;
 pub use text::printable;

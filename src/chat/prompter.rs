@@ -12,8 +12,8 @@ use crate::sampling::TokenId;
 #[derive(Debug, thiserror::Error)]
 pub enum PromptError {
     #[error(
-        "this model has no chat template; continue plain text with --raw, or pass a template with \
-         --chat-template-file"
+        "this model has no chat template; continue plain text with --raw, or choose one with \
+         --chat-template, --chat-template-file or /template"
     )]
     NoTemplate,
     #[error(transparent)]

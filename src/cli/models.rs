@@ -9,7 +9,9 @@ use indicatif::{DecimalBytes, HumanCount, HumanDuration, ProgressBar, ProgressSt
 use unicode_width::UnicodeWidthStr;
 
 use crate::chat::printable;
-use crate::models::{Cancel, Library, Listed, ModelSpec, Progress, Resolved, Stage, catalogue};
+use crate::models::{
+    Cancel, Capacity, Library, Listed, ModelSpec, Progress, Resolved, Stage, catalogue,
+};
 
 /// Off a terminal, files smaller than this get one line, and larger ones one for each tenth.
 const LOG_STEP_BYTES: u64 = 20_000_000;
@@ -41,14 +43,16 @@ pub enum ModelsCommand {
 pub fn run(command: &ModelsCommand, library: &Library, cancel: &Cancel) -> Result<()> {
     let mut out = io::stdout().lock();
     match command {
-        ModelsCommand::List { json: true } => writeln!(out, "{}", json(&library.list()))?,
+        ModelsCommand::List { json: true } => {
+            writeln!(out, "{}", json(&library.list(), Capacity::probe(0)))?
+        }
         ModelsCommand::List { json: false } => match library.list().as_slice() {
             [] => writeln!(
                 io::stderr(),
                 "No models yet. Try: nkeep models pull {}",
                 catalogue()[0].spec
             )?,
-            models => out.write_all(table(models).as_bytes())?,
+            models => out.write_all(table(models, Capacity::probe(0)).as_bytes())?,
         },
         ModelsCommand::Pull { spec, update } => {
             let model = if *update {
@@ -143,7 +147,7 @@ fn one_line(name: &str) -> String {
     printable(name).replace(['\n', '\t'], " ")
 }
 
-fn json(models: &[Listed]) -> serde_json::Value {
+fn json(models: &[Listed], capacity: Capacity) -> serde_json::Value {
     let object = |model: &Listed| {
         serde_json::json!({
             "name": model.name,
@@ -152,28 +156,32 @@ fn json(models: &[Listed]) -> serde_json::Value {
             "size": model.size,
             "quant": model.quant,
             "context_length": model.context_length,
+            "fits": capacity.fit(model.size).label(),
         })
     };
     models.iter().map(object).collect()
 }
 
-fn table(models: &[Listed]) -> String {
+fn table(models: &[Listed], capacity: Capacity) -> String {
     let row = |model: &Listed| {
         [
             one_line(&model.name),
             DecimalBytes(model.size).to_string(),
             model.quant.as_deref().map_or("-".into(), one_line),
             model.context_length.map_or("-".into(), |tokens| HumanCount(tokens).to_string()),
+            capacity.fit(model.size).label().into(),
             model.source.label().into(),
         ]
     };
-    let heading = ["NAME", "SIZE", "QUANT", "CONTEXT", "SOURCE"].map(String::from);
+    let heading = ["NAME", "SIZE", "QUANT", "CONTEXT", "FITS", "SOURCE"].map(String::from);
     let rows: Vec<_> = std::iter::once(heading).chain(models.iter().map(row)).collect();
-    let [names, sizes, quants, contexts] =
-        [0, 1, 2, 3].map(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
-    let line = |[name, size, quant, context, source]: &[String; 5]| {
+    let [names, sizes, quants, contexts, fits] =
+        [0, 1, 2, 3, 4].map(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    let line = |[name, size, quant, context, fit, source]: &[String; 6]| {
         let gap = " ".repeat(names - name.width());
-        format!("{name}{gap}  {size:>sizes$}  {quant:quants$}  {context:>contexts$}  {source}\n")
+        format!(
+            "{name}{gap}  {size:>sizes$}  {quant:quants$}  {context:>contexts$}  {fit:fits$}  {source}\n"
+        )
     };
     rows.iter().map(line).collect()
 }
@@ -194,10 +202,13 @@ mod tests {
             context_length: Some(32_768),
         };
         assert_eq!(
-            table(&[model("模型", Some("Q4_K_M")), model("a\u{7}\nb", None)]),
-            "NAME     SIZE  QUANT   CONTEXT  SOURCE\n\
-             模型  2.50 GB  Q4_K_M   32,768  folder\n\
-             a b   2.50 GB  -        32,768  folder\n"
+            table(
+                &[model("模型", Some("Q4_K_M")), model("a\u{7}\nb", None)],
+                Capacity { gpu: 0, ram: Some(1 << 33) }
+            ),
+            "NAME     SIZE  QUANT   CONTEXT  FITS  SOURCE\n\
+             模型  2.50 GB  Q4_K_M   32,768  RAM   folder\n\
+             a b   2.50 GB  -        32,768  RAM   folder\n"
         );
     }
 

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::{TEXT_LIMIT, expand_home, read_text_file};
+use crate::chat::NamedTemplate;
 use crate::engine::{CacheType, EngineOptions, MIN_WINDOW, SwapMode};
 
 const MAX_WINDOW: usize = 1 << 24;
@@ -96,6 +97,13 @@ pub const ENGINE_KEYS: &[EngineKey] = &[
         value: None,
         help: "Do not guess ahead from the conversation's own text",
         set: |o, text| parse_switch(text).map(|off| o.speculate = !off),
+    },
+    EngineKey {
+        name: "chat-template",
+        short: None,
+        value: Some("NAME"),
+        help: "A built-in template to use instead: chatml, llama3, gemma, mistral or phi3",
+        set: |o, name| NamedTemplate::find(name).map(|t| o.chat_template = Some(t.source.into())),
     },
     EngineKey {
         name: "chat-template-file",

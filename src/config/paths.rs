@@ -48,6 +48,11 @@ impl Paths {
     pub fn last_model(&self) -> PathBuf {
         self.data.join("last-model")
     }
+
+    /// The built-in template that was chosen for each model.
+    pub fn chat_templates(&self) -> PathBuf {
+        self.data.join("chat-templates.toml")
+    }
 }
 
 /// Replaces a leading `~` with the home folder, where no shell has done so.

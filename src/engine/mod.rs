@@ -31,7 +31,7 @@ pub use model::render_prompt;
 pub use options::{CacheType, EngineOptions, MIN_WINDOW, SnapshotOptions, SwapMode};
 pub use protocol::{
     CacheKey, Command, Engine, Event, ModelInfo, Preparation, Prepared, Prompt, SwapReport, Turn,
-    TurnEvent, TurnId, TurnStats,
+    TurnEvent, TurnId, TurnStats, WindowText,
 };
 pub use quantize::WeightType;
 pub use remote::{RemoteEngine, Server};

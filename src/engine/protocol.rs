@@ -106,7 +106,7 @@ pub enum Event {
     Prepared(Result<Prepared, String>),
     /// All that the last `Prepare` allowed has been evaluated.
     Idle,
-    WindowText(Result<String, String>),
+    WindowText(Result<WindowText, String>),
     /// The keys that now have a snapshot or the live memory.
     Warm(Vec<String>),
     /// Something that the user should be told, such as what a server cannot do.
@@ -118,6 +118,22 @@ pub enum Event {
 pub struct Prepared {
     pub usage: Usage,
     pub draft_tokens: usize,
+}
+
+/// The window, spelled out.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct WindowText {
+    pub text: String,
+    /// How much of the start of `text` survives every swap. It ends between two characters.
+    pub kept_bytes: usize,
+    pub usage: Usage,
+}
+
+impl WindowText {
+    pub fn new(tokens: &[TokenId], usage: Usage, spell: impl Fn(&[TokenId]) -> String) -> Self {
+        let (text, kept) = (spell(tokens), spell(&tokens[..usage.kept]));
+        Self { kept_bytes: text.floor_char_boundary(kept.len()), text, usage }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -12,7 +12,9 @@ use super::local::Host;
 use super::memory::{Goal, Memory};
 use super::model::{MemoryKind, Model};
 use super::setup::{self, ContextSetup, Placement};
-use super::{CacheKey, Command, EngineOptions, Event, Prompt, SwapMode, fingerprint, turn};
+use super::{
+    CacheKey, Command, EngineOptions, Event, Prompt, SwapMode, WindowText, fingerprint, turn,
+};
 use crate::chat::{Conversation, Planner, Window};
 use crate::sampling::TokenId;
 
@@ -118,12 +120,13 @@ impl Worker<'_> {
         (self.host.emit)(event);
     }
 
-    fn window_text(&self, Prompt { mut conversation, .. }: Prompt) -> Result<String> {
+    fn window_text(&self, Prompt { mut conversation, .. }: Prompt) -> Result<WindowText> {
         if conversation.messages.is_empty() {
             conversation.push(crate::chat::Role::User, "");
         }
         conversation.begin_reply(self.model.vocabulary.id());
-        Ok(self.model.vocabulary.spell(&self.planner.plan(&conversation, 0)?.tokens))
+        let Window { tokens, usage, .. } = self.planner.plan(&conversation, 0)?;
+        Ok(WindowText::new(&tokens, usage, |tokens| self.model.vocabulary.spell(tokens)))
     }
 
     /// Where the memory should be able to come back to; nowhere if it can go back anywhere.

@@ -3,6 +3,7 @@
 mod catalogue;
 mod disk;
 mod environment;
+mod fit;
 pub mod gguf;
 mod hub;
 mod import;
@@ -15,6 +16,7 @@ mod variant;
 
 pub use catalogue::{CatalogueEntry, catalogue, catalogue_entry};
 pub use environment::Environment;
+pub use fit::{Capacity, Fit};
 pub use library::{Library, Resolved};
 pub use listing::{Listed, Source};
 pub use progress::{Cancel, Cancelled, Progress, Stage};

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::baseline::Baseline;
-use crate::chat::{Keep, MessageId, Role, Tree};
+use crate::chat::{Keep, MessageId, Role, Tree, attachment};
 use crate::sampling::Overrides;
 
 const TITLE_CHARS: usize = 60;
@@ -141,7 +141,9 @@ impl Session {
     pub fn title(&self) -> String {
         let first = self.tree.branch().iter().find(|message| message.role != Role::System);
         let text = first.map_or(&self.draft, |message| &message.text);
-        let mut chars = one_line(text);
+        let (files, words) = attachment::split(text);
+        let only_file = files.first().filter(|_| words.trim().is_empty());
+        let mut chars = one_line(only_file.map_or(words, |file| file.name));
         let mut title: String = chars.by_ref().take(TITLE_CHARS).collect();
         if chars.next().is_some() {
             let whole_words = title.rfind(' ').filter(|&space| space > title.len() / 2);

@@ -1,4 +1,4 @@
-//! The list that opens over the composer while a slash command is typed.
+//! The list that opens over the composer while a slash command or an `@path` is typed.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -47,6 +47,19 @@ impl Completion {
             rank(&items, rest.trim(), false).into_iter().map(|index| items[index].clone()).collect()
         };
         *self = Self { draft: draft.into(), selected: rest.is_empty().then_some(0), items };
+    }
+
+    /// Lists `items` for something other than a command, unless it already does for `typed`.
+    pub fn offer(&mut self, typed: &str, items: impl FnOnce() -> Vec<Item>) {
+        if self.draft != typed {
+            *self = Self { draft: typed.into(), items: items(), selected: None };
+        }
+    }
+
+    /// The path that Tab takes, while files are listed.
+    pub fn file(&self) -> Option<String> {
+        let call = &self.items.get(self.selected.unwrap_or(0))?.call;
+        (call.action == Action::Attach).then(|| call.argument.clone())
     }
 
     pub fn is_open(&self) -> bool {

@@ -61,7 +61,7 @@ async fn drive(
         }
 
         let streaming = ui.is_streaming();
-        let alarm = next_frame.into_iter().chain(ui.app().next_tick()).min();
+        let alarm = next_frame.into_iter().chain(ui.next_tick()).min();
         let pace = if streaming { STREAMING_FRAME } else { FRAME };
         let pace = tokio::select! {
             biased;

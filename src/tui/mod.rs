@@ -12,6 +12,7 @@ mod overlay;
 mod paint;
 mod panel;
 mod shell;
+mod sidebar;
 mod status;
 mod terminal;
 #[cfg(test)]

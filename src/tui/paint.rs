@@ -71,6 +71,11 @@ pub fn split_left(area: Rect, columns: u16) -> (Rect, Rect) {
     (Rect { width, ..area }, Rect { x: area.x + width, width: area.width - width, ..area })
 }
 
+/// Whether the model's memory of a session is at hand.
+pub fn warmth(warm: bool, theme: &Theme) -> Span<'static> {
+    if warm { Span::styled("● ", theme.good) } else { Span::styled("○ ", theme.muted) }
+}
+
 /// A thin bar filled to `fraction`, in half cells.
 pub fn bar(fraction: f64, columns: usize, style: Style, theme: &Theme) -> [Span<'static>; 2] {
     let halves = (fraction.clamp(0.0, 1.0) * 2.0 * columns as f64).round() as usize;

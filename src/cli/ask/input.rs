@@ -18,10 +18,8 @@ pub fn check_there_is_some(args: &AskArgs) -> Result<(), BadUsage> {
 
 /// `messages`, and after them the user's own, if there is one.
 pub fn complete(args: &AskArgs, mut messages: Vec<Message>, raw: bool) -> Result<Vec<Message>> {
-    let mut parts: Vec<String> = args.prompt.iter().cloned().collect();
-    for path in &args.files {
-        parts.push(attachment(path)?);
-    }
+    let mut parts = args.files.iter().map(|path| attachment(path)).collect::<Result<Vec<_>>>()?;
+    parts.extend(args.prompt.clone());
     if !stdin().is_terminal() {
         let piped = read_text(stdin().lock(), "stdin", TEXT_LIMIT)?;
         // A closing line feed is part of raw text, but only an accident of `echo` in a chat.

@@ -117,7 +117,7 @@ fn answer(
             return Ok(Ending::Reply(StopReason::Cancel, TurnStats::default()));
         }
         if let Some(model) = app.model_file().filter(|_| args.print_prompt) {
-            let template = app.config().engine.chat_template.as_deref();
+            let template = app.template_source(&model.spec);
             let text = engine::render_prompt(&model.path, template, &app.conversation())?;
             return Ok(Ending::Prompt(text));
         }

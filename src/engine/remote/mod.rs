@@ -109,7 +109,7 @@ impl Host {
                     prompt.conversation.push(Role::User, "");
                 }
                 prompt.conversation.begin_reply(tokenizer);
-                let text = link.gauge.plan(&prompt.conversation, 0).map(|plan| plan.text);
+                let text = link.gauge.describe(&prompt.conversation);
                 (self.emit)(Event::WindowText(text.map_err(|error| error.to_string())));
             }
             _ => {}

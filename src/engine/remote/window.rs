@@ -8,7 +8,7 @@ use super::estimate::{self, Estimator, SCALES};
 use super::markers::Markers;
 use super::profile::Profile;
 use crate::chat::{Conversation, Planner, Prompter, Role, Template, Tokenizer, Vocabulary, Window};
-use crate::engine::Prepared;
+use crate::engine::{Prepared, WindowText};
 
 /// About as wordy as most, for a server whose own is unknown.
 const GENERIC_TEMPLATE: &str = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}\
@@ -72,6 +72,13 @@ impl Gauge {
             let usage = planner.plan(conversation, reserve)?.usage;
             let draft = &conversation.messages[conversation.messages.len() - 2].text;
             Ok(Prepared { usage, draft_tokens: estimator.tokenize(draft).len() })
+        })
+    }
+
+    pub fn describe(&self, conversation: &Conversation) -> Result<WindowText> {
+        self.with_planner(|planner, estimator| {
+            let Window { tokens, usage, .. } = planner.plan(conversation, 0)?;
+            Ok(WindowText::new(&tokens, usage, |tokens| estimator.spell(tokens)))
         })
     }
 

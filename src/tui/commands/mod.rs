@@ -5,7 +5,7 @@ mod keymap;
 mod table;
 
 pub use keymap::{Key, Keymap};
-pub use table::{Action, COMMANDS};
+pub use table::{Action, COMMANDS, SessionAction};
 
 /// What people type out of habit from other chat programs.
 const ALIASES: [(&str, &str); 3] = [("exit", "quit"), ("bye", "quit"), ("clear", "new")];
@@ -16,6 +16,8 @@ pub enum Scope {
     Anywhere,
     /// On the selected message. Keys with Ctrl or Alt also work while writing, on the latest one.
     Messages,
+    /// The sidebar, and the lists of sessions.
+    Sessions,
     Panel,
     Writing,
     /// Pickers, help, the panel and message selection.
@@ -23,13 +25,14 @@ pub enum Scope {
 }
 
 impl Scope {
-    pub const ALL: [Self; 5] =
-        [Self::Anywhere, Self::Messages, Self::Panel, Self::Writing, Self::Lists];
+    pub const ALL: [Self; 6] =
+        [Self::Anywhere, Self::Messages, Self::Sessions, Self::Panel, Self::Writing, Self::Lists];
 
     pub fn title(self) -> &'static str {
         match self {
             Self::Anywhere => "Anywhere",
             Self::Messages => "On the selected message, or else the latest",
+            Self::Sessions => "On the selected session, or else this one",
             Self::Panel => "In the sampling panel",
             Self::Writing => "While writing",
             Self::Lists => "In lists",

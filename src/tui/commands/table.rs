@@ -1,6 +1,8 @@
 //! The commands. To add one, add a row here and an arm in `Ui::perform`.
 
 use super::{Command, Scope};
+use crate::chat::MessageId;
+use crate::store::SessionId;
 use crate::tui::composer::{Edit, Motion};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +25,13 @@ pub enum Action {
     New,
     Open,
     Save,
+    Session(SessionAction),
+    Find,
+    Window,
+    Template,
+    EditSystem,
+    /// The text from the editor that `EditSystem` opens.
+    SaveSystem,
     Model,
     Set,
     Reset,
@@ -56,11 +65,29 @@ pub enum Action {
     Send,
     SaveEdit,
     Editor,
+    /// A path from the list that `@` opens.
+    Attach,
     Edit(Edit),
 
     Previous,
     Next,
     Choose,
+}
+
+/// Without an id, these are for the session selected in the sidebar, or else the current one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SessionAction {
+    Focus,
+    Sidebar,
+    Search,
+    /// The argument is the text to show in the message.
+    OpenAt(SessionId, Option<MessageId>),
+    Rename(Option<SessionId>),
+    /// Asks first.
+    Delete(Option<SessionId>),
+    Erase(SessionId),
+    Export,
+    Import,
 }
 
 const KEYS_ONLY: Option<&str> = None;
@@ -99,21 +126,30 @@ table! {
         Tune, "tune", SLASH, "tab", "Move to the sampling panel, and back";
         Select, "select", SLASH, "shift+tab alt+up", "Select a message, and back";
         New, "new", Some("[NAME]"), "ctrl+n", "Start a session";
-        Open, "open", Some("NAME"), "", "Open a session";
+        Open, "open", Some("[NAME]"), "ctrl+o", "Open a session";
+        Session(SessionAction::Focus), "sessions", SLASH, "f2", "Move to the list of sessions, and back";
+        Session(SessionAction::Search), "search", Some("[WORDS]"), "alt+s", "Search the text of every session";
+        Find, "find", Some("[TEXT]"), "ctrl+f", "Find text in this conversation";
         Save, "save", Some("NAME"), "", "Name this session; saving is automatic";
+        Session(SessionAction::Export), "export", Some("FILE"), "", "Write this session as Markdown, or as JSON to a .json file";
+        Session(SessionAction::Import), "import", Some("FILE"), "", "Open a JSON export, or an array of messages";
         Model, "model", Some("[MODEL]"), "", "Change the model and keep the conversation";
         Set, "set", Some("NAME VALUE"), "", "Change a sampling setting, also mid-reply";
         Reset, "reset", Some("[NAME]"), "", "Put one sampling setting back, or all";
         System, "system", Some("TEXT"), "", "Set the system prompt, by text or name, or to none";
+        EditSystem, "system-edit", SLASH, "", "Edit the system prompt";
+        Window, "context", SLASH, "f4", "Show the exact text that the model sees, and what shapes it";
         ContextSize, "ctx-size", Some("TOKENS"), "", "Change the size of the context window";
         Keep, "keep", Some("TOKENS"), "", "Keep this much of the start through swaps, or auto";
         Think, "think", Some("[on|off|auto]"), "", "Turn the model's reasoning on or off";
         AnswerNow, "answer", SLASH, "alt+a", "Cut the reasoning short and answer now";
         Endless, "endless", Some("[on|off]"), "", "Write until stopped, past the end of the turn";
         Raw, "raw", Some("[on|off]"), "", "Continue the text with no chat template";
-        ShowReasoning, "reasoning", Some("[on|off]"), "ctrl+t", "Unfold or fold finished reasoning";
+        Template, "template", Some("NAME"), "", "Give this model a built-in chat template, or its own";
+        ShowReasoning, "reasoning", Some("[on|off]"), "ctrl+t", "Unfold or fold reasoning and attached files";
         ShowSource, "source", Some("[on|off]"), "alt+m", "Show Markdown as it was written";
         TogglePanel, "panel", Some("[on|off]"), "f3", "Show or hide the sampling panel";
+        Session(SessionAction::Sidebar), "sidebar", Some("[on|off]"), "", "Show or hide the list of sessions";
         Theme, "theme", Some("NAME"), "", "Change the colours";
         Mouse, "mouse", Some("[on|off]"), "", "Give the mouse to the terminal to select text, or take it back";
         PageUp, "page-up", KEYS_ONLY, "pageup", "Scroll up";
@@ -137,6 +173,10 @@ table! {
         Copy, "copy", SLASH, "y alt+y", "Copy the message's text";
         CopyCode, "copy-code", Some("[NUMBER]"), "b", "Copy one code block";
     }
+    Sessions {
+        Session(SessionAction::Rename(None)), "rename", Some("[NAME]"), "ctrl+r r", "Rename the session";
+        Session(SessionAction::Delete(None)), "delete-session", SLASH, "ctrl+d d", "Delete the session, after asking";
+    }
     Panel {
         Slide(-1), "lower", KEYS_ONLY, "left", "One step down";
         Slide(1), "raise", KEYS_ONLY, "right", "One step up";
@@ -152,7 +192,7 @@ table! {
         Edit(self::Edit::Up), "line-up", KEYS_ONLY, "up", "Up a row, or to an earlier or cleared draft";
         Edit(self::Edit::Down), "line-down", KEYS_ONLY, "down", "Down a row, or to a later draft";
         go(Motion::Left), "left", KEYS_ONLY, "left ctrl+b", "Back a character";
-        go(Motion::Right), "right", KEYS_ONLY, "right ctrl+f", "On a character";
+        go(Motion::Right), "right", KEYS_ONLY, "right", "On a character";
         go(Motion::WordLeft), "word-left", KEYS_ONLY, "ctrl+left alt+left alt+b", "Back a word";
         go(Motion::WordRight), "word-right", KEYS_ONLY, "ctrl+right alt+right alt+f", "On a word";
         go(Motion::LineStart), "line-start", KEYS_ONLY, "home ctrl+a", "To the start of the line";

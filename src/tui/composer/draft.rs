@@ -1,10 +1,12 @@
-//! The text being written: cursor, undo, and large pastes folded to a label.
+//! The text being written: cursor, undo, and mentions of files, and long texts folded to a label.
 
 use std::ops::Range;
 
 use unicode_segmentation::UnicodeSegmentation;
 
-use crate::tui::text::counted;
+use super::folds::Folds;
+use crate::chat::attachment;
+use crate::tui::commands::split_slash;
 
 const UNDO_DEPTH: usize = 200;
 /// A paste past either of these folds.
@@ -27,6 +29,19 @@ pub enum Motion {
 struct State {
     shown: String,
     cursor: usize,
+    /// Where each `@` that came from the keyboard is, in order.
+    mentions: Vec<usize>,
+}
+
+impl State {
+    fn splice(&mut self, bytes: Range<usize>, text: &str) {
+        self.mentions.retain(|at| !bytes.contains(at));
+        for at in self.mentions.iter_mut().filter(|at| **at >= bytes.end) {
+            *at = *at + text.len() - bytes.len();
+        }
+        self.cursor = bytes.start + text.len();
+        self.shown.replace_range(bytes, text);
+    }
 }
 
 #[derive(Debug, Default)]
@@ -34,15 +49,14 @@ pub struct Draft {
     state: State,
     undo: Vec<State>,
     redo: Vec<State>,
-    /// Each label and the text that it stands for.
-    folds: Vec<(String, String)>,
+    folds: Folds,
     killed: String,
     /// The last change typed part of a word, so the next letter joins its undo step.
     typing: bool,
 }
 
 impl Draft {
-    /// The text with labels in place of large pastes.
+    /// The text with labels in place of large pastes and files.
     pub fn shown(&self) -> &str {
         &self.state.shown
     }
@@ -53,43 +67,63 @@ impl Draft {
 
     /// The text as it would be sent.
     pub fn text(&self) -> String {
-        self.unfolded(0..self.shown().len())
+        self.folds.unfold(self.shown())
     }
 
-    fn unfolded(&self, bytes: Range<usize>) -> String {
-        let (mut text, mut at) = (String::new(), bytes.start);
-        for (label, content) in self.folds() {
-            if label.start >= at && label.end <= bytes.end {
-                text.extend([&self.shown()[at..label.start], content]);
-                at = label.end;
-            }
-        }
-        text + &self.shown()[at..bytes.end]
+    /// Where each label is, in order.
+    pub fn labels(&self) -> Vec<Range<usize>> {
+        self.folds.labels(self.shown())
     }
 
-    /// Where each label is, in order, and what it stands for.
-    pub fn folds(&self) -> Vec<(Range<usize>, &str)> {
-        let found = self.folds.iter().filter_map(|(label, content)| {
-            let at = self.shown().find(label.as_str())?;
-            Some((at..at + label.len(), content.as_str()))
-        });
-        let mut found: Vec<_> = found.collect();
-        found.sort_by_key(|(label, _)| label.start);
-        found
+    /// Each typed `@` that starts a word outside code and commands, with the rest of its line.
+    pub fn mentions(&self) -> Vec<(usize, &str)> {
+        let shown = self.shown();
+        let counts = |at: &&usize| {
+            let before = &shown[..**at];
+            before.chars().next_back().is_none_or(|c| c.is_whitespace() || "(（，：".contains(c))
+                && before.matches('`').count().is_multiple_of(2)
+                && split_slash(shown).is_none()
+        };
+        let line = |&at: &usize| (at, shown[at + 1..].lines().next().unwrap_or_default());
+        self.state.mentions.iter().filter(counts).map(line).collect()
+    }
+
+    /// The mention that is being typed, as far as the cursor.
+    pub fn mention_at_cursor(&self) -> Option<(usize, &str)> {
+        let (at, line) = self.mentions().into_iter().rfind(|(at, _)| *at < self.cursor())?;
+        Some((at, line.get(..self.cursor() - at - 1)?))
+    }
+
+    /// Makes plain text of the mentions that `which` picks by their place.
+    pub fn forget_mentions(&mut self, which: impl Fn(usize) -> bool) {
+        self.state.mentions.retain(|&at| !which(at));
+    }
+
+    /// Puts a file, as [`attachment::block`] made it, in place of the mention at `bytes`.
+    pub fn attach(&mut self, bytes: Range<usize>, block: &str) {
+        let Some(&file) = attachment::split(block).0.first() else { return };
+        let label = self.folds.add_file(file, &format!("@{}", file.name), &self.state.shown);
+        let past = self.cursor().saturating_sub(bytes.end);
+        self.replace(bytes, &label);
+        self.state.cursor += past;
     }
 
     /// Replaces everything, as one step that can be undone.
     pub fn set(&mut self, text: &str) {
-        let shown = if text.len() > EDITABLE_BYTES { self.fold(text) } else { text.into() };
+        let shown = self.folds.fold_message(text, EDITABLE_BYTES);
         self.replace(0..self.shown().len(), &shown);
     }
 
     pub fn type_char(&mut self, typed: char) {
+        let (at, text) = (self.cursor(), typed.to_string());
         if self.typing {
-            self.state.shown.insert(self.state.cursor, typed);
-            self.state.cursor += typed.len_utf8();
+            self.state.splice(at..at, &text);
         } else {
-            self.replace(self.cursor()..self.cursor(), typed.encode_utf8(&mut [0; 4]));
+            self.replace(at..at, &text);
+        }
+        if typed == '@' {
+            self.state.mentions.push(at);
+            self.state.mentions.sort_unstable();
         }
         self.typing = !typed.is_whitespace();
     }
@@ -98,19 +132,9 @@ impl Draft {
         // Terminals send a line end as CR, LF or both.
         let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
         if text.len() > FOLD_BYTES || text.lines().count() > FOLD_LINES {
-            text = self.fold(&text);
+            text = self.folds.add_paste(&text);
         }
         self.replace(self.cursor()..self.cursor(), &text);
-    }
-
-    fn fold(&mut self, text: &str) -> String {
-        let size = match text.lines().count() {
-            1 => counted(text.chars().count(), "character"),
-            lines => counted(lines, "line"),
-        };
-        let label = format!("[Paste {}: {size}]", self.folds.len() + 1);
-        self.folds.push((label.clone(), text.into()));
-        label
     }
 
     pub fn replace(&mut self, bytes: Range<usize>, text: &str) {
@@ -120,8 +144,7 @@ impl Draft {
         self.undo.push(self.state.clone());
         self.redo.clear();
         self.typing = false;
-        self.state.cursor = bytes.start + text.len();
-        self.state.shown.replace_range(bytes, text);
+        self.state.splice(bytes, text);
     }
 
     pub fn go(&mut self, motion: Motion) {
@@ -141,13 +164,18 @@ impl Draft {
             return;
         }
         if !matches!(motion, Motion::Left | Motion::Right) {
-            self.killed = self.unfolded(bytes.clone());
+            self.killed = self.folds.unfold(&self.shown()[bytes.clone()]);
         }
         self.replace(bytes, "");
     }
 
     pub fn yank(&mut self) {
-        self.paste(&self.killed.clone());
+        let killed = self.killed.clone();
+        if attachment::split(&killed).0.is_empty() {
+            return self.paste(&killed);
+        }
+        let shown = self.folds.fold_message(&killed, EDITABLE_BYTES);
+        self.replace(self.cursor()..self.cursor(), &shown);
     }
 
     pub fn undo(&mut self) {
@@ -161,9 +189,9 @@ impl Draft {
     }
 
     fn outside_labels(&self, byte: usize) -> usize {
-        match self.folds().into_iter().find(|(label, _)| label.start < byte && byte < label.end) {
-            Some((label, _)) if byte < self.cursor() => label.start,
-            Some((label, _)) => label.end,
+        match self.labels().into_iter().find(|label| label.start < byte && byte < label.end) {
+            Some(label) if byte < self.cursor() => label.start,
+            Some(label) => label.end,
             None => byte,
         }
     }

@@ -1,6 +1,8 @@
 //! The box where messages are written.
 
 mod draft;
+mod folds;
+pub mod mention;
 
 use std::ops::Range;
 
@@ -25,6 +27,12 @@ pub enum Edit {
     Yank,
     Undo,
     Redo,
+}
+
+impl Edit {
+    pub fn keeps_to_one_line(self) -> bool {
+        !matches!(self, Self::Up | Self::Down | Self::NewLine)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -130,7 +138,7 @@ impl Composer {
     pub fn draw(&self, buffer: &mut Buffer, area: Rect, theme: &Theme) -> Option<Position> {
         let shown = self.draft.shown();
         let (mut styled, mut at) = (Styled::default(), 0);
-        for (label, _) in self.draft.folds() {
+        for label in self.draft.labels() {
             styled.push(&shown[at..label.start], Style::new(), at);
             styled.push(&shown[label.clone()], theme.accent, label.start);
             at = label.end;

@@ -3,7 +3,7 @@
 use indicatif::DecimalBytes;
 
 use super::{Item, Picker};
-use crate::models::{CatalogueEntry, Listed};
+use crate::models::{Capacity, CatalogueEntry, Fit, Listed};
 use crate::tui::commands::{Action, Call, Command, Keymap};
 use crate::tui::text::{counted, grouped};
 
@@ -29,19 +29,27 @@ pub fn code_blocks(blocks: &[(String, String)]) -> Vec<Item> {
 }
 
 /// The models on this machine, then those that can be downloaded.
-pub fn models(local: &[Listed], catalogue: &[CatalogueEntry]) -> Picker {
+pub fn models(local: &[Listed], catalogue: &[CatalogueEntry], capacity: Capacity) -> Picker {
+    let sized = |size| {
+        let fit = match capacity.fit(size) {
+            Fit::TooBig => "too big".into(),
+            Fit::Unknown => String::new(),
+            fit => format!("fits {}", fit.label()),
+        };
+        format!("{}  {fit:<8}", DecimalBytes(size))
+    };
     let found = local.iter().map(|model| {
         let context =
             model.context_length.map(|length| format!("{} context", grouped(length as usize)));
-        let facts = [Some(model.source.label().to_owned()), model.quant.clone(), context];
+        let facts = [model.quant.clone(), context, Some(model.source.label().to_owned())];
         let facts: Vec<_> = facts.into_iter().flatten().collect();
         Item::new(&model.name, facts.join(" · "), Call::new(Action::Model, &model.name))
-            .tagged(DecimalBytes(model.size).to_string())
+            .tagged(sized(model.size))
     });
     let missing = |entry: &&CatalogueEntry| local.iter().all(|model| model.name != entry.spec);
     let offered = catalogue.iter().filter(missing).map(|entry| {
         Item::new(&entry.name, &entry.blurb, Call::new(Action::Model, &entry.spec))
-            .tagged(format!("↓ {}", DecimalBytes(entry.size)))
+            .tagged(format!("↓ {}", sized(entry.size)))
     });
     let typed = |spec: &str| {
         Item::new(spec, "Open this file, or fetch this repository", Call::new(Action::Model, spec))
@@ -78,8 +86,8 @@ mod tests {
             blurb: "Quick on any machine".into(),
             sampling: Default::default(),
         };
-        let mut picker =
-            models(&[local], &[offered]).with_problem(Some("the hub did not answer".into()));
+        let mut picker = models(&[local], &[offered], Capacity { gpu: 0, ram: Some(1 << 32) })
+            .with_problem(Some("the hub did not answer".into()));
         let look = Look::default();
         let mut draw = |width, height| {
             let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));

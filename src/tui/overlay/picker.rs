@@ -1,5 +1,7 @@
 //! A list that narrows as the user types.
 
+use std::ops::Range;
+
 use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher, Utf32Str};
 use ratatui::buffer::Buffer;
@@ -10,7 +12,7 @@ use ratatui::text::{Line, Span};
 use super::{Outcome, Overlay};
 use crate::tui::commands::{Action, Call, Scope};
 use crate::tui::composer::{Draft, Edit};
-use crate::tui::look::Look;
+use crate::tui::look::{Hint, Look};
 use crate::tui::theme::Theme;
 use crate::tui::{paint, text};
 
@@ -26,11 +28,16 @@ pub struct Item {
     /// At the right edge, such as a key or a size.
     pub tag: String,
     pub call: Call,
+    /// A session's mark.
+    pub warm: Option<bool>,
+    /// The bytes of the detail that a search found.
+    pub highlight: Range<usize>,
 }
 
 impl Item {
     pub fn new(label: impl Into<String>, detail: impl Into<String>, call: Call) -> Self {
-        Self { label: label.into(), detail: detail.into(), tag: String::new(), call }
+        let (label, detail) = (label.into(), detail.into());
+        Self { label, detail, tag: String::new(), call, warm: None, highlight: 0..0 }
     }
 
     pub fn tagged(self, tag: impl Into<String>) -> Self {
@@ -54,7 +61,8 @@ impl Item {
         let widest =
             |field: fn(&Self) -> &str| shown().map(|(_, item)| text::width(field(item))).max();
         let tags = widest(|item| &item.tag).unwrap_or(0).min(columns / 3);
-        let room = columns.saturating_sub(tags + 4);
+        let marks = 2 * usize::from(shown().any(|(_, item)| item.warm.is_some()));
+        let room = columns.saturating_sub(tags + 4 + marks);
         let share = if widest(|item| &item.detail) > Some(0) { room * 2 / 3 } else { room };
         let labels = widest(|item| &item.label).unwrap_or(0).min(share);
         let lines = shown().map(|(index, item)| {
@@ -63,13 +71,16 @@ impl Item {
                 true => ("› ", theme.selected, Style::new()),
                 false => ("  ", Style::new(), theme.muted),
             };
+            let detail = text::clip(&item.detail, room.saturating_sub(labels + 1));
+            let [start, end] = [item.highlight.start, item.highlight.end]
+                .map(|byte| detail.floor_char_boundary(byte));
             let left = Line::from(vec![
                 Span::styled(mark, theme.accent),
+                item.warm.map_or(" ".repeat(marks).into(), |warm| paint::warmth(warm, theme)),
                 Span::styled(text::pad(&item.label, labels), label),
-                Span::styled(
-                    format!("  {}", text::clip(&item.detail, room.saturating_sub(labels + 1))),
-                    rest,
-                ),
+                Span::styled(format!("  {}", &detail[..start]), rest),
+                Span::styled(detail[start..end].to_owned(), theme.changed.bold()),
+                Span::styled(detail[end..].to_owned(), rest),
             ]);
             text::spread(left, Span::styled(text::clip(&item.tag, tags), rest).into(), columns)
         });
@@ -105,6 +116,9 @@ pub struct Picker {
     items: Vec<Item>,
     query: Draft,
     placeholder: &'static str,
+    hints: &'static [Hint],
+    /// The items are already those for the query.
+    fed: bool,
     free_text: Option<FreeText>,
     typed: Option<Item>,
     problem: Option<String>,
@@ -122,6 +136,8 @@ impl Picker {
             items,
             query: Draft::default(),
             placeholder: "Type to search",
+            hints: &[(Action::Choose, "choose"), (Action::Stop, "close")],
+            fed: false,
             free_text: None,
             typed: None,
             problem: None,
@@ -145,6 +161,32 @@ impl Picker {
         Self { problem, ..self }
     }
 
+    pub fn with_hints(self, hints: &'static [Hint]) -> Self {
+        Self { hints, ..self }
+    }
+
+    /// Matches nothing itself: the caller answers each [`Self::query`] with [`Self::fill`].
+    pub fn fed_by_caller(self, placeholder: &'static str) -> Self {
+        Self { placeholder, fed: true, ..self }
+    }
+
+    pub fn query(&self) -> &str {
+        self.query.shown().trim()
+    }
+
+    /// Replaces the items, or says why there are none. The selection keeps its row.
+    pub fn fill(&mut self, items: Result<Vec<Item>, String>) {
+        self.problem = items.as_ref().err().cloned();
+        self.items = items.unwrap_or_default();
+        let row = self.selected;
+        self.search();
+        self.selected = row.min(self.matches.len().saturating_sub(1));
+    }
+
+    pub fn selected(&self) -> Option<&Item> {
+        self.shown().get(self.selected).copied()
+    }
+
     fn shown(&self) -> Vec<&Item> {
         self.matches.iter().map(|&index| &self.items[index]).chain(&self.typed).collect()
     }
@@ -152,7 +194,13 @@ impl Picker {
     fn search(&mut self) {
         let query = self.query.shown().trim();
         // Long details match almost anything, and would get ahead of the typed text.
-        self.matches = rank(&self.items, query, self.free_text.is_none());
+        self.matches =
+            rank(&self.items, if self.fed { "" } else { query }, self.free_text.is_none());
+        if self.free_text.is_some() && query.parse::<i64>().is_ok() {
+            // 768 is a number of its own, and no part of 32768.
+            let is_other_number = |label: &str| label.parse::<i64>().is_ok();
+            self.matches.retain(|&index| !is_other_number(&self.items[index].label));
+        }
         self.typed = self.free_text.as_ref().filter(|_| !query.is_empty()).map(|item| item(query));
         self.selected = 0;
     }
@@ -185,8 +233,9 @@ impl Overlay for Picker {
                 self.search();
             }
             Action::Choose => {
-                let item = self.shown().get(self.selected).copied();
-                return item.map_or(Outcome::Stay, |item| Outcome::Run(item.call.clone()));
+                return self
+                    .selected()
+                    .map_or(Outcome::Stay, |item| Outcome::Run(item.call.clone()));
             }
             _ => {}
         }
@@ -198,14 +247,14 @@ impl Overlay for Picker {
         let wrap = |problem| text::wrap(problem, look.theme.error, width.saturating_sub(4).into());
         self.problem_lines = self.problem.as_deref().map(wrap).unwrap_or_default();
         self.problem_lines.truncate(6);
-        let rows = (self.items.len() + usize::from(self.free_text.is_some())).clamp(1, MOST_ROWS);
+        let rows = self.items.len() + usize::from(self.free_text.is_some());
+        let rows = if self.fed { MOST_ROWS } else { rows.clamp(1, MOST_ROWS) };
         self.area = paint::centred(room, width, (rows + self.problem_lines.len() + 4) as u16);
     }
 
     fn draw(&self, buffer: &mut Buffer, look: &Look) -> Option<Position> {
         let theme = &look.theme;
-        let hints = [(Action::Choose, "choose"), (Action::Stop, "close")];
-        let hints = look.hints(&hints, self.area.width.saturating_sub(6).into());
+        let hints = look.hints(self.hints, self.area.width.saturating_sub(6).into());
         let inside =
             paint::frame(buffer, self.area, theme.accent, self.title.as_str().bold().into(), hints);
         let (problem, rest) = paint::split_top(inside, self.problem_lines.len() as u16);
@@ -227,7 +276,7 @@ impl Overlay for Picker {
         );
 
         let shown = self.shown();
-        if shown.is_empty() && self.free_text.is_none() {
+        if shown.is_empty() && !self.query().is_empty() {
             paint::lines(
                 buffer,
                 list,

@@ -1,12 +1,19 @@
 //! The values that a command's argument can take, for completion and for asking.
 
+use std::collections::HashMap;
+
 use super::Ui;
-use crate::app::{App, SETTING_NAMES};
+use super::sessions::file_name;
+use crate::app::{App, OWN_TEMPLATE, SETTING_NAMES};
+use crate::chat::NAMED_TEMPLATES;
 use crate::sampling::Key;
-use crate::tui::commands::{Action, Call, Command};
+use crate::tui::commands::{Action, Call, Command, SessionAction};
+use crate::tui::composer::mention::completions;
 use crate::tui::overlay::{Item, Picker};
 use crate::tui::text::counted;
 use crate::tui::theme::Theme;
+
+const SMALLEST_SIZE_OFFERED: usize = 512;
 
 pub(super) fn suggest(app: &mut App, action: Action) -> Vec<Item> {
     let item = |value: &str, detail: &str| Item::new(value, detail, Call::new(action, value));
@@ -22,22 +29,71 @@ pub(super) fn suggest(app: &mut App, action: Action) -> Vec<Item> {
         }
         Action::Theme => Theme::names().map(|name| item(name, "")).collect(),
         Action::System => {
+            let present = app.settings().system.as_deref().unwrap_or("Write one, of any length");
+            let edit = Item::new("Edit…", present, Action::EditSystem.into());
             let named = app.config().system_prompts.iter().map(|(name, text)| item(name, text));
-            named.chain([item("none", "No system prompt")]).collect()
+            [edit].into_iter().chain(named).chain([item("none", "No system prompt")]).collect()
         }
-        Action::Open => {
-            // A store that cannot be read says why when a name is opened.
-            let sessions =
-                app.sessions().unwrap_or_default().into_iter().map(|entry| entry.summary);
-            let items = sessions.map(|session| {
-                let name = session.name.clone().unwrap_or(session.id.to_string());
-                Item::new(session.label(), "", Call::new(action, name))
-                    .tagged(counted(session.messages, "message"))
+        Action::Keep => vec![
+            item("auto", "The system prompt and pinned turns"),
+            item("-1", "The whole first prompt too"),
+        ],
+        Action::ContextSize => {
+            let (now, trained) =
+                app.model_info().map_or((0, 0), |info| (info.window, info.trained_window));
+            let sizes =
+                std::iter::successors(Some(SMALLEST_SIZE_OFFERED), |size| size.checked_mul(2));
+            let sizes = sizes.take_while(|&size| size <= trained);
+            let sizes = sizes.map(|size| {
+                item(&size.to_string(), "").tagged(if size == now { "now" } else { "" })
             });
-            items.collect()
+            [item("auto", "What suits the model and this machine")]
+                .into_iter()
+                .chain(sizes)
+                .collect()
         }
+        Action::Template => {
+            let raw = item("raw", "No template: the model continues your text");
+            let named = NAMED_TEMPLATES.iter().map(|named| item(named.name, named.used_by));
+            let own =
+                (!app.lacks_template()).then(|| item(OWN_TEMPLATE, "The one in the model's file"));
+            own.into_iter().chain([raw]).chain(named).collect()
+        }
+        Action::Session(SessionAction::Export) => {
+            let label = app.session().label();
+            vec![
+                item(&file_name(&label, "md"), "Markdown: this branch, to read"),
+                item(&file_name(&label, "json"), "JSON: everything, to import again"),
+            ]
+        }
+        Action::Session(SessionAction::Import) => {
+            let here = completions("").into_iter();
+            here.filter(|path| path.to_lowercase().ends_with(".json"))
+                .map(|path| item(&path, ""))
+                .collect()
+        }
+        Action::Open => sessions(app),
         _ => Vec::new(),
     }
+}
+
+/// A title that several sessions share cannot open one of them, so those go by their ids.
+fn sessions(app: &mut App) -> Vec<Item> {
+    // A store that cannot be read says why when a name is opened.
+    let sessions = app.sessions().unwrap_or_default();
+    let mut uses = HashMap::<_, usize>::new();
+    for entry in &sessions {
+        *uses.entry(entry.summary.label().to_lowercase()).or_default() += 1;
+    }
+    let items = sessions.iter().map(|entry| {
+        let (session, label) = (&entry.summary, entry.summary.label());
+        let unique = session.name.is_some() || uses[&label.to_lowercase()] == 1;
+        let call =
+            Call::new(Action::Open, if unique { label.into() } else { session.id.to_string() });
+        let item = Item::new(label, "", call).tagged(counted(session.messages, "message"));
+        Item { warm: Some(entry.warm), ..item }
+    });
+    items.collect()
 }
 
 impl Ui {
@@ -46,5 +102,15 @@ impl Ui {
         let typed = |text: &str| Item::new(text, "", Call::new(command.action, text));
         let picker = Picker::new(command.usage(), suggest(&mut self.app, command.action));
         self.open(picker.with_free_text(command.help, typed));
+    }
+
+    /// False if the model can be chatted with as it is.
+    pub(super) fn offer_templates_if_needed(&mut self) -> bool {
+        let needed = self.app.lacks_template() && !self.app.settings().raw;
+        if needed {
+            let templates = suggest(&mut self.app, Action::Template);
+            self.open(Picker::new("This model has no chat template; choose one", templates));
+        }
+        needed
     }
 }

@@ -8,7 +8,7 @@ use super::{Focus, Notice, Ui};
 use crate::tui::commands::{Action, Key, Scope};
 use crate::tui::overlay::Outcome;
 
-const WHEEL_ROWS: isize = 3;
+pub(super) const WHEEL_ROWS: isize = 3;
 
 impl Ui {
     pub fn input(&mut self, event: Event) {
@@ -32,6 +32,8 @@ impl Ui {
 
     fn settle(&mut self, done: Result<()>) {
         if let Err(error) = done {
+            // One that stayed open would cover the reason.
+            self.overlays.clear();
             self.notify(Notice::Error(format!("{error:#}")));
         }
         // In this order, because an update can put the app's draft in the composer.
@@ -40,13 +42,15 @@ impl Ui {
     }
 
     fn key(&mut self, key: Key) -> Result<()> {
-        if key.character().is_some_and(|typed| self.type_char(typed)) {
-            return Ok(());
+        if let Some(typed) = key.character().filter(|&typed| self.type_char(typed)) {
+            let ends_word = typed == ' ' && self.overlays.is_empty();
+            return if ends_word { self.attach_after_space() } else { Ok(()) };
         }
         let scopes: &[Scope] = match (self.overlays.last(), self.focus) {
             (Some(overlay), _) => overlay.scopes(),
             (None, Focus::Composer) => &[Scope::Writing],
             (None, Focus::Messages) => &[Scope::Messages, Scope::Lists],
+            (None, Focus::Sessions) => &[Scope::Sessions, Scope::Lists],
             (None, Focus::Panel) => &[Scope::Panel, Scope::Lists, Scope::Writing],
         };
         self.look.keymap.action(key, scopes).map_or(Ok(()), |action| self.route(action))
@@ -63,7 +67,7 @@ impl Ui {
         match self.focus {
             Focus::Composer => self.composer.draft.type_char(typed),
             Focus::Panel => return self.panel.type_char(typed),
-            Focus::Messages => return false,
+            Focus::Messages | Focus::Sessions => return false,
         }
         true
     }
@@ -78,6 +82,9 @@ impl Ui {
 
     fn mouse(&mut self, MouseEvent { kind, column, row, .. }: MouseEvent) -> Result<()> {
         let position = Position::new(column, row);
+        if self.overlays.is_empty() && self.sidebar.contains(position) {
+            return self.mouse_in_sidebar(kind, position);
+        }
         let (step, rows) = match kind {
             MouseEventKind::ScrollUp => (Action::Previous, -WHEEL_ROWS),
             MouseEventKind::ScrollDown => (Action::Next, WHEEL_ROWS),
@@ -99,17 +106,21 @@ impl Ui {
     }
 
     fn route(&mut self, action: Action) -> Result<()> {
+        if self.overlays.is_empty() && self.act_in_sidebar(action)? {
+            return Ok(());
+        }
         let Some(overlay) = self.overlays.last_mut() else { return self.perform(action.into()) };
         let outcome = match action {
             Action::Quit | Action::Suspend | Action::Repaint => return self.perform(action.into()),
             Action::Stop | Action::Interrupt => Outcome::Close,
             _ => overlay.act(action),
         };
-        if !matches!(outcome, Outcome::Stay) {
+        if !matches!(outcome, Outcome::Stay | Outcome::Also(_)) {
             self.overlays.pop();
+            self.transcript.clear_match();
         }
         match outcome {
-            Outcome::Run(call) => self.perform(call),
+            Outcome::Run(call) | Outcome::Also(call) => self.perform(call),
             Outcome::Stay | Outcome::Close => Ok(()),
         }
     }

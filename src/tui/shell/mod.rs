@@ -1,10 +1,12 @@
 //! The state of the whole screen, and how input and the app's updates change it.
 
 mod arguments;
+mod attaching;
 mod input;
 mod messages;
 mod perform;
 mod screen;
+mod sessions;
 mod writing;
 
 use std::time::Instant;
@@ -17,11 +19,13 @@ use super::composer::Composer;
 use super::look::Look;
 use super::overlay::{Overlay, lists};
 use super::panel::Panel;
+use super::sidebar::Sidebar;
 use super::theme::{Colours, Theme};
 use super::transcript::Transcript;
 use crate::app::{Activity, App, AppEvent, ModelState, Update};
 use crate::chat::MessageId;
-use crate::models::catalogue;
+use crate::engine::Event;
+use crate::models::{Capacity, catalogue};
 
 const MOST_NOTICES: usize = 3;
 
@@ -43,6 +47,7 @@ enum Focus {
     Composer,
     Messages,
     Panel,
+    Sessions,
 }
 
 /// Shown above the composer until the user's next command.
@@ -63,6 +68,7 @@ pub struct Ui {
     composer: Composer,
     completion: Completion,
     panel: Panel,
+    sidebar: Sidebar,
     overlays: Vec<Box<dyn Overlay>>,
     notices: Vec<Notice>,
     areas: screen::Areas,
@@ -71,6 +77,7 @@ pub struct Ui {
     editing: Option<MessageId>,
     /// `None` shows the panel if the screen is wide enough.
     panel_wanted: Option<bool>,
+    sidebar_wanted: Option<bool>,
     mouse: bool,
     /// A model that the user chose is on its way, so its failure leads back to the list.
     choosing_model: bool,
@@ -98,11 +105,13 @@ impl Ui {
             composer: Composer::default(),
             completion: Completion::default(),
             panel: Panel::default(),
+            sidebar: Sidebar::default(),
             overlays: Vec::new(),
             notices: Vec::new(),
             areas: screen::Areas::default(),
             editing: None,
             panel_wanted: None,
+            sidebar_wanted: None,
             choosing_model: false,
             history_loaded: false,
         };
@@ -127,12 +136,25 @@ impl Ui {
     }
 
     pub fn handle(&mut self, event: AppEvent) {
+        let loaded = matches!(event, AppEvent::Engine(Event::Loaded(_)));
         self.app.handle(event);
         self.take_updates();
+        // A list that opened under someone's fingers would take their keys.
+        if loaded && self.composer.is_empty() && self.overlays.is_empty() {
+            self.offer_templates_if_needed();
+        }
+    }
+
+    /// When [`Self::tick`] is next needed; `None` while there is nothing to do.
+    pub fn next_tick(&self) -> Option<Instant> {
+        self.sidebar.is_stale(&self.app).then(Instant::now).or(self.app.next_tick())
     }
 
     pub fn tick(&mut self, now: Instant) {
         self.app.tick(now);
+        if self.sidebar.is_stale(&self.app) {
+            self.sidebar.read(&mut self.app);
+        }
         self.take_updates();
     }
 
@@ -152,8 +174,14 @@ impl Ui {
                 Update::Error(reason) => self.on_error(reason),
                 Update::DraftReturned => self.show_app_draft(),
                 Update::SessionSwitched => self.enter_session(),
-                Update::Turn(..) | Update::WindowText(_) => {}
+                Update::WindowText(window) => {
+                    self.overlays.iter_mut().for_each(|overlay| overlay.show_window(&window))
+                }
+                Update::Turn(..) => {}
             }
+        }
+        if let Some(overlay) = self.overlays.last_mut() {
+            overlay.follow(&mut self.app, &mut self.transcript);
         }
         self.choosing_model &= self.app.model_info().is_none();
         let tree = &self.app.session().tree;
@@ -182,6 +210,9 @@ impl Ui {
     fn set_focus(&mut self, focus: Focus) {
         self.focus = focus;
         self.panel.cancel_typing();
+        if focus != Focus::Sessions {
+            self.sidebar.blur();
+        }
         if focus != Focus::Messages {
             self.transcript.selected = None;
         }
@@ -196,7 +227,11 @@ impl Ui {
             let hint = || Notice::Info("Name one of the server's models: /model NAME".into());
             return self.notify(problem.map_or_else(hint, Notice::Error));
         }
-        self.open(lists::models(&self.app.library().list(), &catalogue()).with_problem(problem));
+        let local = self.app.library().list();
+        let loaded =
+            self.app.model_file().and_then(|file| local.iter().find(|m| m.path == file.path));
+        let capacity = Capacity::probe(loaded.map_or(0, |model| model.size));
+        self.open(lists::models(&local, &catalogue(), capacity).with_problem(problem));
     }
 
     fn offer_models_if_none(&mut self) {

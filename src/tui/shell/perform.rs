@@ -7,7 +7,7 @@ use crate::app::{Activity, ModelState};
 use crate::config::parse_switch;
 use crate::sampling::{Key, Param};
 use crate::tui::commands::{Action, Call, Command};
-use crate::tui::overlay::{Help, Picker, lists};
+use crate::tui::overlay::{Field, Find, Help, Picker, Window, lists};
 use crate::tui::theme::Theme;
 
 impl Ui {
@@ -15,6 +15,7 @@ impl Ui {
         let argument = argument.as_str();
         if !matches!(action, Action::Edit(_) | Action::PageUp | Action::PageDown) {
             self.notices.clear();
+            self.transcript.clear_match();
         }
         let command = Command::of(action).filter(|command| command.needs_argument());
         if let Some(command) = command.filter(|_| argument.is_empty() && action != Action::Set) {
@@ -31,7 +32,7 @@ impl Ui {
             Action::Palette => {
                 self.open(Picker::new("Commands", lists::commands(&self.look.keymap)))
             }
-            Action::Tune => self.tab(),
+            Action::Tune => self.tab()?,
             Action::Select => self.toggle_selection()?,
             Action::TogglePanel => {
                 self.panel_wanted = Some(switch(argument, self.areas.shows_panel())?);
@@ -43,7 +44,10 @@ impl Ui {
             Action::Bottom => self.transcript.follow_end(),
 
             Action::New => self.app.new_session(Some(argument).filter(|name| !name.is_empty()))?,
-            Action::Open => self.app.open(argument)?,
+            Action::Open => self.open_session(argument)?,
+            Action::Session(action) => self.on_sessions(action, argument)?,
+            Action::Find => self.open(Find::new(argument)),
+            Action::Window => self.open(Window::default()),
             Action::Save => self.save_as(argument)?,
             Action::Model if argument.is_empty() => self.offer_models(None),
             Action::Model => {
@@ -54,6 +58,17 @@ impl Ui {
             Action::Reset if argument.is_empty() => self.app.reset_all(),
             Action::Reset => self.app.reset(Key::from_name(argument)?),
             Action::System => self.set_system(argument)?,
+            Action::EditSystem => {
+                let present = self.app.settings().system.as_deref().unwrap_or_default();
+                let field = Field::line("System prompt", present, Action::SaveSystem);
+                self.open(field.prose("How the model should behave; empty for no system prompt"))
+            }
+            Action::SaveSystem => self.set_system(argument)?,
+            Action::Template if argument.eq_ignore_ascii_case("raw") => self.set("raw on")?,
+            Action::Template => {
+                self.app.choose_template(argument)?;
+                self.inform(format!("The template is {argument}, for this model from now on"));
+            }
             Action::ContextSize => self.set(&format!("ctx-size {argument}"))?,
             Action::Keep => self.set(&format!("keep {argument}"))?,
             Action::Think => {
@@ -93,6 +108,7 @@ impl Ui {
             Action::CopyCode => self.copy_code(argument)?,
 
             Action::Send => self.send()?,
+            Action::Attach => self.complete_mention(argument)?,
             Action::SaveEdit => self.finish_edit(false)?,
             Action::Editor => self.effects.push(Effect::Edit(self.composer.draft.text())),
             Action::Edit(edit) if self.focus == Focus::Composer => self.edit(edit),
@@ -118,8 +134,9 @@ impl Ui {
         if self.panel.cancel_typing() || self.stop_work() {
             return;
         }
-        if self.completion.is_open() {
+        if self.completion.is_open() || !self.composer.draft.mentions().is_empty() {
             self.completion.close();
+            self.composer.draft.forget_mentions(|_| true);
         } else if self.focus != Focus::Composer {
             self.set_focus(Focus::Composer);
         } else if self.editing.is_some() {
@@ -156,16 +173,21 @@ impl Ui {
         true
     }
 
-    fn tab(&mut self) {
+    fn tab(&mut self) -> Result<()> {
+        if let Some(path) = self.completion.file().filter(|_| self.focus == Focus::Composer) {
+            return self.perform(Call::new(Action::Attach, path));
+        }
         match (self.focus, self.completion.completed()) {
             (Focus::Composer, Some(draft)) => self.composer.draft.set(&draft),
             (Focus::Panel, _) => self.set_focus(Focus::Composer),
             _ => self.set_focus(Focus::Panel),
         }
+        Ok(())
     }
 
     fn save_as(&mut self, name: &str) -> Result<()> {
         self.app.rename_session(self.app.session().id, name)?;
+        self.sidebar.mark_stale();
         let saved =
             if self.app.is_saving() { "Saved as" } else { "Not saved, under --no-save, but named" };
         self.inform(format!("{saved} {name}"));
@@ -196,7 +218,7 @@ impl Ui {
     }
 
     fn set_system(&mut self, text: &str) -> Result<()> {
-        let none = text.eq_ignore_ascii_case("none");
+        let none = text.is_empty() || text.eq_ignore_ascii_case("none");
         self.app.set("system", if none { "" } else { text })?;
         self.inform(if none { "System prompt removed" } else { "System prompt set" });
         Ok(())
@@ -209,7 +231,7 @@ impl Ui {
     }
 }
 
-fn switch(argument: &str, is_on: bool) -> Result<bool> {
+pub(super) fn switch(argument: &str, is_on: bool) -> Result<bool> {
     match argument {
         "" => Ok(!is_on),
         _ => parse_switch(argument).map_err(|why| anyhow!("{why}, not {argument:?}")),

@@ -9,15 +9,17 @@ use ratatui::text::{Line, Span};
 use super::{Focus, Notice, Ui};
 use crate::app::{Activity, App};
 use crate::chat::Role;
-use crate::tui::commands::Action;
+use crate::tui::commands::{Action, SessionAction};
 use crate::tui::look::Hint;
 use crate::tui::paint::{self, split_bottom, split_left, split_top};
 use crate::tui::panel::{self, Values};
 use crate::tui::transcript::Page;
-use crate::tui::{status, text, welcome};
+use crate::tui::{sidebar, status, text, welcome};
 
 /// From this width on, the panel is shown without being asked for.
 const WIDE: u16 = 110;
+/// From this width on, so is the sidebar.
+const VERY_WIDE: u16 = 140;
 const TALL: u16 = 20;
 const MOST_ROWS_OF_A_NOTICE: usize = 4;
 
@@ -81,7 +83,11 @@ impl Ui {
         let overlay_room = if air == 0 { screen } else { split_top(rest.union(banner), 1).1 };
 
         let focused = self.focus == Focus::Panel;
-        let shows_panel = focused || self.panel_wanted.unwrap_or(screen.width >= WIDE);
+        let shows_sidebar = self.focus == Focus::Sessions
+            || self.sidebar_wanted.unwrap_or(screen.width >= VERY_WIDE);
+        let (sidebar, body) = split_left(body, if shows_sidebar { sidebar::WIDTH } else { 0 });
+        self.sidebar.layout(sidebar);
+        let shows_panel = focused || self.panel_wanted.unwrap_or(body.width >= WIDE);
         let panel_width = if shows_panel { panel::WIDTH } else { 0 };
         let (left, panel) = split_left(body, body.width.saturating_sub(panel_width + 1));
         let panel = Rect { width: panel.width.saturating_sub(1), ..panel };
@@ -92,7 +98,10 @@ impl Ui {
         if shows_panel {
             self.panel.layout(values(&self.app), panel, focused);
         }
-        self.overlays.iter_mut().for_each(|overlay| overlay.layout(overlay_room, &self.look));
+        for overlay in &mut self.overlays {
+            let room = if overlay.replaces_composer() { composer } else { overlay_room };
+            overlay.layout(room, &self.look);
+        }
         let (header, status, banner) = (padded(header), padded(status), padded(padded(banner)));
         self.areas = Areas { header, transcript, panel, banner, banner_lines, composer, status };
     }
@@ -115,6 +124,7 @@ impl Ui {
             welcome::draw(buffer, areas.transcript, &self.look);
         }
         self.transcript.draw(buffer, theme);
+        self.sidebar.draw(buffer, &self.app, theme);
         let in_panel =
             areas.shows_panel().then(|| self.panel.draw(buffer, values(&self.app), theme));
         let mut cursor = self.draw_composer(buffer).or(in_panel.flatten());
@@ -123,7 +133,9 @@ impl Ui {
             self.completion.draw(buffer, above, theme);
         }
         for overlay in &self.overlays {
-            buffer.set_style(buffer.area, theme.muted);
+            if !overlay.replaces_composer() {
+                buffer.set_style(buffer.area, theme.muted);
+            }
             cursor = overlay.draw(buffer, &self.look);
         }
         cursor
@@ -140,6 +152,7 @@ impl Ui {
                 _ if self.focus == Focus::Messages => {
                     "Up and Down select; Left and Right change version"
                 }
+                _ if self.focus == Focus::Sessions => "● is warm: the model has it in memory",
                 Activity::Idle if self.app.settings().raw => "Text to continue, or / for commands",
                 Activity::Idle => "Message, or / for commands",
                 _ => "Write the next message, or /set to steer this reply",
@@ -178,6 +191,13 @@ impl Ui {
         let edited = self.editing.and_then(|id| self.app.session().tree.get(id));
         let own: &[Hint] = match self.focus {
             Focus::Panel => self.panel.hints(),
+            Focus::Sessions => &[
+                (Action::Choose, "open"),
+                (Action::Session(SessionAction::Rename(None)), "rename"),
+                (Action::Session(SessionAction::Delete(None)), "delete"),
+                (Action::Session(SessionAction::Focus), "back"),
+                (Action::Session(SessionAction::Search), "search"),
+            ],
             Focus::Messages => &[
                 (Action::Select, "back"),
                 (Action::Regenerate, "retry"),
@@ -196,6 +216,7 @@ impl Ui {
                     (Action::Stop, "cancel"),
                 ],
                 Some(_) => &[(Action::Send, "send as a new branch"), (Action::Stop, "cancel")],
+                None if self.completion.file().is_some() => &[(Action::Tune, "attach")],
                 None if self.completion.is_open() => {
                     &[(Action::Tune, "complete"), (Action::Send, "run")]
                 }

@@ -32,6 +32,10 @@ impl Ui {
     }
 
     pub(super) fn send(&mut self) -> Result<()> {
+        if let Some(path) = self.completion.chosen().and(self.completion.file()) {
+            return self.complete_mention(&path);
+        }
+        self.attach_all()?;
         if self.editing.is_some() {
             return self.finish_edit(true);
         }
@@ -49,6 +53,7 @@ impl Ui {
                     self.continue_reply()?;
                 }
             }
+            None if self.offer_templates_if_needed() => {}
             None => {
                 self.app.send(&text)?;
                 self.composer.take();
@@ -98,6 +103,9 @@ impl Ui {
         let draft = if self.editing.is_some() { String::new() } else { self.composer.draft.text() };
         if self.editing.is_none() {
             self.app.set_draft(&draft);
+        }
+        if self.offer_files() {
+            return;
         }
         let arguments = |action| super::arguments::suggest(&mut self.app, action);
         self.completion.update(&draft, &self.look.keymap, arguments);

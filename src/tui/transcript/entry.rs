@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-use crate::chat::{Message, Role};
+use crate::chat::{Message, Role, attachment};
 use crate::tui::markdown::{Canvas, Outline, Rendered};
 use crate::tui::text::Row;
 
@@ -67,7 +67,10 @@ impl Text {
 
 #[derive(Default)]
 pub struct Entry {
+    /// What folds away: a reply's reasoning, or the files of a user's message.
     pub reasoning: Text,
+    /// Each file's name and its number of lines.
+    pub files: Vec<(String, usize)>,
     pub answer: Text,
     /// The reasoning block has not been closed.
     pub thinking: bool,
@@ -84,7 +87,16 @@ impl Entry {
         let parts = message.parts();
         let plain = plain || message.role != Role::Assistant;
         let answer = if parts.undecided && writing { "" } else { parts.answer };
-        self.reasoning.update(&message.text, parts.reasoning.unwrap_or_default(), true);
+        let (files, answer) = match message.role {
+            Role::User => attachment::split(answer),
+            _ => (Vec::new(), answer),
+        };
+        let folded = match files.is_empty() {
+            true => parts.reasoning.unwrap_or_default(),
+            false => message.text[..message.text.len() - answer.len()].trim_end(),
+        };
+        self.files = files.iter().map(|file| (file.name.into(), file.lines)).collect();
+        self.reasoning.update(&message.text, folded, true);
         self.answer.update(&message.text, answer, plain);
         self.thinking = parts.closer.is_some();
     }

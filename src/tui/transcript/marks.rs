@@ -69,7 +69,16 @@ pub fn head(page: Page, depth: usize, entry: &Entry, canvas: Canvas) -> Vec<Line
         notes.iter().map(|(note, style)| Span::styled(format!(" {note}"), *style)).collect();
     let name = text::clip(name, columns.saturating_sub(notes.width() + 1).max(3));
     let mut lines = vec![text::spread(Span::styled(name, style.bold()).into(), notes, columns)];
-    if entry.reasoning.blocks() > 0 {
+    lines.extend(entry.files.iter().map(|(name, length)| {
+        let length = format!(" · {}", counted(*length, "line"));
+        let name = text::clip(name, columns.saturating_sub(text::width(&length) + 2));
+        Line::from(vec![
+            Span::styled(if entry.unfolded { "▾ " } else { "▸ " }, theme.muted),
+            Span::styled(name, theme.accent),
+            Span::styled(length, theme.muted),
+        ])
+    }));
+    if entry.files.is_empty() && entry.reasoning.blocks() > 0 {
         let label = reasoning_label(message, entry, page.writing == Some(message.id));
         lines.push(Span::styled(label, theme.muted.italic()).into());
     }

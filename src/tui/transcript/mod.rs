@@ -2,6 +2,7 @@
 //! the session or the reply is.
 
 mod entry;
+mod find;
 mod marks;
 mod sheet;
 
@@ -15,6 +16,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 
 use entry::{Entry, Part};
+pub use find::{Place, matches};
 use sheet::{Sheet, Spot};
 
 use super::markdown::{Canvas, Syntaxes};
@@ -44,7 +46,7 @@ pub struct Page<'a> {
 pub struct Options {
     /// Show Markdown as it was written.
     pub source: bool,
-    /// Keep finished reasoning unfolded.
+    /// Keep finished reasoning, and attached files, unfolded.
     pub reasoning: bool,
 }
 
@@ -70,6 +72,8 @@ pub struct Transcript {
     /// Requests that the next layout carries out.
     scroll: isize,
     reveal: Option<Reveal>,
+    /// The match that was gone to, and the text to mark.
+    found: Option<(Place, String)>,
     /// The messages that the last layout touched, and what their rows were made for.
     entries: HashMap<MessageId, Entry>,
     made_for: Option<(usize, Options, bool)>,
@@ -155,6 +159,7 @@ impl Transcript {
         self.follow_end();
         self.selected = None;
         self.bookmark = None;
+        self.found = None;
         self.entries.clear();
         self.shown.clear();
         if let Scroll::At { message, line } = position
@@ -238,6 +243,7 @@ impl Transcript {
                 buffer.set_string(gutter.x, y, mark, style);
             }
         }
+        self.draw_matches(buffer, body, theme);
         if self.anchor.is_some() {
             let label = Line::from(" ↓ more ".reversed()).patch_style(theme.muted);
             let (_, last_row) = paint::split_bottom(body, 1);

@@ -1,6 +1,11 @@
 //! The TUI: its views and keys on a scripted engine, and the binary in a terminal.
 
+mod attachments;
 mod behaviour;
+mod context;
+#[cfg(unix)]
+mod journeys;
+mod sessions;
 mod stage;
 #[cfg(unix)]
 mod terminal;

@@ -16,20 +16,20 @@ const NKEEP: &str = env!("CARGO_BIN_EXE_nkeep");
 /// A reply that only the test ends.
 const ENDLESS: [&str; 3] = ["--ignore-eos", "-n", "-1"];
 
-fn command(home: &Path, model: &Path, flags: &[&str]) -> CommandBuilder {
+pub fn command(home: &Path, model: &Path, flags: &[&str]) -> CommandBuilder {
     let mut command = pty::command(NKEEP, home, flags);
     command.args(["-t", "1", "-c", "512", "-m"]);
     command.arg(model);
     command
 }
 
-fn start(command: CommandBuilder) -> Pty {
+pub fn start(command: CommandBuilder) -> Pty {
     let mut nkeep = Pty::spawn(command, 100, 40);
     nkeep.wait_for("tok/s");
     nkeep
 }
 
-fn on_fixture(flags: &[&str]) -> (Pty, TempDir) {
+pub fn on_fixture(flags: &[&str]) -> (Pty, TempDir) {
     let home = TempDir::new().expect("a folder");
     (start(command(home.path(), &fixture(Kind::ALL[0]), flags)), home)
 }
@@ -42,7 +42,7 @@ fn mid_reply() -> (Pty, TempDir) {
 }
 
 /// The branch of the latest session.
-fn stored(home: &Path) -> Vec<Message> {
+pub fn stored(home: &Path) -> Vec<Message> {
     let store = Store::open(&Paths::under(home).data, std::time::Duration::from_secs(10));
     let store = &mut store.expect("a store");
     let latest = store.latest().expect("a list").map(|id| store.load(id).expect("a session"));
@@ -53,7 +53,7 @@ fn stored(home: &Path) -> Vec<Message> {
         .collect()
 }
 
-fn wait_for_reply(nkeep: &mut Pty, home: &Path, messages: usize) {
+pub fn wait_for_reply(nkeep: &mut Pty, home: &Path, messages: usize) {
     nkeep.wait_until("the reply end", |_| {
         let branch = stored(home);
         branch.len() == messages

@@ -9,14 +9,14 @@ use super::stage::Stage;
 const ANSWER: &str = "Start in **Alfama**, where the streets are too narrow for cars:\n\n\
     1. Coffee at a *miradouro*\n2. Grilled sardines\n\n```sh\necho \"tram 28\"\n```\n\nThen walk down to the river.";
 
-fn chat() -> Stage {
+pub fn chat() -> Stage {
     let mut stage = Stage::new();
     stage.enter("Where should I eat on day two?").reply(ANSWER);
     stage
 }
 
 /// Checks the snapshot, and then draws the view at every small size and a few large ones.
-fn check(name: &str, stage: &mut Stage, columns: u16, rows: u16) {
+pub fn check(name: &str, stage: &mut Stage, columns: u16, rows: u16) {
     insta::assert_snapshot!(name, stage.draw(columns, rows));
     for columns in (0..14).chain([20, 37, 38, 39, 40, 41, 42, 43, 110, 300]) {
         for rows in (0..11).chain([20, 70]) {

@@ -1,0 +1,83 @@
+//! A box to write a value in, which starts with the present one.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+use ratatui::style::Stylize;
+use ratatui::text::{Line, Span};
+
+use super::{Outcome, Overlay};
+use crate::tui::commands::{Action, Call, Scope};
+use crate::tui::composer::{Composer, Edit};
+use crate::tui::look::Look;
+use crate::tui::paint;
+
+const WIDTH: u16 = 84;
+const LEAST_ROWS_OF_PROSE: usize = 5;
+
+pub struct Field {
+    title: &'static str,
+    placeholder: &'static str,
+    /// Takes the text as its argument.
+    action: Action,
+    multi_line: bool,
+    composer: Composer,
+    area: Rect,
+}
+
+impl Field {
+    pub fn line(title: &'static str, text: &str, action: Action) -> Self {
+        let mut composer = Composer::default();
+        composer.draft.set(text);
+        Self { title, placeholder: "", action, multi_line: false, composer, area: Rect::ZERO }
+    }
+
+    pub fn prose(self, placeholder: &'static str) -> Self {
+        Self { multi_line: true, placeholder, ..self }
+    }
+}
+
+impl Overlay for Field {
+    fn scopes(&self) -> &'static [Scope] {
+        &[Scope::Writing]
+    }
+
+    fn type_text(&mut self, text: &str) -> bool {
+        match text.parse() {
+            Ok(typed) => self.composer.draft.type_char(typed),
+            Err(_) => self.composer.draft.paste(text),
+        }
+        true
+    }
+
+    fn act(&mut self, action: Action) -> Outcome {
+        match action {
+            Action::Edit(Edit::NewLine) if !self.multi_line => {}
+            Action::Edit(edit) => self.composer.edit(edit),
+            Action::Send => {
+                return Outcome::Run(Call::new(self.action, self.composer.draft.text().trim()));
+            }
+            _ => {}
+        }
+        Outcome::Stay
+    }
+
+    fn layout(&mut self, room: Rect, _: &Look) {
+        let width = paint::overlay_width(room, WIDTH);
+        let least = if self.multi_line { LEAST_ROWS_OF_PROSE } else { 1 };
+        let rows = self.composer.layout(width.saturating_sub(4).into()).max(least);
+        self.area = paint::centred(room, width, (rows + 2).min(room.height.into()) as u16);
+    }
+
+    fn draw(&self, buffer: &mut Buffer, look: &Look) -> Option<Position> {
+        let new_line = self.multi_line.then_some((Action::Edit(Edit::NewLine), "new line"));
+        let hints = [Some((Action::Send, "save")), new_line, Some((Action::Stop, "cancel"))];
+        let hints: Vec<_> = hints.into_iter().flatten().collect();
+        let hints = look.hints(&hints, self.area.width.saturating_sub(6).into());
+        let theme = &look.theme;
+        let inside = paint::frame(buffer, self.area, theme.accent, self.title.bold().into(), hints);
+        if self.composer.is_empty() {
+            paint::lines(buffer, inside, [Line::from(Span::styled(self.placeholder, theme.muted))]);
+        }
+        self.composer.draw(buffer, inside, theme)
+    }
+}
