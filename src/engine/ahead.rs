@@ -48,6 +48,8 @@ impl Ahead {
     ) -> Result<(Prepared, Self)> {
         let Worker { planner, model, .. } = worker;
         let mut conversation = prompt.conversation;
+        // An empty session may never be saved, and nothing would remove its snapshot.
+        let cache = prompt.cache.filter(|_| !conversation.messages.is_empty());
         conversation.push(Role::User, &draft);
         conversation.begin_reply(model.vocabulary.id());
         let window = planner.plan(&conversation, prompt.reserve)?;
@@ -75,7 +77,6 @@ impl Ahead {
             PAUSE
         };
         let finish_after = may_finish.then_some(delay);
-        let cache = prompt.cache;
         Ok((
             prepared,
             Self { cache, window, checkpoints, history, settled, finish_after, finishing: false },

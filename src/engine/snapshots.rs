@@ -115,21 +115,38 @@ impl Drop for Snapshots {
 }
 
 fn path(dir: &Path, key: &str) -> PathBuf {
-    let name: String = key.chars().filter(char::is_ascii_alphanumeric).collect();
-    dir.join(name).with_extension(EXTENSION)
+    dir.join(stem(key)).with_extension(EXTENSION)
 }
 
-/// Deletes the snapshot under `key`, if there is one.
+fn stem(key: &str) -> String {
+    key.chars().filter(char::is_ascii_alphanumeric).collect()
+}
+
+/// How the name of a snapshot starts while it is being written.
+fn partial_prefix(key: &str) -> String {
+    format!("{PARTIAL_PREFIX}-{}-", stem(key))
+}
+
+fn files(dir: &Path) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn name_starts_with(path: &Path, prefix: &str) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(prefix))
+}
+
+/// Deletes the snapshot under `key`, and any that a killed process left half written.
 pub fn remove(dir: &Path, key: &str) -> io::Result<()> {
-    match fs::remove_file(path(dir, key)) {
+    let prefix = partial_prefix(key);
+    let partial = files(dir).filter(|path| name_starts_with(path, &prefix));
+    partial.chain([path(dir, key)]).try_for_each(|path| match fs::remove_file(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         result => result,
-    }
+    })
 }
 
 pub fn stored_keys(dir: &Path) -> Vec<String> {
-    let paths = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
-    paths
+    files(dir)
         .filter(|path| is_snapshot(path))
         .filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned()))
         .collect()
@@ -151,7 +168,7 @@ fn write(dir: &Path, key: &str, snapshot: &Snapshot, budget: u64) -> io::Result<
     if fs4::available_space(dir)? < 2 * snapshot.size() as u64 {
         return Ok(());
     }
-    let mut file = tempfile::Builder::new().prefix(PARTIAL_PREFIX).tempfile_in(dir)?;
+    let mut file = tempfile::Builder::new().prefix(&partial_prefix(key)).tempfile_in(dir)?;
     snapshot.write(&mut file)?;
     file.persist(target)?;
     Ok(())
@@ -165,7 +182,7 @@ fn make_room(dir: &Path, replaced: &Path, allowed: u64) -> io::Result<()> {
         let used = metadata.modified()?;
         if is_snapshot(&path) && path != replaced {
             others.push((used, metadata.len(), path));
-        } else if entry.file_name().to_string_lossy().starts_with(PARTIAL_PREFIX)
+        } else if name_starts_with(&path, PARTIAL_PREFIX)
             && used.elapsed().is_ok_and(|age| age > ABANDONED)
         {
             let _ = fs::remove_file(path);
@@ -215,6 +232,15 @@ mod tests {
             snapshots.forget("a");
             assert_eq!(snapshots.keys(), ["c"]);
         }
+    }
+
+    #[test]
+    fn removing_takes_a_half_written_snapshot_too() {
+        let dir = tempfile::tempdir().unwrap();
+        let [of_a, of_ab] = ["a", "ab"].map(|key| dir.path().join(partial_prefix(key) + "x"));
+        [&of_a, &of_ab].iter().for_each(|path| fs::write(path, "tokens").unwrap());
+        remove(dir.path(), "a").unwrap();
+        assert!(files(dir.path()).eq([of_ab]));
     }
 
     #[test]

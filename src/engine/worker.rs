@@ -15,7 +15,7 @@ use super::setup::{self, ContextSetup, Placement};
 use super::{
     CacheKey, Command, EngineOptions, Event, Prompt, SwapMode, WindowText, fingerprint, turn,
 };
-use crate::chat::{Conversation, Planner, Window};
+use crate::chat::{Conversation, Planner, Window, common_prefix};
 use crate::sampling::TokenId;
 
 /// How long the engine must be idle before it stores a snapshot unasked.
@@ -158,6 +158,7 @@ impl Worker<'_> {
         let snapshot = key.and_then(|key| self.host.snapshots.get(key, self.fingerprint));
         self.store();
         self.owner = key.cloned();
+        self.draft_start = None;
         self.stored.clear();
         if let Some(snapshot) =
             snapshot.filter(|snapshot| snapshot.tokens().len() <= self.setup.window)
@@ -166,6 +167,10 @@ impl Worker<'_> {
             if self.memory.reusable_from(&snapshot, tokens) > self.memory.reusable(tokens) {
                 self.memory.restore(&snapshot);
             }
+        }
+        // The last owner's text must not end up in this one's snapshot.
+        if self.memory.ledger() != self.stored {
+            self.memory.rewind(common_prefix(self.memory.ledger(), tokens));
         }
         self.report_warm();
     }
@@ -181,11 +186,10 @@ impl Worker<'_> {
     }
 
     fn store(&mut self) {
-        let unsaved = self.is_unsaved();
-        if let Some(length) = self.draft_start.take() {
-            self.memory.rewind(length);
-        }
-        if let Some(key) = self.owner.as_ref().filter(|_| unsaved) {
+        if let Some(key) = self.owner.as_ref().filter(|_| self.is_unsaved()) {
+            if let Some(length) = self.draft_start.take() {
+                self.memory.rewind(length);
+            }
             // Noted even on failure, which would otherwise be retried at every quiet spell.
             self.stored = self.memory.ledger().to_vec();
             if let Ok(snapshot) = self.memory.snapshot(self.fingerprint) {
