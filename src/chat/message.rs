@@ -166,8 +166,11 @@ impl Message {
         if self.role != Role::Assistant {
             return Parts::plain(&self.text);
         }
-        let opened = self.reply.as_ref().is_some_and(|r| r.opened_reasoning);
-        reasoning::split(&self.text, opened)
+        reasoning::split(&self.text, self.opened_reasoning())
+    }
+
+    pub(super) fn opened_reasoning(&self) -> bool {
+        self.reply.as_ref().is_some_and(|reply| reply.opened_reasoning)
     }
 
     /// Readies the message to be written or continued under `tokenizer`, dropping the records

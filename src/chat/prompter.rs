@@ -223,7 +223,12 @@ impl<'a> Prompter<'a> {
             thinking: conversation.thinking,
             date: conversation.date,
         };
-        Ok(marked::unmark(&template.render(&entries, options)?))
+        let mut prompt = marked::unmark(&template.render(&entries, options)?);
+        if generation_prompt {
+            let reply = conversation.open_reply();
+            prompt.text += reasoning::bridge(&prompt.text, reply, conversation.thinking);
+        }
+        Ok(prompt)
     }
 
     fn entry(&self, conversation: &Conversation, part: Part) -> Entry {

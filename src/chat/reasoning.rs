@@ -1,5 +1,7 @@
 //! Tells a reply's reasoning from its answer.
 
+use super::Message;
+
 /// One way that models mark reasoning.
 struct Style {
     open: &'static str,
@@ -73,6 +75,25 @@ pub fn split(text: &str, opened: bool) -> Parts<'_> {
 /// Whether a rendered prompt leaves the model inside a reasoning block.
 pub fn is_opened_by(prompt: &str) -> bool {
     prompt.trim_end().ends_with(THINK.open)
+}
+
+/// What must follow `prompt` to lead into `reply`. A reply that began inside a reasoning block,
+/// or outside one, goes on so under any template; a new one is kept out if `thinking` is off.
+pub(super) fn bridge(
+    prompt: &str,
+    reply: Option<&Message>,
+    thinking: Option<bool>,
+) -> &'static str {
+    let began_inside = reply.is_some_and(Message::opened_reasoning);
+    let is_answer = match reply.map(Message::parts) {
+        Some(parts) if !parts.undecided => parts.reasoning.is_none(),
+        _ => thinking == Some(false),
+    };
+    match is_opened_by(prompt) {
+        true if is_answer => "\n</think>\n\n",
+        false if began_inside => "<think>\n",
+        _ => "",
+    }
 }
 
 /// The length of the longest end of `text` that is the start of `marker`.

@@ -71,7 +71,7 @@ impl<'w, 'a> Generation<'w, 'a> {
             .transpose()?;
         let window = worker.planner.plan(&conversation, turn.prompt.reserve)?;
 
-        let opened_reasoning = window.opened_reasoning && grammar.is_none();
+        let opened_reasoning = window.opened_reasoning;
         let reply = conversation.reply_mut().reply.get_or_insert_default();
         (reply.cut, reply.opened_reasoning) = (window.cut, opened_reasoning);
         let accepted =

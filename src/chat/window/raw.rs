@@ -2,7 +2,7 @@
 
 use super::{Layout, MIN_KEEP, Planner, Window, is_unstarted, largest};
 use crate::chat::prompter::Encoded;
-use crate::chat::{Conversation, Cut, Keep, PromptError, Role};
+use crate::chat::{Conversation, Cut, Keep, Message, PromptError, Role};
 use crate::sampling::TokenId;
 
 pub struct RawLayout<'a> {
@@ -74,7 +74,9 @@ impl Layout for RawLayout<'_> {
                 );
             }
         }
-        Ok(Encoded { tokens, opened_reasoning: false })
+        let opened_reasoning =
+            self.conversation.open_reply().is_some_and(Message::opened_reasoning);
+        Ok(Encoded { tokens, opened_reasoning })
     }
 
     fn clipped(&self, cut: Cut) -> Option<usize> {
