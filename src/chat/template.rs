@@ -90,7 +90,7 @@ impl Template {
     }
 
     /// The same text in the shape that the strictest templates demand: at most one system message,
-    /// and then user and assistant in turn.
+    /// and then user and assistant in turn, with no reply empty.
     fn alternating(&self, entries: &[Entry]) -> Vec<Entry> {
         let mut merged: Vec<Entry> = Vec::new();
         for entry in entries {
@@ -110,6 +110,10 @@ impl Template {
                 _ => merged.push(Entry { role, ..entry.clone() }),
             }
         }
+        // A reply that was stopped while it reasoned has no answer.
+        let is_empty =
+            |entry: &&mut Entry| entry.role == Role::Assistant && entry.content.trim().is_empty();
+        merged.iter_mut().filter(is_empty).for_each(|reply| reply.content = "…".into());
         merged
     }
 
@@ -197,6 +201,14 @@ mod tests {
             [(Role::System, "s"), (Role::User, "a"), (Role::User, "b"), (Role::Assistant, "c")];
         assert_eq!(render(strict, &entries).unwrap(), "[s\n\na\n\nb][c]");
         assert_eq!(render(strict, &[(Role::Assistant, "c")]).unwrap(), "[…][c]");
+    }
+
+    #[test]
+    fn a_template_that_refuses_an_empty_reply_gets_an_ellipsis() {
+        let strict =
+            "{% for m in messages %}[{{ m.content or raise_exception('empty') }}]{% endfor %}";
+        let entries = [(Role::User, "a"), (Role::Assistant, ""), (Role::User, "b")];
+        assert_eq!(render(strict, &entries).unwrap(), "[a][…][b]");
     }
 
     #[test]

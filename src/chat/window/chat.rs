@@ -122,20 +122,20 @@ impl<'a> ChatLayout<'a> {
         Cut { message: self.turns[index].start, ..Cut::default() }
     }
 
-    /// Cuts into the last reply of a turn. Its question stays if that alone fits `with_question`,
-    /// and `limit` is told how long the window is without any of the reply.
+    /// Cuts into the last reply of a turn. The window without any of the reply may be `most` long:
+    /// with its question, or failing that without. `limit` is told that length.
     fn clip_turn(
         &self,
         index: usize,
-        with_question: usize,
+        most: [usize; 2],
         limit: impl Fn(usize) -> usize,
     ) -> Result<Option<Cut>, PromptError> {
         let reply = self.turns[index].end - 1;
         let message = &self.conversation.messages[reply];
-        for start in [self.turns[index].start, reply] {
+        for (start, most) in [self.turns[index].start, reply].into_iter().zip(most) {
             let bare = Cut { message: start, skip: message.text.len(), basis: 0 };
             if self.clipped(bare) == Some(reply)
-                && let Some(length) = self.planner.length(self, bare, with_question)?
+                && let Some(length) = self.planner.length(self, bare, most)?
             {
                 return self.planner.clip(self, start, message, limit(length)).map(Some);
             }
@@ -178,11 +178,13 @@ impl Layout for ChatLayout<'_> {
         let eighth = size / 8;
 
         let Some(alone) = planner.length(self, self.at_turn(current), size - eighth)? else {
+            if unstarted {
+                return Ok(self.at_turn(current));
+            }
             // The question counts as head here, so that each swap halves what is left beside it.
-            let clipped = match unstarted {
-                true => None,
-                false => self.clip_turn(current, size - 2 * eighth, |bare| planner.target(bare))?,
-            };
+            // Without the question any room will do, rather than break the reply off.
+            let most = [size - 2 * eighth, size - 1];
+            let clipped = self.clip_turn(current, most, |bare| planner.target(bare))?;
             return Ok(clipped.unwrap_or(self.at_turn(current)));
         };
 
@@ -200,7 +202,7 @@ impl Layout for ChatLayout<'_> {
         // Rather than leave the model with nothing of the exchange before, keep its end.
         let previous_stays = current == 0 || self.in_head[self.turns[current - 1].start];
         if older == 0 && !previous_stays && limit >= alone + eighth {
-            let clipped = self.clip_turn(current - 1, alone.midpoint(limit), |_| limit)?;
+            let clipped = self.clip_turn(current - 1, [alone.midpoint(limit); 2], |_| limit)?;
             return Ok(clipped.unwrap_or(self.at_turn(current)));
         }
         Ok(self.at_turn(current - older))
