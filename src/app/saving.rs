@@ -85,12 +85,24 @@ impl Saver {
         Ok(store)
     }
 
+    /// A full disk can keep the store from opening for writing, and still let it be read.
+    pub fn read<T>(
+        &mut self,
+        query: impl FnOnce(&Store) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        match self.store() {
+            Ok(store) => query(store),
+            Err(error) if !error.path.is_file() => Err(error),
+            Err(error) => query(&Store::open_read_only(&self.dir, self.wait).or(Err(error))?),
+        }
+    }
+
     pub fn first_session(&mut self, start: &Start) -> Result<Session, StoreError> {
         match start {
             Start::New => Ok(Session::new(None)),
-            Start::Named(name) => self.store()?.open_or_create(name),
-            Start::Latest => match self.store()?.latest()? {
-                Some(id) => self.store()?.load(id),
+            Start::Named(name) => self.read(|store| store.open_or_create(name)),
+            Start::Latest => match self.read(Store::latest)? {
+                Some(id) => self.read(|store| store.load(id)),
                 None => Ok(Session::new(None)),
             },
         }

@@ -35,7 +35,7 @@ impl App {
     pub fn open(&mut self, name_or_id: &str) -> Result<()> {
         let id = match self.find_in_memory(name_or_id) {
             Some(id) => id,
-            None => self.saver.store()?.resolve(name_or_id)?,
+            None => self.saver.read(|store| store.resolve(name_or_id))?,
         };
         self.open_id(id)
     }
@@ -44,7 +44,7 @@ impl App {
         if id != self.session.id {
             let session = match self.parked.iter().position(|session| session.id == id) {
                 Some(index) => self.parked.swap_remove(index),
-                None => self.saver.store()?.load(id)?,
+                None => self.saver.read(|store| store.load(id))?,
             };
             self.switch_to(session, false);
         }
@@ -91,7 +91,7 @@ impl App {
     pub fn sessions(&mut self) -> Result<Vec<SessionEntry>> {
         let stored = match self.saver.has_stored_nothing() {
             true => Ok(Vec::new()),
-            false => self.saver.store().and_then(Store::list),
+            false => self.saver.read(Store::list),
         };
         let mut summaries = match stored {
             // The warning gives the cause, and the unsaved sessions must stay within reach.
@@ -114,12 +114,12 @@ impl App {
 
     /// Searches the stored sessions.
     pub fn search(&mut self, query: &str, limit: usize) -> Result<Vec<SearchHit>> {
-        Ok(self.saver.store()?.search(query, limit)?)
+        Ok(self.saver.read(|store| store.search(query, limit))?)
     }
 
     /// Messages sent earlier, newest first, for the composer's history.
     pub fn recent_prompts(&mut self, limit: usize) -> Result<Vec<String>> {
-        Ok(self.saver.store()?.recent_prompts(limit)?)
+        Ok(self.saver.read(|store| store.recent_prompts(limit))?)
     }
 
     /// Writes the current session to a new file.
@@ -189,7 +189,7 @@ impl App {
     fn free_name(&mut self, name: &str, owner: Option<SessionId>) -> Result<String> {
         let name = store::check_name(name)?;
         // A store that cannot be read must not keep the user from going on in memory.
-        let stored = self.saver.store().and_then(|store| store.find(&name)).unwrap_or(None);
+        let stored = self.saver.read(|store| store.find(&name)).unwrap_or(None);
         let holder = self.find_in_memory(&name).or(stored);
         ensure!(
             holder.is_none() || holder == owner,
