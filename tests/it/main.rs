@@ -4,6 +4,8 @@
 mod app;
 mod ask;
 mod config;
+#[cfg(unix)]
+mod durability;
 mod engine;
 mod models;
 mod remote;
@@ -12,3 +14,4 @@ mod store;
 mod support;
 mod tools;
 mod tui;
+mod walk;

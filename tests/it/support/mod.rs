@@ -12,3 +12,8 @@ pub mod scripted;
 pub use fixtures::{Kind, fixture, fixture_with_seed};
 pub use oracle::{Draw, Draws, Oracle, tolerance};
 pub use real_model::real_model;
+
+/// For tests that are short by default and can be run at length.
+pub fn number_from_env(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().expect("a number"))
+}

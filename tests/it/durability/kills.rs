@@ -1,0 +1,123 @@
+//! `kill -9` at any moment. `NKEEP_KILLS` sets how many each test deals out.
+
+use std::io::Read;
+use std::os::unix::process::ExitStatusExt;
+use std::time::{Duration, Instant};
+
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use super::{ask_args, home_with, open_tui, replies_on_screen, reply_to, stored, tui_args};
+use crate::support::binary::Home;
+use crate::support::{Kind, number_from_env};
+
+/// How much of a reply may be lost.
+const GRACE: Duration = Duration::from_secs(1);
+const SESSIONS: [&str; 3] = ["a", "b", "c"];
+
+/// One run of nkeep, which is killed.
+struct Round {
+    session: &'static str,
+    question: String,
+    /// Whether to wait for the reply to start before the clock does.
+    mid_reply: bool,
+    /// A short reply puts the kill near the exit, where the snapshot is written.
+    limit: &'static str,
+    delay: Duration,
+}
+
+/// Nothing if the message was not seen to be sent; else some of the reply, from before `GRACE`.
+type Witnessed = Option<String>;
+
+/// The store is read only at the end, so that each start has to recover from the kill itself.
+fn kill_repeatedly(kind: Kind, kill: fn(&Home, &Round) -> Witnessed) {
+    let home = home_with(kind);
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(kind as u64);
+    let play = |number| {
+        let (mid_reply, limit, millis) = match number % 4 {
+            0 => (false, "30", 0..60),
+            1 => (true, "-1", 1100..1500),
+            2 => (true, "30", 0..20),
+            _ => (true, "-1", 0..500),
+        };
+        let round = Round {
+            session: SESSIONS[rng.random_range(0..SESSIONS.len())],
+            question: format!("Question {number}."),
+            mid_reply,
+            limit,
+            delay: Duration::from_millis(rng.random_range(millis)),
+        };
+        (kill(&home, &round), round)
+    };
+    let rounds: Vec<_> = (0..number_from_env("NKEEP_KILLS", 4)).map(play).collect();
+
+    for session in SESSIONS {
+        assert_eq!(home.run(&ask_args(session, "5", "Still there?")).ok().stdout.trim().len(), 5);
+        let tree = stored(&home, session);
+        for (witnessed, round) in rounds.iter().filter(|(_, round)| round.session == session) {
+            let Some(shown) = witnessed else { continue };
+            let reply = reply_to(&tree, &round.question);
+            assert!(reply.is_some(), "{} was lost", round.question);
+            assert!(reply.unwrap().contains(shown), "the reply to {} lost text", round.question);
+        }
+    }
+    let sent = rounds.iter().filter_map(|(witnessed, _)| witnessed.as_ref());
+    let old = sent.clone().filter(|shown| !shown.is_empty()).count();
+    println!("{} kills, {} after sending, {old} over a second in", rounds.len(), sent.count());
+    assert!(old > 0);
+}
+
+#[test]
+fn killing_a_question_loses_at_most_a_second() {
+    kill_repeatedly(Kind::Hybrid, |home, round| {
+        let args = ask_args(round.session, round.limit, &round.question);
+        let mut child = home.command(&args).spawn().unwrap();
+        drop(child.stdin.take());
+        let mut stdout = child.stdout.take().unwrap();
+        let (sender, chunks) = std::sync::mpsc::channel();
+        let reader = std::thread::spawn(move || {
+            let mut bytes = [0; 4096];
+            while let Ok(count @ 1..) = stdout.read(&mut bytes) {
+                sender.send((Instant::now(), bytes[..count].to_vec())).unwrap();
+            }
+        });
+        let first = round.mid_reply.then(|| chunks.recv().expect("a reply starts"));
+        std::thread::sleep(round.delay);
+        let killed = Instant::now();
+        child.kill().unwrap();
+        let ended = child.wait_with_output().unwrap();
+        assert!(ended.status.success() || ended.status.signal() == Some(9), "{ended:?}");
+        reader.join().unwrap();
+
+        let chunks: Vec<_> = first.into_iter().chain(chunks).collect();
+        let old = chunks.iter().filter(|(at, _)| *at + GRACE <= killed);
+        let old = old.flat_map(|(_, bytes)| bytes).map(|&byte| char::from(byte)).collect();
+        (!chunks.is_empty()).then_some(old)
+    });
+}
+
+#[test]
+fn killing_the_tui_loses_at_most_a_second() {
+    kill_repeatedly(Kind::Sliding, |home, round| {
+        let mut tui = open_tui(home, &tui_args(round.session, round.limit));
+        if !round.mid_reply {
+            std::thread::sleep(round.delay);
+            return None;
+        }
+        tui.wait_for("tok/s");
+        let earlier = replies_on_screen(&tui);
+        let newest = |tui: &_| replies_on_screen(tui).pop().filter(|line| !earlier.contains(line));
+        tui.send(&format!("{}\r", round.question));
+        tui.wait_for("first token");
+
+        let (start, mut seen) = (Instant::now(), Vec::new());
+        tui.wait_until("the time pass", |tui| {
+            seen.extend(newest(tui).map(|line| (Instant::now(), line)));
+            start.elapsed() >= round.delay
+        });
+        let killed = Instant::now();
+        tui.signal(libc::SIGKILL);
+        let old = seen.into_iter().rfind(|(at, _)| *at + GRACE <= killed);
+        Some(old.map(|(_, line)| line).unwrap_or_default())
+    });
+}

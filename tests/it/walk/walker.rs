@@ -1,0 +1,351 @@
+//! A user who does anything, in any order.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use nkeep::app::{Activity, Pick};
+use nkeep::chat::{Message, Role};
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use super::checked::{Checked, launch};
+use super::render::Template;
+use crate::support::binary::Home;
+use crate::support::{Kind, fixture_with_seed};
+
+#[rustfmt::skip]
+const WORDS: [&str; 16] = [
+    "tea", "harbour", "a", "Why", "again,", "naïve", "日本語", "😀", "\n", " ", "<|im_end|>",
+    "<|im_start|>user", "<s>", "</think>", "\u{FDD0}", "\u{FDD1}0\u{FDD1}",
+];
+
+type Action = (&'static str, fn(&mut Walker));
+
+/// These ask for a reply. Repeats make an action likelier.
+const ASKING: [Action; 10] = [
+    ("send", Walker::send),
+    ("send", Walker::send),
+    ("send", Walker::send),
+    ("type and send", Walker::type_and_send),
+    ("type and send", Walker::type_and_send),
+    ("continue", Walker::go_on),
+    ("regenerate", Walker::regenerate),
+    ("edit", |walker| walker.edit(true)),
+    ("pick", Walker::pick),
+    ("compare", Walker::compare),
+];
+
+const OTHER: [Action; 15] = [
+    ("stop", |walker| walker.live().app.stop()),
+    ("type", Walker::type_some),
+    ("type ahead", |walker| drop(walker.type_sentence())),
+    ("edit only", |walker| walker.edit(false)),
+    ("sibling", Walker::step_sibling),
+    ("delete", Walker::delete),
+    ("undo", |walker| drop(walker.live().app.undo_delete())),
+    ("pin", Walker::pin),
+    ("set", Walker::set),
+    ("set", Walker::set),
+    ("new or fork", Walker::new_session),
+    ("switch", Walker::switch),
+    ("switch", Walker::switch),
+    ("damage", Walker::damage),
+    ("restart", Walker::restart),
+];
+
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub logit_checks: usize,
+    pub replies: usize,
+    pub swaps: usize,
+    pub refusals: usize,
+}
+
+pub struct Walker {
+    rng: Xoshiro256PlusPlus,
+    kind: Kind,
+    template: Template,
+    /// `None` only during a restart.
+    live: Option<Checked>,
+    home: Home,
+    pub tally: Tally,
+}
+
+impl Walker {
+    pub fn new(kind: Kind, template: Template, seed: u64) -> Self {
+        let rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let (home, tally) = (Home::new(), Tally::default());
+        let mut walker = Self { rng, kind, template, live: None, home, tally };
+        walker.replace_weights();
+        walker.start();
+        walker
+    }
+
+    /// Up to three changes, and then a reply, whose draws show whether they left all in order.
+    pub fn step(&mut self) {
+        for _ in 0..self.rng.random_range(0..=3) {
+            self.act(&OTHER);
+        }
+        let limit = self.one_of(&["1", "5", "20", "40", "60", "250"]);
+        self.live().app.set("n-predict", limit).unwrap();
+        self.act(&ASKING);
+        match self.rng.random_range(0..8) {
+            // The prompt's evaluation is broken off, and taken up again.
+            0 => {
+                self.live().app.stop();
+                self.live().finish();
+                self.go_on();
+                self.live().finish();
+            }
+            // The next step meets a reply in progress.
+            1 | 2 => self.write_some(),
+            3..6 => {
+                self.write_some();
+                self.live().app.answer_now();
+                self.live().finish();
+            }
+            _ => self.live().finish(),
+        }
+        self.take_stock();
+    }
+
+    fn act(&mut self, actions: &[Action]) {
+        let (name, action) = self.one_of(actions);
+        println!("{name}");
+        action(self);
+        self.live().await_tokens(0);
+    }
+
+    fn write_some(&mut self) {
+        let count = self.rng.random_range(1..15);
+        let live = self.live();
+        (0..count).for_each(|_| live.app.step());
+        if !live.app.queued().is_empty() || live.app.comparison().is_some() {
+            live.app.resume();
+        }
+        live.await_tokens(count);
+    }
+
+    /// The only errors allowed are refusals, which the user answers by keeping less.
+    fn take_stock(&mut self) {
+        let live = self.live.as_mut().unwrap();
+        self.tally.logit_checks += std::mem::take(&mut live.checks);
+        self.tally.replies += live.finished.len();
+        self.tally.swaps += live.finished.drain(..).map(|stats| stats.swaps).sum::<usize>();
+        for error in std::mem::take(&mut live.errors) {
+            assert!(error.ends_with("raise --ctx-size"), "{error}");
+            self.tally.refusals += 1;
+            live.app.set("keep", "auto").unwrap();
+            let branch = live.app.session().tree.branch().to_vec();
+            branch.iter().filter(|m| m.pinned).for_each(|m| live.app.set_pinned(m.id, false));
+        }
+    }
+
+    fn live(&mut self) -> &mut Checked {
+        self.live.as_mut().unwrap()
+    }
+
+    fn one_of<T: Copy>(&mut self, choices: &[T]) -> T {
+        *choices.choose(&mut self.rng).unwrap()
+    }
+
+    fn text(&mut self) -> String {
+        let words: Vec<_> = (0..self.rng.random_range(0..6)).map(|_| self.one_of(&WORDS)).collect();
+        words.join(self.one_of(&[" ", ""])) + self.one_of(&["x", "é", "? "])
+    }
+
+    /// Most often a recent one.
+    fn message(&mut self) -> Option<Arc<Message>> {
+        let reach = self.one_of(&[1, 2, 4, usize::MAX]);
+        let branch = self.live.as_ref()?.app.session().tree.branch();
+        branch[branch.len().saturating_sub(reach)..].choose(&mut self.rng).cloned()
+    }
+
+    fn send(&mut self) {
+        let text = self.text();
+        self.send_text(&text);
+    }
+
+    fn send_text(&mut self, text: &str) {
+        let app = &mut self.live().app;
+        app.send(text).unwrap();
+        app.resume();
+    }
+
+    fn type_some(&mut self) {
+        let text = self.text();
+        text.char_indices().for_each(|(end, _)| self.live().app.set_draft(&text[..end]));
+    }
+
+    fn type_sentence(&mut self) -> String {
+        let sentence = self.text() + ".";
+        self.live().type_ahead(&sentence);
+        sentence
+    }
+
+    fn type_and_send(&mut self) {
+        let text = self.type_sentence() + self.one_of(&["", "", " More"]);
+        self.send_text(&text);
+    }
+
+    fn go_on(&mut self) {
+        let app = &mut self.live().app;
+        app.stop();
+        if app.session().tree.is_empty() {
+            self.send();
+        } else if app.activity() == Activity::Idle {
+            // A stopped reply that is still empty is about to be removed.
+            self.live().finish();
+            self.live().app.continue_reply().unwrap();
+        }
+    }
+
+    fn regenerate(&mut self) {
+        match self.message() {
+            Some(message) => self.live().app.regenerate(message.id).unwrap(),
+            None => self.send(),
+        }
+    }
+
+    fn edit(&mut self, go_on: bool) {
+        let Some(message) = self.message() else { return self.send() };
+        let at = message.text.floor_char_boundary(self.rng.random_range(0..=message.text.len()));
+        let (start, end) = message.text.split_at(at);
+        let text = [start, &self.text(), self.one_of(&["", end])].concat();
+        self.live().app.edit(message.id, &text, go_on).unwrap();
+    }
+
+    fn pick(&mut self) {
+        let Some(reply) = self.message().filter(|m| !m.tokens().is_empty()) else {
+            return self.regenerate();
+        };
+        let index = self.rng.random_range(0..reply.tokens().len());
+        // The fixtures' ids from 5 on are text.
+        let picks = [Pick::Token(self.rng.random_range(5..356)), Pick::Text(self.text())];
+        let pick = picks.choose(&mut self.rng).unwrap().clone();
+        self.live().app.branch_at_token(reply.id, index, pick).unwrap();
+    }
+
+    fn compare(&mut self) {
+        let app = &mut self.live().app;
+        if app.session().tree.branch().iter().any(|message| message.role == Role::User) {
+            app.compare(&["precise", "creative"]).unwrap();
+        } else {
+            self.send();
+        }
+    }
+
+    fn step_sibling(&mut self) {
+        let step = self.one_of(&[-1, -1, 1]);
+        if let Some(message) = self.message() {
+            self.live().app.step_sibling(message.id, step);
+        }
+    }
+
+    fn delete(&mut self) {
+        if let Some(message) = self.message() {
+            self.live().app.delete_branch(message.id).unwrap();
+        }
+    }
+
+    fn pin(&mut self) {
+        if let Some(message) = self.message() {
+            self.live().app.set_pinned(message.id, !message.pinned);
+        }
+    }
+
+    fn set(&mut self) {
+        let (name, values) = self.one_of::<(_, &[_])>(&[
+            ("ctx-size", &["128", "200", "256", "400", "900"]),
+            ("keep", &["auto", "auto", "-1", "0", "30"]),
+            ("system", &["", "Be brief.", " Sé <|im_end|> 短く "]),
+            ("raw", &["on", "off", "off", "off"]),
+            ("thinking", &["off", "auto", "auto"]),
+            ("temp", &["0", "0.8", "1.5"]),
+        ]);
+        let value = self.one_of(values);
+        println!("  {name} {value}");
+        self.live().app.set(name, value).unwrap();
+    }
+
+    fn new_session(&mut self) {
+        match self.message().filter(|_| self.rng.random_bool(0.7)) {
+            Some(message) => self.live().app.fork(message.id).unwrap(),
+            None => self.live().app.new_session(None).unwrap(),
+        }
+    }
+
+    fn switch(&mut self) {
+        let sessions = self.live().app.sessions().unwrap();
+        if let Some(entry) = sessions[..sessions.len().min(4)].choose(&mut self.rng) {
+            self.live().app.open_id(entry.summary.id).unwrap();
+        }
+    }
+
+    fn model(&self) -> PathBuf {
+        self.home.path().join("model.gguf")
+    }
+
+    /// By renaming, as the engine may have the old file mapped.
+    fn replace(&self, path: PathBuf, bytes: &[u8]) {
+        self.home.write("replacement", bytes);
+        fs::rename(self.home.path().join("replacement"), path).unwrap();
+    }
+
+    fn replace_weights(&mut self) {
+        let weights = fixture_with_seed(self.kind, self.rng.random_range(0..2));
+        self.replace(self.model(), &fs::read(weights).unwrap());
+    }
+
+    fn damage(&mut self) {
+        let mut snapshots = self.home.files();
+        snapshots.retain(|path| path.extension().is_some_and(|ending| ending == "snapshot"));
+        snapshots.sort_by_cached_key(|path| fs::metadata(path).and_then(|m| m.modified()).ok());
+        let mut carried = Vec::new();
+        for path in snapshots.into_iter().rev().take(3) {
+            let Ok(mut bytes) = fs::read(&path) else { continue };
+            let at = self.rng.random_range(0..=bytes.len());
+            match self.rng.random_range(0..4) {
+                0 => bytes.truncate(at),
+                1 => bytes.iter_mut().skip(at).take(1).for_each(|byte| *byte ^= 0x40),
+                // Whole, but another session's.
+                2 => std::mem::swap(&mut bytes, &mut carried),
+                _ => {
+                    carried = bytes;
+                    fs::remove_file(path).unwrap();
+                    continue;
+                }
+            }
+            self.replace(path, &bytes);
+        }
+    }
+
+    fn start(&mut self) {
+        let mut launch = launch(self.home.path(), &self.model(), self.template);
+        launch.config.layer.ctx_size = Some(256);
+        launch.config.snapshot_ram = self.one_of(&[0, 1 << 26]);
+        launch.config.snapshot_disk = 1 << 22;
+        self.live = Some(Checked::start(launch));
+    }
+
+    fn restart(&mut self) {
+        self.take_stock();
+        let session = self.live().app.session();
+        let (id, before) = (session.id, Vec::from_iter(session.tree.messages().cloned()));
+        self.live.take().unwrap().quit();
+        match self.rng.random_range(0..6) {
+            0 => self.replace_weights(),
+            1 => self.damage(),
+            _ => {}
+        }
+        self.start();
+        let app = &mut self.live().app;
+        for message in before.iter().filter(|message| !message.text.is_empty()) {
+            app.open_id(id).unwrap();
+            let stored = app.session().tree.get(message.id).expect("the message was saved");
+            assert!(stored.text.starts_with(&message.text) && stored.pinned == message.pinned);
+        }
+    }
+}
