@@ -46,6 +46,12 @@ pub fn draw(screen: &Screen, palette: &Palette) -> String {
         let (mut x, y) = (MARGIN, MARGIN + f32::from(row) * CELL_HEIGHT);
         for run in cells.chunk_by(|a, b| joins(a, b, palette)) {
             let width = run.len() as f32 * CELL_WIDTH;
+            if run[0].inverse() {
+                let fill = colour(run[0], palette);
+                svg += &format!(
+                    "<rect x=\"{x}\" y=\"{y}\" width=\"{width}\" height=\"{CELL_HEIGHT}\" fill=\"{fill}\" shape-rendering=\"crispEdges\"/>\n"
+                );
+            }
             svg += &draw_run(run, (x, y, width), palette);
             x += width;
         }
@@ -57,15 +63,19 @@ pub fn draw(screen: &Screen, palette: &Palette) -> String {
 fn joins(a: &Cell, b: &Cell, palette: &Palette) -> bool {
     let letter =
         |cell: &Cell| matches!(cell.contents().as_bytes(), [byte] if byte.is_ascii_graphic());
-    let rule = a.contents() == b.contents() && matches!(a.contents(), "─" | "━");
+    let rule = a.contents() == b.contents() && matches!(a.contents(), "─" | "━" | "█");
     (rule || letter(a) && letter(b)) && attributes(a, palette) == attributes(b, palette)
 }
 
-fn attributes(cell: &Cell, palette: &Palette) -> String {
-    let colour = match cell.fgcolor() {
+fn colour(cell: &Cell, palette: &Palette) -> &'static str {
+    match cell.fgcolor() {
         Color::Idx(index @ ..16) => palette.colours[usize::from(index % 8)],
         _ => palette.foreground,
-    };
+    }
+}
+
+fn attributes(cell: &Cell, palette: &Palette) -> String {
+    let colour = if cell.inverse() { palette.background } else { colour(cell, palette) };
     let styles = [
         (cell.dim(), r#" opacity=".55""#),
         (cell.bold(), r#" font-weight="bold""#),
@@ -105,6 +115,7 @@ fn draw_run(run: &[&Cell], (x, y, width): (f32, f32, f32), palette: &Palette) ->
         Some('╮') => corner(-1.0, 1.0),
         Some('╰') => corner(1.0, -1.0),
         Some('╯') => corner(-1.0, -1.0),
+        Some('░') => format!("<g opacity=\".35\">{}</g>", rect(0.0, 0.0, width, CELL_HEIGHT)),
         Some(block @ '▁'..='█') => {
             let height = CELL_HEIGHT * (block as u32 - '▀' as u32) as f32 / 8.0;
             rect(0.0, CELL_HEIGHT - height, width, height)

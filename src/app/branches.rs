@@ -172,6 +172,19 @@ impl App {
         self.comparison.as_ref()
     }
 
+    /// Ends the comparison on the reply of its preset `index`, and returns that preset's name. The
+    /// reply goes on if it is still being written, and the others stay as its siblings.
+    pub fn keep_compared(&mut self, index: usize) -> Result<String> {
+        let Comparison { presets, replies, .. } =
+            self.comparison.as_ref().context("there is no comparison; /compare starts one")?;
+        let reply = replies.get(index).filter(|&&reply| self.session.tree.get(reply).is_some());
+        let reply = *reply.context("that reply has not been written; keep another")?;
+        let preset = presets[index].clone();
+        self.comparison = None;
+        self.select(reply);
+        Ok(preset)
+    }
+
     /// False if every preset has had its turn.
     pub(super) fn compare_next(&mut self) -> bool {
         let Some(comparison) = &self.comparison else { return false };

@@ -35,6 +35,8 @@ pub struct Stats {
     pub evaluation: Option<Evaluation>,
     /// Only while they are watched.
     pub candidates: Vec<Candidate>,
+    /// The one of them that was taken; `None` until it is.
+    pub drawn: Option<TokenId>,
     /// The reply is repeating itself.
     pub looping: bool,
     last_tokens: Vec<TokenId>,
@@ -59,9 +61,13 @@ impl Stats {
                     usage.used = used;
                 }
                 self.time_token(at);
+                self.drawn.get_or_insert(token.odds.id);
                 self.watch_for_loop(token.odds.id);
             }
-            TurnEvent::Candidates(candidates) => self.candidates.clone_from(candidates),
+            TurnEvent::Candidates(candidates) => {
+                self.candidates.clone_from(candidates);
+                self.drawn = None;
+            }
             TurnEvent::Swapped { usage, .. } => self.usage = Some(usage.clone()),
             TurnEvent::Done { stats, .. } => {
                 self.tokens_per_second = stats.tokens_per_second;

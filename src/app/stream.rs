@@ -38,7 +38,7 @@ impl Running {
             session: app.session.id,
             seed: turn.seed,
             stopped: false,
-            paused: false,
+            paused: turn.paused,
             accepted: false,
             settings: turn.settings.clone(),
             preset: request.preset.clone().or(app.effective.preset.clone()),

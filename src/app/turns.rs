@@ -50,6 +50,9 @@ pub(super) struct Turns {
     /// Always in the current session.
     pub waiting: Option<Request>,
     last_id: TurnId,
+    /// The next reply waits before its first token.
+    hold_next: bool,
+    watched: bool,
 }
 
 impl Turns {
@@ -112,8 +115,14 @@ impl App {
         self.advance();
     }
 
+    /// Between replies, holds the next one before its first token.
     pub fn pause(&mut self) {
+        self.turns.hold_next = self.turns.live().is_none();
         self.steer(Command::Pause, true);
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.turns.hold_next || self.activity() == Activity::Paused
     }
 
     /// Writes one token, pausing first if need be.
@@ -125,6 +134,7 @@ impl App {
     }
 
     pub fn resume(&mut self) {
+        self.turns.hold_next = false;
         self.steer(Command::Resume, false);
     }
 
@@ -137,8 +147,10 @@ impl App {
 
     /// Whether [`Stats::candidates`](super::Stats::candidates) is filled.
     pub fn watch_candidates(&mut self, watch: bool) {
-        self.command(Command::Watch(watch));
-        self.stats.candidates.clear();
+        if std::mem::replace(&mut self.turns.watched, watch) != watch {
+            self.command(Command::Watch(watch));
+            self.stats.candidates.clear();
+        }
     }
 
     fn steer(&mut self, command: Command, paused: bool) {
@@ -284,6 +296,7 @@ impl App {
             ignore_eos: options.ignore_eos || options.endless,
             grammar: options.grammar.clone(),
             first_token: request.first_token,
+            paused: std::mem::take(&mut self.turns.hold_next),
         };
         self.turns.running = Running::new(self, &turn, request);
         self.command(Command::Generate(Box::new(turn)));

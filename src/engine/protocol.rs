@@ -93,6 +93,8 @@ pub struct Turn {
     pub grammar: Option<String>,
     /// Taken as the first token instead of a draw: the inspector's pick.
     pub first_token: Option<TokenId>,
+    /// Wait before the first token, as after `Pause`.
+    pub paused: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -95,8 +95,8 @@ impl<'w, 'a> Generation<'w, 'a> {
             output: Output::new(worker.host.emit.clone(), turn.id, requested, written),
             limit: turn.limit.unwrap_or(usize::MAX),
             forced: turn.first_token.into_iter().collect(),
-            steps: None,
             explained: None,
+            steps: turn.paused.then_some(0),
             stats: TurnStats::default(),
             worker,
         })

@@ -3,11 +3,15 @@
 //! [`Ui`] holds all state and knows no terminal; [`run`] feeds it and carries out its effects.
 
 mod commands;
+mod compare;
 mod completion;
 mod composer;
 mod event_loop;
+mod field;
+mod inspector;
 mod look;
 mod markdown;
+mod odds;
 mod overlay;
 mod paint;
 mod panel;

@@ -43,6 +43,14 @@ pub fn frame(buffer: &mut Buffer, area: Rect, border: Style, title: Line, footer
     area.inner(Margin::new(2, 1))
 }
 
+/// A rule down the left edge. Returns the room beside it.
+pub fn side_pane(buffer: &mut Buffer, area: Rect, focused: bool, theme: &Theme) -> Rect {
+    let (edge, inside) = split_left(area, 2);
+    let rule = Line::from(Span::styled("│", if focused { theme.accent } else { theme.muted }));
+    lines(buffer, edge, std::iter::repeat(&rule));
+    inside
+}
+
 /// At most `width` by `height`, in the middle of `area`.
 pub fn centred(area: Rect, width: u16, height: u16) -> Rect {
     let (width, height) = (width.min(area.width), height.min(area.height));

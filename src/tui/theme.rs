@@ -68,7 +68,7 @@ macro_rules! theme {
 
 theme!(
     accent, user, model, kept, changed, good, error, muted, selected, heading, link, code, keyword,
-    string, constant, function, r#type, comment
+    string, constant, function, r#type, comment, sure, likely, unsure, unlikely
 );
 
 impl Theme {

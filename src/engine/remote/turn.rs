@@ -30,6 +30,7 @@ pub fn run(host: &mut Host, link: &mut Link, mut turn: Turn) {
         host,
         link,
         in_effect: turn.settings.clone(),
+        steps: turn.paused.then_some(0),
         turn,
         writer,
         leg: None,
@@ -37,7 +38,6 @@ pub fn run(host: &mut Host, link: &mut Link, mut turn: Turn) {
         full: false,
         written: 0,
         used: 0,
-        steps: None,
         stats: TurnStats::default(),
     };
     let stop = generation.write();

@@ -145,8 +145,8 @@ impl Keymap {
 
     /// What `key` does in the first of `scopes` that binds it, or else anywhere.
     pub fn action(&self, key: Key, scopes: &[Scope]) -> Option<Action> {
-        let everywhere =
-            [Scope::Anywhere].into_iter().chain(key.is_chord().then_some(Scope::Messages));
+        let chords = [Scope::Messages, Scope::Panel].into_iter().filter(|_| key.is_chord());
+        let everywhere = [Scope::Anywhere].into_iter().chain(chords);
         let mut scopes = scopes.iter().copied().chain(everywhere);
         let bound =
             |scope| self.0.iter().find(|(bound, command)| *bound == key && command.scope == scope);

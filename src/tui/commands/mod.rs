@@ -18,15 +18,25 @@ pub enum Scope {
     Messages,
     /// The sidebar, and the lists of sessions.
     Sessions,
+    /// Keys with Alt also work while writing.
     Panel,
+    /// The inspector and the comparison.
+    Lab,
     Writing,
     /// Pickers, help, the panel and message selection.
     Lists,
 }
 
 impl Scope {
-    pub const ALL: [Self; 6] =
-        [Self::Anywhere, Self::Messages, Self::Sessions, Self::Panel, Self::Writing, Self::Lists];
+    pub const ALL: [Self; 7] = [
+        Self::Anywhere,
+        Self::Messages,
+        Self::Sessions,
+        Self::Panel,
+        Self::Lab,
+        Self::Writing,
+        Self::Lists,
+    ];
 
     pub fn title(self) -> &'static str {
         match self {
@@ -34,6 +44,7 @@ impl Scope {
             Self::Messages => "On the selected message, or else the latest",
             Self::Sessions => "On the selected session, or else this one",
             Self::Panel => "In the sampling panel",
+            Self::Lab => "In the inspector and in a comparison",
             Self::Writing => "While writing",
             Self::Lists => "In lists",
         }

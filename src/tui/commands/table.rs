@@ -61,6 +61,17 @@ pub enum Action {
 
     Slide(i32),
     ResetSetting,
+    Pause,
+    Step,
+    Preset,
+    SavePreset,
+    BreakLoop,
+
+    Inspect,
+    Compare,
+    Sideways(isize),
+    Doubt(isize),
+    Take(usize),
 
     Send,
     SaveEdit,
@@ -136,6 +147,8 @@ table! {
         Model, "model", Some("[MODEL]"), "", "Change the model and keep the conversation";
         Set, "set", Some("NAME VALUE"), "", "Change a sampling setting, also mid-reply";
         Reset, "reset", Some("[NAME]"), "", "Put one sampling setting back, or all";
+        BreakLoop, "break-loop", SLASH, "alt+l", "Turn up the penalties on repetition";
+        Compare, "compare", Some("[PRESETS]"), "", "Answer again under two to four presets, side by side";
         System, "system", Some("TEXT"), "", "Set the system prompt, by text or name, or to none";
         EditSystem, "system-edit", SLASH, "", "Edit the system prompt";
         Window, "context", SLASH, "f4", "Show the exact text that the model sees, and what shapes it";
@@ -164,6 +177,7 @@ table! {
         Regenerate, "regenerate", SLASH, "r ctrl+r", "Write the reply again, as a new branch";
         EditMessage, "edit", SLASH, "e alt+e", "Edit, as a new branch; the model continues an edited reply";
         Continue, "continue", SLASH, "c alt+c", "Let the model go on from the end of the reply";
+        Inspect, "inspect", SLASH, "i alt+i", "Colour the reply by confidence, and branch at any token";
         PreviousSibling, "previous-branch", SLASH, "left alt+,", "Show the previous version";
         NextSibling, "next-branch", SLASH, "right alt+.", "Show the next version";
         Fork, "fork", SLASH, "f", "Copy the conversation up to here into a new session";
@@ -183,6 +197,21 @@ table! {
         Slide(-5), "lower-more", KEYS_ONLY, "shift+left", "Five steps down";
         Slide(5), "raise-more", KEYS_ONLY, "shift+right", "Five steps up";
         ResetSetting, "reset-setting", KEYS_ONLY, "r delete", "Put this setting back";
+        Pause, "pause", SLASH, "space alt+p", "Pause or resume; between replies, hold the next at its start";
+        Step, "step", SLASH, "n alt+n", "Write one token";
+        Preset, "preset", Some("[NAME]"), "p", "Choose a sampling preset";
+        SavePreset, "save-preset", Some("NAME"), "s", "Save these settings as a preset in the config file";
+    }
+    Lab {
+        Sideways(-1), "previous-token", KEYS_ONLY, "left h", "The token or reply before";
+        Sideways(1), "next-token", KEYS_ONLY, "right l", "The token or reply after";
+        Doubt(-1), "previous-doubt", KEYS_ONLY, "shift+tab", "Back to a token under 40%";
+        Doubt(1), "next-doubt", KEYS_ONLY, "tab", "On to a token under 40%";
+        Take(1), "take-1", KEYS_ONLY, "1", "Take the first alternative, or keep the first reply";
+        Take(2), "take-2", KEYS_ONLY, "2", "The second";
+        Take(3), "take-3", KEYS_ONLY, "3", "The third";
+        Take(4), "take-4", KEYS_ONLY, "4", "The fourth";
+        Take(5), "take-5", KEYS_ONLY, "5", "The fifth";
     }
     Writing {
         Send, "send", KEYS_ONLY, "enter", "Send; during a reply, send when it ends";
@@ -210,6 +239,6 @@ table! {
     Lists {
         Previous, "previous", KEYS_ONLY, "up k", "The one above";
         Next, "next", KEYS_ONLY, "down j", "The one below";
-        Choose, "choose", KEYS_ONLY, "enter", "Take it; in the panel, type a value";
+        Choose, "choose", KEYS_ONLY, "enter", "Take it; in the panel or the inspector, type your own";
     }
 }

@@ -27,6 +27,7 @@ pub(super) fn suggest(app: &mut App, action: Action) -> Vec<Item> {
         Action::Reset => {
             Key::all().filter(|&key| app.settings().differs_from_preset(key)).map(setting).collect()
         }
+        Action::Preset => super::tuning::presets(app),
         Action::Theme => Theme::names().map(|name| item(name, "")).collect(),
         Action::System => {
             let present = app.settings().system.as_deref().unwrap_or("Write one, of any length");

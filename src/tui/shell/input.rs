@@ -52,6 +52,9 @@ impl Ui {
             (None, Focus::Messages) => &[Scope::Messages, Scope::Lists],
             (None, Focus::Sessions) => &[Scope::Sessions, Scope::Lists],
             (None, Focus::Panel) => &[Scope::Panel, Scope::Lists, Scope::Writing],
+            (None, Focus::Inspector | Focus::Compare) => {
+                &[Scope::Lab, Scope::Lists, Scope::Writing]
+            }
         };
         self.look.keymap.action(key, scopes).map_or(Ok(()), |action| self.route(action))
     }
@@ -61,19 +64,25 @@ impl Ui {
         if let Some(overlay) = self.overlays.last_mut() {
             return overlay.type_text(typed.encode_utf8(&mut [0; 4]));
         }
+        if self.type_in_field(typed.encode_utf8(&mut [0; 4])) {
+            return true;
+        }
         if typed == '/' {
             self.set_focus(Focus::Composer);
         }
         match self.focus {
             Focus::Composer => self.composer.draft.type_char(typed),
-            Focus::Panel => return self.panel.type_char(typed),
-            Focus::Messages | Focus::Sessions => return false,
+            _ => return false,
         }
         true
     }
 
     fn paste(&mut self, text: &str) {
-        if !self.overlays.last_mut().is_some_and(|overlay| overlay.type_text(text)) {
+        let taken = match self.overlays.last_mut() {
+            Some(overlay) => overlay.type_text(text),
+            None => self.type_in_field(text),
+        };
+        if !taken {
             self.overlays.clear();
             self.set_focus(Focus::Composer);
             self.composer.draft.paste(text);
@@ -82,6 +91,9 @@ impl Ui {
 
     fn mouse(&mut self, MouseEvent { kind, column, row, .. }: MouseEvent) -> Result<()> {
         let position = Position::new(column, row);
+        if let Some(done) = self.lab_mouse(kind, position) {
+            return done;
+        }
         if self.overlays.is_empty() && self.sidebar.contains(position) {
             return self.mouse_in_sidebar(kind, position);
         }
@@ -96,9 +108,7 @@ impl Ui {
             }
             _ => return Ok(()),
         };
-        if !self.overlays.is_empty()
-            || (self.focus == Focus::Panel && self.panel.contains(position))
-        {
+        if !self.overlays.is_empty() {
             return self.route(step);
         }
         self.transcript.scroll_rows(rows);

@@ -52,7 +52,7 @@ impl Ui {
         }
     }
 
-    fn watch_reply(&mut self) {
+    pub(super) fn watch_reply(&mut self) {
         self.set_focus(Focus::Composer);
         self.transcript.follow_end();
     }

@@ -3,10 +3,12 @@
 mod arguments;
 mod attaching;
 mod input;
+mod lab;
 mod messages;
 mod perform;
 mod screen;
 mod sessions;
+mod tuning;
 mod writing;
 
 use std::time::Instant;
@@ -14,8 +16,10 @@ use std::time::Instant;
 use anyhow::{Result, anyhow};
 
 use super::commands::Keymap;
+use super::compare::Compare;
 use super::completion::Completion;
 use super::composer::Composer;
+use super::inspector::Inspector;
 use super::look::Look;
 use super::overlay::{Overlay, lists};
 use super::panel::Panel;
@@ -48,6 +52,8 @@ enum Focus {
     Messages,
     Panel,
     Sessions,
+    Inspector,
+    Compare,
 }
 
 /// Shown above the composer until the user's next command.
@@ -69,6 +75,8 @@ pub struct Ui {
     completion: Completion,
     panel: Panel,
     sidebar: Sidebar,
+    inspector: Inspector,
+    compare: Compare,
     overlays: Vec<Box<dyn Overlay>>,
     notices: Vec<Notice>,
     areas: screen::Areas,
@@ -106,6 +114,8 @@ impl Ui {
             completion: Completion::default(),
             panel: Panel::default(),
             sidebar: Sidebar::default(),
+            inspector: Inspector::default(),
+            compare: Compare::default(),
             overlays: Vec::new(),
             notices: Vec::new(),
             areas: screen::Areas::default(),
@@ -183,6 +193,7 @@ impl Ui {
         if let Some(overlay) = self.overlays.last_mut() {
             overlay.follow(&mut self.app, &mut self.transcript);
         }
+        self.leave_empty_lab();
         self.choosing_model &= self.app.model_info().is_none();
         let tree = &self.app.session().tree;
         if self.transcript.selected.is_some_and(|id| tree.depth(id).is_none()) {
@@ -213,6 +224,7 @@ impl Ui {
         if focus != Focus::Sessions {
             self.sidebar.blur();
         }
+        self.inspector.cancel_typing();
         if focus != Focus::Messages {
             self.transcript.selected = None;
         }

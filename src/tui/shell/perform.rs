@@ -38,6 +38,18 @@ impl Ui {
                 self.panel_wanted = Some(switch(argument, self.areas.shows_panel())?);
                 self.set_focus(Focus::Composer);
             }
+            Action::PageUp
+            | Action::PageDown
+            | Action::Top
+            | Action::Bottom
+            | Action::Edit(_)
+            | Action::Previous
+            | Action::Next
+            | Action::Choose
+                if self.in_lab() =>
+            {
+                self.lab_act(action)?
+            }
             Action::PageUp => self.transcript.scroll_pages(-1),
             Action::PageDown => self.transcript.scroll_pages(1),
             Action::Top => self.transcript.scroll_to_start(),
@@ -57,6 +69,14 @@ impl Ui {
             Action::Set => self.set(argument)?,
             Action::Reset if argument.is_empty() => self.app.reset_all(),
             Action::Reset => self.app.reset(Key::from_name(argument)?),
+            Action::Preset => self.choose_preset(argument)?,
+            Action::SavePreset => self.save_preset(argument)?,
+            Action::Pause => self.toggle_pause(),
+            Action::Step => self.step_token()?,
+            Action::BreakLoop => self.break_loop(),
+            Action::Inspect => self.toggle_inspector()?,
+            Action::Compare => self.compare_presets(argument)?,
+            Action::Sideways(_) | Action::Doubt(_) | Action::Take(_) => self.lab_act(action)?,
             Action::System => self.set_system(argument)?,
             Action::EditSystem => {
                 let present = self.app.settings().system.as_deref().unwrap_or_default();
@@ -121,9 +141,8 @@ impl Ui {
             | Action::Choose
             | Action::Slide(_)
             | Action::ResetSetting => {
-                if let Some(call) = self.panel.act(action, &self.app.settings().sampling) {
-                    self.perform(call)?;
-                }
+                let request = self.panel.act(action, &self.app.settings().sampling);
+                self.grant(request)?;
             }
         }
         Ok(())
@@ -131,7 +150,7 @@ impl Ui {
 
     /// Undoes the innermost thing that is going on.
     fn escape(&mut self) {
-        if self.panel.cancel_typing() || self.stop_work() {
+        if self.panel.cancel_typing() || self.inspector.cancel_typing() || self.stop_work() {
             return;
         }
         if self.completion.is_open() || !self.composer.draft.mentions().is_empty() {

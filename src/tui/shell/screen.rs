@@ -12,9 +12,8 @@ use crate::chat::Role;
 use crate::tui::commands::{Action, SessionAction};
 use crate::tui::look::Hint;
 use crate::tui::paint::{self, split_bottom, split_left, split_top};
-use crate::tui::panel::{self, Values};
 use crate::tui::transcript::Page;
-use crate::tui::{sidebar, status, text, welcome};
+use crate::tui::{panel, sidebar, status, text, welcome};
 
 /// From this width on, the panel is shown without being asked for.
 const WIDE: u16 = 110;
@@ -50,15 +49,6 @@ fn page(app: &App) -> Page<'_> {
     }
 }
 
-fn values(app: &App) -> Values<'_> {
-    let settings = app.settings();
-    Values {
-        settings: &settings.sampling,
-        base: &settings.baseline,
-        preset: settings.preset.as_deref(),
-    }
-}
-
 impl Ui {
     pub fn render(&mut self, frame: &mut Frame) {
         let screen = frame.area();
@@ -87,21 +77,22 @@ impl Ui {
             || self.sidebar_wanted.unwrap_or(screen.width >= VERY_WIDE);
         let (sidebar, body) = split_left(body, if shows_sidebar { sidebar::WIDTH } else { 0 });
         self.sidebar.layout(sidebar);
-        let shows_panel = focused || self.panel_wanted.unwrap_or(body.width >= WIDE);
-        let panel_width = if shows_panel { panel::WIDTH } else { 0 };
+        let shows_panel =
+            focused || !self.in_lab() && self.panel_wanted.unwrap_or(body.width >= WIDE);
+        let panel_width = if shows_panel { panel::width(body.width) } else { 0 };
         let (left, panel) = split_left(body, body.width.saturating_sub(panel_width + 1));
         let panel = Rect { width: panel.width.saturating_sub(1), ..panel };
         let transcript = Rect { width: left.width.saturating_sub(1), ..left };
 
         self.transcript.layout(page(&self.app), transcript, &self.look.theme);
         self.app.set_scroll(self.transcript.position());
-        if shows_panel {
-            self.panel.layout(values(&self.app), panel, focused);
-        }
         for overlay in &mut self.overlays {
             let room = if overlay.replaces_composer() { composer } else { overlay_room };
             overlay.layout(room, &self.look);
         }
+        self.panel.layout(self.app.settings(), panel, focused);
+        self.app.watch_candidates(self.panel.shows_bars());
+        self.layout_lab(body);
         let (header, status, banner) = (padded(header), padded(status), padded(padded(banner)));
         self.areas = Areas { header, transcript, panel, banner, banner_lines, composer, status };
     }
@@ -123,11 +114,14 @@ impl Ui {
         if self.app.session().tree.is_empty() {
             welcome::draw(buffer, areas.transcript, &self.look);
         }
-        self.transcript.draw(buffer, theme);
         self.sidebar.draw(buffer, &self.app, theme);
-        let in_panel =
-            areas.shows_panel().then(|| self.panel.draw(buffer, values(&self.app), theme));
-        let mut cursor = self.draw_composer(buffer).or(in_panel.flatten());
+        let in_field = if self.in_lab() {
+            self.draw_lab(buffer)
+        } else {
+            self.transcript.draw(buffer, theme);
+            self.panel.draw(buffer, self.app.settings(), self.bars(), theme)
+        };
+        let mut cursor = self.draw_composer(buffer).or(in_field);
         if self.focus == Focus::Composer {
             let (above, _) = split_top(buffer.area, areas.composer.y);
             self.completion.draw(buffer, above, theme);
@@ -149,6 +143,10 @@ impl Ui {
         let cursor = self.composer.draw(buffer, inside, theme);
         if self.composer.is_empty() {
             let invitation = match self.app.activity() {
+                _ if self.focus == Focus::Panel => {
+                    "Up and Down choose a setting; Left and Right move it"
+                }
+                _ if self.in_lab() => self.lab_guide().0,
                 _ if self.focus == Focus::Messages => {
                     "Up and Down select; Left and Right change version"
                 }
@@ -190,7 +188,6 @@ impl Ui {
         let busy = self.app.activity() != Activity::Idle || status::is_fetching(&self.app);
         let edited = self.editing.and_then(|id| self.app.session().tree.get(id));
         let own: &[Hint] = match self.focus {
-            Focus::Panel => self.panel.hints(),
             Focus::Sessions => &[
                 (Action::Choose, "open"),
                 (Action::Session(SessionAction::Rename(None)), "rename"),
@@ -198,10 +195,13 @@ impl Ui {
                 (Action::Session(SessionAction::Focus), "back"),
                 (Action::Session(SessionAction::Search), "search"),
             ],
+            Focus::Panel => self.panel_hints(),
+            Focus::Inspector | Focus::Compare => self.lab_guide().1,
             Focus::Messages => &[
                 (Action::Select, "back"),
                 (Action::Regenerate, "retry"),
                 (Action::EditMessage, "edit"),
+                (Action::Inspect, "inspect"),
                 (Action::Copy, "copy"),
                 (Action::Pin, "pin"),
                 (Action::Fork, "fork"),
@@ -226,8 +226,11 @@ impl Ui {
                 None => &[(Action::Tune, "tune"), (Action::Palette, "commands")],
             },
         };
-        let stop = busy.then_some((Action::Stop, "stop"));
-        stop.into_iter().chain(own.iter().copied()).chain([(Action::Help, "help")]).collect()
+        // Esc cancels typing first, then stops a reply, and only then goes back.
+        let typing = self.panel.is_typing() || self.inspector.is_typing();
+        let stop = (busy && !typing).then_some((Action::Stop, "stop"));
+        let own = own.iter().copied().filter(|hint| stop.is_none() || hint.0 != Action::Stop);
+        stop.into_iter().chain(own).chain([(Action::Help, "help")]).collect()
     }
 
     /// The rows between the transcript and the composer.
@@ -243,6 +246,9 @@ impl Ui {
                 Notice::Info(message) => add("›", message, theme.accent),
                 Notice::Error(message) => add("✗", message, theme.error),
             }
+        }
+        if let Some(hint) = self.loop_hint() {
+            add("!", &hint, theme.changed);
         }
         if let Some(warning) = app.save_warning() {
             add("✗ Not saved yet:", warning, theme.error);

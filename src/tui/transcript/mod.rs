@@ -15,7 +15,8 @@ use ratatui::layout::{Position, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 
-use entry::{Entry, Part};
+pub use entry::Entry;
+use entry::Part;
 pub use find::{Place, matches};
 use sheet::{Sheet, Spot};
 
