@@ -49,11 +49,11 @@ impl Profile {
         watch: &mut Watch,
     ) -> Result<Self> {
         let server = &client.server;
-        let is_missing = |error: &anyhow::Error| {
-            error.downcast_ref().is_some_and(|refusal: &Refusal| refusal.status == 404)
+        let has_status = |error: &anyhow::Error, status: u16| {
+            error.downcast_ref().is_some_and(|refusal: &Refusal| refusal.status == status)
         };
         let list = match client.json(server.api("models"), None, watch) {
-            Err(error) if is_missing(&error) && !wanted.is_empty() => Value::Null,
+            Err(error) if has_status(&error, 404) && !wanted.is_empty() => Value::Null,
             list => list?,
         };
         let mut notices = Vec::new();
@@ -63,6 +63,10 @@ impl Profile {
         url.query_pairs_mut().append_pair("model", model);
         let props = match client.json(url, None, watch) {
             Err(error) if error.is::<Interrupted>() => return Err(error),
+            // llama-server lists its models to anyone, so this is where a wrong key first shows.
+            Err(error) if has_status(&error, 401) && entry["owned_by"] == "llamacpp" => {
+                return Err(error);
+            }
             props => props.unwrap_or_default(),
         };
         let defaults = &props["default_generation_settings"];
@@ -73,7 +77,12 @@ impl Profile {
             _ => Dialect::Plain,
         };
 
-        let sizes = [&defaults["n_ctx"], &entry["max_model_len"], &entry["context_length"]];
+        let sizes = [
+            &defaults["n_ctx"],
+            &entry["meta"]["n_ctx"],
+            &entry["max_model_len"],
+            &entry["context_length"],
+        ];
         let server_window = sizes.into_iter().filter_map(count).find(|&size| size >= MIN_WINDOW);
         let window = match (ctx_size, server_window) {
             (Some(asked), Some(most)) if asked > most => {
