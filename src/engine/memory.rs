@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::context::{Context, Extent};
 use super::model::MemoryKind;
-use super::snapshot::Snapshot;
+use super::snapshot::{Checkpoint, Snapshot};
 use crate::chat::common_prefix;
 use crate::sampling::TokenId;
 
@@ -44,12 +44,6 @@ pub struct Work {
     pub finished: bool,
 }
 
-/// The part of the memory that cannot rewind, as it was at `length` tokens.
-struct Checkpoint {
-    length: usize,
-    state: Vec<u8>,
-}
-
 pub struct Memory<'m> {
     context: Context<'m>,
     kind: MemoryKind,
@@ -82,9 +76,13 @@ impl<'m> Memory<'m> {
         self.kind
     }
 
-    /// The logits that follow the first `length` tokens, if the last batch left them.
+    /// The logits that follow the first `length` tokens, if the last batch or a checkpoint has them.
     pub fn logits_after(&self, length: usize) -> Option<&[f32]> {
-        self.logits.contains(&length).then(|| self.context.logits(length - 1 - self.batch_start))
+        if self.logits.contains(&length) {
+            return Some(self.context.logits(length - 1 - self.batch_start));
+        }
+        let checkpoint = self.checkpoints.iter().rfind(|checkpoint| checkpoint.length == length)?;
+        Some(&checkpoint.logits[..]).filter(|logits| !logits.is_empty())
     }
 
     /// Makes the memory start with `goal.tokens`: rewinds to what it shares with them, and
@@ -97,7 +95,7 @@ impl<'m> Memory<'m> {
         let length = goal.tokens.len();
         let shifted = if goal.shift { self.close_gap(goal.tokens)? } else { 0 };
         let shared = common_prefix(&self.ledger, goal.tokens);
-        if shared == length && (!goal.logits || self.logits.contains(&length)) {
+        if shared == length && (!goal.logits || self.logits_after(length).is_some()) {
             return Ok(Work { reused: length, shifted, finished: true, ..Work::default() });
         }
         // Logits come only from evaluating the last token.
@@ -210,7 +208,8 @@ impl<'m> Memory<'m> {
         self.context.save_state(Extent::Checkpoint, &mut state)?;
         let most =
             (CHECKPOINT_BYTES / state.len().max(1)).clamp(FEWEST_CHECKPOINTS, MOST_CHECKPOINTS);
-        self.checkpoints.push(Checkpoint { length, state });
+        let logits = self.logits_after(length).unwrap_or_default().to_vec();
+        self.checkpoints.push(Checkpoint { length, state, logits });
         // The first is the head's, which every swap goes back to.
         self.checkpoints.drain(1..1 + self.checkpoints.len().saturating_sub(most));
         Ok(())
@@ -251,14 +250,12 @@ impl<'m> Memory<'m> {
         if shared == snapshot.tokens().len() || self.kind == MemoryKind::Plain {
             return shared;
         }
-        nearest(snapshot.checkpoints().map(|(length, _)| length), shared)
+        nearest(snapshot.checkpoint_lengths(), shared)
     }
 
     pub fn snapshot(&self, fingerprint: u128) -> Result<Snapshot> {
-        let checkpoints: Vec<_> =
-            self.checkpoints.iter().map(|c| (c.length, &c.state[..])).collect();
         let size = self.context.state_size(Extent::Whole);
-        Snapshot::build(fingerprint, &self.ledger, &checkpoints, size, |out| {
+        Snapshot::build(fingerprint, &self.ledger, &self.checkpoints, size, |out| {
             self.context.save_state(Extent::Whole, out)
         })
     }
@@ -272,8 +269,8 @@ impl<'m> Memory<'m> {
             return self.clear();
         }
         self.ledger.extend(snapshot.tokens());
-        let copy = |(length, state): (usize, &[u8])| Checkpoint { length, state: state.to_vec() };
-        self.checkpoints.extend(snapshot.checkpoints().map(copy));
+
+        self.checkpoints.extend(snapshot.checkpoints());
     }
 }
 

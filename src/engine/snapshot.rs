@@ -1,8 +1,8 @@
 //! A copy of the model's memory, laid out the same in RAM and in its file.
 //!
 //! All numbers are little-endian: the magic, a 128-bit fingerprint, then 64-bit counts of tokens
-//! and checkpoints, each checkpoint's length and size, the 32-bit tokens, the checkpoints' states
-//! and the whole state. A file adds an XXH3-128 checksum of all that.
+//! and checkpoints, three for each checkpoint (tokens, state bytes and logits), the 32-bit tokens,
+//! each checkpoint's state and logits, and the whole state. A file adds an XXH3-128 checksum of all that.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -17,6 +17,15 @@ use crate::sampling::TokenId;
 const MAGIC: &[u8; 8] = b"nkeepKV1";
 const CHECKSUM_BYTES: usize = 16;
 
+/// The part of the memory that cannot rewind, as it was at `length` tokens.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Checkpoint {
+    pub length: usize,
+    pub state: Vec<u8>,
+    /// Those that followed, if they were at hand: getting them again would mean going back further.
+    pub logits: Vec<f32>,
+}
+
 pub struct Snapshot {
     bytes: Mmap,
     layout: Layout,
@@ -26,8 +35,8 @@ pub struct Snapshot {
 struct Layout {
     fingerprint: u128,
     tokens: Vec<TokenId>,
-    /// Each with the number of tokens that it stands for.
-    checkpoints: Vec<(usize, Range<usize>)>,
+    /// Each one's length, state and logits.
+    checkpoints: Vec<(usize, Range<usize>, Range<usize>)>,
     state: Range<usize>,
 }
 
@@ -36,18 +45,24 @@ impl Snapshot {
     pub fn build(
         fingerprint: u128,
         tokens: &[TokenId],
-        checkpoints: &[(usize, &[u8])],
+        checkpoints: &[Checkpoint],
         state_size: usize,
         write_state: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<Self> {
         let mut header = [&MAGIC[..], &fingerprint.to_le_bytes()].concat();
-        let sizes = checkpoints.iter().flat_map(|&(length, state)| [length, state.len()]);
+        let sizes = checkpoints.iter().flat_map(|c| [c.length, c.state.len(), c.logits.len()]);
         let counts = [tokens.len(), checkpoints.len()].into_iter().chain(sizes);
         header.extend(counts.flat_map(|count| (count as u64).to_le_bytes()));
         header.extend(tokens.iter().flat_map(|token| token.to_le_bytes()));
 
-        let parts =
-            || std::iter::once(&header[..]).chain(checkpoints.iter().map(|&(_, state)| state));
+        let encode =
+            |c: &Checkpoint| c.logits.iter().flat_map(|logit| logit.to_le_bytes()).collect();
+        let logits: Vec<Vec<u8>> = checkpoints.iter().map(encode).collect();
+        let parts = || {
+            std::iter::once(&header[..]).chain(
+                checkpoints.iter().zip(&logits).flat_map(|(c, logits)| [&c.state[..], logits]),
+            )
+        };
         let mut bytes = MmapMut::map_anon(parts().map(<[u8]>::len).sum::<usize>() + state_size)?;
         // Faulting in small pages takes longer than the copy itself. It is only advice.
         #[cfg(target_os = "linux")]
@@ -88,8 +103,22 @@ impl Snapshot {
         &self.layout.tokens
     }
 
-    pub fn checkpoints(&self) -> impl Iterator<Item = (usize, &[u8])> {
-        self.layout.checkpoints.iter().map(|(length, range)| (*length, &self.bytes[range.clone()]))
+    pub fn checkpoint_lengths(&self) -> impl Iterator<Item = usize> {
+        self.layout.checkpoints.iter().map(|&(length, ..)| length)
+    }
+
+    pub fn checkpoints(&self) -> impl Iterator<Item = Checkpoint> {
+        self.layout.checkpoints.iter().cloned().map(|(length, state, logits)| Checkpoint {
+            length,
+            state: self.bytes[state].to_vec(),
+            logits: self.bytes[logits]
+                .as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(f32::from_le_bytes)
+                .collect(),
+        })
     }
 
     pub fn state(&self) -> &[u8] {
@@ -105,16 +134,19 @@ impl Layout {
             usize::try_from(u64::from_le_bytes(bytes)).ok()
         };
         let (token_count, checkpoint_count) = (number()?, number()?);
-        let sizes: Vec<_> =
-            (0..checkpoint_count).map(|_| number().zip(number())).collect::<Option<_>>()?;
+        let sizes: Vec<_> = (0..checkpoint_count)
+            .map(|_| Some((number()?, number()?, number()?)))
+            .collect::<Option<_>>()?;
         let (tokens, _) = rest.split_off(..token_count.checked_mul(4)?)?.as_chunks();
 
         let mut at = body.len() - rest.len();
         let mut checkpoints = Vec::new();
-        for (length, size) in sizes {
-            let end =
-                at.checked_add(size).filter(|&end| end <= body.len() && length <= token_count)?;
-            checkpoints.push((length, at..end));
+        for (length, state_size, logit_count) in sizes {
+            let middle = at.checked_add(state_size)?;
+            let end = middle
+                .checked_add(logit_count.checked_mul(4)?)
+                .filter(|&end| end <= body.len() && length <= token_count)?;
+            checkpoints.push((length, at..middle, middle..end));
             at = end;
         }
         Some(Self {
@@ -130,10 +162,17 @@ impl Layout {
 mod tests {
     use super::*;
 
+    fn checkpoints() -> [Checkpoint; 2] {
+        [
+            Checkpoint { length: 1, state: b"a".into(), logits: vec![] },
+            Checkpoint { length: 2, state: b"bc".into(), logits: vec![0.5, -1.0] },
+        ]
+    }
+
     fn file_bytes() -> Vec<u8> {
         let fill = |mut out: &mut [u8]| Ok(out.write_all(b"state")?);
         let mut bytes = Vec::new();
-        let snapshot = Snapshot::build(7, &[1, 2, 3], &[(1, b"a"), (2, b"bc")], 5, fill).unwrap();
+        let snapshot = Snapshot::build(7, &[1, 2, 3], &checkpoints(), 5, fill).unwrap();
         snapshot.write(&mut bytes).unwrap();
         bytes
     }
@@ -148,7 +187,7 @@ mod tests {
     fn a_file_reads_back_under_its_own_fingerprint_only() {
         let snapshot = read(&file_bytes(), 7).unwrap();
         assert_eq!((snapshot.tokens(), snapshot.state()), (&[1, 2, 3][..], &b"state"[..]));
-        assert!(snapshot.checkpoints().eq([(1, &b"a"[..]), (2, b"bc")]));
+        assert!(snapshot.checkpoints().eq(checkpoints()));
         assert!(read(&file_bytes(), 8).is_none());
     }
 

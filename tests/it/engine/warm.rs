@@ -154,3 +154,19 @@ fn the_swap_that_a_turn_needs_is_done_ahead() {
         );
     }
 }
+
+#[test]
+fn a_reply_that_was_stopped_after_its_last_token_was_evaluated_continues_after_a_restart() {
+    for kind in Kind::ALL {
+        let dir = tempfile::tempdir().unwrap();
+        let rig = start(&fixture(kind), dir.path(), 0);
+        let mut conversation = asking("First");
+        rig.reply(&mut conversation, turn_in("a", 80));
+        // A turn of no tokens ends where a stop during a token does.
+        rig.reply(&mut conversation, turn_in("a", 0));
+        drop(rig);
+        let continued =
+            start(&fixture(kind), dir.path(), 0).checked_reply(&mut conversation, turn_in("a", 3));
+        assert!(continued.stats.evaluated_tokens <= 1, "{kind:?}: {:?}", continued.stats);
+    }
+}
