@@ -45,7 +45,11 @@ impl Home {
             "--session",
             ask.chat.name,
         ];
-        numbers.chain(words.iter().chain(extra).map(|&word| word.to_owned())).collect()
+        // `--ignore-eos` turns these on, and the peers run without them.
+        let no_penalties = ["--dry-multiplier", "0", "--repeat-penalty", "1"];
+        numbers
+            .chain(words.iter().chain(&no_penalties).chain(extra).map(|&word| word.to_owned()))
+            .collect()
     }
 
     fn marker(&self, chat: &Chat) -> PathBuf {

@@ -155,7 +155,10 @@ impl App {
     }
 
     fn sampling_below_session(&self) -> Settings {
-        let model = Settings::layered([&self.model.advice]);
+        // A model that may not end its turn soon goes round in circles.
+        let is_endless = self.reply_options.endless || self.reply_options.ignore_eos;
+        let against_loops = is_endless.then(|| loop_remedy(&Settings::default()));
+        let model = Settings::layered(against_loops.iter().chain([&self.model.advice]));
         self.config.layer.sampling_over(model, &self.config.presets)
     }
 
