@@ -56,8 +56,10 @@ pub fn lines(subject: Subject, piece: &Piece, columns: usize, theme: &Theme) -> 
             Span::styled(name, if is_taken { theme.selected } else { Style::new() }),
             format!("{:>5} ", odds::percent(odds.p)).into(),
         ]);
-        // The id is what a logit bias takes.
-        let id = Span::styled(format!("{:>7}", format!("#{}", odds.id)), theme.muted);
+        // The id is what a logit bias takes. Those of a server's reply are only nkeep's own.
+        let is_models = message.reply.as_ref().is_some_and(|reply| reply.pieces.is_empty());
+        let id = if is_models { format!("#{}", odds.id) } else { String::new() };
+        let id = Span::styled(format!("{id:>7}"), theme.muted);
         let track = columns.saturating_sub(line.width() + id.width() + 1);
         let style = odds::confidence(odds.p, theme).not_underlined();
         line.push_span(Span::styled(odds::bar(odds.p / best, track), style));

@@ -116,9 +116,14 @@ fn the_chat_screen_runs_on_a_real_server() {
     nkeep.wait_for("Paris");
     nkeep.send("/set temperature 0.5\r");
     nkeep.wait_for("→ 0.50");
-    println!("{}", nkeep.text());
     nkeep.send(ESC);
     nkeep.wait_for_no("Esc stop");
+    nkeep.send("/inspect\r");
+    nkeep.wait_for("Alternatives");
+    nkeep.wait_for("%");
+    assert!(!nkeep.text().contains("alternatives need"), "{}", nkeep.text());
+    nkeep.send(ESC);
+    nkeep.wait_for_no("Alternatives");
     nkeep.send("/quit\r");
     assert!(nkeep.wait_for_exit().success());
 }
