@@ -12,7 +12,9 @@ pub fn attachment(path: &Path) -> Result<String> {
     let name = path.to_string_lossy();
     let path = path.to_str().map_or(path.into(), expand_home);
     check_regular(&path)?;
-    Ok(block(&name, &read_text_file(&path, TEXT_LIMIT)?))
+    let text = read_text_file(&path, TEXT_LIMIT)?;
+    ensure!(!text.trim().is_empty(), "{} is empty; check that it was saved", path.display());
+    Ok(block(&name, &text))
 }
 
 /// Even opening a pipe or a device can wait for ever.

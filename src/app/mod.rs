@@ -105,7 +105,6 @@ pub type EventSink = Box<dyn Fn(Event) + Send + Sync>;
 
 /// What a front end must react to. Texts may hold control characters from files and models.
 #[derive(Clone, Debug)]
-#[expect(clippy::large_enum_variant, reason = "the large variant is the common one")]
 pub enum Update {
     Notice(String),
     /// One line with the cause and the next step.

@@ -19,8 +19,11 @@ pub fn block(name: &str, text: &str) -> String {
     let fence = "`".repeat((longest_run + 1).max(3));
     let extension = Path::new(&name).extension().and_then(|end| end.to_str());
     let language = extension.filter(|end| end.chars().all(char::is_alphanumeric));
-    let body = text.strip_suffix('\n').unwrap_or(text);
-    format!("{OPENING}{name}:\n{fence}{}\n{body}\n{fence}", language.unwrap_or_default())
+    let body = text.trim_end();
+    format!(
+        "{OPENING}{name}:\n{fence}{}\n{body}\n{fence}",
+        language.unwrap_or_default().to_lowercase()
+    )
 }
 
 /// The files at the start of a message, and the text after them.

@@ -49,9 +49,11 @@ impl Sidebar {
         self.failed = stored.is_err();
         let summaries = stored.into_iter().flatten().map(|entry| entry.summary);
         self.sessions = summaries.map(|summary| (summary.id, summary.label().into())).collect();
-        if self.row_of_current(app).is_none() {
+        let current = self.row_of_current(app).unwrap_or_else(|| {
             self.sessions.insert(0, (app.session().id, String::new()));
-        }
+            0
+        });
+        self.reveal(current);
         self.read_for = state(app);
         self.step(0);
     }
@@ -103,11 +105,14 @@ impl Sidebar {
 
     pub fn layout(&mut self, area: Rect) {
         self.area = area;
-        let height = usize::from(self.list().height);
         if let Some(row) = self.selected {
-            self.top = self.top.max((row + 1).saturating_sub(height)).min(row);
+            self.reveal(row);
         }
-        self.top = self.top.min(self.sessions.len().saturating_sub(height));
+        self.top = self.top.min(self.sessions.len().saturating_sub(self.list().height.into()));
+    }
+
+    fn reveal(&mut self, row: usize) {
+        self.top = self.top.max((row + 1).saturating_sub(self.list().height.into())).min(row);
     }
 
     pub fn draw(&self, buffer: &mut Buffer, app: &App, theme: &Theme) {

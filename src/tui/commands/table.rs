@@ -140,7 +140,7 @@ table! {
         Open, "open", Some("[NAME]"), "ctrl+o", "Open a session";
         Session(SessionAction::Focus), "sessions", SLASH, "f2", "Move to the list of sessions, and back";
         Session(SessionAction::Search), "search", Some("[WORDS]"), "alt+s", "Search the text of every session";
-        Find, "find", Some("[TEXT]"), "ctrl+f", "Find text in this conversation";
+        Find, "find", Some("[TEXT]"), "ctrl+f alt+/", "Find text in this conversation";
         Save, "save", Some("NAME"), "", "Name this session; saving is automatic";
         Session(SessionAction::Export), "export", Some("FILE"), "", "Write this session as Markdown, or as JSON to a .json file";
         Session(SessionAction::Import), "import", Some("FILE"), "", "Open a JSON export, or an array of messages";
@@ -221,7 +221,7 @@ table! {
         Edit(self::Edit::Up), "line-up", KEYS_ONLY, "up", "Up a row, or to an earlier or cleared draft";
         Edit(self::Edit::Down), "line-down", KEYS_ONLY, "down", "Down a row, or to a later draft";
         go(Motion::Left), "left", KEYS_ONLY, "left ctrl+b", "Back a character";
-        go(Motion::Right), "right", KEYS_ONLY, "right", "On a character";
+        go(Motion::Right), "right", KEYS_ONLY, "right ctrl+f", "On a character";
         go(Motion::WordLeft), "word-left", KEYS_ONLY, "ctrl+left alt+left alt+b", "Back a word";
         go(Motion::WordRight), "word-right", KEYS_ONLY, "ctrl+right alt+right alt+f", "On a word";
         go(Motion::LineStart), "line-start", KEYS_ONLY, "home ctrl+a", "To the start of the line";

@@ -76,21 +76,21 @@ impl Draft {
     }
 
     /// Each typed `@` that starts a word outside code and commands, with the rest of its line.
-    pub fn mentions(&self) -> Vec<(usize, &str)> {
+    pub fn mentions(&self) -> impl DoubleEndedIterator<Item = (usize, &str)> {
         let shown = self.shown();
-        let counts = |at: &&usize| {
+        let counts = move |at: &&usize| {
             let before = &shown[..**at];
             before.chars().next_back().is_none_or(|c| c.is_whitespace() || "(（，：".contains(c))
                 && before.matches('`').count().is_multiple_of(2)
                 && split_slash(shown).is_none()
         };
-        let line = |&at: &usize| (at, shown[at + 1..].lines().next().unwrap_or_default());
-        self.state.mentions.iter().filter(counts).map(line).collect()
+        let line = move |&at: &usize| (at, shown[at + 1..].lines().next().unwrap_or_default());
+        self.state.mentions.iter().filter(counts).map(line)
     }
 
     /// The mention that is being typed, as far as the cursor.
     pub fn mention_at_cursor(&self) -> Option<(usize, &str)> {
-        let (at, line) = self.mentions().into_iter().rfind(|(at, _)| *at < self.cursor())?;
+        let (at, line) = self.mentions().rfind(|(at, _)| *at < self.cursor())?;
         Some((at, line.get(..self.cursor() - at - 1)?))
     }
 
@@ -115,6 +115,12 @@ impl Draft {
     }
 
     pub fn type_char(&mut self, typed: char) {
+        // The space that completion puts after a file gives way to punctuation.
+        let space_after =
+            |label: &Range<usize>| self.shown().get(label.end..self.cursor()) == Some(" ");
+        if "?!,".contains(typed) && self.labels().iter().any(space_after) {
+            self.delete(Motion::Left);
+        }
         let (at, text) = (self.cursor(), typed.to_string());
         if self.typing {
             self.state.splice(at..at, &text);

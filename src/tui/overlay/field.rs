@@ -11,7 +11,8 @@ use crate::tui::composer::{Composer, Edit};
 use crate::tui::look::Look;
 use crate::tui::paint;
 
-const WIDTH: u16 = 84;
+const LINE_WIDTH: u16 = 56;
+const PROSE_WIDTH: u16 = 72;
 const LEAST_ROWS_OF_PROSE: usize = 5;
 
 pub struct Field {
@@ -62,8 +63,9 @@ impl Overlay for Field {
     }
 
     fn layout(&mut self, room: Rect, _: &Look) {
-        let width = paint::overlay_width(room, WIDTH);
-        let least = if self.multi_line { LEAST_ROWS_OF_PROSE } else { 1 };
+        let (width, least) =
+            if self.multi_line { (PROSE_WIDTH, LEAST_ROWS_OF_PROSE) } else { (LINE_WIDTH, 1) };
+        let width = paint::overlay_width(room, width);
         let rows = self.composer.layout(width.saturating_sub(4).into()).max(least);
         self.area = paint::centred(room, width, (rows + 2).min(room.height.into()) as u16);
     }

@@ -119,6 +119,7 @@ pub struct Picker {
     hints: &'static [Hint],
     /// The items are already those for the query.
     fed: bool,
+    literal: bool,
     free_text: Option<FreeText>,
     typed: Option<Item>,
     problem: Option<String>,
@@ -138,6 +139,7 @@ impl Picker {
             placeholder: "Type to search",
             hints: &[(Action::Choose, "choose"), (Action::Stop, "close")],
             fed: false,
+            literal: false,
             free_text: None,
             typed: None,
             problem: None,
@@ -159,6 +161,11 @@ impl Picker {
     /// Says why the last choice failed.
     pub fn with_problem(self, problem: Option<String>) -> Self {
         Self { problem, ..self }
+    }
+
+    /// The items are only examples, and typing replaces them: 768 is not short for 32768.
+    pub fn literal(self, literal: bool) -> Self {
+        Self { literal, ..self }
     }
 
     pub fn with_hints(self, hints: &'static [Hint]) -> Self {
@@ -196,10 +203,8 @@ impl Picker {
         // Long details match almost anything, and would get ahead of the typed text.
         self.matches =
             rank(&self.items, if self.fed { "" } else { query }, self.free_text.is_none());
-        if self.free_text.is_some() && query.parse::<i64>().is_ok() {
-            // 768 is a number of its own, and no part of 32768.
-            let is_other_number = |label: &str| label.parse::<i64>().is_ok();
-            self.matches.retain(|&index| !is_other_number(&self.items[index].label));
+        if self.literal && !query.is_empty() {
+            self.matches.clear();
         }
         self.typed = self.free_text.as_ref().filter(|_| !query.is_empty()).map(|item| item(query));
         self.selected = 0;

@@ -108,8 +108,7 @@ impl Overlay for Sessions {
 fn item(SessionEntry { summary, warm }: &SessionEntry, now: Timestamp) -> Item {
     let open = Action::Session(SessionAction::OpenAt(summary.id, None));
     let title = if summary.name.is_some() { &summary.title } else { "" };
-    let tag =
-        format!("{} · {:>6}", counted(summary.messages, "message"), age(summary.updated, now));
+    let tag = format!("{}  {:>6}", counted(summary.messages, "message"), age(summary.updated, now));
     Item { warm: Some(*warm), ..Item::new(summary.label(), title, open.into()).tagged(tag) }
 }
 

@@ -102,7 +102,9 @@ impl Ui {
     pub(super) fn ask_for_argument(&mut self, command: &'static Command) {
         let typed = |text: &str| Item::new(text, "", Call::new(command.action, text));
         let picker = Picker::new(command.usage(), suggest(&mut self.app, command.action));
-        self.open(picker.with_free_text(command.help, typed));
+        let literal =
+            matches!(command.action, Action::Keep | Action::ContextSize | Action::Session(_));
+        self.open(picker.with_free_text(command.help, typed).literal(literal));
     }
 
     /// False if the model can be chatted with as it is.

@@ -52,8 +52,7 @@ impl Ui {
     /// Before sending. An error leaves the draft as it is.
     pub(super) fn attach_all(&mut self) -> Result<()> {
         self.notices.clear();
-        while let Some(&(at, typed)) = self.composer.draft.mentions().first() {
-            let meaning = meaning(typed);
+        while let Some((at, meaning)) = self.first_mention() {
             if !matches!(meaning, Meaning::File { .. }) {
                 self.composer.draft.forget_mentions(|other| other == at);
             }
@@ -69,6 +68,10 @@ impl Ui {
             }
         }
         Ok(())
+    }
+
+    fn first_mention(&self) -> Option<(usize, Meaning)> {
+        self.composer.draft.mentions().next().map(|(at, typed)| (at, meaning(typed)))
     }
 
     fn attach(&mut self, at: usize, path: &str, length: usize) -> Result<()> {

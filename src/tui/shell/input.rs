@@ -48,6 +48,10 @@ impl Ui {
         }
         let scopes: &[Scope] = match (self.overlays.last(), self.focus) {
             (Some(overlay), _) => overlay.scopes(),
+            // With nothing to move through, Ctrl+F finds.
+            (None, Focus::Composer) if self.composer.is_empty() => {
+                &[Scope::Anywhere, Scope::Writing]
+            }
             (None, Focus::Composer) => &[Scope::Writing],
             (None, Focus::Messages) => &[Scope::Messages, Scope::Lists],
             (None, Focus::Sessions) => &[Scope::Sessions, Scope::Lists],

@@ -153,7 +153,7 @@ impl Ui {
         if self.panel.cancel_typing() || self.inspector.cancel_typing() || self.stop_work() {
             return;
         }
-        if self.completion.is_open() || !self.composer.draft.mentions().is_empty() {
+        if self.completion.is_open() || self.composer.draft.mentions().next().is_some() {
             self.completion.close();
             self.composer.draft.forget_mentions(|_| true);
         } else if self.focus != Focus::Composer {

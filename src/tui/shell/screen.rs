@@ -223,7 +223,13 @@ impl Ui {
                 None if busy && self.transcript.shows_thinking() => {
                     &[(Action::AnswerNow, "answer now"), (Action::Tune, "tune")]
                 }
-                None => &[(Action::Tune, "tune"), (Action::Palette, "commands")],
+                None if busy => &[(Action::Tune, "tune"), (Action::Palette, "commands")],
+                None => &[
+                    (Action::Tune, "tune"),
+                    (Action::Open, "sessions"),
+                    (Action::Window, "context"),
+                    (Action::Palette, "commands"),
+                ],
             },
         };
         // Esc cancels typing first, then stops a reply, and only then goes back.

@@ -25,18 +25,18 @@ fn a_path_completes_into_a_label_and_folds_in_the_transcript() {
         .press("ctrl+w")
         .type_text("@rustfmt.t")
         .press("tab")
-        .enter("briefly")
+        .enter(", briefly")
         .reply("It formats.");
     check("attachment", stage.type_text("And @clippy.toml too?"), 80, 14);
     assert!(!stage.screen().contains("Attached file"));
     assert!(stage.press("ctrl+t").screen().contains("Attached file rustfmt.toml:"));
-    assert_eq!(stage.ui.app().session().label(), "Explain @rustfmt.toml briefly");
+    assert_eq!(stage.ui.app().session().label(), "Explain @rustfmt.toml, briefly");
 }
 
 #[test]
 fn saved_forms_read_alike_and_are_evaluated_ahead() {
     let utf16: Vec<u8> = "\u{feff}é\r\nb\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in ["é\nb\n".as_bytes(), "\u{feff}é\r\nb".as_bytes(), &utf16] {
+    for bytes in ["é\nb\n".as_bytes(), "\u{feff}é\r\nb\r\n \r\n".as_bytes(), &utf16] {
         let (_folder, path) = file("my notes.txt", bytes);
         let name = path.display();
         let mut stage = Stage::new();
@@ -82,10 +82,12 @@ fn what_is_no_text_file_is_refused_and_the_draft_stays() {
     let (folder, binary) = file("a.bin", b"\x7fELF\0\0");
     let [huge, pipe, missing] =
         ["huge.txt", "pipe", "missing"].map(|name| folder.path().join(name));
+    let (_other, empty) = file("empty.txt", "\u{feff}\r\n");
     std::fs::File::create(&huge).unwrap().set_len(1 << 33).unwrap();
     assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
     for (path, reason) in [
         (binary, "is binary"),
+        (empty, "is empty"),
         (huge, "limit of 16 MiB"),
         (pipe, "a pipe, socket or device"),
         ("/dev/zero".into(), "a pipe, socket or device"),

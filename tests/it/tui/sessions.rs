@@ -127,9 +127,10 @@ fn an_export_is_imported_again_and_never_overwrites() {
 fn find_steps_back_from_the_end_and_leaves_the_draft() {
     let mut stage = library();
     stage.enter("/open cover letter").type_text("draft").screen();
-    check("find", stage.press("ctrl+f").type_text("MORE").press("up"), 80, 14);
+    check("find", stage.press("ctrl+f alt+/").type_text("MORE").press("up"), 80, 14);
     stage.screen();
     assert!(stage.press("ctrl+u").type_text("neill").screen().contains("▶ Dear Ms."));
     assert!(stage.type_text("x").screen().contains("no match"));
     assert!(stage.press("esc").screen().contains("│ draft"));
+    assert!(stage.press("ctrl+u ctrl+f").screen().contains("╭─ Find"));
 }
