@@ -135,7 +135,8 @@ fn the_prompt_is_made_of_messages_argument_files_and_stdin() {
     assert_eq!(prompt("--messages chat.json", ""), "[system]S[user]U[assistant]A");
     assert_eq!(
         prompt("--messages chat.json --file a.md Q", ""),
-        "[system]S[user]U[assistant]A[user]Q\n\na.md:\n````md\n```\ncode\n```\n````[assistant]"
+        "[system]S[user]U[assistant]A[user]\
+         Attached file a.md:\n````md\n```\ncode\n```\n````\n\nQ[assistant]"
     );
 }
 

@@ -94,7 +94,10 @@ fn a_reply_stopped_by_a_switch_or_a_quit_goes_on_from_its_snapshot() {
         assert_eq!(live.last().reply.unwrap().stop, Some(StopReason::Cancel));
         live.app.continue_reply().unwrap();
         for stats in [after_switch, live.finish().1] {
-            assert!(stats.reused_tokens > question.len() && stats.evaluated_tokens <= 1, "{kind:?}: {stats:?}");
+            assert!(
+                stats.reused_tokens > question.len() && stats.evaluated_tokens <= 1,
+                "{kind:?}: {stats:?}"
+            );
         }
         assert_eq!(stored(&home)[0][1], live.last().text);
     }
