@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use crossterm::event::{Event as Input, KeyCode};
+use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyModifiers};
 use nkeep::app::{App, AppEvent, Events, Launch, Start};
 use nkeep::chat::{Token, TokenKind, Usage, Vocabulary};
 use nkeep::config::{Config, Paths};
@@ -95,13 +95,18 @@ impl Screen {
         });
     }
 
+    fn press(&mut self, key: KeyCode) -> Result<()> {
+        self.ui.input(Input::Key(key.into()));
+        self.frame()
+    }
+
     fn play(&mut self, event: TurnEvent) {
         self.ui.handle(AppEvent::Engine(Event::Turn(self.turn.get(), event)));
     }
 
     fn write(&mut self, text: &str) -> Result<()> {
         self.play(TurnEvent::Token {
-            token: Token::default(),
+            token: Token { whole: true, ..Token::default() },
             text: text.into(),
             used: 1,
             at: Duration::ZERO,
@@ -122,8 +127,8 @@ fn main() -> Result<()> {
     let model = std::path::absolute(model)?.display().to_string();
 
     println!(
-        "{:<26}{:>10}{:>10}{:>10}{:>12}",
-        "ms, at 120×35", "frame", "resize", "open", "1 MB paste"
+        "{:<26}{:>10}{:>10}{:>10}{:>10}{:>12}",
+        "ms, at 120×35", "frame", "inspect", "resize", "open", "1 MB paste"
     );
     let replies = [
         ("100 lines", PROSE.repeat(50), PROSE),
@@ -138,6 +143,11 @@ fn main() -> Result<()> {
         screen.write(&text)?;
         let mut words = more.split_inclusive(' ').cycle().take(FRAMES as usize);
         let ((), frames) = timed(|| words.try_for_each(|word| screen.write(word)))?;
+        let toggle_inspector = Input::Key(KeyEvent::new(KeyCode::Char('i'), KeyModifiers::ALT));
+        screen.ui.input(toggle_inspector.clone());
+        screen.press(KeyCode::End)?;
+        let ((), moves) = timed(|| (0..FRAMES).try_for_each(|_| screen.press(KeyCode::Left)))?;
+        screen.ui.input(toggle_inspector);
         screen.terminal = terminal(Rect::new(0, 0, 100, 40))?;
         let ((), resize) = timed(|| screen.frame())?;
         screen.ui.into_app().shutdown(screen.events)?;
@@ -149,8 +159,9 @@ fn main() -> Result<()> {
             screen.frame()
         })?;
         println!(
-            "{name:<26}{:>10.3}{resize:>10.1}{open:>10.1}{paste:>12.1}",
-            frames / f64::from(FRAMES)
+            "{name:<26}{:>10.3}{:>10.3}{resize:>10.1}{open:>10.1}{paste:>12.1}",
+            frames / f64::from(FRAMES),
+            moves / f64::from(FRAMES)
         );
     }
     #[cfg(target_os = "linux")]

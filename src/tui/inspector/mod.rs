@@ -133,10 +133,14 @@ impl Inspector {
             Action::Next => self.move_rows(&message.text, 1),
             Action::PageUp => self.move_rows(&message.text, -page),
             Action::PageDown => self.move_rows(&message.text, page),
-            Action::Choose => self.typed = Some(Field::new(space)),
+            Action::Choose => {
+                self.typed = Some(Field::new(space));
+                self.go(Some(piece));
+            }
             Action::Take(number) => {
                 let alternatives = subject.alternatives(&piece)?;
                 let pick = alternatives.get(number - 1).map(|(odds, _)| Pick::Token(odds.id));
+                self.cursor = piece.bytes.start;
                 return Ok(piece.token.zip(pick).map(|(index, pick)| Branch::AtToken(index, pick)));
             }
             _ => {}
@@ -229,7 +233,12 @@ impl Inspector {
         let (_, below) = paint::split_top(inside, choices::ROWS);
         let mut own = Line::from(Span::styled("Your own ", theme.muted));
         let Some(typed) = &self.typed else {
-            let help = "A number takes that token, and the reply goes on from it as a new branch.";
+            let help = match subject.alternatives(&piece) {
+                Ok(_) => {
+                    "A number takes that token, and the reply goes on from it as a new branch."
+                }
+                Err(_) => "You can still type your own text here, to start a new branch.",
+            };
             paint::lines(buffer, below, text::wrap(help, theme.muted.italic(), columns));
             return None;
         };

@@ -235,7 +235,7 @@ impl Panel {
     }
 
     fn title(&self, values: &Effective, columns: usize, theme: &Theme) -> Line<'static> {
-        let preset = text::clip(values.preset.as_deref().unwrap_or("no preset"), 18);
+        let preset = text::clip(values.preset.as_deref().unwrap_or("defaults"), 18);
         let title = Line::from(vec![
             "Sampling".bold(),
             Span::styled(" · ", theme.muted),

@@ -2,11 +2,17 @@
 
 mod attachments;
 mod behaviour;
+mod compare;
 mod context;
+mod inspector;
 #[cfg(unix)]
 mod journeys;
+mod lab;
+mod panel;
 mod sessions;
 mod stage;
+#[cfg(unix)]
+mod steering;
 #[cfg(unix)]
 mod terminal;
 mod views;
