@@ -184,7 +184,8 @@ impl Inspector {
         Some(Action::Take(usize::from(row.checked_sub(choices::FIRST_ROW)?) + 1))
     }
 
-    pub fn layout(&mut self, message: &Message, area: Rect) {
+    /// Also while it is closed, so that keys which come before its first frame know the rows.
+    pub fn place(&mut self, area: Rect) {
         let (reply, pane) = if area.width >= SIDE_BY_SIDE {
             paint::split_left(area, area.width - panel::width(area.width) - 1)
         } else {
@@ -196,7 +197,9 @@ impl Inspector {
         let (title, rest) = paint::split_top(reply, 1);
         self.text = paint::split_bottom(rest, (rest.height / 3).min(2)).0;
         (self.title, self.page) = (title, rest);
+    }
 
+    pub fn scroll_to_cursor(&mut self, message: &Message) {
         let height = usize::from(self.text.height);
         let mut rows = self.rows_around_cursor(&message.text, height);
         let (cursor, margin) = (rows.index_of(self.cursor), MARGIN.min(height / 3));

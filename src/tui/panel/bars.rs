@@ -38,7 +38,7 @@ impl Bars<'_> {
             return;
         }
         let columns = usize::from(area.width);
-        let names = (columns / 3).max(12);
+        let names = columns.saturating_sub(24).clamp(12, 18);
         let mut title = Line::from(text::pad("Next token", names).bold());
         let body = match *self {
             Self::Absent(ref why) => text::wrap(why, theme.muted, columns),

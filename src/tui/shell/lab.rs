@@ -133,8 +133,11 @@ impl Ui {
     }
 
     pub(super) fn layout_lab(&mut self, area: Rect) {
+        self.inspector.place(area);
         match (self.focus, subject(&self.app, &self.inspector), self.app.comparison()) {
-            (Focus::Inspector, Some(subject), _) => self.inspector.layout(subject.message, area),
+            (Focus::Inspector, Some(subject), _) => {
+                self.inspector.scroll_to_cursor(subject.message)
+            }
             (Focus::Compare, _, Some(comparison)) => {
                 self.compare.layout(&self.app, comparison, area, &self.look.theme)
             }

@@ -26,7 +26,8 @@ const REPLY: [(&str, f32); 8] = [
 fn inspecting(words: &[(&str, f32)]) -> Stage {
     let mut stage = stage();
     stage.enter("Where should I eat?").accept().write(words).finish(StopReason::Eos);
-    stage.press("alt+i").screen();
+    stage.screen();
+    stage.press("alt+i");
     stage
 }
 
