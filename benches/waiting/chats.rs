@@ -113,6 +113,9 @@ fn manual() -> String {
         include_str!("../../docs/storage.md"),
         include_str!("../../docs/contexts.md"),
         include_str!("../../docs/architecture.md"),
+        include_str!("../../docs/servers.md"),
+        include_str!("../../docs/scripting.md"),
+        include_str!("../../docs/configuration.md"),
     ];
     let lines = pages.iter().flat_map(|page| page.lines());
     lines

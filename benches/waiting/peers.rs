@@ -112,7 +112,12 @@ impl Server {
     ) -> Self {
         #[allow(deprecated, reason = "the provider that nkeep itself uses")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let client = reqwest::Client::builder().no_proxy().build().expect("an HTTP client");
+        // A kept connection may have been closed during a long measurement.
+        let client = reqwest::Client::builder()
+            .pool_max_idle_per_host(0)
+            .no_proxy()
+            .build()
+            .expect("an HTTP client");
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
         Self { name, child, url, request, text_at, client, runtime }
