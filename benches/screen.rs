@@ -17,9 +17,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyModifiers};
 use nkeep::app::{App, AppEvent, Events, Launch, Start};
-use nkeep::chat::{Token, TokenKind, Usage, Vocabulary};
+use nkeep::chat::{Message, Role, StopReason, Token, TokenKind, Usage, Vocabulary};
 use nkeep::config::{Config, Paths};
 use nkeep::engine::{Command, Engine, Event, ModelInfo, TurnEvent, TurnId};
+use nkeep::store::{Session, Store};
 use nkeep::tui::{Colours, Ui};
 use ratatui::backend::CrosstermBackend;
 use ratatui::layout::Rect;
@@ -56,6 +57,7 @@ fn terminal(area: Rect) -> Result<Terminal<CrosstermBackend<std::io::Sink>>> {
 }
 
 impl Screen {
+    /// From the store to the first frame.
     fn open(home: &Path, model: &str) -> Result<Self> {
         let mut launch =
             Launch { start: Start::Latest, ..Launch::new(Paths::under(home), Config::default()) };
@@ -115,6 +117,22 @@ impl Screen {
     }
 }
 
+/// Stores a session in which each turn has 20 lines, and a token record for each word of the reply.
+fn store_turns(home: &Path, turns: usize) -> Result<()> {
+    let mut session = Session::new(None);
+    for _ in 0..turns {
+        let question = session.tree.add(Message::new(session.tree.leaf(), Role::User, PROSE));
+        let mut reply = Message::new(Some(question), Role::Assistant, "");
+        for word in PROSE.repeat(9).split_inclusive(' ') {
+            reply.push_token(Token { whole: true, ..Token::default() }, word);
+        }
+        reply.begin_reply(0).stop = Some(StopReason::Eos);
+        session.tree.add(reply);
+    }
+    Store::open(&Paths::under(home).data, Duration::ZERO)?.save(&mut session)?;
+    Ok(())
+}
+
 fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
     let start = Instant::now();
     Ok((work()?, start.elapsed().as_secs_f64() * 1000.0))
@@ -131,13 +149,15 @@ fn main() -> Result<()> {
         "ms, at 120×35", "frame", "inspect", "resize", "open", "1 MB paste"
     );
     let replies = [
-        ("100 lines", PROSE.repeat(50), PROSE),
-        ("100,000 lines", PROSE.repeat(50_000), PROSE),
-        ("5,000 lines of code", format!("```rust\n{}", CODE.repeat(5000)), CODE),
-        ("one 5 MB paragraph", SENTENCE.repeat(75_000), SENTENCE),
+        ("100 lines", 0, PROSE.repeat(50), PROSE),
+        ("100,000 lines", 0, PROSE.repeat(50_000), PROSE),
+        ("the same, in 5,000 turns", 5000, PROSE.into(), PROSE),
+        ("5,000 lines of code", 0, format!("```rust\n{}", CODE.repeat(5000)), CODE),
+        ("one 5 MB paragraph", 0, SENTENCE.repeat(75_000), SENTENCE),
     ];
-    for (name, text, more) in replies {
+    for (name, earlier_turns, text, more) in replies {
         let home = tempfile::tempdir()?;
+        store_turns(home.path(), earlier_turns)?;
         let mut screen = Screen::open(home.path(), &model)?;
         screen.start_reply();
         screen.write(&text)?;

@@ -177,6 +177,7 @@ impl App {
         let policy = saving::Policy::new(has_session, no_save);
         let mut saver = saving::Saver::new(paths.data.clone(), policy, interactive);
         let session = saver.first_session(&start)?;
+        saver.provisional = !interactive && !session.is_stored();
         let mut app = Self {
             engine: Some(engine),
             sender,

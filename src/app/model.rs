@@ -250,7 +250,7 @@ impl App {
 
     pub(super) fn record_model(&mut self) {
         if let (Some(target), None) = (&self.model.target, &self.server) {
-            self.session.set_model(&target.model.spec);
+            self.session.model = Some(target.model.spec.clone());
         }
     }
 

@@ -46,6 +46,8 @@ pub(super) struct Saver {
     store: Option<Store>,
     /// Nothing is written until the user has done something.
     touched: bool,
+    /// A single question made the session, and takes it back if no message stays in it.
+    pub provisional: bool,
     due: Option<Instant>,
     warning: Option<String>,
 }
@@ -53,7 +55,8 @@ pub(super) struct Saver {
 impl Saver {
     pub fn new(dir: PathBuf, policy: Policy, interactive: bool) -> Self {
         let wait = if interactive { SHORT_WAIT } else { LONG_WAIT };
-        Self { dir, policy, wait, store: None, touched: false, due: None, warning: None }
+        let (store, touched, provisional, due, warning) = Default::default();
+        Self { dir, policy, wait, store, touched, provisional, due, warning }
     }
 
     pub fn writes(&self) -> bool {
@@ -173,6 +176,12 @@ impl App {
     pub(super) fn save_for_exit(&mut self) -> Result<()> {
         self.saver.wait = self.saver.wait.max(EXIT_WAIT);
         self.save_if_touched();
+        let is_refused =
+            self.saver.provisional && self.saver.touched && self.session.tree.is_empty();
+        if let Some(store) = self.saver.store.as_ref().filter(|_| is_refused) {
+            // The question's own error is the one to report.
+            store.delete_if_empty(self.session.id).ok();
+        }
         let Some(warning) = &self.saver.warning else { return Ok(()) };
         let unsaved: Vec<_> =
             self.sessions_in_memory().filter(|session| session.is_dirty()).collect();

@@ -3,20 +3,59 @@
 
 use std::fmt;
 
-use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, Visitor};
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::overrides::format_bias;
 use super::{Key, Overrides, SettingError, Settings};
 
-#[derive(Serialize, Deserialize)]
-#[serde(untagged, expecting = "expected a number, a string or a list of strings")]
+#[derive(Serialize)]
+#[serde(untagged)]
 enum Value {
     Integer(i64),
-    Large(u64),
     Float(f64),
     Text(String),
     List(Vec<String>),
+}
+
+/// Written out, because the derived reader formats an error for each variant that it tries, and
+/// opening a session reads the settings of every reply.
+struct AnyValue;
+
+impl<'de> Visitor<'de> for AnyValue {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a number, a string or a list of strings")
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Value, E> {
+        Ok(Value::Integer(number))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Value, E> {
+        Ok(Value::unsigned(number))
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Value, E> {
+        Ok(Value::Float(number))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
+        Ok(Value::Text(text.into()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Value, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(items)).map(Value::List)
+    }
+}
+
+impl Value {
+    /// TOML's integers are signed.
+    fn unsigned(number: u64) -> Self {
+        i64::try_from(number).map_or_else(|_| Self::Text(number.to_string()), Self::Integer)
+    }
 }
 
 impl Overrides {
@@ -24,10 +63,7 @@ impl Overrides {
         Some(match key {
             Key::Param(param) if param.spec().integer => Value::Integer(self.get(param)? as i64),
             Key::Param(param) => Value::Float(self.get(param)?),
-            // TOML's integers are signed.
-            Key::Seed => self.seed?.map_or(Value::Integer(-1), |seed| {
-                i64::try_from(seed).map_or_else(|_| Value::Text(seed.to_string()), Value::Integer)
-            }),
+            Key::Seed => self.seed?.map_or(Value::Integer(-1), Value::unsigned),
             Key::Stop => Value::List(self.stop.clone()?),
             // As text, because JSON has no infinity.
             Key::LogitBias => {
@@ -38,17 +74,18 @@ impl Overrides {
     }
 
     fn restore(&mut self, key: Key, value: Value) -> Result<(), SettingError> {
-        match value {
-            Value::Integer(number) => self.set_key(key, &number.to_string()),
-            Value::Large(number) => self.set_key(key, &number.to_string()),
-            Value::Float(number) => self.set_key(key, &number.to_string()),
-            Value::Text(text) => self.set_key(key, &text),
-            Value::List(items) if key.is_list() => {
+        match (key, value) {
+            (Key::Param(param), Value::Integer(number)) => self.set_value(param, number as f64),
+            (Key::Param(param), Value::Float(number)) => self.set_value(param, number),
+            (_, Value::Integer(number)) => self.set_key(key, &number.to_string()),
+            (_, Value::Float(number)) => self.set_key(key, &number.to_string()),
+            (_, Value::Text(text)) => self.set_key(key, &text),
+            (_, Value::List(items)) if key.is_list() => {
                 self.set_key(key, "")?;
                 let mut items = items.iter().filter(|item| !item.is_empty());
                 items.try_for_each(|item| self.set_key(key, item))
             }
-            Value::List(_) => {
+            (_, Value::List(_)) => {
                 Err(SettingError(format!("{} takes one value, not a list", key.name())))
             }
         }
@@ -118,6 +155,6 @@ impl<'de> DeserializeSeed<'de> for Entry<'_> {
         if self.layer.stored(key).is_some() {
             return Err(de::Error::custom(format!("{} is set twice; remove one", key.name())));
         }
-        self.layer.restore(key, Value::deserialize(deserializer)?).map_err(de::Error::custom)
+        self.layer.restore(key, deserializer.deserialize_any(AnyValue)?).map_err(de::Error::custom)
     }
 }

@@ -21,7 +21,6 @@ pub(super) struct Baseline {
 pub(super) struct Header {
     pub name: Option<String>,
     pub model: Option<String>,
-    pub model_is_hint: bool,
     pub settings: SessionSettings,
     pub draft: String,
     pub scroll: Scroll,
@@ -31,22 +30,17 @@ pub(super) struct Header {
 impl Header {
     pub fn matches(&self, session: &Session) -> bool {
         self.name == session.name
-            && self.has_model_of(session)
+            && self.model == session.model
             && self.settings == session.settings
             && self.draft == session.draft
             && self.scroll == session.scroll
             && self.leaf == session.tree.leaf()
     }
 
-    pub fn has_model_of(&self, session: &Session) -> bool {
-        self.model == session.model && self.model_is_hint == session.model_is_hint
-    }
-
     pub fn of(session: &Session) -> Self {
         Self {
             name: session.name.clone(),
             model: session.model.clone(),
-            model_is_hint: session.model_is_hint,
             settings: session.settings.clone(),
             draft: session.draft.clone(),
             scroll: session.scroll,

@@ -1,6 +1,6 @@
 //! A message's text and token records, kept in pieces so that a save rewrites only the last one.
 
-use rusqlite::Connection;
+use rusqlite::{CachedStatement, Connection};
 
 use super::Fault;
 use super::baseline::Mark;
@@ -130,31 +130,41 @@ fn overlap_start(text: &str, start: usize) -> usize {
     }
 }
 
-pub(super) fn read_text(db: &Connection, key: i64) -> Result<String, Fault> {
-    let mut passages =
-        db.prepare_cached("SELECT start, text FROM passages WHERE message = ? ORDER BY start")?;
-    let mut text = String::new();
-    for passage in passages.query_map([key], |row| <(i64, String)>::try_from(row))? {
-        match passage? {
-            (0, passage) => text = passage,
-            (start, passage) if start == text.len() as i64 => text.push_str(&passage),
-            _ => return Err(Fault::Damaged("part of a message is missing".into())),
-        }
-    }
-    Ok(text)
+/// Reads the content of many messages, each by the `key` of its row.
+pub(super) struct ContentReader<'a> {
+    passages: CachedStatement<'a>,
+    records: CachedStatement<'a>,
 }
 
-/// The records up to the first row that is missing.
-pub(super) fn read_records(db: &Connection, key: i64) -> Result<Vec<TokenRecord>, Fault> {
-    let mut rows =
-        db.prepare_cached("SELECT start, packed FROM records WHERE message = ? ORDER BY start")?;
-    let mut records = Vec::new();
-    for row in rows.query_map([key], |row| <(i64, Vec<u8>)>::try_from(row))? {
-        let (start, packed) = row?;
-        if start != records.len() as i64 {
-            break;
-        }
-        records.extend(packed.as_chunks::<PACKED_BYTES>().0.iter().map(unpack));
+impl<'a> ContentReader<'a> {
+    pub fn new(db: &'a Connection) -> Result<Self, Fault> {
+        let passages = "SELECT start, text FROM passages WHERE message = ? ORDER BY start";
+        let records = "SELECT start, packed FROM records WHERE message = ? ORDER BY start";
+        Ok(Self { passages: db.prepare_cached(passages)?, records: db.prepare_cached(records)? })
     }
-    Ok(records)
+
+    pub fn text(&mut self, key: i64) -> Result<String, Fault> {
+        let mut text = String::new();
+        for passage in self.passages.query_map([key], |row| <(i64, String)>::try_from(row))? {
+            match passage? {
+                (0, passage) => text = passage,
+                (start, passage) if start == text.len() as i64 => text.push_str(&passage),
+                _ => return Err(Fault::Damaged("part of a message is missing".into())),
+            }
+        }
+        Ok(text)
+    }
+
+    /// The records up to the first row that is missing.
+    pub fn records(&mut self, key: i64) -> Result<Vec<TokenRecord>, Fault> {
+        let mut rows = self.records.query([key])?;
+        let mut records = Vec::new();
+        while let Some(row) = rows.next()?
+            && row.get::<_, i64>(0)? == records.len() as i64
+        {
+            let packed = row.get_ref(1)?.as_blob().map_err(rusqlite::Error::from)?;
+            records.extend(packed.as_chunks::<PACKED_BYTES>().0.iter().map(unpack));
+        }
+        Ok(records)
+    }
 }

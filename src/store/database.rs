@@ -107,21 +107,6 @@ impl Store {
         &self.path
     }
 
-    /// A remembered value, such as the last model.
-    pub fn value(&self, key: &str) -> Result<Option<String>, StoreError> {
-        self.read(|db| {
-            let sql = "SELECT value FROM state WHERE key = ?";
-            Ok(db.query_row(sql, [key], |row| row.get(0)).optional()?)
-        })
-    }
-
-    pub fn set_value(&self, key: &str, value: &str) -> Result<(), StoreError> {
-        self.write(|db| {
-            db.execute("REPLACE INTO state VALUES (?, ?)", [key, value])?;
-            Ok(())
-        })
-    }
-
     /// Runs `work` on one consistent view. It never waits for a writer.
     pub(super) fn read<T>(
         &self,

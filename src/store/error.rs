@@ -33,12 +33,6 @@ pub enum Fault {
     Invalid(String),
 }
 
-impl StoreError {
-    pub fn is_busy(&self) -> bool {
-        self.fault == Fault::Busy
-    }
-}
-
 impl fmt::Display for StoreError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let path = self.path.display();

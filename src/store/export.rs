@@ -88,7 +88,6 @@ impl Export<'_> {
             // A date in the future would make this the latest session until then.
             created: self.created.min(now()),
             updated: self.updated.min(now()),
-            model_is_hint: self.model.is_some(),
             model: self.model,
             settings: self.settings,
             draft: self.draft.into_owned(),

@@ -1,17 +1,16 @@
 -- Format 1. Stores in use were made by this text, so a change needs a new migration.
 
 CREATE TABLE sessions (
-    id            INTEGER PRIMARY KEY,
-    name          TEXT,
-    name_key      TEXT UNIQUE,
-    title         TEXT NOT NULL DEFAULT '',
-    created       INTEGER NOT NULL,
-    updated       INTEGER NOT NULL,
-    model         TEXT,
-    model_is_hint INTEGER NOT NULL DEFAULT 0,
-    leaf          INTEGER,
-    messages      INTEGER NOT NULL DEFAULT 0,
-    revision      INTEGER NOT NULL DEFAULT 0
+    id       INTEGER PRIMARY KEY,
+    name     TEXT,
+    name_key TEXT UNIQUE,
+    title    TEXT NOT NULL DEFAULT '',
+    created  INTEGER NOT NULL,
+    updated  INTEGER NOT NULL,
+    model    TEXT,
+    leaf     INTEGER,
+    messages INTEGER NOT NULL DEFAULT 0,
+    revision INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE INDEX sessions_by_updated ON sessions (updated);
 
@@ -57,8 +56,3 @@ CREATE TABLE records (
 
 CREATE VIRTUAL TABLE search USING fts5 (terms, tokenize = 'ascii', columnsize = 0);
 INSERT INTO search (search, rank) VALUES ('secure-delete', 1);
-
-CREATE TABLE state (
-    key   TEXT PRIMARY KEY,
-    value TEXT NOT NULL
-) STRICT;

@@ -111,6 +111,13 @@ impl Store {
         Ok(())
     }
 
+    /// Removes a session that has only a name. Whatever another process has put in it saves it.
+    pub fn delete_if_empty(&self, id: SessionId) -> Result<(), StoreError> {
+        // A draft is the title of a session that has no messages.
+        let sql = "DELETE FROM sessions WHERE id = ? AND messages = 0 AND title = ''";
+        self.write(|db| run(db, sql, [id.0]).map(drop))
+    }
+
     /// What the user last sent, in any session: newest first, without repeats, and without
     /// messages too long to edit.
     pub fn recent_prompts(&self, limit: usize) -> Result<Vec<String>, StoreError> {

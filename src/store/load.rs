@@ -7,7 +7,7 @@ use rusqlite::{Connection, OptionalExtension};
 use serde::de::DeserializeOwned;
 
 use super::baseline::{Baseline, Header, Mark};
-use super::content::{read_records, read_text};
+use super::content::ContentReader;
 use super::database::lookup;
 use super::reply::StoredReply;
 use super::{Fault, Session, SessionId, Store, StoreError, Synced, repair};
@@ -20,9 +20,8 @@ impl Store {
             if !merge(db, &mut session)? {
                 return Err(Fault::NotFound { name: id.to_string(), nearest: None });
             }
-            let sql = "SELECT created, model, model_is_hint FROM sessions WHERE id = ?";
-            (session.created, session.model, session.model_is_hint) =
-                db.query_row(sql, [id.0], |row| row.try_into())?;
+            let sql = "SELECT created, model FROM sessions WHERE id = ?";
+            (session.created, session.model) = db.query_row(sql, [id.0], |row| row.try_into())?;
             session.settings = read_field(db, id, "settings")?;
             session.draft = read_field(db, id, "draft")?;
             session.scroll = read_field(db, id, "scroll")?;
@@ -109,10 +108,12 @@ struct Stored {
 
 /// Reads the content only of the messages that `session` does not already hold.
 fn read_messages(db: &Connection, session: &Session) -> Result<Stored, Fault> {
+    // The subquery orders the rows by key, which is how they and their content lie in the file.
     let mut statement = db.prepare_cached(
-        "SELECT id, parent, pinned, selected, stamp, key, role, created, reply
-         FROM messages WHERE session = ?",
+        "SELECT id, parent, pinned, selected, stamp, key, role, created, reply FROM messages
+         WHERE key IN (SELECT key FROM messages WHERE session = ?)",
     )?;
+    let mut content = ContentReader::new(db)?;
     let mut rows = statement.query([session.id.0])?;
     let mut stored = Stored::default();
     while let Some(row) = rows.next()? {
@@ -129,8 +130,9 @@ fn read_messages(db: &Connection, session: &Session) -> Result<Stored, Fault> {
             _ => {
                 let (key, role, created) = (row.get(5)?, row.get::<_, String>(6)?, row.get(7)?);
                 let details: Option<String> = row.get(8)?;
-                let (role, text) = (role_named(&role)?, read_text(db, key)?);
-                let reply = details.as_deref().map(|json| read_reply(db, key, json)).transpose()?;
+                let (role, text) = (role_named(&role)?, content.text(key)?);
+                let reply = details.as_deref().map(|json| read_reply(&mut content, key, json));
+                let reply = reply.transpose()?;
                 let mut message = Message { id, parent, role, text, created, pinned, reply };
                 repair::message(&mut message);
                 let mark = Mark::new(&message, details.as_deref(), stamp);
@@ -144,9 +146,9 @@ fn read_messages(db: &Connection, session: &Session) -> Result<Stored, Fault> {
     Ok(stored)
 }
 
-fn read_reply(db: &Connection, key: i64, details: &str) -> Result<Reply, Fault> {
+fn read_reply(content: &mut ContentReader, key: i64, details: &str) -> Result<Reply, Fault> {
     let reply = serde_json::from_str::<StoredReply>(details)?.into();
-    Ok(Reply { tokens: read_records(db, key)?, ..reply })
+    Ok(Reply { tokens: content.records(key)?, ..reply })
 }
 
 fn role_named(name: &str) -> Result<Role, Fault> {

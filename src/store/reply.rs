@@ -111,5 +111,5 @@ pub(super) fn unpack(packed: &[u8; PACKED_BYTES]) -> TokenRecord {
 
 /// Bars are drawn from these, and JSON has no NaN.
 fn probability(p: f32) -> f32 {
-    if p.is_nan() { 0.0 } else { p.clamp(0.0, 1.0) }
+    if p > 0.0 { p.min(1.0) } else { 0.0 }
 }

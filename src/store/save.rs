@@ -208,9 +208,8 @@ fn write_header(
         name = name.map(|name| free_name(db, id, &name)).transpose()?;
         set_name(db, id, name.as_deref())?;
     }
-    if !before.has_model_of(session) {
-        let sql = "UPDATE sessions SET model = ?, model_is_hint = ? WHERE id = ?";
-        run(db, sql, (&session.model, session.model_is_hint, id.0))?;
+    if session.model != before.model {
+        run(db, "UPDATE sessions SET model = ? WHERE id = ?", (&session.model, id.0))?;
     }
     write_field(db, id, "settings", &session.settings, &before.settings)?;
     write_field(db, id, "draft", &session.draft, &before.draft)?;

@@ -90,10 +90,8 @@ pub struct Session {
     pub created: i64,
     /// Unix milliseconds; a save keeps it current.
     pub updated: i64,
-    /// A model spec.
+    /// A model spec. It may come from an import, so it is never a reason to download.
     pub model: Option<String>,
-    /// `model` came from an import: look for it on this machine, and never download it.
-    pub model_is_hint: bool,
     pub settings: SessionSettings,
     pub draft: String,
     pub scroll: Scroll,
@@ -111,7 +109,6 @@ impl Session {
             created: now,
             updated: now,
             model: None,
-            model_is_hint: false,
             settings: SessionSettings::default(),
             draft: String::new(),
             scroll: Scroll::End,
@@ -124,17 +121,10 @@ impl Session {
     pub fn fork(&self, message: MessageId) -> Self {
         Self {
             model: self.model.clone(),
-            model_is_hint: self.model_is_hint,
             settings: self.settings.clone(),
             tree: self.tree.fork(message),
             ..Self::new(None)
         }
-    }
-
-    /// Records a model that the user chose.
-    pub fn set_model(&mut self, spec: impl Into<String>) {
-        self.model = Some(spec.into());
-        self.model_is_hint = false;
     }
 
     /// The start of the first message, or else of the draft, on one line.

@@ -116,6 +116,15 @@ fn a_refused_question_leaves_its_session_as_it_was() {
 }
 
 #[test]
+fn a_failed_question_creates_no_session() {
+    let home = home();
+    home.write("broken.gguf", "GGUF");
+    ask(&home, "--session new -c 64", &[&"word ".repeat(200)]).assert_fails(1, "64");
+    ask(&home, "--session new -m broken.gguf hi", &[]).assert_fails(1, "broken.gguf");
+    assert_eq!(home.run(&["sessions", "list", "--json"]).ok().stdout.trim(), "[]");
+}
+
+#[test]
 fn the_prompt_is_made_of_messages_argument_files_and_stdin() {
     let home = home();
     home.write("chat.jinja", TEMPLATE);

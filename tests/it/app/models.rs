@@ -102,7 +102,7 @@ fn each_session_brings_its_model_and_window_and_only_the_last_load_counts() {
 fn an_import_never_fetches_its_model() {
     let (home, mut s) = ready();
     let mut session = nkeep::store::Session::new(Some("theirs".into()));
-    session.set_model(home.path().join("absent.gguf").display().to_string());
+    session.model = Some(home.path().join("absent.gguf").display().to_string());
     home.write("theirs.json", nkeep::store::to_json(&session));
     s.app.import(&home.path().join("theirs.json")).unwrap();
     assert!(matches!(s.app.model(), ModelState::Ready(_)));

@@ -16,7 +16,7 @@ fn refusal(json: &str) -> String {
 }
 
 #[test]
-fn an_export_comes_back_whole_with_its_model_as_a_hint() {
+fn an_export_comes_back_whole() {
     let json = to_json(&sample());
     let folder = Folder::new();
     let store = folder.open();
@@ -24,7 +24,6 @@ fn an_export_comes_back_whole_with_its_model_as_a_hint() {
         store.load(store.import(parse_session(json.as_bytes()).unwrap()).unwrap().id).unwrap()
     });
     assert_eq!(to_json(&first), json);
-    assert!(first.model_is_hint && first.fork(first.tree.leaf().unwrap()).model_is_hint);
     assert_eq!(second.name.as_deref(), Some("Trip to Lisbon (2)"));
     assert!(second.id != first.id && second.tree.messages().eq(first.tree.messages()));
 }

@@ -98,11 +98,14 @@ fn recent_prompts_are_newest_first_without_repeats() {
 }
 
 #[test]
-fn values_are_remembered() {
+fn only_a_session_with_no_message_or_draft_is_deleted_as_empty() {
     let folder = Folder::new();
-    assert_eq!(folder.open().value("model").unwrap(), None);
-    for value in ["first", "second"] {
-        folder.open().set_value("model", value).unwrap();
-        assert_eq!(folder.open().value("model").unwrap().as_deref(), Some(value));
-    }
+    let store = folder.open();
+    let [empty, _, mut drafted] = [("empty", &[][..]), ("used", &[""]), ("drafted", &[])]
+        .map(|(name, texts)| stored(&store, name, texts));
+    drafted.draft = "typing".into();
+    store.save(&mut drafted).unwrap();
+    store.list().unwrap().iter().for_each(|session| store.delete_if_empty(session.id).unwrap());
+    let left = store.list().unwrap();
+    assert!(left.len() == 2 && left.iter().all(|session| session.id != empty.id));
 }

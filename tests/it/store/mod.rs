@@ -98,7 +98,7 @@ fn assert_stored(store: &Store, session: &Session) {
 /// A session that uses every field.
 fn sample() -> Session {
     let mut session = named("Trip to Lisbon");
-    session.set_model("owner/model:Q8_0");
+    session.model = Some("owner/model:Q8_0".into());
     session.draft = "And on day three?".into();
     let settings = &mut session.settings;
     (settings.system, settings.preset) = (Some("Be brief.".into()), Some("creative".into()));

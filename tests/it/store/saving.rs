@@ -18,7 +18,7 @@ fn every_field_comes_back() {
 fn a_session_is_stored_only_while_it_holds_something() {
     let folder = Folder::new();
     let (store, mut session) = (folder.open(), Session::new(None));
-    session.set_model("some-model");
+    session.model = Some("some-model".into());
     for (draft, count) in [("", 0), ("typing", 1), ("", 0), ("again", 1)] {
         session.draft = draft.into();
         store.save(&mut session).unwrap();
@@ -51,7 +51,7 @@ fn a_busy_store_fails_and_the_next_save_writes_it_all() {
     let other = folder.sql();
     other.execute_batch("BEGIN IMMEDIATE").unwrap();
     store.set_wait(Duration::ZERO);
-    assert!(store.save(&mut session).unwrap_err().is_busy());
+    assert_eq!(store.save(&mut session).unwrap_err().fault, nkeep::store::Fault::Busy);
     assert!(session.is_dirty() && store.list().unwrap().is_empty());
     other.execute_batch("COMMIT").unwrap();
     store.save(&mut session).unwrap();

@@ -99,7 +99,7 @@ fn changes_to_different_fields_both_stand() {
     a.settings.system = Some("Be brief.".into());
     one.save(a).unwrap();
     b.tree.set_pinned(reply, true);
-    b.set_model("other");
+    b.model = Some("other".into());
     assert!(two.save(b).unwrap().moved.is_empty());
     stream(&mut a.tree, reply, "a time");
     assert!(one.save(a).unwrap().moved.is_empty());
