@@ -1,4 +1,5 @@
 # make run [ARGS='-m model.gguf']   build nkeep for this machine and open it
+# make install [PREFIX=~/.local]    build it, and install it with its man page and completions
 # make test [ARGS=filter]           run the tests
 # make lint                         check formatting, and run clippy
 # make bench ARGS=model.gguf        time nkeep beside its peers; BENCH=name picks another benchmark
@@ -32,13 +33,27 @@ export PATH := $(PATH):$(HOME)/.cargo/bin:$(or $(CUDA_PATH),/usr/local/cuda)/bin
 # `env` makes old versions of make, such as macOS's, search the PATH that is set above.
 CARGO := env cargo
 
-.PHONY: run build test lint bench programs deps
+PREFIX ?= $(HOME)/.local
+# Not every shell expands the ~ of PREFIX=~/folder.
+DEST := $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
+NKEEP := $(or $(CARGO_TARGET_DIR),target)/release/nkeep
+
+.PHONY: run build install test lint bench programs deps
 
 run: deps
 	$(CARGO) run $(CARGO_FLAGS) -- $(ARGS)
 
 build: deps
 	$(CARGO) build $(CARGO_FLAGS)
+
+install: build
+	mkdir -p "$(DEST)/bin" "$(DEST)/share/man/man1" "$(DEST)/share/bash-completion/completions" \
+		"$(DEST)/share/zsh/site-functions" "$(DEST)/share/fish/vendor_completions.d"
+	install -m 755 "$(NKEEP)" "$(DEST)/bin/nkeep"
+	"$(NKEEP)" man >"$(DEST)/share/man/man1/nkeep.1"
+	"$(NKEEP)" completions bash >"$(DEST)/share/bash-completion/completions/nkeep"
+	"$(NKEEP)" completions zsh >"$(DEST)/share/zsh/site-functions/_nkeep"
+	"$(NKEEP)" completions fish >"$(DEST)/share/fish/vendor_completions.d/nkeep.fish"
 
 test: deps
 	$(CARGO) test $(CARGO_FLAGS) $(ARGS)

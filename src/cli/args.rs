@@ -54,6 +54,14 @@ pub enum Command {
     Bench(Box<BenchArgs>),
     /// Show the build, the devices, the paths and any problems
     Doctor,
+    /// Print a script that completes nkeep's commands and flags in a shell
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page, in roff
+    Man,
 }
 
 /// Prints and exits for `--help` and `--version`.

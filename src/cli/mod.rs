@@ -6,6 +6,7 @@ mod bench;
 mod chat;
 mod doctor;
 mod flags;
+mod manual;
 mod models;
 mod sessions;
 mod tables;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::Result;
+use clap::CommandFactory;
 use signal_hook::consts::SIGINT;
 
 use crate::app::{App, Events, Launch};
@@ -87,6 +89,17 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Some(Command::Models(command)) => {
             let library = Library::new(&paths.cache, config()?.model_folders);
             models::run(&command, &library, &cancel_on_ctrl_c()?)?;
+            Ok(ExitCode::SUCCESS)
+        }
+        Some(Command::Completions { shell }) => {
+            // The generator panics if a write fails, as it does on a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "nkeep", &mut script);
+            std::io::stdout().write_all(&script)?;
+            Ok(ExitCode::SUCCESS)
+        }
+        Some(Command::Man) => {
+            manual::write(Cli::command(), &mut std::io::stdout())?;
             Ok(ExitCode::SUCCESS)
         }
         None => chat::run(cli.chat.launch(paths.clone(), config()?)?),

@@ -114,7 +114,9 @@ pub fn lock(path: &Path, name: &str, watch: Watch) -> Result<File> {
 pub fn try_lock(path: &Path) -> Result<Option<File>> {
     make_parent(path)?;
     let failed = || format!("cannot lock {}", path.display());
-    let file = File::options().create(true).append(true).open(path).with_context(failed)?;
+    // Windows cannot lock a file that is open only for appending.
+    let file = File::options().create(true).read(true).append(true).open(path);
+    let file = file.with_context(failed)?;
     match file.try_lock() {
         Ok(()) => Ok(Some(file)),
         Err(TryLockError::WouldBlock) => Ok(None),

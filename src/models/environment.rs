@@ -50,7 +50,7 @@ impl Environment {
         let flag = |name| {
             text(name).is_some_and(|on| ["1", "on", "yes", "true"].contains(&&*on.to_lowercase()))
         };
-        let home = text("HOME").map(PathBuf::from);
+        let home = text(if cfg!(windows) { "USERPROFILE" } else { "HOME" }).map(PathBuf::from);
         let path = |name| Some(ModelSpec::parse(&text(name)?).ok()?.path(home.as_deref()));
         let in_home = |folder| Some(home.as_ref()?.join(folder));
         let hf_home = path("HF_HOME")

@@ -1,4 +1,4 @@
-//! `nkeep bench` and `nkeep doctor`.
+//! `nkeep bench`, `doctor`, `completions` and `man`.
 
 use nkeep::config::{Config, save_engine_keys};
 
@@ -33,6 +33,22 @@ fn measured_settings_are_saved_beside_the_users_comments() {
         "# mine\n[engine]\nthreads = 3 # why\nflash-attn = \"on\"\n\n[sampling]\ntop-k = 5\n";
     assert_eq!(std::fs::read_to_string(&path).unwrap(), expected);
     assert_eq!(Config::load(&path).unwrap().engine.flash_attn, Some(true));
+}
+
+#[test]
+fn completions_and_the_manual_page_cover_commands_and_flags() {
+    let home = Home::new();
+    for shell in ["bash", "zsh", "fish"] {
+        let script = home.run(&["completions", shell]).ok().stdout;
+        assert!(["sessions", "top-k", "cpu-moe"].iter().all(|word| script.contains(word)));
+    }
+    home.run(&["completions", "csh"]).assert_fails(2, "bash");
+
+    let page = home.run(&["man"]).ok().stdout.replace("\\-", "-");
+    for once in [".TH nkeep 1", "--top-k", "--print-prompt", "nkeep sessions export", "--force"] {
+        assert_eq!(page.matches(once).count(), 1, "{once}");
+    }
+    assert!(home.files().is_empty());
 }
 
 #[test]

@@ -4,6 +4,10 @@
 //! `refs/main`. Receipts in nkeep's own cache say which blobs it fetched, and so may remove.
 
 use std::fs;
+#[cfg(unix)]
+use std::os::unix::fs::symlink;
+#[cfg(windows)]
+use std::os::windows::fs::symlink_file as symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -130,14 +134,14 @@ impl RepoCache<'_> {
 
     pub(super) fn link(&self, commit: &str, name: &str, id: &str) -> Result<()> {
         let link = self.snapshot(commit).join(name);
-        let target =
-            PathBuf::from(format!("{}blobs/{id}", "../".repeat(name.split('/').count() + 1)));
+        let to_repo = std::iter::repeat_n("..", name.split('/').count() + 1);
+        let target = PathBuf::from_iter(to_repo.chain(["blobs", id]));
         if fs::read_link(&link).is_ok_and(|existing| existing == target) {
             return Ok(());
         }
         disk::make_parent(&link)?;
         disk::remove(&link)?;
-        std::os::unix::fs::symlink(target, &link).with_context(|| {
+        symlink(target, &link).with_context(|| {
             format!(
                 "cannot make the link {}; set HF_HUB_CACHE to a disk that allows links",
                 link.display()

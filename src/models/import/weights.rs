@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::Read;
-use std::os::unix::fs::FileExt;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -57,7 +56,9 @@ impl Tensor {
     pub fn read(&self, start: usize, count: usize) -> Result<Vec<f32>> {
         let width = self.dtype.bitsize() / 8;
         let mut bytes = vec![0; count * width];
-        self.file.read_exact_at(&mut bytes, self.offset + (start * width) as u64)?;
+        let mut file = &*self.file;
+        file.seek(SeekFrom::Start(self.offset + (start * width) as u64))?;
+        file.read_exact(&mut bytes)?;
         let halves = bytes.as_chunks().0.iter();
         Ok(match self.dtype {
             Dtype::BF16 => halves.map(|&half| bf16::from_le_bytes(half).to_f32()).collect(),
