@@ -6,6 +6,8 @@ pub mod cli;
 pub mod config;
 pub mod engine;
 pub mod models;
+mod names;
+mod private;
 pub mod sampling;
 pub mod store;
 pub mod tui;

@@ -107,9 +107,7 @@ impl App {
 
     /// Moves to the sibling `step` places away and returns it; `None` past either end.
     pub fn step_sibling(&mut self, id: MessageId, step: isize) -> Option<MessageId> {
-        let tree = &self.session.tree;
-        let index = (tree.position(id)?.0 - 1).checked_add_signed(step)?;
-        let sibling = *tree.siblings(id).get(index)?;
+        let sibling = self.session.tree.sibling(id, step)?;
         self.select(sibling);
         Some(sibling)
     }

@@ -22,6 +22,7 @@ mod templates;
 mod turns;
 
 use std::collections::HashSet;
+use std::time::Instant;
 
 use anyhow::Result;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -90,7 +91,6 @@ pub enum Start {
 
 /// A result from the background, for [`App::handle`].
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "the large variant is the common one")]
 pub enum AppEvent {
     Engine(Event),
     /// The number tells one fetch from an earlier, cancelled one.
@@ -99,6 +99,14 @@ pub enum AppEvent {
 }
 
 pub type Events = UnboundedReceiver<AppEvent>;
+
+/// Waits for a time such as [`App::next_tick`], or for ever if there is none.
+pub async fn sleep_until(time: Option<Instant>) {
+    match time {
+        Some(time) => tokio::time::sleep_until(time.into()).await,
+        None => std::future::pending().await,
+    }
+}
 
 /// Where an engine sends its events.
 pub type EventSink = Box<dyn Fn(Event) + Send + Sync>;

@@ -8,9 +8,10 @@ use anyhow::Result;
 use super::App;
 use super::fetch::Fetch;
 use crate::chat::NamedTemplate;
-use crate::config::{TEXT_LIMIT, read_text_file, write_atomically};
+use crate::config::{TEXT_LIMIT, read_text_file};
 use crate::engine::{Command, EngineOptions, ModelInfo};
 use crate::models::{ModelSpec, Progress, Resolved, catalogue_entry};
+use crate::private::write_atomically;
 use crate::sampling::Overrides;
 use crate::store::SessionId;
 

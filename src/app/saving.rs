@@ -7,8 +7,8 @@ use anyhow::{Result, bail};
 
 use super::{App, Start};
 use crate::chat::MessageId;
-use crate::config::write_atomically;
 use crate::engine::CacheKey;
+use crate::private::write_atomically;
 use crate::store::{DATABASE_FILE, Session, SessionId, Store, StoreError, Synced, to_json};
 
 /// How long a streaming reply, a draft or a setting may stay unsaved.

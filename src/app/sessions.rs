@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use super::attachment::check_regular;
 use super::{App, Stats, Update};
 use crate::chat::MessageId;
-use crate::config::write_atomically;
 use crate::engine::Command;
+use crate::private::write_atomically;
 use crate::store::{self, Scroll, SearchHit, Session, SessionId, SessionSummary, Store};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

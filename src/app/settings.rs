@@ -5,6 +5,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use super::{App, Limit, ReplyOptions};
 use crate::chat::Keep;
 use crate::config::{self, Layer, parse_ctx_size, parse_keep, parse_switch, parse_switch_or_auto};
+use crate::names::{nearest, normal_key};
 use crate::sampling::{Key, Param, Settings, loop_remedy};
 use crate::store::SessionSettings;
 
@@ -58,7 +59,7 @@ impl App {
     /// Sets a sampling key or one of [`SETTING_NAMES`] from text as typed. Sampling applies to
     /// the next token and the rest to the next reply. An error changes nothing.
     pub fn set(&mut self, name: &str, text: &str) -> Result<()> {
-        let name = config::normal_key(name);
+        let name = normal_key(name);
         let word = text.trim();
         let refused = |why: String| anyhow!("{name}: {why}, not {word:?}");
         let mut layer = self.session_layer();
@@ -236,6 +237,6 @@ fn sampling_key(name: &str) -> Result<Key> {
         return Ok(key);
     }
     let names = Key::all().map(Key::name).chain(SETTING_NAMES.map(|(name, _)| name));
-    let nearest = config::nearest(name, names).unwrap_or_default();
+    let nearest = nearest(name, names).unwrap_or_default();
     bail!("unknown setting {name:?}; did you mean {nearest}?")
 }

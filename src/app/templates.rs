@@ -7,7 +7,8 @@ use anyhow::{Context, Error, Result, ensure};
 
 use super::App;
 use crate::chat::NamedTemplate;
-use crate::config::{TEXT_LIMIT, read_text_file, write_atomically};
+use crate::config::{TEXT_LIMIT, read_text_file};
+use crate::private::write_atomically;
 
 /// The name that takes a choice back.
 pub const OWN_TEMPLATE: &str = "own";

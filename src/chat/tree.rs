@@ -189,11 +189,10 @@ impl Tree {
         true
     }
 
-    /// Selects the sibling `step` places away, and returns it; `None` past either end.
-    pub fn select_sibling(&mut self, id: MessageId, step: isize) -> Option<MessageId> {
+    /// The sibling `step` places away; `None` past either end.
+    pub fn sibling(&self, id: MessageId, step: isize) -> Option<MessageId> {
         let index = (self.position(id)?.0 - 1).checked_add_signed(step)?;
-        let sibling = *self.siblings(id).get(index)?;
-        self.select(sibling).then_some(sibling)
+        self.siblings(id).get(index).copied()
     }
 
     /// Every message that is the selected one among its siblings, in no order.

@@ -8,6 +8,7 @@ mod doctor;
 mod flags;
 mod manual;
 mod models;
+mod progress;
 mod sessions;
 mod tables;
 
@@ -125,7 +126,11 @@ fn cancel_on_ctrl_c() -> Result<Cancel> {
 
 /// One line on stderr, which may have been closed.
 fn tell(message: &str) {
-    writeln!(std::io::stderr(), "nkeep: {}", printable(message).replace('\n', " ")).ok();
+    writeln!(std::io::stderr(), "nkeep: {}", one_line(message)).ok();
+}
+
+fn one_line(text: &str) -> String {
+    printable(text).replace(['\n', '\t'], " ")
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {

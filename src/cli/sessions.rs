@@ -235,14 +235,7 @@ fn write_file(path: &Path, text: &str, replace: bool) -> Result<()> {
     if !folder.join(".").is_dir() {
         bail!("there is no folder {}; create it first", folder.display());
     }
-    let write = || -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(text.as_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        Ok(())
-    };
-    write().or_else(|error| {
+    crate::private::replace(path, text, None).or_else(|error| {
         bail!(
             "cannot write {}: {}; check the folder and its free space",
             path.display(),

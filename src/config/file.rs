@@ -11,9 +11,10 @@ use toml::de::{DeTable, DeValue};
 
 use super::engine::whole;
 use super::{
-    Config, ENGINE_KEYS, expand_home, nearest, normal_key, parse_ctx_size, parse_keep,
-    parse_switch, parse_switch_or_auto,
+    Config, ENGINE_KEYS, expand_home, parse_ctx_size, parse_keep, parse_switch,
+    parse_switch_or_auto,
 };
+use crate::names::{nearest, normal_key};
 use crate::sampling::{Key, Overrides};
 
 type Value<'a> = Spanned<DeValue<'a>>;

@@ -17,7 +17,7 @@ pub use file::key_paths;
 pub use layer::{Layer, parse_keep};
 pub use paths::{Paths, expand_home};
 pub use text::{TEXT_LIMIT, read_text, read_text_file};
-pub use write::{save_engine_keys, save_preset, write_atomically};
+pub use write::{save_engine_keys, save_preset};
 
 use crate::engine::EngineOptions;
 use crate::sampling::Presets;
@@ -79,15 +79,4 @@ impl Config {
         let named = prompts.find(|(name, _)| name.eq_ignore_ascii_case(name_or_text));
         named.map_or(name_or_text, |(_, text)| text)
     }
-}
-
-/// The name most like `typed`.
-pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let likeness = |name: &str| strsim::jaro_winkler(name, typed);
-    names.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-}
-
-/// A key as the tables spell it: `Top_K` is `top-k`.
-pub fn normal_key(typed: &str) -> String {
-    typed.trim().trim_start_matches('-').to_lowercase().replace('_', "-")
 }

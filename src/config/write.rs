@@ -1,34 +1,14 @@
-//! Writes small files, and presets and measured settings into the config file.
+//! Writes presets and measured settings into the config file.
 
-use std::fs::{self, DirBuilder};
-use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
 
 use super::{TEXT_LIMIT, read_text_file};
+use crate::names::normal_key;
+use crate::private::write_atomically;
 use crate::sampling::Overrides;
-
-/// Replaces `path` whole or not at all. A new file, and any new folder, is private to the user.
-pub fn write_atomically(path: &Path, contents: &str) -> io::Result<()> {
-    // A config file is often a link into a dotfiles folder, and must stay one.
-    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let folder = path.parent().unwrap_or(&path);
-    let mut folders = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
-    folders.recursive(true).create(folder)?;
-
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(contents.as_bytes())?;
-    if let Ok(old) = fs::metadata(&path) {
-        file.as_file().set_permissions(old.permissions())?;
-    }
-    file.as_file().sync_all()?;
-    file.persist(&path)?;
-    Ok(())
-}
 
 /// Sets `[presets.NAME]` in the config file.
 pub fn save_preset(path: &Path, name: &str, values: &Overrides) -> Result<()> {
@@ -102,5 +82,5 @@ fn edit_table(path: &Path, names: &[&str], change: impl FnOnce(&mut dyn TableLik
 /// How the table already writes this key, since reading ignores letter case and takes `_` for `-`.
 fn spelling(table: &dyn TableLike, key: &str) -> String {
     let mut keys = table.iter().map(|(key, _)| key);
-    keys.find(|known| super::normal_key(known) == super::normal_key(key)).unwrap_or(key).to_owned()
+    keys.find(|known| normal_key(known) == normal_key(key)).unwrap_or(key).to_owned()
 }

@@ -33,7 +33,7 @@ pub use protocol::{
     CacheKey, Command, Engine, Event, ModelInfo, Preparation, Prepared, Prompt, SwapReport, Turn,
     TurnEvent, TurnId, TurnStats, WindowText,
 };
-pub use quantize::WeightType;
+pub use quantize::{WeightType, file_type, quantization_name};
 pub use remote::{RemoteEngine, Server};
 pub use system::{Gpu, System};
 pub use transfer::logits_copy_time;

@@ -13,7 +13,7 @@ use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token_type::LlamaTokenAttr;
 use llama_cpp_sys_2 as sys;
 
-use super::backend;
+use super::{backend, quantization_name};
 use crate::chat::{Conversation, Prompter, Template, TokenKind, Tokenizer, Vocabulary};
 use crate::sampling::{TokenId, VocabFacts};
 
@@ -102,13 +102,10 @@ impl Model {
     }
 
     pub fn quantization(&self) -> String {
-        // SAFETY: a getter on a live model, and a lookup that returns a static C string.
-        let name =
-            unsafe { backend::string(sys::llama_ftype_name(sys::llama_model_ftype(self.raw()))) };
-        let sizes = [(" - Small", "_S"), (" - Medium", "_M"), (" - Large", "_L")];
-        let name = sizes.iter().fold(name, |name, (long, short)| name.replace(long, short));
-        let mut words = name.split(' ').filter(|word| !["all", "(guessed)"].contains(word));
-        words.next().unwrap_or_default().to_owned()
+        // SAFETY: a getter on a live model.
+        let file_type = unsafe { sys::llama_model_ftype(self.raw()) };
+        let number = file_type & !sys::LLAMA_FTYPE_GUESSED;
+        quantization_name(number as _).unwrap_or("unknown").to_owned()
     }
 
     pub fn memory_kind(&self) -> MemoryKind {

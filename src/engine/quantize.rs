@@ -1,6 +1,24 @@
-//! ggml's own encoders for weights, so that an imported model matches llama.cpp's tools.
+//! The names of quantisations, and ggml's own encoders, so that an imported model matches
+//! llama.cpp's tools.
 
 use llama_cpp_sys_2 as sys;
+
+/// By `general.file_type`, as in llama.h and in file names. Retired values are `-`.
+const FILE_TYPES: &str = "F32 F16 Q4_0 Q4_1 - - - Q8_0 Q5_0 Q5_1 \
+    Q2_K Q3_K_S Q3_K_M Q3_K_L Q4_K_S Q4_K_M Q5_K_S Q5_K_M Q6_K IQ2_XXS \
+    IQ2_XS Q2_K_S IQ3_XS IQ3_XXS IQ1_S IQ4_NL IQ3_S IQ3_M IQ2_S IQ2_M \
+    IQ4_XS IQ1_M BF16 - - - TQ1_0 TQ2_0 MXFP4_MOE NVFP4 \
+    Q1_0 Q2_0";
+
+/// The name of a `general.file_type`, such as `Q8_0`.
+pub fn quantization_name(file_type: u64) -> Option<&'static str> {
+    FILE_TYPES.split(' ').nth(file_type.try_into().ok()?).filter(|&name| name != "-")
+}
+
+/// The `general.file_type` with this name.
+pub fn file_type(name: &str) -> Option<u32> {
+    (0..).zip(FILE_TYPES.split(' ')).find_map(|(number, known)| (known == name).then_some(number))
+}
 
 /// A way to store weights that needs no importance matrix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,5 +99,19 @@ mod tests {
         let one = half::f16::ONE.to_le_bytes();
         let expected = [&one[..], &[-127_i8 as u8], &[2; 31]].concat();
         assert_eq!(WeightType::Q8_0.encode(&values), expected);
+    }
+
+    #[test]
+    fn names_follow_llama_cpps_numbers() {
+        for (number, name) in [
+            (sys::LLAMA_FTYPE_MOSTLY_Q2_K, "Q2_K"),
+            (sys::LLAMA_FTYPE_MOSTLY_IQ3_M, "IQ3_M"),
+            (sys::LLAMA_FTYPE_MOSTLY_BF16, "BF16"),
+            (sys::LLAMA_FTYPE_MOSTLY_Q2_0, "Q2_0"),
+        ] {
+            assert_eq!(quantization_name(number as _), Some(name));
+            assert_eq!(file_type(name), Some(number as _));
+        }
+        assert_eq!([4, u64::MAX].map(quantization_name), [None, None]);
     }
 }

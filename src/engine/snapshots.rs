@@ -3,7 +3,7 @@
 //! They are only a cache, so a failure to write or read one costs time and nothing else.
 
 use std::collections::VecDeque;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -158,10 +158,7 @@ fn is_snapshot(path: &Path) -> bool {
 
 /// No `fsync`: the checksum catches a file that a power cut left unfinished.
 fn write(dir: &Path, key: &str, snapshot: &Snapshot, budget: u64) -> io::Result<()> {
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(dir)?;
+    crate::private::create_folder(dir)?;
     let target = path(dir, key);
     make_room(dir, &target, budget.saturating_sub(snapshot.size() as u64))?;
     // The sessions matter more than their cache, so never be the one to fill the disk.

@@ -8,6 +8,7 @@ use super::hub::{self, Client, HubCache, HubSpec, RepoCache, Revision};
 use super::import::{self, Description, Origin, Quant, Shelf};
 use super::progress::Watch;
 use super::{Cancel, Environment, ModelSpec, Progress, disk, variant};
+use crate::names::nearest_above;
 
 /// A model that is ready to load.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -148,12 +149,10 @@ impl Library {
                 "there is no model at {spec}; check the path, or see `nkeep models list`"
             );
         }
-        let likeness = |name: &str| {
-            strsim::jaro_winkler(&typed, name.to_lowercase().trim_start_matches("ollama:"))
-        };
-        let names = self.list().into_iter().map(|model| (likeness(&model.name), model.name));
-        match names.filter(|(likeness, _)| *likeness > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)) {
-            Some((_, near)) => anyhow!("there is no model named {spec}; did you mean {near:?}?"),
+        let spelling = |name: &str| name.to_lowercase().trim_start_matches("ollama:").to_owned();
+        let names = self.list().into_iter().map(|model| (spelling(&model.name), model.name));
+        match nearest_above(0.8, &typed, names) {
+            Some(near) => anyhow!("there is no model named {spec}; did you mean {near:?}?"),
             None => anyhow!(
                 "there is no model named {spec}; give a GGUF file, owner/repo[:quant] or a name from `nkeep models list`"
             ),

@@ -1,6 +1,7 @@
 //! The name of every sampling setting: the table's numbers, and the few that are not numbers.
 
 use super::{Param, SettingError};
+use crate::names::{nearest_above, normal_key};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Key {
@@ -56,17 +57,14 @@ impl Key {
         if let Some(key) = Self::all().find(|key| key.name() == name) {
             return Ok(key);
         }
-        let wanted = name.trim().trim_start_matches('-').to_lowercase().replace('_', "-");
+        let wanted = normal_key(name);
         let spellings = Self::all().flat_map(|key| {
-            key.aliases().iter().copied().chain([key.name()]).map(move |text| (text, key))
+            key.aliases().iter().copied().chain([key.name()]).map(move |text| (text, (text, key)))
         });
-        let nearest = spellings
-            .map(|(text, key)| (strsim::jaro_winkler(text, &wanted), text, key))
-            .max_by(|a, b| a.0.total_cmp(&b.0));
-        let advice = match nearest {
-            Some((_, text, key)) if text == wanted => return Ok(key),
-            Some((likeness, _, key)) if likeness > 0.75 => format!("did you mean {}?", key.name()),
-            _ => format!(
+        let advice = match nearest_above(0.75, &wanted, spellings) {
+            Some((text, key)) if text == wanted => return Ok(key),
+            Some((_, key)) => format!("did you mean {}?", key.name()),
+            None => format!(
                 "choose from {}",
                 Self::all().map(Self::name).collect::<Vec<_>>().join(", ")
             ),

@@ -175,13 +175,13 @@ fn create_private(dir: &Path, path: &Path) -> io::Result<()> {
     if path.try_exists()? {
         return Ok(());
     }
-    fs::create_dir_all(dir)?;
+    crate::private::create_folder(dir)?;
     let mut options = fs::OpenOptions::new();
     #[cfg(unix)]
     {
         use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
         options.mode(0o600);
-        // Only take permissions away. Some file systems have none, which is no reason to stop.
+        // The folder may be older. Some file systems have no permissions, which is no reason to stop.
         let mode = fs::metadata(dir)?.permissions().mode() & 0o700;
         _ = fs::set_permissions(dir, fs::Permissions::from_mode(mode));
     }

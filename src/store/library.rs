@@ -10,6 +10,7 @@ use super::database::{first, lookup, run};
 use super::load::revision_of;
 use super::terms::fold;
 use super::{Fault, Session, SessionId, SessionSummary, Store, StoreError, repair};
+use crate::names::nearest_above;
 
 pub(super) const MAX_NAME_CHARS: usize = 200;
 
@@ -63,14 +64,11 @@ impl Store {
             return Ok(id);
         }
         let name = check_name(name_or_id)?;
-        let wanted = fold(&name);
         // An unnamed session that has such a title is suggested by its id.
-        let scored = self.list()?.into_iter().map(|session| {
-            let likeness = strsim::jaro_winkler(&wanted, &fold(session.label()));
-            (likeness, session.name.unwrap_or_else(|| session.id.to_string()))
+        let oldest_first = self.list()?.into_iter().rev().map(|session| {
+            (fold(session.label()), session.name.unwrap_or_else(|| session.id.to_string()))
         });
-        let close = scored.filter(|(likeness, _)| *likeness > 0.75).rev();
-        let nearest = close.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name);
+        let nearest = nearest_above(0.75, &fold(&name), oldest_first);
         Err(self.error(Fault::NotFound { name, nearest }))
     }
 

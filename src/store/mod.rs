@@ -8,6 +8,7 @@ mod export;
 mod import;
 mod library;
 mod load;
+mod messages;
 mod openai;
 mod repair;
 mod reply;

@@ -1,19 +1,16 @@
 //! Writes what changed in a session, around whatever other processes wrote meanwhile.
 
-use std::collections::HashSet;
-
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::Connection;
 use serde::Serialize;
 
 use super::baseline::{Baseline, Header, Mark};
-use super::content::ContentWriter;
 use super::database::{lookup, run};
 use super::library::{free_name, id_named, set_name};
 use super::load::revision_of;
-use super::reply::StoredReply;
+use super::messages::{MessageWriter, details, find_row};
 use super::session::now;
 use super::{Fault, Scroll, Session, SessionId, Store, StoreError};
-use crate::chat::{Message, MessageId};
+use crate::chat::MessageId;
 
 /// What a save or a refresh did to the session in memory.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -156,19 +153,13 @@ fn write_session(
     imported: Option<i64>,
 ) -> Result<Receipt, Fault> {
     let id = target.id;
-    let mut writer = MessageWriter { db, id, session, content: ContentWriter::new(db), added: 0 };
+    let mut writer = MessageWriter::new(db, id, session);
     let deleted = writer.delete_removed()?;
     let mut marks = Vec::new();
-    for message in writer.messages_to_write(target)? {
+    for message in writer.messages_to_write(target.is_new)? {
         marks.push((message.id, writer.write(message)?));
     }
-    for &parent in &session.tree.changes().reselected {
-        let child = session.tree.selected_child(Some(parent)).map(|child| child.0);
-        let sql = "UPDATE messages SET selected = ? WHERE session = ? AND id = ?";
-        run(db, sql, (child, id.0, parent.0))?;
-    }
-    let growth = writer.added - deleted.len() as i64;
-    writer.content.finish()?;
+    let growth = writer.finish()?;
 
     let blank = Header::default();
     let before = if target.is_new { &blank } else { &session.baseline.header };
@@ -265,103 +256,4 @@ fn settle(
         *message = new;
     }
     Synced { changed, moved }
-}
-
-struct Row {
-    key: i64,
-    stamp: i64,
-}
-
-fn find_row(db: &Connection, session: SessionId, id: MessageId) -> Result<Option<Row>, Fault> {
-    let mut rows =
-        db.prepare_cached("SELECT key, stamp FROM messages WHERE session = ? AND id = ?")?;
-    let row = |row: &rusqlite::Row| Ok(Row { key: row.get(0)?, stamp: row.get(1)? });
-    Ok(rows.query_row((session.0, id.0), row).optional()?)
-}
-
-/// The `reply` column.
-fn details(message: &Message) -> serde_json::Result<Option<String>> {
-    let reply = message.reply.as_ref().map(StoredReply::without_tokens);
-    reply.as_ref().map(serde_json::to_string).transpose()
-}
-
-struct MessageWriter<'a> {
-    db: &'a Connection,
-    id: SessionId,
-    session: &'a Session,
-    content: ContentWriter<'a>,
-    added: i64,
-}
-
-impl<'a> MessageWriter<'a> {
-    /// Spares any message that another process has continued or answered since we saw it.
-    fn delete_removed(&mut self) -> Result<Vec<MessageId>, Fault> {
-        let Session { tree, baseline, .. } = self.session;
-        let mut deleted = Vec::new();
-        for &id in tree.changes().removed.iter().filter(|&&id| tree.get(id).is_none()) {
-            let Some(row) = find_row(self.db, self.id, id)? else { continue };
-            let sql = "SELECT id FROM messages WHERE session = ? AND parent = ?";
-            if baseline.messages.get(&id).is_some_and(|mark| mark.stamp == row.stamp)
-                && lookup::<i64>(self.db, sql, (self.id.0, id.0))?.is_none()
-            {
-                self.content.delete(row.key)?;
-                deleted.push(id);
-            }
-        }
-        Ok(deleted)
-    }
-
-    /// The changed messages and those of their ancestors that are no longer stored, oldest first.
-    fn messages_to_write(&self, target: &Target) -> Result<Vec<&'a Message>, Fault> {
-        let tree = &self.session.tree;
-        let mut messages: Vec<&Message> = Vec::new();
-        if target.is_new || !self.session.baseline.stored {
-            messages.extend(tree.messages().map(|message| &**message));
-        } else {
-            let written = &tree.changes().written;
-            let mut seen = HashSet::new();
-            for &id in written {
-                for message in tree.ancestry(id) {
-                    let wanted = written.contains(&message.id)
-                        || find_row(self.db, self.id, message.id)?.is_none();
-                    if !wanted || !seen.insert(message.id) {
-                        break;
-                    }
-                    messages.push(message);
-                }
-            }
-        }
-        messages.sort_by_key(|message| message.created);
-        Ok(messages)
-    }
-
-    fn write(&mut self, message: &'a Message) -> Result<Mark, Fault> {
-        let details = details(message)?;
-        let mark = Mark::new(message, details.as_deref(), rand::random());
-        let parent = message.parent.map(|parent| parent.0);
-        let Some(row) = find_row(self.db, self.id, message.id)? else {
-            let selected = self.session.tree.selected_child(Some(message.id)).map(|child| child.0);
-            let Message { id, role, created, pinned, .. } = message;
-            run(
-                self.db,
-                "INSERT INTO messages (session, id, parent, role, created, pinned, selected, stamp, reply)
-                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (self.id.0, id.0, parent, role.as_str(), created, pinned, selected, mark.stamp, details),
-            )?;
-            self.content.append(self.db.last_insert_rowid(), message, &Mark::default())?;
-            self.added += 1;
-            return Ok(mark);
-        };
-        let stored = self.session.baseline.messages.get(&message.id).copied().unwrap_or_default();
-        let pinned = (message.pinned != stored.pinned).then_some(message.pinned);
-        let sql = "UPDATE messages SET parent = ?, pinned = coalesce(?, pinned) WHERE key = ?";
-        run(self.db, sql, (parent, pinned, row.key))?;
-        if mark.same_content(&stored) {
-            return Ok(mark.stamped(stored.stamp));
-        }
-        let sql = "UPDATE messages SET stamp = ?, reply = ? WHERE key = ?";
-        run(self.db, sql, (mark.stamp, details, row.key))?;
-        self.content.append(row.key, message, &stored)?;
-        Ok(mark)
-    }
 }

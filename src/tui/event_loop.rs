@@ -8,7 +8,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::terminal::{Input, Terminal};
 use super::{Colours, Effect, Ui};
-use crate::app::{App, Events};
+use crate::app::{App, Events, sleep_until};
 
 /// The least time between frames. A frame takes a core from llama.cpp, whose other threads then
 /// wait for it, so streaming text gets fewer frames than keys do.
@@ -85,13 +85,6 @@ async fn drive(
             }
         };
         next_frame = next_frame.into_iter().chain([last_frame + pace]).min();
-    }
-}
-
-async fn sleep_until(alarm: Option<Instant>) {
-    match alarm {
-        Some(alarm) => tokio::time::sleep_until(alarm.into()).await,
-        None => std::future::pending().await,
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 use tokio::runtime::Runtime;
 
-use crate::app::{App, Events};
+use crate::app::{App, Events, sleep_until};
 
 pub struct Driver {
     pub app: App,
@@ -47,13 +47,6 @@ impl Driver {
 
     pub fn shutdown(self) -> Result<()> {
         self.app.shutdown(self.events)
-    }
-}
-
-async fn sleep_until(time: Option<Instant>) {
-    match time {
-        Some(time) => tokio::time::sleep_until(time.into()).await,
-        None => std::future::pending().await,
     }
 }
 

@@ -11,7 +11,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 
 use super::flags::ChatFlags;
-use super::models::with_progress_bar;
+use super::progress::with_progress_bar;
 use super::{INTERRUPTED, start_app, tell};
 use crate::app::{App, Launch, ModelState, Update};
 use crate::chat::{Message, StopReason};

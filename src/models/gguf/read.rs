@@ -5,7 +5,8 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
-use super::{FILE_TYPES, MAGIC, code};
+use super::{MAGIC, code};
+use crate::engine::quantization_name;
 
 /// Longer strings, such as chat templates, are skipped.
 const MAX_TEXT: u64 = 8192;
@@ -58,8 +59,7 @@ impl Metadata {
     }
 
     pub fn quant(&self) -> Option<&'static str> {
-        let number = usize::try_from(*self.numbers.get("general.file_type")?).ok()?;
-        FILE_TYPES.get(number).copied().filter(|name| !name.is_empty())
+        quantization_name(*self.numbers.get("general.file_type")?)
     }
 }
 

@@ -15,7 +15,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::gguf::{self, Header, TensorType, Value};
+use super::gguf::{Header, TensorType, Value};
 use super::progress::Watch;
 use super::{Stage, disk};
 use config::Config;
@@ -108,8 +108,8 @@ impl Description {
         header.set("general.type", "model");
         header.set("general.name", &*origin.name);
         origin.record(folder, &mut header);
-        let file_type =
-            gguf::file_type(origin.quant.name).ok_or_else(|| anyhow!("unknown file type"))?;
+        let file_type = crate::engine::file_type(origin.quant.name)
+            .ok_or_else(|| anyhow!("unknown file type"))?;
         header.set("general.file_type", Value::U32(file_type));
         header.set("general.quantization_version", Value::U32(2));
 

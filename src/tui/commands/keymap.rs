@@ -124,7 +124,7 @@ impl Keymap {
         for (name, keys) in rebound {
             let command =
                 COMMANDS.iter().find(|command| command.name == name).ok_or_else(|| {
-                    let nearest = crate::config::nearest(name, COMMANDS.iter().map(|c| c.name));
+                    let nearest = crate::names::nearest(name, COMMANDS.iter().map(|c| c.name));
                     format!(
                         "[keys] has no command {name:?}; did you mean {}?",
                         nearest.unwrap_or_default()

@@ -124,7 +124,7 @@ impl Call {
             }
             Some(command) => Ok(Self::new(command.action, argument.trim())),
             None => {
-                let nearest = crate::config::nearest(name, Command::slashed().map(|c| c.name));
+                let nearest = crate::names::nearest(name, Command::slashed().map(|c| c.name));
                 Err(format!(
                     "There is no /{name}; did you mean /{}? Start with a space to send this as text",
                     nearest.unwrap_or("help")

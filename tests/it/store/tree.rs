@@ -17,11 +17,12 @@ fn forked() -> (Tree, [MessageId; 5]) {
 fn each_message_remembers_the_child_last_selected() {
     let (mut tree, [_, a1, x, _, a2]) = forked();
     assert_eq!((branch(&tree), tree.position(a2)), (vec!["q", "a2"], Some((2, 2))));
-    assert_eq!(tree.select_sibling(a2, -1), Some(a1));
+    assert_eq!(tree.sibling(a2, -1), Some(a1));
+    tree.select(a1);
     assert_eq!(branch(&tree), ["q", "a1", "y"]);
     tree.select(x);
-    assert_eq!(tree.select_sibling(a1, -1), None);
-    tree.select_sibling(a1, 1);
+    assert_eq!(tree.sibling(a1, -1), None);
+    tree.select(tree.sibling(a1, 1).unwrap());
     assert_eq!((tree.depth(a2), tree.depth(x)), (Some(1), None));
     tree.select(a1);
     assert_eq!(branch(&tree), ["q", "a1", "x"]);
