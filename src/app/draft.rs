@@ -112,10 +112,16 @@ impl App {
     }
 }
 
-/// A path such as `/usr/bin` starts a message, not a command.
+/// The name after the slash of a command, and the rest with its leading space. A path or a
+/// comment, such as `/usr/bin` or `// note`, is not a command.
+pub fn split_slash(draft: &str) -> Option<(&str, &str)> {
+    let line = draft.strip_prefix('/')?;
+    let (name, rest) = line.split_at(line.find(char::is_whitespace).unwrap_or(line.len()));
+    name.chars().all(|c| c.is_ascii_alphabetic() || c == '-').then_some((name, rest))
+}
+
 fn is_command(draft: &str) -> bool {
-    let name = draft.strip_prefix('/').and_then(|rest| rest.split(char::is_whitespace).next());
-    name.is_some_and(|name| !name.contains('/'))
+    split_slash(draft).is_some()
 }
 
 fn paragraphs<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {

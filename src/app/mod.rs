@@ -30,6 +30,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 pub use attachment::attachment;
 pub use bench::{Bench, Measurement};
 pub use branches::{Comparison, Pick};
+pub use draft::split_slash;
 pub use model::ModelState;
 pub use phase::Phase;
 pub use reply_options::{DEFAULT_LIMIT, Limit, ReplyOptions};
@@ -91,6 +92,7 @@ pub enum Start {
 
 /// A result from the background, for [`App::handle`].
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "the large variant is the common one")]
 pub enum AppEvent {
     Engine(Event),
     /// The number tells one fetch from an earlier, cancelled one.

@@ -87,10 +87,6 @@ impl App {
         Ok(())
     }
 
-    pub fn step_param(&mut self, param: Param, steps: i32) -> Result<()> {
-        self.set_param(param, param.step(self.effective.sampling.get(param), steps))
-    }
-
     /// Back to the preset's value.
     pub fn reset(&mut self, key: Key) {
         let mut layer = self.session_layer();

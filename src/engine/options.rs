@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-
 pub const MIN_WINDOW: usize = 64;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,8 +43,7 @@ impl Default for EngineOptions {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum CacheType {
     F32,
     F16,
@@ -55,8 +52,7 @@ pub enum CacheType {
     Q4_0,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SwapMode {
     /// Exact, and works on every model.
     Reevaluate,

@@ -82,11 +82,6 @@ impl Overrides {
     }
 
     /// Lets the lower layers decide again.
-    pub fn unset(&mut self, name: &str) -> Result<(), SettingError> {
-        self.unset_key(Key::from_name(name)?);
-        Ok(())
-    }
-
     pub fn unset_key(&mut self, key: Key) {
         match key {
             Key::Param(param) => _ = self.values.remove(&param),

@@ -55,11 +55,3 @@ impl Presets {
         self.names().position(|known| known.eq_ignore_ascii_case(name))
     }
 }
-
-impl Extend<(String, Overrides)> for Presets {
-    fn extend<I: IntoIterator<Item = (String, Overrides)>>(&mut self, presets: I) {
-        for (name, settings) in presets {
-            self.insert(name, settings);
-        }
-    }
-}

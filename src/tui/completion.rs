@@ -4,10 +4,11 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-use super::commands::{Action, Call, Command, Keymap, split_slash};
+use super::commands::{Action, Call, Command, Keymap};
 use super::overlay::{Item, lists, rank};
 use super::paint;
 use super::theme::Theme;
+use crate::app::split_slash;
 
 const MOST_ROWS: usize = 8;
 

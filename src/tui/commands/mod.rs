@@ -7,6 +7,8 @@ mod table;
 pub use keymap::{Key, Keymap};
 pub use table::{Action, COMMANDS, SessionAction};
 
+use crate::app::split_slash;
+
 /// What people type out of habit from other chat programs.
 const ALIASES: [(&str, &str); 3] = [("exit", "quit"), ("bye", "quit"), ("clear", "new")];
 
@@ -132,14 +134,6 @@ impl Call {
             }
         })
     }
-}
-
-/// The name after the slash, and the rest with its leading space. A path or a comment, such as
-/// `/usr/bin` or `// note`, is not a command.
-pub fn split_slash(draft: &str) -> Option<(&str, &str)> {
-    let line = draft.strip_prefix('/')?;
-    let (name, rest) = line.split_at(line.find(char::is_whitespace).unwrap_or(line.len()));
-    name.chars().all(|c| c.is_ascii_alphabetic() || c == '-').then_some((name, rest))
 }
 
 /// The manual's tables of keys and commands, in Markdown.

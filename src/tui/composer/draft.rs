@@ -5,8 +5,8 @@ use std::ops::Range;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::folds::Folds;
+use crate::app::split_slash;
 use crate::chat::attachment;
-use crate::tui::commands::split_slash;
 
 const UNDO_DEPTH: usize = 200;
 /// A paste past either of these folds.

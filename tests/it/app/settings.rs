@@ -86,7 +86,8 @@ fn a_change_mid_reply_is_sent_and_recorded_where_it_took_effect() {
     let (_home, mut s) = ready();
     s.app.send("Hi").unwrap();
     s.begin("One ");
-    s.app.step_param(Param::Temperature, 2).unwrap();
+    let warmer = Param::Temperature.step(s.app.settings().sampling.get(Param::Temperature), 2);
+    s.app.set_param(Param::Temperature, warmer).unwrap();
     let [Command::Tune(settings)] = &s.commands()[..] else { panic!("expected one Tune") };
     s.play([TurnEvent::Tuned { offset: 4, settings: settings.clone() }]);
     let reply = s.app.session().tree.branch()[1].reply.as_ref().unwrap();

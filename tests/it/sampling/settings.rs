@@ -101,7 +101,7 @@ fn higher_layers_win_and_replace_whole_lists() {
         layer("temp=1.5 seed=-1 logit-bias=4-inf")
     );
     assert!(settings.with(&layer("stop=")).stop.is_empty());
-    Key::all().for_each(|key| merged.unset(key.name()).unwrap());
+    Key::all().for_each(|key| merged.unset_key(key));
     assert!(merged.is_empty());
 }
 
@@ -163,7 +163,8 @@ fn the_models_own_values_count_where_they_are_valid() {
 fn presets_are_built_in_and_extended() {
     let mut presets = Presets::built_in();
     assert_eq!(Settings::layered([presets.get("Balanced").unwrap()]), Settings::default());
-    presets.extend([("mine".into(), layer("temp=2")), ("precise".into(), layer("temp=0"))]);
+    presets.insert("mine", layer("temp=2"));
+    presets.insert("precise", layer("temp=0"));
     assert_eq!(presets.get("precise"), Ok(&layer("temp=0")));
     let error = presets.get("wild").unwrap_err().to_string();
     assert!(error.ends_with("precise, balanced, creative, mine"), "{error}");
