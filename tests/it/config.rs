@@ -3,9 +3,11 @@
 use std::fs;
 use std::path::PathBuf;
 
-use nkeep::config::{Config, key_paths, save_preset};
+use nkeep::config::{Config, ENGINE_KEYS, key_paths, save_preset};
 use nkeep::sampling::{Overrides, Param, Settings};
 use tempfile::TempDir;
+
+use crate::support::docs::{assert_generated, table};
 
 const EXAMPLE: &str = include_str!("../../config.example.toml");
 
@@ -25,6 +27,16 @@ fn uncommented_example() -> String {
     let is_key = |rest: &&str| !rest.is_empty() && !rest.starts_with(' ');
     let lines = EXAMPLE.lines().map(|line| line.strip_prefix('#').filter(is_key).unwrap_or(line));
     lines.collect::<Vec<_>>().join("\n")
+}
+
+#[test]
+fn the_manual_lists_every_engine_option() {
+    let rows = ENGINE_KEYS.iter().map(|key| {
+        let short = key.short.map(|short| format!("`-{short}`, ")).unwrap_or_default();
+        let value = key.value.map(|value| format!(" {value}")).unwrap_or_default();
+        [format!("{short}`--{}{value}`", key.name), key.help.into()]
+    });
+    assert_generated("docs/configuration.md", "engine", &table(["Flag", "Does"], rows));
 }
 
 #[test]
