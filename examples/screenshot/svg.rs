@@ -110,12 +110,12 @@ fn draw_run(run: &[&Cell], (x, y, width): (f32, f32, f32), palette: &Palette) ->
         Some('─') => rect(0.0, 9.0, width, 1.0),
         Some('━') => rect(0.0, 8.0, width, 3.0),
         Some('╾') => rect(0.0, 8.0, width / 2.0, 3.0) + &rect(0.0, 9.0, width, 1.0),
+        Some('╸') => rect(0.0, 8.0, width / 2.0, 3.0),
         Some('│') => rect(4.0, 0.0, 1.0, CELL_HEIGHT),
         Some('╭') => corner(1.0, 1.0),
         Some('╮') => corner(-1.0, 1.0),
         Some('╰') => corner(1.0, -1.0),
         Some('╯') => corner(-1.0, -1.0),
-        Some('░') => format!("<g opacity=\".35\">{}</g>", rect(0.0, 0.0, width, CELL_HEIGHT)),
         Some(block @ '▁'..='█') => {
             let height = CELL_HEIGHT * (block as u32 - '▀' as u32) as f32 / 8.0;
             rect(0.0, CELL_HEIGHT - height, width, height)

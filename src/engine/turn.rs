@@ -141,6 +141,11 @@ impl<'w, 'a> Generation<'w, 'a> {
             (host.emit)(Event::Turn(*id, TurnEvent::Evaluating { done, total, swap }));
             !host.inbox.waiting().any(ends_turn)
         })?;
+        // A pause here brings no token that would tell the front end that the reading is over.
+        if work.finished && work.evaluated > 0 {
+            let (done, total) = (work.evaluated, work.evaluated);
+            (worker.host.emit)(Event::Turn(*id, TurnEvent::Evaluating { done, total, swap }));
+        }
         if swap && work.finished {
             let before = worker.planner.length_before(conversation, window)?;
             let report = SwapReport {

@@ -9,7 +9,6 @@ use crate::sampling::TokenId;
 
 /// Below this probability the model was in doubt.
 pub const DOUBT: f32 = 0.4;
-const EIGHTHS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
 
 /// Each grade of confidence with its least probability, surest first.
 fn grades(theme: &Theme) -> [(f32, Style); 4] {
@@ -55,10 +54,10 @@ pub fn percent(p: f32) -> String {
     }
 }
 
-/// A solid bar in eighths of a cell, which any chance at all leaves visible.
+/// A bar in half cells, which any chance at all leaves visible. Blocks would merge with the next row's.
 pub fn bar(p: f32, columns: usize) -> String {
-    let eighths = (p.clamp(0.0, 1.0) * 8.0 * columns as f32).ceil() as usize;
-    "█".repeat(eighths / 8) + EIGHTHS[eighths % 8]
+    let halves = (p.clamp(0.0, 1.0) * 2.0 * columns as f32).ceil() as usize;
+    "━".repeat(halves / 2) + &"╸".repeat(halves % 2)
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use super::theme::Theme;
 use crate::app::App;
 use crate::store::SessionId;
 
-pub const WIDTH: u16 = 28;
+pub const WIDTH: u16 = 29;
 const TITLE_ROWS: u16 = 1;
 
 #[derive(Default)]
@@ -116,7 +116,8 @@ impl Sidebar {
     }
 
     pub fn draw(&self, buffer: &mut Buffer, app: &App, theme: &Theme) {
-        let (body, edge) = paint::split_left(self.area, self.area.width.saturating_sub(1));
+        // A blank column keeps the rule apart from the marks in the transcript's gutter.
+        let (body, edge) = paint::split_left(self.area, self.area.width.saturating_sub(2));
         let focused = self.selected.is_some();
         let rule = Line::from(Span::styled("│", if focused { theme.accent } else { theme.muted }));
         paint::lines(buffer, edge, std::iter::repeat(&rule));

@@ -212,7 +212,8 @@ pub fn counted(number: usize, noun: &str) -> String {
 
 pub fn duration(time: std::time::Duration) -> String {
     match time.as_millis() {
-        millis @ ..1000 => format!("{millis} ms"),
+        0 => "<1 ms".into(),
+        millis @ 1..1000 => format!("{millis} ms"),
         _ => format!("{:.1} s", time.as_secs_f32()),
     }
 }

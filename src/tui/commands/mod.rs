@@ -4,13 +4,16 @@
 mod keymap;
 mod table;
 
+use crate::sampling;
+
 pub use keymap::{Key, Keymap};
 pub use table::{Action, COMMANDS, SessionAction};
 
 use crate::app::split_slash;
 
 /// What people type out of habit from other chat programs.
-const ALIASES: [(&str, &str); 3] = [("exit", "quit"), ("bye", "quit"), ("clear", "new")];
+const ALIASES: [(&str, &str); 4] =
+    [("exit", "quit"), ("bye", "quit"), ("clear", "new"), ("retry", "regenerate")];
 
 /// Where a command's keys work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,6 +128,9 @@ impl Call {
                 Err(format!("/{name} takes no argument; start with a space to send this as text"))
             }
             Some(command) => Ok(Self::new(command.action, argument.trim())),
+            None if sampling::Key::from_name(name).is_ok() => {
+                Err(format!("{name} is a setting; change it with /set {name} VALUE"))
+            }
             None => {
                 let nearest = crate::names::nearest(name, Command::slashed().map(|c| c.name));
                 Err(format!(
@@ -175,6 +181,7 @@ mod tests {
     fn a_slash_starts_a_command_only_before_a_name() {
         assert_eq!(Call::parse("/Set temp 1 "), Some(Ok(Call::new(Action::Set, "temp 1"))));
         assert!(Call::parse("/sett temp").unwrap().unwrap_err().contains("did you mean /set?"));
+        assert!(Call::parse("/temp 1").unwrap().unwrap_err().contains("/set temp VALUE"));
         for message in ["hello", "/usr/bin is full", "// a comment", " /set"] {
             assert_eq!(Call::parse(message), None);
         }

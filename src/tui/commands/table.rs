@@ -14,6 +14,8 @@ pub enum Action {
     Repaint,
     Help,
     Palette,
+    /// A whole slash command, as it was typed.
+    Typed,
     Tune,
     Select,
     TogglePanel,
@@ -132,7 +134,7 @@ table! {
     Anywhere {
         Help, "help", SLASH, "f1", "Show every key and command";
         Palette, "palette", KEYS_ONLY, "ctrl+p", "Search the commands";
-        Stop, "stop", KEYS_ONLY, "esc", "Stop the reply, or go back";
+        Stop, "stop", SLASH, "esc", "Stop the reply, or go back";
         Interrupt, "interrupt", KEYS_ONLY, "ctrl+c", "Stop, else clear the draft, else quit";
         Tune, "tune", SLASH, "tab", "Move to the sampling panel, and back";
         Select, "select", SLASH, "shift+tab alt+up", "Select a message, and back";

@@ -51,7 +51,7 @@ pub fn lines(subject: Subject, piece: &Piece, columns: usize, theme: &Theme) -> 
         let is_taken = taken.is_some_and(|taken| taken.id == odds.id);
         let name = text::pad(label, (columns / 3).max(12));
         let mut line = Line::from(vec![
-            Span::styled(if is_taken { "›" } else { " " }, theme.accent),
+            Span::styled(if is_taken { "› " } else { "  " }, theme.accent),
             Span::styled(format!("{number:1} "), theme.accent),
             Span::styled(name, if is_taken { theme.selected } else { Style::new() }),
             format!("{:>5} ", odds::percent(odds.p)).into(),
@@ -61,7 +61,7 @@ pub fn lines(subject: Subject, piece: &Piece, columns: usize, theme: &Theme) -> 
         let id = if is_models { format!("#{}", odds.id) } else { String::new() };
         let id = Span::styled(format!("{id:>7}"), theme.muted);
         let track = columns.saturating_sub(line.width() + id.width() + 1);
-        let style = odds::confidence(odds.p, theme).not_underlined();
+        let style = if is_taken { theme.accent } else { theme.muted };
         line.push_span(Span::styled(odds::bar(odds.p / best, track), style));
         text::spread(line, id.into(), columns)
     };

@@ -233,7 +233,8 @@ impl Inspector {
         let inside = paint::side_pane(buffer, self.pane, true, theme);
         let columns = usize::from(inside.width);
         paint::lines(buffer, inside, choices::lines(subject, &piece, columns, theme));
-        let (_, below) = paint::split_top(inside, choices::ROWS);
+        let air = u16::from(inside.height > choices::ROWS + 1);
+        let (_, below) = paint::split_top(inside, choices::ROWS + air);
         let mut own = Line::from(Span::styled("Your own ", theme.muted));
         let Some(typed) = &self.typed else {
             let help = match subject.alternatives(&piece) {

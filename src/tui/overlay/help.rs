@@ -14,14 +14,18 @@ const WIDTH: u16 = 104;
 const USAGE_COLUMNS: usize = 21;
 const KEY_COLUMNS: usize = 18;
 
-#[derive(Default)]
 pub struct Help {
+    first: Scope,
     top: usize,
     area: Rect,
     lines: Vec<Line<'static>>,
 }
 
 impl Help {
+    pub fn starting_with(first: Scope) -> Self {
+        Self { first, top: 0, area: Rect::ZERO, lines: Vec::new() }
+    }
+
     fn page(&self) -> usize {
         self.area.height.saturating_sub(2).into()
     }
@@ -43,8 +47,9 @@ impl Overlay for Help {
     fn layout(&mut self, room: Rect, look: &Look) {
         self.area = paint::centred(room, paint::overlay_width(room, WIDTH), room.height);
         let columns = usize::from(self.area.width.saturating_sub(4));
-        self.lines =
-            Scope::ALL.into_iter().flat_map(|scope| section(scope, columns, look)).collect();
+        let mut scopes = Scope::ALL;
+        scopes.sort_by_key(|&scope| scope != self.first);
+        self.lines = scopes.into_iter().flat_map(|scope| section(scope, columns, look)).collect();
         self.lines.pop();
         self.top = self.top.min(self.lines.len().saturating_sub(self.page()));
     }

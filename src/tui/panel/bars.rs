@@ -102,6 +102,6 @@ fn row(
     // What sampling took from the model's probability.
     let lost = ((model_p * track as f32).round() as usize).saturating_sub(bar.chars().count());
     line.spans
-        .extend([Span::styled(bar, theme.accent), Span::styled("░".repeat(lost), theme.muted)]);
+        .extend([Span::styled(bar, theme.accent), Span::styled("┄".repeat(lost), theme.muted)]);
     line
 }

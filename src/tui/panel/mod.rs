@@ -10,7 +10,7 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
 pub use bars::Bars;
-use rows::{Entry, NAME_END, TRACK_START};
+use rows::{Entry, TRACK_START};
 
 use super::commands::Action;
 use super::field::Field;
@@ -217,8 +217,8 @@ impl Panel {
                 return entry.line(values, selected == Some(row), columns, theme);
             };
             let mut line = rows::name(self.key(), values, true, theme);
-            line.spans
-                .extend([" ".into(), typed.span(columns.saturating_sub(NAME_END + 1), theme)]);
+            line.push_span(" ");
+            line.push_span(typed.span(columns.saturating_sub(line.width()), theme));
             cursor = Some(Position::new(inside.x + line.width() as u16, self.list.y + row as u16));
             line
         });

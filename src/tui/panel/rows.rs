@@ -11,7 +11,7 @@ use crate::tui::{paint, text};
 const NAME_COLUMNS: usize = 18;
 const VALUE_COLUMNS: usize = 5;
 /// Past the mark and the name.
-pub const NAME_END: usize = 2 + NAME_COLUMNS;
+const NAME_END: usize = 2 + NAME_COLUMNS;
 pub const TRACK_START: u16 = (NAME_END + VALUE_COLUMNS + 1) as u16;
 
 #[derive(Clone, Copy)]
@@ -49,13 +49,15 @@ fn differs(key: Key, values: &Effective) -> bool {
     }
 }
 
-/// The start of a setting's row, up to [`NAME_END`].
+/// The start of a setting's row, up to [`NAME_END`], or one further for the mark on a long name.
 pub fn name(key: Key, values: &Effective, selected: bool, theme: &Theme) -> Line<'static> {
-    let name = text::pad(key.name(), NAME_COLUMNS);
+    let mark = if differs(key, values) { "*" } else { "" };
+    let name = text::clip(key.name(), NAME_COLUMNS);
+    let room = NAME_COLUMNS - text::width(&name);
     Line::from(vec![
-        Span::styled(if selected { "›" } else { " " }, theme.accent),
-        Span::styled(if differs(key, values) { "*" } else { " " }, theme.changed),
+        Span::styled(if selected { "› " } else { "  " }, theme.accent),
         Span::styled(name, if selected { theme.selected } else { Style::new() }),
+        Span::styled(format!("{mark:room$}"), theme.changed),
     ])
 }
 
@@ -90,13 +92,14 @@ impl Entry {
         };
         let mut line = name(key, values, selected, theme);
         let Key::Param(param) = key else {
-            let shown = text::clip(&settings.format(key), columns.saturating_sub(NAME_END + 1));
+            let shown = text::clip(&settings.format(key), columns.saturating_sub(line.width() + 1));
             line.push_span(Span::styled(format!(" {shown}"), value_style));
             return line;
         };
         let value = settings.get(param);
         let shown = if param.is_off(value) { "off".into() } else { param.format(value) };
-        line.push_span(Span::styled(format!("{shown:>VALUE_COLUMNS$} "), value_style));
+        let room = NAME_END + VALUE_COLUMNS - line.width();
+        line.push_span(Span::styled(format!("{shown:>room$} "), value_style));
         let track = columns.saturating_sub(line.width());
         line.spans.extend(paint::bar(param.slider_position(value), track, bar_style, theme));
         line

@@ -4,6 +4,7 @@ use anyhow::Result;
 use crossterm::event::{Event, KeyEventKind, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::Position;
 
+use super::command_line::CommandLine;
 use super::{Focus, Notice, Ui};
 use crate::tui::commands::{Action, Key, Scope};
 use crate::tui::overlay::Outcome;
@@ -31,6 +32,7 @@ impl Ui {
     }
 
     fn settle(&mut self, done: Result<()>) {
+        let failed = done.is_err();
         if let Err(error) = done {
             // One that stayed open would cover the reason.
             self.overlays.clear();
@@ -39,6 +41,9 @@ impl Ui {
         // In this order, because an update can put the app's draft in the composer.
         self.take_updates();
         self.share_draft();
+        if failed {
+            self.completion.close();
+        }
     }
 
     fn key(&mut self, key: Key) -> Result<()> {
@@ -71,11 +76,9 @@ impl Ui {
         if self.type_in_field(typed.encode_utf8(&mut [0; 4])) {
             return true;
         }
-        if typed == '/' {
-            self.set_focus(Focus::Composer);
-        }
         match self.focus {
             Focus::Composer => self.composer.draft.type_char(typed),
+            _ if typed == '/' => self.open(CommandLine::new(self.look.keymap.clone())),
             _ => return false,
         }
         true

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod attaching;
+mod command_line;
 mod input;
 mod lab;
 mod messages;
@@ -15,7 +16,7 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 
-use super::commands::Keymap;
+use super::commands::{Keymap, Scope};
 use super::compare::Compare;
 use super::completion::Completion;
 use super::composer::Composer;
@@ -54,6 +55,19 @@ enum Focus {
     Sessions,
     Inspector,
     Compare,
+}
+
+impl Focus {
+    /// The keys that are particular to it.
+    fn scope(self) -> Scope {
+        match self {
+            Self::Composer => Scope::Anywhere,
+            Self::Messages => Scope::Messages,
+            Self::Panel => Scope::Panel,
+            Self::Sessions => Scope::Sessions,
+            Self::Inspector | Self::Compare => Scope::Lab,
+        }
+    }
 }
 
 /// Shown above the composer until the user's next command.

@@ -1,6 +1,6 @@
 //! What each action does.
 
-use anyhow::{Error, Result, anyhow, bail};
+use anyhow::{Context, Error, Result, anyhow, bail};
 
 use super::{Effect, Focus, Ui};
 use crate::app::{Activity, ModelState};
@@ -28,9 +28,13 @@ impl Ui {
             Action::Quit => self.effects.push(Effect::Quit),
             Action::Suspend => self.effects.push(Effect::Suspend),
             Action::Repaint => self.effects.push(Effect::Repaint),
-            Action::Help => self.open(Help::default()),
+            Action::Help => self.open(Help::starting_with(self.focus.scope())),
             Action::Palette => {
                 self.open(Picker::new("Commands", lists::commands(&self.look.keymap)))
+            }
+            Action::Typed => {
+                let call = Call::parse(argument).context("that is no command; /help lists them")?;
+                self.perform(call.map_err(Error::msg)?)?
             }
             Action::Tune => self.tab()?,
             Action::Select => self.toggle_selection()?,
@@ -225,14 +229,10 @@ impl Ui {
         }
         let value = value.trim_start();
         self.app.set(name, value)?;
-        if self.focus != Focus::Panel {
-            self.inform(match Key::from_name(name) {
-                Ok(key) => {
-                    format!("{} is {}", key.name(), self.app.settings().sampling.format(key))
-                }
-                Err(_) => format!("{name} is {}", if value.is_empty() { "none" } else { value }),
-            });
-        }
+        self.inform(match Key::from_name(name) {
+            Ok(key) => format!("{} is {}", key.name(), self.app.settings().sampling.format(key)),
+            Err(_) => format!("{name} is {}", if value.is_empty() { "none" } else { value }),
+        });
         Ok(())
     }
 

@@ -86,6 +86,29 @@ fn deleting_can_be_undone_and_a_fork_is_a_new_session() {
 }
 
 #[test]
+fn a_command_typed_in_another_view_leaves_the_draft_and_acts_on_the_selection() {
+    let mut stage = Stage::new();
+    stage.enter("One").reply("1").enter("Two").reply("2").type_text("draft");
+    for view in ["tab", "f2", "shift+tab"] {
+        stage.press(view).enter("/set temp 1.25").press("/ backspace esc");
+        assert_eq!((stage.branch().len(), stage.ui.app().draft()), (4, "draft"), "{view}");
+        assert_eq!(stage.ui.app().settings().sampling.get(Param::Temperature), 1.25);
+    }
+    assert!(stage.press("shift+tab up").enter("/dlete").screen().contains("did you mean"));
+    assert_eq!(stage.type_text("/dele").press("tab enter").branch(), ["One", "1"]);
+}
+
+#[test]
+fn the_completion_list_never_hides_an_error() {
+    assert!(Stage::new().enter("/set temp nan").screen().contains("from 0 to 100"));
+}
+
+#[test]
+fn help_starts_with_the_keys_of_the_view() {
+    assert!(Stage::new().press("tab f1").screen().contains("Five steps up"));
+}
+
+#[test]
 fn each_session_keeps_its_draft() {
     let mut stage = Stage::new();
     stage.enter("/save first").type_text("unsent").press("ctrl+n");

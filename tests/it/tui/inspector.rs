@@ -70,7 +70,7 @@ fn an_alternative_starts_a_branch_and_the_cursor_keeps_its_place() {
     assert_eq!(stage.press("tab 1").last_turn().first_token, Some(id(" Baixa")));
     stage.accept().write(&[(" Baixa", 0.4)]).finish(StopReason::Eos).shows("‹ 2/2 ›");
     assert_eq!(stage.branch()[1], "Start in Baixa");
-    stage.enter("/inspect").shows("›1 ·Baixa");
+    stage.enter("/inspect").shows("› 1 ·Baixa");
 }
 
 #[test]

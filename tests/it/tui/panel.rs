@@ -79,7 +79,9 @@ fn every_setting_can_be_reached_typed_and_reset() {
             Key::LogitBias => "3-inf",
             Key::Stop | Key::DryBreaker => " </pre>",
         };
-        stage.press("enter").enter(typed).shows(&format!("›*{:.12}", key.name()));
+        let screen = stage.press("enter").enter(typed).screen();
+        let selected = format!("› {:.12}", key.name());
+        assert!(screen.lines().any(|row| row.contains(&selected) && row.contains('*')), "{screen}");
         assert!(value(&stage, key).contains(typed), "{key:?}");
         stage.press("r down");
         assert_eq!(value(&stage, key), before);

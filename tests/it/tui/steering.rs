@@ -71,12 +71,13 @@ fn a_paused_reply_steps_and_its_bars_follow_a_slider() {
     nkeep.resize(80, 24);
     nkeep.send("/pause\rHello\r\t");
     nkeep.wait_for("model sampled");
+    nkeep.wait_for("Paused");
     assert!(!nkeep.text().contains("✗ temperature"));
 
     // A click on the left end of the first slider, as terminals report it.
     nkeep.send("\x1b[<0;71;4M\x1b[<0;71;4m");
     nkeep.wait_for("✗ temperature");
-    nkeep.wait_for("100% █");
+    nkeep.wait_for("100% ━");
 
     nkeep.send("nnn");
     let written = || stored(home.path()).get(1).map_or(0, |reply| reply.tokens().len());
