@@ -4,17 +4,18 @@ use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
 
-use crate::chats::{Chat, Chats, STORIES, TO_PROOFREAD, TYPED};
+use crate::chats::{Chat, Chats, STORIES, TO_EDIT, TO_PROOFREAD, TYPED};
 use crate::ours::{BUSY, Home, OneShot, Tui};
 use crate::peers::{Server, llama_completion};
 use crate::stock::{self, Stock};
 use crate::{Ask, Contender, Setup, pty, stopping};
 
 const PROSE_TOKENS: usize = 100;
-const REWRITE_TOKENS: usize = 140;
+/// Short of the end of each text.
+const REWRITE_TOKENS: usize = 125;
 const READING_TIME: Duration = Duration::from_secs(5);
 /// A contender that takes longer than this over one measurement is not asked to repeat it.
-const PATIENCE: Duration = Duration::from_secs(5);
+const PATIENCE: Duration = Duration::from_secs(12);
 const SHORT_QUESTIONS: [&str; 3] = ["Why is that?", "What comes next?", "Give me an example."];
 
 /// In the order that costs the peers the least re-evaluation.
@@ -23,7 +24,8 @@ pub enum Row {
     Short,
     Cold,
     Prose,
-    Rewrite,
+    Proofread,
+    Edit,
     Typed,
     Launch,
     Deep,
@@ -106,6 +108,9 @@ pub fn run(setup: &Setup) {
         let proofs = TO_PROOFREAD.map(|text| {
             format!("Fix the spelling in this text, and write it out in full:\n\n{text}")
         });
+        let edits = TO_EDIT.map(|text| {
+            format!("Change Anna to Maria in this text, and write it out in full:\n\n{text}")
+        });
         match row {
             Row::Short => field
                 .decode(&chats.empty, &stories, 3 * PROSE_TOKENS)
@@ -114,7 +119,10 @@ pub fn run(setup: &Setup) {
             Row::Prose => field
                 .decode(&chats.first, &stories, PROSE_TOKENS)
                 .print("Decoding prose, one chat deep"),
-            Row::Rewrite => field
+            Row::Edit => field
+                .decode(&chats.first, &edits, REWRITE_TOKENS)
+                .print("Changing a name in a text, one chat deep"),
+            Row::Proofread => field
                 .decode(&chats.first, &proofs, REWRITE_TOKENS)
                 .print("Proofreading, one chat deep"),
             Row::Typed => field.typed().print("Enter to first token, after typing"),
@@ -165,10 +173,18 @@ impl<'a> Field<'a> {
         let plain = OneShot::new(&self.home, "nkeep ask --no-speculate", &["--no-speculate"]);
         let mut ours: [Box<dyn Contender>; 3] =
             [Box::new(Tui(self.home.clone())), Box::new(self.one_shot()), Box::new(plain)];
+        /// Those up to here always repeat, since the closest ratios are theirs.
+        const STOCK: usize = 3;
+        let mut too_slow = Vec::new();
         let mut results = Results::new(Unit::TokensPerSecond);
         for ask in self.asks(chat, questions, tokens) {
-            for contender in ours.iter_mut().chain(&mut self.peers) {
-                results.add(contender.name(), contender.ask(ask).tokens_per_second);
+            for (index, contender) in ours.iter_mut().chain(&mut self.peers).enumerate() {
+                if !too_slow.contains(&index) {
+                    let started = Instant::now();
+                    results.add(contender.name(), contender.ask(ask).tokens_per_second);
+                    too_slow
+                        .extend((index > STOCK && started.elapsed() > PATIENCE).then_some(index));
+                }
             }
         }
         results
@@ -261,9 +277,9 @@ impl<'a> Field<'a> {
             for peer in &mut self.peers {
                 if !too_slow.contains(&peer.name()) {
                     peer.warm(second);
-                    let waited = peer.ask(ask).first_token;
-                    results.add_time(peer.name(), waited);
-                    too_slow.extend((waited > PATIENCE).then_some(peer.name()));
+                    let started = Instant::now();
+                    results.add_time(peer.name(), peer.ask(ask).first_token);
+                    too_slow.extend((started.elapsed() > PATIENCE).then_some(peer.name()));
                 }
             }
         }

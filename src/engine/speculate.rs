@@ -11,7 +11,22 @@ const LONGEST_MATCH: usize = 32;
 /// The shortest match of each class, and the odds that the class starts with.
 const CLASSES: [(usize, f32); 6] = [(2, 0.2), (3, 0.3), (4, 0.4), (6, 0.55), (10, 0.75), (20, 0.9)];
 /// How far one outcome moves the odds of its class.
-const LEARNING_RATE: f32 = 0.1;
+const LEARNING_RATE: f32 = 0.05;
+
+/// A match this long is taken for copying.
+const COPYING: usize = 4;
+/// Copying that takes up again within this many tokens was only interrupted by an edit.
+const LONGEST_EDIT: usize = 6;
+
+/// An earlier copy of the window's end.
+#[derive(Clone, Copy)]
+struct Match {
+    /// Its length, and more if it carries on from a copy that was interrupted.
+    strength: usize,
+    /// Where it ends, and where the window did.
+    end: usize,
+    window: usize,
+}
 
 /// What guessing adds to the time for a token, as shares of that time.
 #[derive(Clone, Copy, Debug)]
@@ -31,16 +46,22 @@ pub struct Speculator {
     odds: [f32; CLASSES.len()],
     /// The class of the last match, and the token that it predicts.
     prediction: Option<(usize, TokenId)>,
+    /// The last match that was taken for copying.
+    copy: Option<Match>,
 }
 
 impl Speculator {
     pub fn new(cost: GuessCost) -> Self {
-        Self { cost, odds: CLASSES.map(|(_, odds)| odds), prediction: None }
+        Self { cost, odds: CLASSES.map(|(_, odds)| odds), prediction: None, copy: None }
     }
 
     /// The tokens after `window` that are worth evaluating. Call it once for each token.
     pub fn guess<'a>(&mut self, window: &'a [TokenId]) -> &'a [TokenId] {
-        let Some((length, next)) = longest_match(window) else { return &[] };
+        let Some(best) = self.best_match(window) else { return &[] };
+        let Match { strength: length, end: next, .. } = best;
+        if length >= COPYING {
+            self.copy = Some(best);
+        }
         self.prediction = class(length).map(|class| (class, window[next]));
         let (mut count, mut all_right, mut gain) = (0, 1.0, 0.0);
         while count < LONGEST_GUESS.min(window.len() - next) {
@@ -57,6 +78,30 @@ impl Speculator {
         &window[next..next + count]
     }
 
+    /// The strongest, and of those the newest.
+    fn best_match(&self, window: &[TokenId]) -> Option<Match> {
+        let last = window.last()?;
+        let ends = (1..window.len()).filter(|&end| window[end - 1] == *last);
+        let matches = ends.map(|end| {
+            let pairs = window[..end].iter().rev().zip(window.iter().rev());
+            let length = pairs.take(LONGEST_MATCH).take_while(|(a, b)| a == b).count();
+            let steps = self.copy.and_then(|copy| {
+                Some((
+                    copy.strength,
+                    end.checked_sub(copy.end)?,
+                    window.len().checked_sub(copy.window)?,
+                ))
+            });
+            let strength = match steps {
+                Some((before, 1, 1)) => length.max(before + 1),
+                Some((before, 1..=LONGEST_EDIT, ..=LONGEST_EDIT)) => length + before / 2,
+                _ => length,
+            };
+            Match { strength: strength.min(LONGEST_MATCH), end, window: window.len() }
+        });
+        matches.max_by_key(|found| found.strength)
+    }
+
     pub fn learn(&mut self, drawn: TokenId) {
         if let Some((class, predicted)) = self.prediction.take() {
             self.odds[class] += LEARNING_RATE * (f32::from(drawn == predicted) - self.odds[class]);
@@ -66,23 +111,6 @@ impl Speculator {
 
 fn class(length: usize) -> Option<usize> {
     CLASSES.iter().rposition(|&(shortest, _)| length >= shortest)
-}
-
-/// The length of the longest earlier copy of the window's end, and where the newest such ends.
-fn longest_match(window: &[TokenId]) -> Option<(usize, usize)> {
-    let last = window.last()?;
-    let mut best = None;
-    for end in (1..window.len()).rev().filter(|&end| window[end - 1] == *last) {
-        let pairs = window[..end].iter().rev().zip(window.iter().rev());
-        let length = pairs.take(LONGEST_MATCH).take_while(|(a, b)| a == b).count();
-        if best.is_none_or(|(longest, _)| length > longest) {
-            best = Some((length, end));
-        }
-        if length == LONGEST_MATCH {
-            break;
-        }
-    }
-    best
 }
 
 #[cfg(test)]
@@ -105,6 +133,12 @@ mod tests {
     fn copying_earns_long_guesses() {
         let counts = guessed((0..200).collect(), 0..100);
         assert_eq!((counts[1], counts[99]), (0, LONGEST_GUESS));
+    }
+
+    #[test]
+    fn guessing_takes_up_again_right_after_an_edit() {
+        let counts = guessed((0..200).collect(), (0..50).chain([999]).chain(51..60));
+        assert!(counts[51] == 0 && counts[52] > 0, "{counts:?}");
     }
 
     #[test]
