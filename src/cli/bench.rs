@@ -62,7 +62,7 @@ fn rows(measured: &Measurement) -> [(String, String); 8] {
         ("Model".into(), format!("{} {}", model.name, model.quantization)),
         (
             "Device".into(),
-            format!("{}, {} threads, window {}", model.device, model.threads, model.window),
+            format!("{}, threads {}, window {}", model.device, model.threads, model.window),
         ),
         ("Loading".into(), format!("{:.0?}", measured.load)),
         (format!("Reading {depth} tokens"), rate(measured.reading)),

@@ -10,6 +10,7 @@ pub enum Action {
     Stop,
     Interrupt,
     Quit,
+    EndOfInput,
     Suspend,
     Repaint,
     Help,
@@ -174,6 +175,7 @@ table! {
         Repaint, "repaint", KEYS_ONLY, "ctrl+l", "Draw the screen afresh";
         Suspend, "suspend", KEYS_ONLY, "ctrl+z", "Go to the shell until fg";
         Quit, "quit", SLASH, "ctrl+q", "Save and leave";
+        EndOfInput, "end-of-input", KEYS_ONLY, "ctrl+d", "Quit, if the draft is empty";
     }
     Messages {
         Regenerate, "regenerate", SLASH, "r ctrl+r", "Write the reply again, as a new branch";

@@ -53,7 +53,7 @@ impl Ui {
         }
         let scopes: &[Scope] = match (self.overlays.last(), self.focus) {
             (Some(overlay), _) => overlay.scopes(),
-            // With nothing to move through, Ctrl+F finds.
+            // With nothing to move through, Ctrl+F finds and Ctrl+D quits.
             (None, Focus::Composer) if self.composer.is_empty() => {
                 &[Scope::Anywhere, Scope::Writing]
             }

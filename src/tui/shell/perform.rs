@@ -26,6 +26,10 @@ impl Ui {
             Action::Stop => self.escape(),
             Action::Interrupt => self.interrupt(),
             Action::Quit => self.effects.push(Effect::Quit),
+            Action::EndOfInput if self.focus == Focus::Composer && self.composer.is_empty() => {
+                self.effects.push(Effect::Quit)
+            }
+            Action::EndOfInput => {}
             Action::Suspend => self.effects.push(Effect::Suspend),
             Action::Repaint => self.effects.push(Effect::Repaint),
             Action::Help => self.open(Help::starting_with(self.focus.scope())),

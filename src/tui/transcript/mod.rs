@@ -277,7 +277,7 @@ fn decorate(
         let gutter = match message.role {
             _ if marks => None,
             _ if changed => Some(("◆", theme.changed)),
-            _ if selected == Some(message.id) => Some(("█", theme.accent)),
+            _ if selected == Some(message.id) => Some(("▌", theme.accent)),
             Role::User => Some(("▎", theme.user)),
             _ => None,
         };

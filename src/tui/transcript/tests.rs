@@ -97,6 +97,6 @@ fn only_the_messages_on_screen_are_laid_out() {
     assert!(bench.screen(30, 9).ends_with("turn 4999"));
     assert!(bench.transcript.entries.len() <= 4);
     bench.transcript.select(Some(bench.tree.branch()[2000].id));
-    assert!(bench.screen(30, 9).contains("█ turn 2000"));
+    assert!(bench.screen(30, 9).contains("▌ turn 2000"));
     assert!(bench.transcript.entries.len() <= 12);
 }

@@ -99,6 +99,13 @@ fn a_command_typed_in_another_view_leaves_the_draft_and_acts_on_the_selection() 
 }
 
 #[test]
+fn ctrl_d_quits_only_on_an_empty_draft() {
+    let mut stage = Stage::new();
+    assert_eq!(stage.press("a left ctrl+d f1 ctrl+d esc").ui.take_effects(), []);
+    assert_eq!(stage.press("ctrl+d").ui.take_effects(), [Effect::Quit]);
+}
+
+#[test]
 fn the_completion_list_never_hides_an_error() {
     assert!(Stage::new().enter("/set temp nan").screen().contains("from 0 to 100"));
 }
