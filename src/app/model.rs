@@ -10,7 +10,7 @@ use super::fetch::Fetch;
 use crate::chat::NamedTemplate;
 use crate::config::{TEXT_LIMIT, read_text_file};
 use crate::engine::{Command, EngineOptions, ModelInfo};
-use crate::models::{ModelSpec, Progress, Resolved, catalogue_entry};
+use crate::models::{ModelSpec, Progress, Resolved, catalogue_entry, exceeds_memory};
 use crate::private::write_atomically;
 use crate::sampling::Overrides;
 use crate::store::SessionId;
@@ -184,6 +184,7 @@ impl App {
             chat_template: target.template.clone(),
             ..self.config.engine.clone()
         };
+        self.warn_if_too_big(&target.model);
         self.command(Command::Load { path: target.model.path.clone(), options });
         if self.model_file() != Some(&target.model) {
             self.model.chosen_for = None;
@@ -192,6 +193,18 @@ impl App {
         self.model.unanswered_loads += 1;
         self.model.fraction = 0.0;
         self.stats.usage = None;
+    }
+
+    /// The weights are mapped, so such a model does load, and then crawls.
+    fn warn_if_too_big(&mut self, model: &Resolved) {
+        let size = model.path.metadata().map_or(0, |file| file.len());
+        if self.server.is_none() && exceeds_memory(size) {
+            self.notice(format!(
+                "The model is {}, more than this machine's memory, so it will be very slow; \
+                 choose a smaller model or quantisation",
+                indicatif::DecimalBytes(size)
+            ));
+        }
     }
 
     pub(super) fn on_load_answer(&mut self, answer: Result<Arc<ModelInfo>, String>) {

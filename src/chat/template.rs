@@ -1,5 +1,7 @@
 //! Renders a model's Jinja chat template as the transformers library would.
 
+use std::io::{self, Write};
+
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Kwargs, Value};
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, context};
@@ -10,6 +12,11 @@ const NAME: &str = "chat";
 
 /// Template instructions allowed for one rendering: about a second's worth.
 const FUEL: u64 = 50_000_000;
+const SOURCE_BYTES: usize = 256 << 10;
+/// A rendering may take this much, plus a header for each message and a few copies of its text.
+const OWN_BYTES: usize = 1 << 20;
+const HEADER_BYTES: usize = 1 << 10;
+const COPIES: usize = 8;
 
 /// A message as the template sees it.
 #[derive(Clone, Debug)]
@@ -39,7 +46,35 @@ pub struct TemplateError(String);
 
 impl From<Error> for TemplateError {
     fn from(error: Error) -> Self {
-        Self(error.to_string().replace('\n', " "))
+        Self(match error.kind() {
+            ErrorKind::OutOfFuel => format!("it ran past the limit of {FUEL} steps"),
+            ErrorKind::WriteFailure => "it wrote far more than the conversation holds".into(),
+            _ => error.to_string().replace('\n', " "),
+        })
+    }
+}
+
+/// Other messages would not help, and trying them would take as long again.
+fn is_runaway(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::OutOfFuel | ErrorKind::WriteFailure)
+}
+
+/// Output that refuses to grow past `limit`.
+struct Bounded {
+    bytes: Vec<u8>,
+    limit: usize,
+}
+
+impl Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.bytes.len() + bytes.len() > self.limit {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.bytes.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
@@ -51,6 +86,12 @@ pub struct Template {
 
 impl Template {
     pub fn new(source: &str, bos_token: &str, eos_token: &str) -> Result<Self, TemplateError> {
+        if source.len() > SOURCE_BYTES {
+            return Err(TemplateError(format!(
+                "it is over the limit of {} KiB",
+                SOURCE_BYTES >> 10
+            )));
+        }
         let mut environment = Environment::new();
         let syntax = SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?;
         environment.set_syntax(syntax);
@@ -67,8 +108,10 @@ impl Template {
         let mut template = Self { environment, source: source.to_owned(), has_system_role: true };
         // Some templates refuse a system message, and others drop it without a word.
         let probe = [Entry::new(Role::System, "system probe"), Entry::new(Role::User, "?")];
-        let rendered = template.run(&probe, RenderOptions::default());
-        template.has_system_role = rendered.is_ok_and(|text| text.contains("system probe"));
+        template.has_system_role = match template.run(&probe, RenderOptions::default()) {
+            Err(error) if is_runaway(&error) => return Err(error.into()),
+            rendered => rendered.is_ok_and(|text| text.contains("system probe")),
+        };
         Ok(template)
     }
 
@@ -81,10 +124,11 @@ impl Template {
         entries: &[Entry],
         options: RenderOptions,
     ) -> Result<String, TemplateError> {
-        if (self.has_system_role || entries.iter().all(|entry| entry.role != Role::System))
-            && let Ok(text) = self.run(entries, options)
-        {
-            return Ok(text);
+        if self.has_system_role || entries.iter().all(|entry| entry.role != Role::System) {
+            match self.run(entries, options) {
+                Err(error) if !is_runaway(&error) => {}
+                rendered => return Ok(rendered?),
+            }
         }
         Ok(self.run(&self.alternating(entries), options)?)
     }
@@ -120,12 +164,18 @@ impl Template {
     fn run(&self, entries: &[Entry], options: RenderOptions) -> Result<String, Error> {
         let messages: Vec<Value> = entries.iter().map(message_value).collect();
         let strftime_now = Value::from_function(move |format: &str| strftime(format, options.date));
-        self.environment.get_template(NAME)?.render(context! {
+        let values = context! {
             messages,
             strftime_now,
             add_generation_prompt => options.generation_prompt,
             enable_thinking => options.thinking.map_or(Value::UNDEFINED, Value::from),
-        })
+        };
+        let text =
+            |entry: &Entry| entry.content.len() + entry.reasoning.as_ref().map_or(0, String::len);
+        let shares: usize = entries.iter().map(|entry| HEADER_BYTES + COPIES * text(entry)).sum();
+        let mut output = Bounded { bytes: Vec::new(), limit: OWN_BYTES + shares };
+        self.environment.get_template(NAME)?.render_captured_to(values, &mut output)?;
+        String::from_utf8(output.bytes).map_err(failure)
     }
 }
 

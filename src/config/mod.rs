@@ -16,7 +16,7 @@ pub use engine::{ENGINE_KEYS, EngineKey, parse_ctx_size, parse_switch, parse_swi
 pub use file::key_paths;
 pub use layer::{Layer, parse_keep};
 pub use paths::{Paths, expand_home};
-pub use text::{TEXT_LIMIT, read_text, read_text_file};
+pub use text::{TEXT_LIMIT, check_size, read_text, read_text_file};
 pub use write::{save_engine_keys, save_preset};
 
 use crate::engine::EngineOptions;

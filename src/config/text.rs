@@ -9,6 +9,14 @@ use anyhow::{Context, Result, bail};
 /// The most that a prompt, attachment, template, grammar or config file may hold.
 pub const TEXT_LIMIT: u64 = 16 << 20;
 
+/// `name` is the text in the error.
+pub fn check_size(bytes: usize, name: &str, limit: u64) -> Result<()> {
+    if bytes as u64 > limit {
+        bail!("{name} is over the limit of {} MiB; use a smaller part of it", limit >> 20);
+    }
+    Ok(())
+}
+
 /// Reads a text file of at most `limit` bytes; see [`read_text`].
 pub fn read_text_file(path: &Path, limit: u64) -> Result<String> {
     let name = path.display().to_string();
@@ -23,9 +31,7 @@ pub fn read_text(source: impl Read, name: &str, limit: u64) -> Result<String> {
         .take(limit + 1)
         .read_to_end(&mut bytes)
         .with_context(|| format!("cannot read {name}"))?;
-    if bytes.len() as u64 > limit {
-        bail!("{name} is over the limit of {} MiB; use a smaller part of it", limit >> 20);
-    }
+    check_size(bytes.len(), name, limit)?;
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     if malformed || text.contains('\0') {
         bail!("{name} is binary or in another encoding; save it as UTF-8 text");

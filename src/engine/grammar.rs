@@ -123,13 +123,26 @@ fn locate(source: &str, complaint: &str) -> String {
     format!("{place}: {}", reason.lines().next().unwrap_or_default())
 }
 
-/// An upper bound, since it also counts parentheses in quotes.
+/// The depth of parentheses, leaving out those in literals, classes, tokens and comments.
 fn nesting(source: &str) -> usize {
-    let depths = source.bytes().scan(0_usize, |depth, byte| {
-        *depth = (*depth + usize::from(byte == b'(')).saturating_sub(usize::from(byte == b')'));
-        Some(*depth)
-    });
-    depths.max().unwrap_or(0)
+    let (mut bytes, mut depth, mut deepest) = (source.bytes(), 0_usize, 0);
+    // The bytes that would end the stretch being skipped, and whether it has escapes.
+    let mut skipping: Option<(&[u8], bool)> = None;
+    while let Some(byte) = bytes.next() {
+        match (skipping, byte) {
+            (Some((_, true)), b'\\') => drop(bytes.next()),
+            (Some((ends, _)), _) => skipping = skipping.filter(|_| !ends.contains(&byte)),
+            (None, b'"') => skipping = Some((b"\"", true)),
+            (None, b'[') => skipping = Some((b"]", true)),
+            (None, b'<') => skipping = Some((b">", false)),
+            (None, b'#') => skipping = Some((b"\r\n", false)),
+            (None, b'(') => depth += 1,
+            (None, b')') => depth = depth.saturating_sub(1),
+            (None, _) => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
 }
 
 #[cfg(test)]
@@ -149,7 +162,15 @@ mod tests {
             let error = check(source).unwrap_err();
             assert!(error.contains(expected) && !error.contains('\n'), "{error}");
         }
-        assert!(check(&format!("root ::= {}", "(".repeat(100_000))).unwrap_err().contains("deep"));
+    }
+
+    #[test]
+    fn only_real_parentheses_count_as_nesting() {
+        for level in ["(", r#"(")""#, r#"("\")""#, r"([\])]", "(# )\n", "(<)>"] {
+            let deep = format!("root ::= {}", level.repeat(100_000));
+            assert!(check(&deep).unwrap_err().contains("deep"), "{level}");
+        }
+        assert_eq!(check(&format!("root ::= \"{}\"", "(".repeat(1000))), Ok(()));
     }
 
     #[test]

@@ -63,6 +63,11 @@ impl Capacity {
     }
 }
 
+/// Looks for GPUs, which is slow, only if the RAM alone is too small.
+pub fn exceeds_memory(size: u64) -> bool {
+    installed_ram().is_some_and(|ram| size > ram) && Capacity::probe(0).fit(size) == Fit::TooBig
+}
+
 #[cfg(unix)]
 #[allow(unsafe_code)]
 fn installed_ram() -> Option<u64> {

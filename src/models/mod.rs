@@ -16,7 +16,7 @@ mod variant;
 
 pub use catalogue::{CatalogueEntry, catalogue, catalogue_entry};
 pub use environment::Environment;
-pub use fit::{Capacity, Fit};
+pub use fit::{Capacity, Fit, exceeds_memory};
 pub use library::{Library, Resolved};
 pub use listing::{Listed, Source};
 pub use progress::{Cancel, Cancelled, Progress, Stage};

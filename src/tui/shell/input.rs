@@ -6,6 +6,7 @@ use ratatui::layout::Position;
 
 use super::command_line::CommandLine;
 use super::{Focus, Notice, Ui};
+use crate::config::{TEXT_LIMIT, check_size};
 use crate::tui::commands::{Action, Key, Scope};
 use crate::tui::overlay::Outcome;
 
@@ -16,10 +17,7 @@ impl Ui {
         let done = match event {
             Event::Key(key) if key.kind != KeyEventKind::Release => self.key(key.into()),
             Event::Mouse(mouse) => self.mouse(mouse),
-            Event::Paste(text) => {
-                self.paste(&text);
-                Ok(())
-            }
+            Event::Paste(text) => self.paste(&text),
             _ => Ok(()),
         };
         self.settle(done);
@@ -84,7 +82,8 @@ impl Ui {
         true
     }
 
-    fn paste(&mut self, text: &str) {
+    fn paste(&mut self, text: &str) -> Result<()> {
+        check_size(self.app.draft().len() + text.len(), "the draft with this paste", TEXT_LIMIT)?;
         let taken = match self.overlays.last_mut() {
             Some(overlay) => overlay.type_text(text),
             None => self.type_in_field(text),
@@ -94,6 +93,7 @@ impl Ui {
             self.set_focus(Focus::Composer);
             self.composer.draft.paste(text);
         }
+        Ok(())
     }
 
     fn mouse(&mut self, MouseEvent { kind, column, row, .. }: MouseEvent) -> Result<()> {
