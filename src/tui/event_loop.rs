@@ -1,5 +1,6 @@
 //! Waits for input and background results, and draws when something has changed.
 
+use std::collections::VecDeque;
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -43,12 +44,17 @@ async fn drive(
     let mut last_frame = Instant::now();
     // `None` while the screen is up to date.
     let mut next_frame = Some(last_frame);
+    let mut burst = VecDeque::new();
     loop {
         for effect in ui.take_effects() {
             if effect == Effect::Quit {
                 return Ok(Exit::Quit);
             }
             carry_out(effect, ui, terminal)?;
+        }
+        if !burst.is_empty() {
+            ui.burst(&mut burst);
+            continue;
         }
         if next_frame.is_some_and(|due| due <= Instant::now()) {
             for _ in 0..events.len() {
@@ -67,7 +73,7 @@ async fn drive(
             biased;
             input = inputs.recv() => {
                 match input.unwrap_or(Input::HangUp) {
-                    Input::Event(event) => ui.input(event),
+                    Input::Burst(events) => burst = events.into(),
                     Input::Suspend => carry_out(Effect::Suspend, ui, terminal)?,
                     Input::Terminate | Input::HangUp => return Ok(Exit::Interrupted),
                     Input::Panicked => bail!("stopped by the internal error above; the session is saved"),

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod attaching;
+mod burst;
 mod command_line;
 mod input;
 mod lab;

@@ -2,15 +2,25 @@
 
 use std::io;
 use std::thread::JoinHandle;
+use std::time::Duration;
 
-use crossterm::event::{Event, EventStream};
-use futures_util::StreamExt;
+use crossterm::event::{Event, EventStream, KeyCode};
+use futures_util::future::poll_immediate;
+use futures_util::{Stream, StreamExt};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
+#[cfg(unix)]
+use super::unix::announce_unread_input;
+
+/// A long paste comes in pieces, no further apart than this.
+const GAP: Duration = Duration::from_millis(20);
+const LONGEST_BURST: usize = 1 << 20;
+
 #[derive(Debug)]
 pub enum Input {
-    Event(Event),
+    /// Events that arrived together. A person types them one at a time.
+    Burst(Vec<Event>),
     /// The system asks the app to stop until it is resumed.
     Suspend,
     /// The system asks the app to end.
@@ -29,11 +39,12 @@ pub(super) struct Reader {
 impl Reader {
     pub fn start(sender: UnboundedSender<Input>) -> io::Result<Self> {
         let (stop, stopped) = oneshot::channel();
-        let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
         let forward = async move {
             let mut events = EventStream::new().take_until(stopped);
-            while let Some(event) = events.next().await {
-                if sender.send(event.map_or(Input::HangUp, Input::Event)).is_err() {
+            while let Some(first) = events.next().await {
+                let burst = gather(first, &mut events).await;
+                if sender.send(burst.map_or(Input::HangUp, Input::Burst)).is_err() {
                     break;
                 }
             }
@@ -47,4 +58,30 @@ impl Reader {
         drop(self.stop);
         let _ = self.thread.join();
     }
+}
+
+/// `first` and all that is waiting behind it. A key or a line never waits for more.
+async fn gather(
+    first: io::Result<Event>,
+    events: &mut (impl Stream<Item = io::Result<Event>> + Unpin),
+) -> io::Result<Vec<Event>> {
+    let (mut burst, mut has_lines) = (vec![first?], false);
+    loop {
+        let mut next = poll_immediate(events.next()).await;
+        if next.is_none() && (announce_unread_input() || has_lines) {
+            next = tokio::time::timeout(GAP, events.next()).await.ok();
+        }
+        let Some(event) = next.flatten() else { return Ok(burst) };
+        has_lines |= matches!(burst.last(), Some(Event::Key(key)) if key.code == KeyCode::Enter);
+        burst.push(event?);
+        if burst.len() == LONGEST_BURST {
+            announce_unread_input();
+            return Ok(burst);
+        }
+    }
+}
+
+#[cfg(not(unix))]
+fn announce_unread_input() -> bool {
+    false
 }

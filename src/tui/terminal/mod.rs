@@ -88,8 +88,6 @@ impl Terminal {
         if !self.held.load(Ordering::SeqCst) {
             return Ok(());
         }
-        #[cfg(unix)]
-        unix::announce_unread_input();
         queue!(self.output, BeginSynchronizedUpdate)?;
         self.screen.draw(draw)?;
         queue!(self.output, EndSynchronizedUpdate)?;
@@ -133,6 +131,8 @@ fn restore(held: &AtomicBool) {
     if held.swap(false, Ordering::SeqCst) {
         // These fail only if the terminal is gone, and then there is nothing to restore.
         let _ = io::stdout().write_all(LEAVE.as_bytes()).and_then(|()| io::stdout().flush());
+        // The reader may be about to set the modes again.
+        let _modes = io::stdin().lock();
         let _ = crossterm::terminal::disable_raw_mode();
     }
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use libc::{SIGABRT, SIGBUS, SIGHUP, SIGINT, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP};
+use libc::{SIGABRT, SIGBUS, SIGHUP, SIGILL, SIGINT, SIGQUIT, SIGSEGV, SIGSTOP, SIGTERM, SIGTSTP};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level;
 use tokio::sync::mpsc::UnboundedSender;
@@ -72,8 +72,11 @@ fn modes() -> io::Result<libc::termios> {
 }
 
 /// crossterm reads 1,024 bytes for each wake-up, so the rest of a longer burst would wait for the
-/// next key. Setting the modes, even to what they are, makes Linux wake the reader again.
-pub(super) fn announce_unread_input() {
+/// next key. Setting the modes, even to what they are, makes Linux wake the reader again. False
+/// if nothing is unread.
+pub(super) fn announce_unread_input() -> bool {
+    // Keeps the modes from being restored between reading and setting them.
+    let _modes = io::stdin().lock();
     let mut unread: libc::c_int = 0;
     // SAFETY: `FIONREAD` writes one `c_int`, and `tcsetattr` only reads `modes`.
     unsafe {
@@ -84,22 +87,30 @@ pub(super) fn announce_unread_input() {
             libc::tcsetattr(libc::STDOUT_FILENO, libc::TCSANOW, &modes);
         }
     }
+    unread > 0
 }
 
-/// llama.cpp aborts on a failed assertion, and a mapped model that shrinks is a bus error.
+/// llama.cpp aborts on a failed assertion, a mapped model that shrinks is a bus error, and a build
+/// for a newer processor has illegal instructions.
 fn restore_on_abort(held: &Arc<AtomicBool>) -> io::Result<()> {
     let modes = modes()?;
-    for signal in [SIGABRT, SIGBUS] {
+    for signal in [SIGABRT, SIGBUS, SIGILL, SIGSEGV] {
         let held = held.clone();
-        // SAFETY: the handler uses only an atomic and async-signal-safe calls, on data that it owns.
+        // SAFETY: the handler uses only an atomic and async-signal-safe calls, on data that it owns,
+        // and ends the process rather than return to the fault. `sigaction` gets live pointers.
         unsafe {
-            low_level::register(signal, move || {
+            signal_hook_registry::register_signal_unchecked(signal, move || {
                 if held.swap(false, Ordering::SeqCst) {
                     libc::write(libc::STDOUT_FILENO, LEAVE.as_ptr().cast(), LEAVE.len());
                     libc::tcsetattr(libc::STDOUT_FILENO, libc::TCSANOW, &modes);
                 }
                 let _ = low_level::emulate_default_handler(signal);
             })?;
+            // After a stack overflow, a handler can only run on the spare stack.
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(signal, std::ptr::null(), &mut action);
+            action.sa_flags |= libc::SA_ONSTACK;
+            libc::sigaction(signal, &action, std::ptr::null_mut());
         }
     }
     Ok(())

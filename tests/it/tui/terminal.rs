@@ -131,7 +131,7 @@ fn it_follows_a_resize_mid_reply() {
 
 #[test]
 fn the_terminal_is_restored_after_a_signal() {
-    for signal in [libc::SIGTERM, libc::SIGINT, libc::SIGABRT] {
+    for signal in [libc::SIGTERM, libc::SIGINT, libc::SIGABRT, libc::SIGSEGV, libc::SIGBUS] {
         let (mut nkeep, home) = mid_reply();
         assert!(!nkeep.is_restored());
         nkeep.signal(signal);
