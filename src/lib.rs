@@ -5,6 +5,8 @@ pub mod chat;
 pub mod cli;
 pub mod config;
 pub mod engine;
+#[cfg(test)]
+mod fuzz;
 pub mod models;
 mod names;
 mod private;

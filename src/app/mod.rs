@@ -43,7 +43,7 @@ pub use turns::Activity;
 use crate::chat::{MessageId, Removed};
 use crate::config::{Config, Layer, Paths};
 use crate::engine::{Command, Engine, Event, Server, SnapshotOptions, TurnEvent, WindowText};
-use crate::models::{Library, Progress, Resolved};
+use crate::models::{Environment, Library, Progress, Resolved};
 use crate::store::{Session, SessionId, SessionSettings};
 
 /// Everything that is decided before the app starts.
@@ -53,6 +53,8 @@ pub struct Launch {
     /// With the engine's flags already applied.
     pub config: Config,
     pub flags: Layer,
+    /// Where models are looked for, and whether they may be downloaded.
+    pub models: Environment,
     pub reply: ReplyOptions,
     pub start: Start,
     /// Where the engine that is started with this sends its turns, if not to this machine.
@@ -71,6 +73,7 @@ impl Launch {
             paths,
             config,
             flags,
+            models: Environment::from_process(),
             reply,
             start: Start::New,
             server: None,
@@ -171,7 +174,8 @@ impl App {
         launch: Launch,
         start_engine: impl FnOnce(SnapshotOptions, EventSink) -> Box<dyn Engine>,
     ) -> Result<(Self, Events)> {
-        let Launch { paths, config, flags, reply, start, server, no_save, interactive } = launch;
+        let Launch { paths, config, flags, models, reply, start, server, no_save, interactive } =
+            launch;
         let has_session = interactive || start != Start::New;
         let snapshots = SnapshotOptions {
             dir: has_session.then(|| paths.snapshots()),
@@ -192,7 +196,7 @@ impl App {
             engine: Some(engine),
             sender,
             updates: Vec::new(),
-            library: Library::new(&paths.cache, config.model_folders.clone()),
+            library: Library::with_environment(&paths.cache, config.model_folders.clone(), models),
             server,
             paths,
             config,

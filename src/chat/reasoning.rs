@@ -107,6 +107,7 @@ pub fn partial_suffix(text: &str, marker: &str) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz;
 
     const REPLIES: [(&str, bool); 6] = [
         ("<think>\nhm é\n</think>\n\nYes <think>", false),
@@ -143,5 +144,28 @@ mod tests {
     fn plain_text_is_all_answer() {
         assert_eq!(split(" a <think> b", false), Parts::plain(" a <think> b"));
         assert_eq!(split("<|channel|>final<|message|>Hi", false), Parts::plain("Hi"));
+    }
+
+    #[test]
+    fn nothing_that_was_shown_is_taken_back_whatever_the_markers() {
+        let markers = STYLES.iter().flat_map(|style| [style.open, style.close]);
+        let mut pieces = vec![DIRECT_ANSWER, " ", "\n", "é", "a", "<", "\u{3000}"];
+        pieces.extend(markers.flat_map(|marker| [marker, &marker[..4], &marker[4..]]));
+        let mut rng = fuzz::rng();
+        for round in fuzz::rounds(500) {
+            let (text, opened) = (fuzz::text(&mut rng, &pieces, 6), round % 2 == 0);
+            let whole = split(&text, opened);
+            for (end, _) in text.char_indices() {
+                let early = split(&text[..end], opened);
+                assert!(text[..end].ends_with(early.answer), "{text:?} at {end}");
+                assert!(
+                    early.undecided || whole.answer.starts_with(early.answer),
+                    "{text:?} at {end}"
+                );
+                if early.closer.is_none() && early.reasoning.is_some() {
+                    assert_eq!(early.reasoning, whole.reasoning, "{text:?} at {end}");
+                }
+            }
+        }
     }
 }

@@ -82,12 +82,13 @@ mod tests {
     use rand_xoshiro::Xoshiro256PlusPlus;
 
     use super::*;
+    use crate::fuzz;
 
     #[test]
     fn any_split_of_any_bytes_decodes_as_the_whole_does() {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
         let alphabet = "aé語😀".as_bytes();
-        for _ in 0..2000 {
+        for _ in fuzz::rounds(2000) {
             let mut bytes: Vec<u8> =
                 (0..12).map(|_| alphabet[rng.random_range(0..alphabet.len())]).collect();
             bytes.extend("語😀".as_bytes());
@@ -102,15 +103,14 @@ mod tests {
     #[test]
     fn text_ends_before_the_first_stop_string_however_it_is_split() {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(2);
-        let stops = ["abab".to_owned(), "éaé".to_owned()];
-        for _ in 0..2000 {
+        let letters = ["a", "b", "é", "è"];
+        for _ in fuzz::rounds(2000) {
+            let stops = [4, 6].map(|most| fuzz::text(&mut rng, &letters, most) + "é");
             let (mut filter, mut sent, mut shown) =
                 (StopFilter::default(), String::new(), Vec::new());
             let mut count = 0;
             while count < 12 {
-                let piece: String = (0..rng.random_range(0..4))
-                    .map(|_| ['a', 'b', 'é'][rng.random_range(0..3)])
-                    .collect();
+                let piece = fuzz::text(&mut rng, &letters, 3);
                 sent += &piece;
                 let (released, stopped) = filter.push(count, &piece, &stops);
                 shown.extend(released);

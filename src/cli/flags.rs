@@ -111,14 +111,12 @@ impl ChatFlags {
         let server = self.server.as_ref().map(|address| Server::new(address, key.as_deref()));
         let server = server.transpose().map_err(|error| BadUsage(error.to_string()))?;
         Ok(Launch {
-            paths,
-            config,
             flags,
             reply,
             start,
             server,
             no_save: self.no_save,
-            interactive: true,
+            ..Launch::new(paths, config)
         })
     }
 

@@ -203,4 +203,20 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn a_damaged_header_never_points_outside_the_file() {
+        let (whole, mut rng, mut parsed) = (file_bytes(), crate::fuzz::rng(), 0);
+        for _ in crate::fuzz::rounds(5000) {
+            let bytes = crate::fuzz::damaged(&mut rng, &whole);
+            let Some(layout) = Layout::parse(&bytes) else { continue };
+            for (length, state, logits) in layout.checkpoints {
+                assert!(length <= layout.tokens.len());
+                assert!(bytes.get(state).is_some() && bytes.get(logits).is_some());
+            }
+            assert!(bytes.get(layout.state).is_some());
+            parsed += 1;
+        }
+        assert!(parsed > 100);
+    }
 }

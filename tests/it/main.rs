@@ -11,6 +11,8 @@ mod models;
 mod remote;
 mod sampling;
 mod store;
+#[cfg(target_os = "linux")]
+mod stress;
 mod support;
 mod tools;
 mod tui;

@@ -77,7 +77,7 @@ mod tests {
 "#;
         let alphabet = b"\n\r\xff\"\\{}[],:-e919 ";
         let (mut rng, mut parsed) = (Xoshiro256PlusPlus::seed_from_u64(3), 0);
-        for _ in 0..3000 {
+        for _ in crate::fuzz::rounds(3000) {
             let mut bytes = good.to_vec();
             for _ in 0..rng.random_range(1..4) {
                 bytes[rng.random_range(0..good.len())] =

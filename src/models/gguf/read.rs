@@ -149,4 +149,18 @@ mod tests {
         wild[24..32].fill(0xff);
         assert!(read(&wild).is_err());
     }
+
+    #[test]
+    fn a_damaged_header_gives_an_error_or_no_more_than_it_holds() {
+        let (whole, mut rng, mut parsed) = (sample(), crate::fuzz::rng(), 0);
+        for _ in crate::fuzz::rounds(1000) {
+            let bytes = crate::fuzz::damaged(&mut rng, &whole);
+            let Ok(metadata) = read(&bytes) else { continue };
+            let texts = metadata.texts.iter().flat_map(|(key, text)| [key, text]);
+            assert!(texts.map(|text| text.chars().count()).sum::<usize>() < bytes.len());
+            assert_ne!(metadata.quant(), Some(""));
+            parsed += 1;
+        }
+        assert!(parsed > 50);
+    }
 }

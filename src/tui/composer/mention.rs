@@ -111,4 +111,25 @@ mod tests {
         assert_eq!(meaning("types/node"), Meaning::Missing("types/node".into()));
         assert_eq!(meaning("Makefile"), Meaning::Ambiguous("Makefile".into()));
     }
+
+    #[test]
+    fn a_path_is_always_spelled_by_the_start_of_the_text() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("é a.txt"), "").unwrap();
+        let pieces =
+            ["é", " ", "\\ ", "a.txt", "é a.txt", "\"", "'", "。", ",", "\u{3000}", "\0", "İ"];
+        let (mut rng, mut files) = (crate::fuzz::rng(), 0);
+        for round in crate::fuzz::rounds(1000) {
+            let (quote, rest) =
+                (["", "\"", "'"][round % 3], crate::fuzz::text(&mut rng, &pieces, 6));
+            let text = format!("{quote}{}/{rest}", folder.path().display());
+            if let Meaning::File { path, length } = meaning(&text) {
+                let spelling = &text[quote.len()..length - quote.len()];
+                assert!(path == spelling || path == unescaped(spelling), "{text:?}");
+                files += usize::from(path.ends_with("/é a.txt"));
+            }
+            assert!(completions(&text).iter().all(|path| path.ends_with("/é a.txt")), "{text:?}");
+        }
+        assert!(files > 0);
+    }
 }

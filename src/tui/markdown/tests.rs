@@ -64,7 +64,7 @@ fn any_chunking_renders_like_the_whole() {
         "\x1b[2J",
     ];
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
-    for _ in 0..200 {
+    for _ in crate::fuzz::rounds(200) {
         let text: String = (0..30).map(|_| *pieces.choose(&mut rng).unwrap()).collect();
         let ends = (0..text.len()).filter(|_| rng.random_bool(0.4));
         assert_eq!(stream(&text, ends, &syntaxes), whole(&text), "{text:?}");

@@ -147,8 +147,10 @@ fn random_damage_is_refused_on_one_line_or_imports_soundly() {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(3);
     let originals = [include_str!("../../fixtures/store/export-1.json"), MESSAGES];
     let mut accepted = 0;
-    for round in 0..1500 {
-        let mut value: Value = serde_json::from_str(originals[round % 5 / 4]).unwrap();
+    let scale = crate::support::number_from_env("NKEEP_FUZZ", 1);
+    for round in 0..1500 * scale {
+        let mut value: Value =
+            serde_json::from_str(originals[usize::from(round % 5 == 4)]).unwrap();
         let target =
             if value.is_object() && round % 4 > 0 { &mut value["messages"] } else { &mut value };
         damage(target, &mut random);
@@ -173,7 +175,7 @@ fn random_damage_is_refused_on_one_line_or_imports_soundly() {
             }
         }
     }
-    assert!((100..1400).contains(&accepted), "{accepted}");
+    assert!((100..1400).contains(&(accepted / scale)), "{accepted}");
 }
 
 #[test]

@@ -10,6 +10,7 @@ use nkeep::app::{App, AppEvent, EventSink, Events, Launch, Update};
 use nkeep::chat::{StopReason, Token, TokenKind, Usage, Vocabulary};
 use nkeep::config::{Config, Paths};
 use nkeep::engine::{Command, Engine, Event, ModelInfo, Turn, TurnEvent, TurnId, TurnStats};
+use nkeep::models::Environment;
 use nkeep::sampling::{Odds, Overrides};
 
 use super::{Kind, fixture};
@@ -43,9 +44,14 @@ pub struct Scripted {
     playing: TurnId,
 }
 
-/// An interactive launch with all files under `home`, and a model that exists.
+/// An interactive launch with all files under `home`, no network, and a model that exists.
 pub fn launch(home: &Path) -> Launch {
     let mut launch = Launch::new(Paths::under(home), Config::default());
+    launch.models = Environment::from_variables(|name| match name {
+        "HOME" => Some(home.into()),
+        "HF_HUB_OFFLINE" => Some("1".into()),
+        _ => None,
+    });
     launch.flags.model = Some(fixture(Kind::Plain).display().to_string());
     launch
 }

@@ -14,7 +14,7 @@ mod stage;
 #[cfg(unix)]
 mod steering;
 #[cfg(unix)]
-mod terminal;
+pub mod terminal;
 mod views;
 
 #[test]

@@ -1,0 +1,80 @@
+//! Input past each limit of docs/limits.md, under a cap on memory and processor time.
+
+use super::{assert_refused, through};
+use crate::support::binary::Home;
+use crate::support::{Kind, fixture};
+use crate::tui::terminal::{on_fixture, stored};
+
+/// `stdin` is a shell command.
+#[track_caller]
+fn refuses(home: &Home, stdin: &str, args: &[&str], cause: &str) {
+    let script = format!("ulimit -v 2000000; ulimit -t 60; {stdin} | \"$@\"");
+    assert_refused(through(&script, home.path(), args), cause);
+}
+
+/// Asks with `flag` naming a file that holds `contents`.
+#[track_caller]
+fn refuses_file(flag: &str, contents: &str, cause: &str) {
+    let (home, model) = (Home::new(), fixture(Kind::Plain).display().to_string());
+    home.write("input", contents);
+    refuses(&home, "echo Hi", &["ask", "-t", "1", "-m", &model, flag, "input"], cause);
+}
+
+#[test]
+fn endless_stdin_is_refused() {
+    let (home, model) = (Home::new(), fixture(Kind::Plain).display().to_string());
+    refuses(&home, "yes", &["ask", "-t", "1", "-m", &model], "limit of 16 MiB");
+    refuses(&home, "yes", &["sessions", "import", "-"], "limit of 512 MiB");
+}
+
+#[test]
+fn a_message_past_the_window_is_refused_whatever_it_is_made_of() {
+    for piece in ["a", " ", "<|im_end|>", "`", "\u{FDD1}"] {
+        for bytes in [20_000, 1 << 20] {
+            refuses_file("--file", &(piece.repeat(bytes / piece.len()) + "."), "does not fit");
+        }
+    }
+}
+
+#[test]
+fn files_past_their_size_are_refused() {
+    for flag in ["--file", "--config"] {
+        refuses_file(flag, &"#".repeat((16 << 20) + 1), "limit of 16 MiB");
+    }
+    refuses_file("--grammar-file", &"#".repeat((1 << 20) + 1), "1048576 bytes");
+    refuses_file("--chat-template-file", &"x".repeat((256 << 10) + 1), "limit of 256 KiB");
+}
+
+#[test]
+fn deep_nesting_is_refused() {
+    let deep = |opening: &str| opening.repeat(100_000);
+    refuses_file("--config", &format!("a = {}", deep("[")), "recursion");
+    refuses_file("--messages", &deep("["), "cannot read input");
+    refuses_file("--grammar-file", &format!("root ::= {}", deep("(\")\"")), "256 parentheses");
+    refuses_file("--chat-template-file", &format!("{{{{ {} }}}}", deep("(")), "recursion");
+    let (home, schema) = (Home::new(), deep("["));
+    refuses(&home, "echo Hi", &["ask", "--json-schema", &schema], "recursion");
+}
+
+#[test]
+fn a_runaway_template_is_stopped() {
+    let looped =
+        |body: &str| "{% for i in range(9999) %}".repeat(3) + body + &"{% endfor %}".repeat(3);
+    for (template, cause) in [
+        (looped(""), "limit of 50000000 steps"),
+        (looped("text"), "wrote far more"),
+        ("{{ 'x' * 90000000 }}".into(), "wrote far more"),
+        ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}".into(), "recursion"),
+    ] {
+        refuses_file("--chat-template-file", &template, cause);
+    }
+}
+
+#[test]
+fn a_paste_past_the_limit_is_refused_and_the_draft_stays() {
+    let (mut nkeep, home) = on_fixture(&[]);
+    nkeep.send("draft");
+    nkeep.paste(&"x".repeat(16 << 20));
+    nkeep.wait_for("limit of 16 MiB");
+    assert!(nkeep.text().contains("│ draft ") && stored(home.path()).is_empty());
+}
