@@ -8,7 +8,8 @@ use std::collections::VecDeque;
 use crossterm::event::{Event, KeyCode, KeyModifiers};
 
 use super::{Focus, Ui};
-use crate::tui::commands::{Call, split_slash};
+use crate::app::split_slash;
+use crate::tui::commands::Call;
 
 /// A longer line is put in at once, since each key costs as much as the whole draft.
 const LONGEST_TYPED_LINE: usize = 8000;
