@@ -20,8 +20,8 @@ use crate::tui::terminal::{start, stored};
 
 /// The engine and the screen each hold the reply's records and text.
 const BYTES_PER_TOKEN: u64 = 2 * (size_of::<TokenRecord>() as u64 + 8);
-/// For caches that fill up to a bound.
-const SLACK: u64 = 32 << 20;
+/// For caches that fill up to a bound, and for what the allocator keeps of outgrown buffers.
+const SLACK: u64 = 64 << 20;
 
 fn resident_bytes(nkeep: &Pty) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", nkeep.pid())).unwrap();
