@@ -8,6 +8,7 @@ use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token::data::LlamaTokenData;
 use llama_cpp_2::token::data_array::LlamaTokenDataArray;
 use llama_cpp_sys_2 as sys;
+use serde_json::Value;
 
 use super::backend;
 use super::model::Model;
@@ -17,6 +18,8 @@ use crate::sampling::{Mask, TokenId};
 /// llama.cpp parses by recursion, so both the size and the nesting are limited.
 const MOST_BYTES: usize = 1 << 20;
 const DEEPEST: usize = 256;
+/// llama.cpp's time grows with the square of an object's optional properties.
+const MOST_PROPERTIES: usize = 500;
 
 pub(super) struct Grammar(LlamaSampler);
 
@@ -75,13 +78,25 @@ pub fn from_json_schema(schema: &str) -> Result<String, String> {
     if schema.len() > MOST_BYTES {
         return Err(format!("the JSON schema is over {MOST_BYTES} bytes; simplify it"));
     }
-    serde_json::from_str::<serde_json::Value>(schema)
+    let json = serde_json::from_str(schema)
         .map_err(|error| format!("the JSON schema is not valid JSON: {error}"))?;
+    if most_properties(&json) > MOST_PROPERTIES {
+        return Err(format!(
+            "an object in the JSON schema has over {MOST_PROPERTIES} properties; nest some of them"
+        ));
+    }
     let (grammar, _) = capturing_stderr(|| llama_cpp_2::json_schema_to_grammar(schema));
     let grammar = grammar.map_err(|_| {
         "llama.cpp cannot turn this JSON schema into a grammar; check its `type`, `pattern` and `$ref` values"
     })?;
     check(&grammar).map(|()| grammar)
+}
+
+fn most_properties(schema: &Value) -> usize {
+    let own = schema["properties"].as_object().map_or(0, |properties| properties.len());
+    let items = schema.as_array().into_iter().flatten();
+    let fields = schema.as_object().into_iter().flat_map(|fields| fields.values());
+    items.chain(fields).map(most_properties).fold(own, usize::max)
 }
 
 /// Runs llama.cpp's parser, and turns its complaint into one line that says where.

@@ -57,6 +57,13 @@ fn deep_nesting_is_refused() {
 }
 
 #[test]
+fn a_schema_with_too_many_properties_is_refused() {
+    let properties: Vec<_> = (0..501).map(|n| format!("\"p{n}\": {{}}")).collect();
+    let schema = format!("{{\"items\": {{\"properties\": {{{}}}}}}}", properties.join(","));
+    refuses(&Home::new(), "echo Hi", &["ask", "--json-schema", &schema], "500 properties");
+}
+
+#[test]
 fn a_runaway_template_is_stopped() {
     let looped =
         |body: &str| "{% for i in range(9999) %}".repeat(3) + body + &"{% endfor %}".repeat(3);
