@@ -23,7 +23,8 @@ pub struct Metadata {
 impl Metadata {
     /// Reads until `enough` is content, which mostly spares the megabytes of the vocabulary.
     pub fn read(path: &Path, enough: impl Fn(&Self) -> bool) -> io::Result<Self> {
-        let mut reader = Reader(BufReader::new(File::open(path)?));
+        let file = File::open(path)?;
+        let mut reader = Reader { size: file.metadata()?.len(), file: BufReader::new(file) };
         if reader.bytes()? != *MAGIC || !matches!(reader.u32()?, 2 | 3) {
             return Err(io::ErrorKind::InvalidData.into());
         }
@@ -63,12 +64,15 @@ impl Metadata {
     }
 }
 
-struct Reader(BufReader<File>);
+struct Reader {
+    file: BufReader<File>,
+    size: u64,
+}
 
 impl Reader {
     fn bytes<const N: usize>(&mut self) -> io::Result<[u8; N]> {
         let mut bytes = [0; N];
-        self.0.read_exact(&mut bytes)?;
+        self.file.read_exact(&mut bytes)?;
         Ok(bytes)
     }
 
@@ -86,12 +90,16 @@ impl Reader {
             return self.skip(len).map(|()| String::new());
         }
         let mut bytes = vec![0; len as usize];
-        self.0.read_exact(&mut bytes)?;
+        self.file.read_exact(&mut bytes)?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     fn skip(&mut self, bytes: u64) -> io::Result<()> {
-        self.0.seek_relative(i64::try_from(bytes).map_err(io::Error::other)?)
+        // A read far past the end can block on some file systems.
+        if bytes > self.size {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        self.file.seek_relative(i64::try_from(bytes).map_err(io::Error::other)?)
     }
 
     fn skip_values(&mut self, kind: u32, count: u64) -> io::Result<()> {
