@@ -47,10 +47,16 @@ impl App {
         self.prompt(self.session.tree.branch().to_vec()).conversation
     }
 
-    /// Asks for the exact text of the window, which comes as [`Update::WindowText`].
+    /// Asks for the exact text of the window, which comes as [`Update::WindowText`]. Between
+    /// replies it is the window that the draft would be sent in, as in [`Stats`](super::Stats).
     pub fn describe_window(&mut self) -> Result<()> {
         ensure!(self.model_info().is_some(), "the window can be shown once a model has loaded");
-        self.command(Command::Describe(self.prompt(self.session.tree.branch().to_vec())));
+        let mut prompt = self.prompt(self.session.tree.branch().to_vec());
+        if self.active_reply().is_none() {
+            let fits = self.stats.draft_problem.is_none();
+            prompt.conversation.push(Role::User, if fits { self.drafted_message() } else { "" });
+        }
+        self.command(Command::Describe(prompt));
         Ok(())
     }
 
@@ -75,9 +81,13 @@ impl App {
         }
         self.command(Command::Prepare(Preparation {
             prompt: self.prompt(self.session.tree.branch().to_vec()),
-            draft: if is_command(&self.draft) { String::new() } else { self.draft.clone() },
+            draft: self.drafted_message().to_owned(),
             evaluate: self.config.type_ahead,
         }));
+    }
+
+    fn drafted_message(&self) -> &str {
+        if is_command(&self.draft) { "" } else { &self.draft }
     }
 
     pub(super) fn on_prepared(&mut self, result: Result<Prepared, String>) {

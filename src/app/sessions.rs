@@ -167,6 +167,7 @@ impl App {
         self.deleted.clear();
         self.comparison = None;
         self.stats = Stats::default();
+        self.reply_options.endless = false;
         if is_new {
             self.adopt_all_flags();
         }

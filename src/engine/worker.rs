@@ -120,12 +120,9 @@ impl Worker<'_> {
         (self.host.emit)(event);
     }
 
-    fn window_text(&self, Prompt { mut conversation, .. }: Prompt) -> Result<WindowText> {
-        if conversation.messages.is_empty() {
-            conversation.push(crate::chat::Role::User, "");
-        }
+    fn window_text(&self, Prompt { mut conversation, reserve, .. }: Prompt) -> Result<WindowText> {
         conversation.begin_reply(self.model.vocabulary.id());
-        let Window { tokens, usage, .. } = self.planner.plan(&conversation, 0)?;
+        let Window { tokens, usage, .. } = self.planner.plan(&conversation, reserve)?;
         Ok(WindowText::new(&tokens, usage, |tokens| self.model.vocabulary.spell(tokens)))
     }
 

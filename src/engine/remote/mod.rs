@@ -105,11 +105,8 @@ impl Host {
                 (self.emit)(Event::Prepared(prepared.map_err(|error| error.to_string())));
             }
             Command::Describe(mut prompt) => {
-                if prompt.conversation.messages.is_empty() {
-                    prompt.conversation.push(Role::User, "");
-                }
                 prompt.conversation.begin_reply(tokenizer);
-                let text = link.gauge.describe(&prompt.conversation);
+                let text = link.gauge.describe(&prompt.conversation, link.reserve(&prompt));
                 (self.emit)(Event::WindowText(text.map_err(|error| error.to_string())));
             }
             _ => {}

@@ -75,9 +75,9 @@ impl Gauge {
         })
     }
 
-    pub fn describe(&self, conversation: &Conversation) -> Result<WindowText> {
+    pub fn describe(&self, conversation: &Conversation, reserve: usize) -> Result<WindowText> {
         self.with_planner(|planner, estimator| {
-            let Window { tokens, usage, .. } = planner.plan(conversation, 0)?;
+            let Window { tokens, usage, .. } = planner.plan(conversation, reserve)?;
             Ok(WindowText::new(&tokens, usage, |tokens| estimator.spell(tokens)))
         })
     }

@@ -30,6 +30,13 @@ impl Live {
 
     /// Runs the app until a turn has an event that `wanted` takes.
     fn until<T>(&mut self, wanted: impl Fn(TurnEvent) -> Option<T>) -> T {
+        self.until_update(|update| match update {
+            Update::Turn(_, event) => wanted(event),
+            _ => None,
+        })
+    }
+
+    fn until_update<T>(&mut self, wanted: impl Fn(Update) -> Option<T>) -> T {
         let deadline = Instant::now() + Duration::from_secs(60);
         loop {
             assert!(Instant::now() < deadline, "the event never came");
@@ -39,8 +46,7 @@ impl Live {
             }
             let found = self.app.take_updates().into_iter().find_map(|update| match update {
                 Update::Error(error) => panic!("{error}"),
-                Update::Turn(_, event) => wanted(event),
-                _ => None,
+                update => wanted(update),
             });
             if let Some(found) = found {
                 return found;
@@ -77,7 +83,6 @@ fn a_reply_stopped_by_a_switch_or_a_quit_goes_on_from_its_snapshot() {
         (0..12).for_each(|_| live.next_token());
         let first = live.app.session().id;
         live.app.new_session(None).unwrap();
-        live.app.set("endless", "off").unwrap();
         live.app.send("Something else").unwrap();
         assert_eq!(live.finish().0, StopReason::Cancel);
         assert_eq!(live.finish().0, StopReason::Limit);
@@ -146,4 +151,24 @@ fn a_change_while_paused_applies_to_the_next_token() {
     let record = reply.tokens().last().unwrap();
     assert_eq!(record.token.odds, record.token.alternatives[0]);
     assert_eq!(reply.reply.as_ref().unwrap().changes[0].offset, record.range().start);
+}
+
+#[test]
+fn the_view_of_the_window_agrees_with_the_gauge_around_swaps() {
+    let home = Home::new();
+    let mut live = Live::start(&home, Kind::Plain, None);
+    live.app.set("ctx-size", "256").unwrap();
+    for _ in 0..8 {
+        live.app.send("Tell me more.").unwrap();
+        live.finish();
+        live.app.set_draft("And then?");
+        live.app.describe_window().unwrap();
+        let window = live.until_update(|update| match update {
+            Update::WindowText(window) => Some(window.unwrap()),
+            _ => None,
+        });
+        assert!(window.text.contains("And then?"), "{}", window.text);
+        assert_eq!(Some(&window.usage), live.app.stats().usage.as_ref());
+    }
+    assert!(!live.app.stats().usage.as_ref().unwrap().hidden.is_empty());
 }
