@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::App;
 use super::fetch::Fetch;
+use super::{App, Stats};
 use crate::chat::NamedTemplate;
 use crate::config::{TEXT_LIMIT, read_text_file};
 use crate::engine::{Command, EngineOptions, ModelInfo};
@@ -130,7 +130,7 @@ impl App {
             if let Err(error) = self.choose_model(&spec) {
                 self.on_model_failed(spec, error.to_string());
             }
-        } else if let Some(model) = self.last_model().and_then(|spec| self.find_local(&spec)) {
+        } else if let Some(model) = self.find_last_model() {
             self.load(model);
         }
     }
@@ -158,13 +158,20 @@ impl App {
     fn find_session_model(&mut self) -> Option<Resolved> {
         let spec = self.session.model.clone().filter(|_| self.server.is_none())?;
         let loaded = self.model_file().filter(|model| model.spec == spec).cloned();
-        loaded.or_else(|| self.find_local(&spec))
+        let missing =
+            format!("this session's model, {spec}, is not on this machine, so another must answer");
+        loaded.or_else(|| self.find_local(&spec, missing))
     }
 
-    fn find_local(&mut self, spec: &str) -> Option<Resolved> {
+    fn find_last_model(&mut self) -> Option<Resolved> {
+        let spec = self.last_model()?;
+        self.find_local(&spec, format!("{spec}, the model last used, is not on this machine"))
+    }
+
+    fn find_local(&mut self, spec: &str, missing: String) -> Option<Resolved> {
         let found = self.library.find_local(&ModelSpec::parse(spec).ok()?);
         if found.is_none() {
-            self.notice(format!("{spec}, the model last used, is not on this machine"));
+            self.notice(missing);
         }
         found
     }
@@ -188,6 +195,7 @@ impl App {
         self.command(Command::Load { path: target.model.path.clone(), options });
         if self.model_file() != Some(&target.model) {
             self.model.chosen_for = None;
+            self.stats = Stats::default();
         }
         self.model.target = Some(target);
         self.model.unanswered_loads += 1;

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::error::{ContextKind, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
@@ -66,14 +67,24 @@ pub enum Command {
 
 /// Prints and exits for `--help` and `--version`.
 pub fn parse(words: &[OsString]) -> Result<Cli> {
-    let matches = Cli::command().try_get_matches_from(respelled(words)).map_err(one_line)?;
+    let matches = Cli::command().try_get_matches_from(respelled(words));
+    let matches =
+        matches.map_err(|error| stray_prompt(&error, words).unwrap_or_else(|| one_line(error)))?;
     if let Some(command) = matches.subcommand_name() {
         let is_typed = |id: &str| matches.value_source(id) == Some(ValueSource::CommandLine);
         let top = Cli::command();
         let mut flags = top.get_arguments().filter(|flag| !flag.is_global_set());
         if let Some(flag) = flags.find(|flag| is_typed(flag.get_id().as_str())) {
+            let takes =
+                |sub: &clap::Command| sub.get_arguments().any(|own| own.get_id() == flag.get_id());
             let flag = flag.get_long().unwrap_or_default();
-            return Err(BadUsage(format!("put --{flag} after the command, {command}")).into());
+            return Err(BadUsage(match top.find_subcommand(command).is_some_and(takes) {
+                true => format!("put --{flag} after the command, {command}"),
+                false => {
+                    format!("the command {command} takes no --{flag}; see `nkeep {command} --help`")
+                }
+            })
+            .into());
         }
     }
     Ok(Cli::from_arg_matches(&matches).map_err(one_line)?)
@@ -91,11 +102,24 @@ fn respelled(words: &[OsString]) -> Vec<OsString> {
     flags.chain(words[flags_end..].iter().cloned()).collect()
 }
 
+/// A question without its quotes, or without `ask`.
+fn stray_prompt(error: &clap::Error, words: &[OsString]) -> Option<BadUsage> {
+    let is_ask = words.iter().any(|word| word == "ask");
+    let kind = if is_ask { ContextKind::InvalidArg } else { ContextKind::InvalidSubcommand };
+    let word = error.get(kind)?.to_string();
+    let advice = match error.kind() {
+        ErrorKind::UnknownArgument if !word.starts_with('-') => "put the whole prompt in quotes",
+        ErrorKind::InvalidSubcommand if word.contains(' ') => "put ask before a question",
+        _ => return None,
+    };
+    Some(BadUsage(format!(
+        "did not expect {word:?}; {advice}, as in nkeep ask \"Why is the sky blue?\""
+    )))
+}
+
 /// clap's cause and tips, without its usage block.
 fn one_line(error: clap::Error) -> BadUsage {
-    if !error.use_stderr()
-        || error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
-    {
+    if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
         error.exit();
     }
     let text = error.to_string();
@@ -142,6 +166,21 @@ mod tests {
         let settings = Settings::layered([&flags.sampling]);
         assert_eq!((settings.get(Param::Temperature), settings.seed), (0.3, None));
         assert_eq!(settings.stop, ["---", "END"]);
+    }
+
+    #[test]
+    fn a_misplaced_word_or_flag_gets_the_advice_that_works() {
+        for (words, advice) in [
+            (&["ask", "why", "not"][..], "in quotes"),
+            (&["why not"], "put ask before"),
+            (&["sesions"], "'sessions'"),
+            (&["-m", "a.gguf", "ask"], "after the command"),
+            (&["-m", "a.gguf", "doctor"], "takes no --model"),
+        ] {
+            let words: Vec<_> = ["nkeep"].iter().chain(words).map(OsString::from).collect();
+            let error = parse(&words).unwrap_err().to_string();
+            assert!(error.contains(advice), "{error}");
+        }
     }
 
     #[test]

@@ -11,6 +11,7 @@ use crate::chat::printable;
 use crate::config::{Config, Paths};
 use crate::engine::{System, snapshots};
 use crate::store::Store;
+use crate::tui;
 
 const LOW_DISK_BYTES: u64 = 200_000_000;
 
@@ -18,6 +19,7 @@ const LOW_DISK_BYTES: u64 = 200_000_000;
 pub fn run(paths: &Paths, config: Result<Config>) -> Result<ExitCode> {
     let system = System::probe();
     let mut problems = system.problems();
+    let config = config.and_then(|config| tui::check_config(&config, &paths.config_file));
     problems.extend(config.err().map(|error| format!("{error:#}")));
     let sessions =
         Store::open_read_only(&paths.data, Duration::from_secs(2)).and_then(|store| store.list());

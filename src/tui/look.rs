@@ -1,9 +1,13 @@
 //! What every view needs in order to draw: the colours, and the keys to name in its hints.
 
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
 use ratatui::text::{Line, Span};
 
 use super::commands::{Action, Keymap};
-use super::theme::Theme;
+use super::theme::{Colours, Theme};
+use crate::config::Config;
 
 const ARROWS: [(&str, &str); 4] = [("Left", "←"), ("Right", "→"), ("Up", "↑"), ("Down", "↓")];
 
@@ -16,7 +20,18 @@ pub struct Look {
     pub keymap: Keymap,
 }
 
+/// Fails as the chat screen would, on a theme or a key binding that does not exist.
+pub fn check_config(config: &Config, file: &Path) -> Result<()> {
+    Look::new(config, file, Colours::Many).map(drop)
+}
+
 impl Look {
+    pub fn new(Config { ui, .. }: &Config, file: &Path, colours: Colours) -> Result<Self> {
+        let mistake = |why| anyhow!("{}: {why}", file.display());
+        let theme = Theme::named(ui.theme.as_deref().unwrap_or("terminal"), colours);
+        Ok(Self { theme: theme.map_err(mistake)?, keymap: Keymap::new(&ui.keys).map_err(mistake)? })
+    }
+
     /// As many of `hints` as fit, in order. Those that have no key are left out.
     pub fn hints(&self, hints: &[Hint], columns: usize) -> Line<'static> {
         let mut line = Line::default();

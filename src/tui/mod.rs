@@ -28,5 +28,6 @@ mod welcome;
 
 pub use commands::{Key, reference};
 pub use event_loop::{Exit, run};
+pub use look::check_config;
 pub use shell::{Effect, Ui};
 pub use theme::Colours;

@@ -300,3 +300,11 @@ fn escapes_reach_a_pipe_but_not_a_terminal() {
     terminal.wait_for("a[2Jb");
     assert!(terminal.wait_for_exit().success() && !terminal.output().contains(&0x1b));
 }
+
+#[test]
+fn the_prompt_may_follow_llama_cpps_flag() {
+    let home = home();
+    let rendered = |prompt| ask(&home, "--raw --print-prompt", prompt).ok().stdout;
+    assert_eq!(rendered(&["-p", "- one"]), "- one");
+    assert_eq!(rendered(&["--", "- one"]), "- one");
+}

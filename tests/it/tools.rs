@@ -21,6 +21,7 @@ fn bench_reports_rates_and_leaves_a_config_that_loads() {
     assert!(ran.stderr.contains("flash-attn = on"), "{ran:?}");
     assert!(!home.run(&["doctor"]).ok().stdout.contains("config.toml, line"));
     home.run(&["bench", "-m", "missing.gguf"]).assert_fails(1, "missing.gguf");
+    home.run(&["bench", "--server", "server.invalid"]).assert_fails(2, "leave out --server");
 }
 
 #[test]
@@ -61,4 +62,7 @@ fn doctor_names_each_problem_and_changes_nothing() {
     let output = home.command(&["doctor"]).env("GGML_BACKEND_PATH", "missing.so").output().unwrap();
     let report = String::from_utf8(output.stdout).unwrap();
     assert!(report.contains("line 2") && report.contains("missing.so"), "{report}");
+
+    home.write("config.toml", "[ui]\ntheme = \"tartan\"\n");
+    assert!(home.run(&["doctor"]).ok().stdout.contains("tartan"));
 }

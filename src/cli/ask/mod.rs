@@ -28,6 +28,10 @@ pub use output::report_failure;
 pub struct AskArgs {
     /// What to ask. Piped stdin is added to it, or is the prompt
     prompt: Option<String>,
+    /// The same, as llama.cpp spells it
+    #[arg(short = 'p', long = "prompt", value_name = "PROMPT", conflicts_with = "prompt")]
+    #[arg(allow_hyphen_values = true)]
+    flagged_prompt: Option<String>,
     /// Attach a text file; repeatable
     #[arg(short, long = "file", value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -42,6 +46,12 @@ pub struct AskArgs {
     print_prompt: bool,
     #[command(flatten)]
     pub chat: ChatFlags,
+}
+
+impl AskArgs {
+    fn prompt(&self) -> Option<&String> {
+        self.prompt.as_ref().or(self.flagged_prompt.as_ref())
+    }
 }
 
 /// For what needs the model's file but not its weights.

@@ -15,9 +15,9 @@ mod writing;
 
 use std::time::Instant;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
-use super::commands::{Keymap, Scope};
+use super::commands::Scope;
 use super::compare::Compare;
 use super::completion::Completion;
 use super::composer::Composer;
@@ -26,7 +26,7 @@ use super::look::Look;
 use super::overlay::{Overlay, lists};
 use super::panel::Panel;
 use super::sidebar::Sidebar;
-use super::theme::{Colours, Theme};
+use super::theme::Colours;
 use super::transcript::Transcript;
 use crate::app::{Activity, App, AppEvent, ModelState, Update};
 use crate::chat::MessageId;
@@ -110,15 +110,9 @@ pub struct Ui {
 impl Ui {
     /// Fails on a theme or a key binding in the config file that does not exist.
     pub fn new(app: App, colours: Colours) -> Result<Self> {
-        let config = &app.config().ui;
-        let mistake = |why| anyhow!("{}: {why}", app.paths().config_file.display());
-        let theme = Theme::named(config.theme.as_deref().unwrap_or("terminal"), colours);
-        let look = Look {
-            theme: theme.map_err(mistake)?,
-            keymap: Keymap::new(&config.keys).map_err(mistake)?,
-        };
+        let look = Look::new(app.config(), &app.paths().config_file, colours)?;
         let mut ui = Self {
-            mouse: config.mouse,
+            mouse: app.config().ui.mouse,
             app,
             look,
             colours,
@@ -265,6 +259,16 @@ impl Ui {
         if matches!(self.app.model(), ModelState::None) {
             self.offer_models(None);
         }
+    }
+
+    /// The draft is in the way of typing `/model`. A server is tried again instead.
+    fn offer_models_if_failed(&mut self) -> bool {
+        let (ModelState::Failed { reason, .. }, None) = (self.app.model(), self.app.server())
+        else {
+            return false;
+        };
+        self.offer_models(Some(reason.to_owned()));
+        true
     }
 
     fn inform(&mut self, text: impl Into<String>) {

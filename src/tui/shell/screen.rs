@@ -259,9 +259,9 @@ impl Ui {
         if let Some(warning) = app.save_warning() {
             add("✗ Not saved yet:", warning, theme.error);
         }
-        if let Some(problem) =
-            app.stats().draft_problem.as_ref().filter(|_| self.notices.is_empty())
-        {
+        // An error may be this same problem, met by sending.
+        let has_error = self.notices.iter().any(|notice| matches!(notice, Notice::Error(_)));
+        if let Some(problem) = app.stats().draft_problem.as_ref().filter(|_| !has_error) {
             add("!", problem, theme.changed);
         }
         if let [first, rest @ ..] = app.queued() {

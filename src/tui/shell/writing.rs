@@ -53,7 +53,7 @@ impl Ui {
                     self.continue_reply()?;
                 }
             }
-            None if self.offer_templates_if_needed() => {}
+            None if self.offer_models_if_failed() || self.offer_templates_if_needed() => {}
             None => {
                 self.app.send(&text)?;
                 self.composer.take();

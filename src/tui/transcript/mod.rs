@@ -199,6 +199,7 @@ impl Transcript {
         }
         self.shown.clear();
         let height = usize::from(area.height);
+        self.anchor.take_if(|_| page.tree.branch().is_empty());
         if page.tree.branch().is_empty() || height == 0 {
             return;
         }

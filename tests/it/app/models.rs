@@ -109,3 +109,12 @@ fn an_import_never_fetches_its_model() {
     assert!(s.messages().contains("is not on this machine"));
     assert!(!s.commands().iter().any(|command| matches!(command, Command::Load { .. })));
 }
+
+#[test]
+fn another_model_does_not_show_the_last_ones_speed() {
+    let (_home, mut s) = ready();
+    s.exchange("Hi", "one two three");
+    assert!(s.app.stats().first_token.is_some());
+    choose(&mut s, Kind::Hybrid);
+    assert_eq!(s.app.stats().first_token, None);
+}

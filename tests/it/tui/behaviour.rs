@@ -3,7 +3,7 @@
 use crossterm::event::{Event as Input, KeyModifiers, MouseEvent, MouseEventKind};
 use nkeep::chat::StopReason;
 use nkeep::config::Config;
-use nkeep::engine::{Command, TurnEvent};
+use nkeep::engine::{Command, Event, TurnEvent};
 use nkeep::sampling::Param;
 use nkeep::tui::Effect;
 use rand::seq::IndexedRandom;
@@ -57,6 +57,30 @@ fn a_refused_message_and_a_bad_command_stay_in_the_composer() {
     let screen = stage.screen();
     assert!(screen.contains("✗ it does not fit") && screen.contains("│ Too long"), "{screen}");
     assert_eq!(stage.press("ctrl+u").enter("/set temp nan").ui.app().draft(), "/set temp nan");
+}
+
+#[test]
+fn sending_after_a_failed_load_offers_the_models_again_and_keeps_the_draft() {
+    let mut stage = Stage::loading(Config::default().ui);
+    stage.event(Event::LoadFailed("it is damaged".into())).press("esc").enter("Hello");
+    let screen = stage.screen();
+    assert!(screen.contains("Choose a model") && screen.contains("it is damaged"), "{screen}");
+    assert_eq!(stage.ui.app().draft(), "Hello");
+}
+
+#[test]
+fn a_setting_that_leaves_no_room_says_so_at_once() {
+    let mut stage = Stage::new();
+    stage.enter("/keep 3000").event(Event::Prepared(Err("over half the window".into())));
+    assert!(stage.screen().contains("! over half the window"));
+}
+
+#[test]
+fn deleting_every_message_leaves_nothing_to_scroll() {
+    let mut stage = Stage::new();
+    stage.enter("One").reply(&"A line.\n\n".repeat(40)).press("shift+tab up");
+    assert!(stage.screen().contains("↓ more"));
+    assert!(!stage.press("d").screen().contains("↓ more"));
 }
 
 #[test]
