@@ -38,7 +38,7 @@ PREFIX ?= $(HOME)/.local
 DEST := $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
 NKEEP := $(or $(CARGO_TARGET_DIR),target)/release/nkeep
 
-.PHONY: run build install test lint bench programs deps
+.PHONY: run build install test lint bench screenshots programs deps
 
 run: deps
 	$(CARGO) run $(CARGO_FLAGS) -- $(ARGS)
@@ -64,6 +64,9 @@ lint: deps
 
 bench: deps
 	$(CARGO) bench --locked $(FEATURES) --bench $(or $(BENCH),waiting) -- $(ARGS)
+
+screenshots: deps
+	scripts/screenshot.sh $(ARGS)
 
 # Lists what it built, for scripts/gpu-check.sh.
 programs: deps

@@ -18,6 +18,9 @@ const PARTIAL_PREFIX: &str = ".partial";
 /// A partial file that has not grown for this long was left by a process that died.
 const ABANDONED: Duration = Duration::from_secs(60);
 
+/// A write takes a core from the model just when the user, having switched, waits for it.
+const WRITE_DELAY: Duration = Duration::from_secs(1);
+
 pub(super) struct Snapshots {
     options: SnapshotOptions,
     /// Least recently used first.
@@ -50,8 +53,10 @@ impl Snapshots {
         if let Some(dir) = dir.filter(|_| key.persistent && snapshot.size() as u64 <= disk_budget) {
             self.finish_writing();
             let name = key.name.clone();
-            let writer =
-                std::thread::spawn(move || drop(write(&dir, &name, &snapshot, disk_budget)));
+            let writer = std::thread::spawn(move || {
+                std::thread::park_timeout(WRITE_DELAY);
+                drop(write(&dir, &name, &snapshot, disk_budget));
+            });
             self.writing = Some((key.name.clone(), writer));
         }
     }
@@ -103,6 +108,7 @@ impl Snapshots {
 
     fn finish_writing(&mut self) {
         if let Some((_, writer)) = self.writing.take() {
+            writer.thread().unpark();
             let _ = writer.join();
         }
     }
