@@ -37,6 +37,7 @@ pub fn run(args: &BenchArgs, launch: Launch) -> Result<ExitCode> {
         ..launch.config.engine.clone()
     };
     let mut bench = Bench::new(&super::ask::model_file(launch)?, args.depth);
+    tell(&format!("timing a prompt of up to {} tokens and a few short replies", args.depth));
     let measured = bench.measure(&options)?;
     measured.model.notices.iter().for_each(|notice| tell(notice));
     let mut out = std::io::stdout().lock();

@@ -15,7 +15,7 @@ use super::{
 use crate::sampling::TokenId;
 
 /// llama.cpp's tokenizers and grammars recurse on their input. Untouched stack costs nothing.
-const STACK_BYTES: usize = 256 << 20;
+const STACK_BYTES: usize = 64 << 20;
 const NO_MODEL: &str = "no model is loaded; choose one with -m or /model";
 
 /// Sees the window and the model's logits before each draw.

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use super::baseline::{Baseline, Header, Mark};
 use super::content::ContentReader;
 use super::database::lookup;
-use super::reply::StoredReply;
+use super::reply::ReplyReader;
 use super::{Fault, Session, SessionId, Store, StoreError, Synced, repair};
 use crate::chat::{Message, MessageId, Reply, Role, Tree};
 
@@ -113,7 +113,7 @@ fn read_messages(db: &Connection, session: &Session) -> Result<Stored, Fault> {
         "SELECT id, parent, pinned, selected, stamp, key, role, created, reply FROM messages
          WHERE key IN (SELECT key FROM messages WHERE session = ?)",
     )?;
-    let mut content = ContentReader::new(db)?;
+    let (mut content, mut replies) = (ContentReader::new(db)?, ReplyReader::default());
     let mut rows = statement.query([session.id.0])?;
     let mut stored = Stored::default();
     while let Some(row) = rows.next()? {
@@ -131,8 +131,12 @@ fn read_messages(db: &Connection, session: &Session) -> Result<Stored, Fault> {
                 let (key, role, created) = (row.get(5)?, row.get::<_, String>(6)?, row.get(7)?);
                 let details: Option<String> = row.get(8)?;
                 let (role, text) = (role_named(&role)?, content.text(key)?);
-                let reply = details.as_deref().map(|json| read_reply(&mut content, key, json));
-                let reply = reply.transpose()?;
+                let reply = match &details {
+                    Some(json) => {
+                        Some(Reply { tokens: content.records(key)?, ..replies.read(json)? })
+                    }
+                    None => None,
+                };
                 let mut message = Message { id, parent, role, text, created, pinned, reply };
                 repair::message(&mut message);
                 let mark = Mark::new(&message, details.as_deref(), stamp);
@@ -144,11 +148,6 @@ fn read_messages(db: &Connection, session: &Session) -> Result<Stored, Fault> {
         stored.selections.extend(selected.map(MessageId));
     }
     Ok(stored)
-}
-
-fn read_reply(content: &mut ContentReader, key: i64, details: &str) -> Result<Reply, Fault> {
-    let reply = serde_json::from_str::<StoredReply>(details)?.into();
-    Ok(Reply { tokens: content.records(key)?, ..reply })
 }
 
 fn role_named(name: &str) -> Result<Role, Fault> {

@@ -2,6 +2,7 @@
 //! users' files hold them.
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use crate::chat::{Cut, Reply, SettingsChange, StopReason, Token, TokenRecord};
 use crate::sampling::{Odds, Settings, TokenId};
@@ -12,12 +13,12 @@ pub(super) const PACKED_BYTES: usize = 4 * (2 + 2 * 6) + 1;
 /// A reply in JSON. The database keeps the tokens elsewhere.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct StoredReply {
+pub(super) struct StoredReply<S = Settings> {
     model: String,
     tokenizer: u64,
     seed: u64,
     preset: Option<String>,
-    settings: Settings,
+    settings: S,
     changes: Vec<SettingsChange>,
     cut: Option<Cut>,
     stop: Option<StopReason>,
@@ -63,25 +64,49 @@ impl StoredReply {
 
 impl From<StoredReply> for Reply {
     fn from(stored: StoredReply) -> Self {
-        let tokens =
-            stored.tokens.into_iter().map(|StoredToken(start, end, whole, id, p, rest)| {
-                let odds = |(id, p)| Odds { id, p: probability(p) };
-                let token = Token { odds: odds((id, p)), alternatives: rest.map(odds), whole };
-                TokenRecord { token, start, end }
-            });
-        Self {
-            model: stored.model,
-            tokenizer: stored.tokenizer,
-            seed: stored.seed,
-            preset: stored.preset,
-            settings: stored.settings,
-            changes: stored.changes,
+        stored.into_reply(|settings| settings)
+    }
+}
+
+/// Reads the replies of a session. Most have the settings of the one before, and parsing those is
+/// much of the time that opening a long session takes.
+#[derive(Default)]
+pub(super) struct ReplyReader {
+    json: String,
+    settings: Settings,
+}
+
+impl ReplyReader {
+    pub fn read(&mut self, json: &str) -> serde_json::Result<Reply> {
+        let stored: StoredReply<Option<&RawValue>> = serde_json::from_str(json)?;
+        let settings = stored.settings.map_or("{}", RawValue::get);
+        if settings != self.json {
+            (self.settings, self.json) = (serde_json::from_str(settings)?, settings.into());
+        }
+        Ok(stored.into_reply(|_| self.settings.clone()))
+    }
+}
+
+impl<S> StoredReply<S> {
+    fn into_reply(self, settings: impl FnOnce(S) -> Settings) -> Reply {
+        let tokens = self.tokens.into_iter().map(|StoredToken(start, end, whole, id, p, rest)| {
+            let odds = |(id, p)| Odds { id, p: probability(p) };
+            let token = Token { odds: odds((id, p)), alternatives: rest.map(odds), whole };
+            TokenRecord { token, start, end }
+        });
+        Reply {
+            model: self.model,
+            tokenizer: self.tokenizer,
+            seed: self.seed,
+            preset: self.preset,
+            settings: settings(self.settings),
+            changes: self.changes,
             tokens: tokens.collect(),
-            pieces: stored.pieces,
-            cut: stored.cut,
-            stop: stored.stop,
-            opened_reasoning: stored.opened_reasoning,
-            reasoning_ms: stored.reasoning_ms,
+            pieces: self.pieces,
+            cut: self.cut,
+            stop: self.stop,
+            opened_reasoning: self.opened_reasoning,
+            reasoning_ms: self.reasoning_ms,
         }
     }
 }
