@@ -45,8 +45,8 @@ impl Home {
             "--session",
             ask.chat.name,
         ];
-        // `--ignore-eos` turns these on, and the peers run without them.
-        let no_penalties = ["--dry-multiplier", "0", "--repeat-penalty", "1"];
+        // `--ignore-eos` turns DRY on, and the peers run without it.
+        let no_penalties = ["--dry-multiplier", "0"];
         numbers
             .chain(words.iter().chain(&no_penalties).chain(extra).map(|&word| word.to_owned()))
             .collect()

@@ -6,7 +6,7 @@ use super::{App, Limit, ReplyOptions};
 use crate::chat::Keep;
 use crate::config::{self, Layer, parse_ctx_size, parse_keep, parse_switch, parse_switch_or_auto};
 use crate::names::{nearest, normal_key};
-use crate::sampling::{Key, Param, Settings, loop_remedy};
+use crate::sampling::{Key, Param, Settings, loop_prevention, loop_remedy};
 use crate::store::SessionSettings;
 
 /// What [`App::set`] takes besides the sampling keys, each with a line of help.
@@ -154,7 +154,7 @@ impl App {
     fn sampling_below_session(&self) -> Settings {
         // A model that may not end its turn soon goes round in circles.
         let is_endless = self.reply_options.endless || self.reply_options.ignore_eos;
-        let against_loops = is_endless.then(|| loop_remedy(&Settings::default()));
+        let against_loops = is_endless.then(loop_prevention);
         let model = Settings::layered(against_loops.iter().chain([&self.model.advice]));
         self.config.layer.sampling_over(model, &self.config.presets)
     }

@@ -34,3 +34,10 @@ pub fn loop_remedy(current: &Settings) -> Overrides {
     let changed = values.into_iter().filter(|&(param, value)| value != current.get(param));
     Overrides { values: changed.collect(), ..Overrides::default() }
 }
+
+/// DRY alone. Over thousands of tokens, the repeat penalty drives a small model out of prose.
+pub fn loop_prevention() -> Overrides {
+    let mut remedy = loop_remedy(&Settings::default());
+    remedy.values.retain(|&param, _| param != Param::RepeatPenalty);
+    remedy
+}

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 pub use facts::VocabFacts;
 pub use inspect::inspect;
 pub use key::Key;
-pub use looping::{LOOP_SPAN, is_looping, loop_remedy};
+pub use looping::{LOOP_SPAN, is_looping, loop_prevention, loop_remedy};
 pub use overrides::Overrides;
 pub use param::{Group, Param, Spec};
 pub use presets::Presets;

@@ -138,10 +138,8 @@ fn a_picked_alternative_starts_the_new_branch() {
 fn a_change_while_paused_applies_to_the_next_token() {
     let home = Home::new();
     let mut live = Live::start(&home, Kind::Plain, None);
-    // Endless writing turns these on, and greedy would then not take the likeliest token.
-    for (name, off) in [("repeat-penalty", "1"), ("dry-multiplier", "0")] {
-        live.app.set(name, off).unwrap();
-    }
+    // Endless writing turns DRY on, and greedy would then not take the likeliest token.
+    live.app.set("dry-multiplier", "0").unwrap();
     live.app.set("endless", "on").unwrap();
     live.app.send("Hi").unwrap();
     live.next_token();
