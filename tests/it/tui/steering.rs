@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use nkeep::chat::Message;
+use nkeep::chat::{Message, Token, TokenRecord};
 use tempfile::TempDir;
 
 use super::terminal::{command, on_fixture, start, stored, wait_for_reply};
@@ -10,6 +10,7 @@ use crate::support::pty::{ESC, Pty};
 use crate::support::{Kind, fixture, tolerance};
 
 const RIGHT: &str = "\x1b[C";
+const LEFT: &str = "\x1b[D";
 const HOME: &str = "\x1b[H";
 const END: &str = "\x1b[F";
 
@@ -32,27 +33,40 @@ fn take_second(nkeep: &mut Pty, home: &Path, from: &Message, keys: &str) -> (usi
     (index, branch)
 }
 
+/// How many of `records` to pass before the second alternative is a letter that was not taken. It
+/// could otherwise be the end of the turn, or part of a character.
+fn steps<'a>(mut records: impl Iterator<Item = &'a TokenRecord>) -> usize {
+    const FIRST_LETTER: u32 = 262;
+    let offers_letter = |token: Token| {
+        token.alternatives[1].id >= FIRST_LETTER && token.alternatives[1] != token.odds
+    };
+    records.position(|record| offers_letter(record.token)).unwrap()
+}
+
 #[test]
 fn a_resumed_reply_branches_before_and_after_a_swap_on_every_memory_kind() {
     for kind in Kind::ALL {
         let home = TempDir::new().unwrap();
         let home = home.path();
-        let open = |tokens| {
-            let flags = ["--session", "lab", "--temp", "0", "--ignore-eos", "-n", tokens];
+        let open = |more: &[&str]| {
+            let flags = [&["--session", "lab", "--temp", "0", "--ignore-eos"], more].concat();
             start(command(home, &fixture(kind), &flags))
         };
-        let mut nkeep = open("560");
+        // One character a token, so that a key moves by one token.
+        let mut nkeep = open(&["-n", "560", "--grammar", "root ::= [!-~]*"]);
         let long = next_reply(&mut nkeep, home, "Hello\r");
         assert!(long.reply.as_ref().unwrap().cut.is_some(), "{kind:?} never swapped");
         nkeep.send("/quit\r");
         nkeep.wait_for_exit();
 
-        let mut nkeep = open("6");
-        let (index, late) = take_second(&mut nkeep, home, &long, END);
+        let mut nkeep = open(&["-n", "6"]);
+        let keys = END.to_owned() + &LEFT.repeat(steps(long.tokens().iter().rev()));
+        let (index, late) = take_second(&mut nkeep, home, &long, &keys);
         assert!(index > 512, "{kind:?}");
 
         // Before the swap the window is what it was, so the model must give the same odds.
-        let (index, early) = take_second(&mut nkeep, home, &late, &format!("{HOME}{RIGHT}{RIGHT}"));
+        let keys = HOME.to_owned() + &RIGHT.repeat(2 + steps(long.tokens()[2..].iter()));
+        let (index, early) = take_second(&mut nkeep, home, &late, &keys);
         let then = long.tokens()[index].token.alternatives[1].p;
         let now = early.tokens()[index].token.odds.p;
         assert!(index > 0 && (now / then).ln().abs() < 2.0 * tolerance(), "{kind:?}: {then} {now}");
