@@ -64,7 +64,7 @@ impl Terminal {
         self.set_mouse(self.mouse)?;
         self.reader = Some(Reader::start(self.sender.clone())?);
         self.repaint()?;
-        self.output.send()
+        self.output.send(&self.held)
     }
 
     /// Gives the terminal back for as long as `work` runs.
@@ -85,13 +85,10 @@ impl Terminal {
     }
 
     pub fn draw(&mut self, draw: impl FnOnce(&mut Frame)) -> io::Result<()> {
-        if !self.held.load(Ordering::SeqCst) {
-            return Ok(());
-        }
         queue!(self.output, BeginSynchronizedUpdate)?;
         self.screen.draw(draw)?;
         queue!(self.output, EndSynchronizedUpdate)?;
-        self.output.send()
+        self.output.send(&self.held)
     }
 
     /// Takes effect with the next frame.
@@ -103,7 +100,7 @@ impl Terminal {
     /// Through the terminal (OSC 52), so that it works over SSH too.
     pub fn copy(&mut self, text: &str) -> io::Result<()> {
         queue!(self.output, CopyToClipboard::to_clipboard_from(text))?;
-        self.output.send()
+        self.output.send(&self.held)
     }
 
     /// Returns when the shell resumes the job.
@@ -128,9 +125,10 @@ impl Drop for Terminal {
 }
 
 fn restore(held: &AtomicBool) {
+    let mut stdout = io::stdout().lock();
     if held.swap(false, Ordering::SeqCst) {
         // These fail only if the terminal is gone, and then there is nothing to restore.
-        let _ = io::stdout().write_all(LEAVE.as_bytes()).and_then(|()| io::stdout().flush());
+        let _ = stdout.write_all(LEAVE.as_bytes()).and_then(|()| stdout.flush());
         // The reader may be about to set the modes again.
         let _modes = io::stdin().lock();
         let _ = crossterm::terminal::disable_raw_mode();

@@ -3,15 +3,22 @@
 use std::cell::RefCell;
 use std::io::{self, Write};
 use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Clones share one buffer.
 #[derive(Clone, Default)]
 pub(super) struct Output(Rc<RefCell<Vec<u8>>>);
 
 impl Output {
-    pub fn send(&self) -> io::Result<()> {
+    /// A panic on another thread may give the terminal back while a frame is drawn. That frame
+    /// would cover the report, so `held` is read, and cleared, under stdout's lock.
+    pub fn send(&self, held: &AtomicBool) -> io::Result<()> {
         let mut stdout = io::stdout().lock();
-        stdout.write_all(self.0.borrow_mut().drain(..).as_slice())?;
+        let mut buffer = self.0.borrow_mut();
+        let frame = buffer.drain(..);
+        if held.load(Ordering::SeqCst) {
+            stdout.write_all(frame.as_slice())?;
+        }
         stdout.flush()
     }
 }
