@@ -17,6 +17,8 @@ const SOURCE_BYTES: usize = 256 << 10;
 const OWN_BYTES: usize = 1 << 20;
 const HEADER_BYTES: usize = 1 << 10;
 const COPIES: usize = 8;
+/// Goes before each `{% set %}` with the variable's name, since minijinja does not limit memory.
+const SIZE_CHECK: &str = "nkeep_check_size";
 
 /// A message as the template sees it.
 #[derive(Clone, Debug)]
@@ -48,7 +50,7 @@ impl From<Error> for TemplateError {
     fn from(error: Error) -> Self {
         Self(match error.kind() {
             ErrorKind::OutOfFuel => format!("it ran past the limit of {FUEL} steps"),
-            ErrorKind::WriteFailure => "it wrote far more than the conversation holds".into(),
+            ErrorKind::WriteFailure => "it made far more text than the conversation holds".into(),
             _ => error.to_string().replace('\n', " "),
         })
     }
@@ -164,16 +166,19 @@ impl Template {
     fn run(&self, entries: &[Entry], options: RenderOptions) -> Result<String, Error> {
         let messages: Vec<Value> = entries.iter().map(message_value).collect();
         let strftime_now = Value::from_function(move |format: &str| strftime(format, options.date));
-        let values = context! {
-            messages,
-            strftime_now,
-            add_generation_prompt => options.generation_prompt,
-            enable_thinking => options.thinking.map_or(Value::UNDEFINED, Value::from),
-        };
+
         let text =
             |entry: &Entry| entry.content.len() + entry.reasoning.as_ref().map_or(0, String::len);
         let shares: usize = entries.iter().map(|entry| HEADER_BYTES + COPIES * text(entry)).sum();
-        let mut output = Bounded { bytes: Vec::new(), limit: OWN_BYTES + shares };
+        let limit = OWN_BYTES + shares;
+        let values = context! {
+            messages,
+            strftime_now,
+            nkeep_check_size => Value::from_function(move |value: &Value| check_size(value, limit)),
+            add_generation_prompt => options.generation_prompt,
+            enable_thinking => options.thinking.map_or(Value::UNDEFINED, Value::from),
+        };
+        let mut output = Bounded { bytes: Vec::new(), limit };
         self.environment.get_template(NAME)?.render_captured_to(values, &mut output)?;
         String::from_utf8(output.bytes).map_err(failure)
     }
@@ -200,10 +205,29 @@ fn normalise(source: &str) -> String {
         match name.trim_matches(|c: char| c.is_whitespace() || c == '-' || c == '+') {
             "generation" => normal.push_str(&tag.replacen("generation", "if true", 1)),
             "endgeneration" => normal.push_str(&tag.replacen("endgeneration", "endif", 1)),
-            _ => normal.push_str(tag),
+            words => {
+                if let Some(variable) = assigned(words) {
+                    // The check takes over the tag's whitespace control.
+                    let control = tag.get(..1).filter(|sign| ["-", "+"].contains(sign));
+                    let control = control.unwrap_or_default();
+                    normal += &format!("{control} do {SIZE_CHECK}({variable}) %}}{{%");
+                }
+                normal.push_str(tag)
+            }
         }
     }
     normal
+}
+
+/// The variable of a `set` tag, such as `text` or `state.text`.
+fn assigned(tag: &str) -> Option<&str> {
+    let rest = tag.strip_prefix("set")?.strip_prefix(char::is_whitespace)?.trim_start();
+    rest.split(|c: char| !c.is_alphanumeric() && !"_.".contains(c)).next().filter(|v| !v.is_empty())
+}
+
+fn check_size(value: &Value, limit: usize) -> Result<(), Error> {
+    let size = value.as_str().map(str::len).or_else(|| value.len()).unwrap_or(0);
+    if size > limit { Err(ErrorKind::WriteFailure.into()) } else { Ok(()) }
 }
 
 fn failure(message: impl ToString) -> Error {
@@ -273,6 +297,28 @@ mod tests {
             {{ {'a': messages[0].content.strip()} | tojson(ensure_ascii=False) }}";
         let rendered = render(source, &[(Role::User, r" <é>\u003c ")]).unwrap();
         assert_eq!(rendered, r#"<s>2001{"a": "<é>\\u003c"}"#);
+    }
+
+    #[test]
+    fn a_variable_cannot_keep_doubling() {
+        for (start, doubling) in [
+            ("'x'", "{% set ns.s = ns.s ~ ns.s %}"),
+            ("['x']", "{%- set ns.s = ns.s + ns.s -%}"),
+            ("'x'", "{%set ns.s%}{{ ns.s }}{{ ns.s }}{% endset %}"),
+        ] {
+            let source = format!(
+                "{{% set ns = namespace(s={start}) %}}{{% for _ in range(99) %}}{doubling}{{% endfor %}}"
+            );
+            let error = render(&source, &[(Role::User, "a")]).unwrap_err();
+            assert!(error.to_string().contains("far more text"), "{doubling}: {error}");
+        }
+    }
+
+    #[test]
+    fn the_size_check_leaves_whitespace_as_it_was() {
+        let source =
+            "a\n  {% set x = 1 %}\nb \n{%- set x, y = 2, 3 -%} c\n  {%+ set x = 4 %}{{ y }}";
+        assert_eq!(render(source, &[(Role::User, "")]).unwrap(), "a\nbc\n  3");
     }
 
     #[test]

@@ -69,8 +69,8 @@ fn a_runaway_template_is_stopped() {
         |body: &str| "{% for i in range(9999) %}".repeat(3) + body + &"{% endfor %}".repeat(3);
     for (template, cause) in [
         (looped(""), "limit of 50000000 steps"),
-        (looped("text"), "wrote far more"),
-        ("{{ 'x' * 90000000 }}".into(), "wrote far more"),
+        (looped("text"), "far more text"),
+        ("{{ 'x' * 90000000 }}".into(), "far more text"),
         ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}".into(), "recursion"),
     ] {
         refuses_file("--chat-template-file", &template, cause);
