@@ -3,11 +3,11 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
 
-use super::flags::ChatFlags;
-use super::{BadUsage, tell};
+use super::flags::ModelFlags;
+use super::tell;
 use crate::app::{Bench, Launch, Measurement};
 use crate::chat::printable;
 use crate::config::save_engine_keys;
@@ -23,14 +23,10 @@ pub struct BenchArgs {
     #[arg(long)]
     save: bool,
     #[command(flatten)]
-    pub chat: ChatFlags,
+    pub model: ModelFlags,
 }
 
 pub fn run(args: &BenchArgs, launch: Launch) -> Result<ExitCode> {
-    ensure!(
-        launch.server.is_none(),
-        BadUsage("bench times this machine; leave out --server".into())
-    );
     let config_file = launch.paths.config_file.clone();
     let options = EngineOptions {
         ctx_size: launch.flags.ctx_size.or(launch.config.layer.ctx_size).filter(|&size| size > 0),

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use clap::Args;
 
 use super::BadUsage;
-use super::tables::TableFlags;
+use super::tables::{EngineFlags, SamplingFlags};
 use crate::app::{Launch, Limit, ReplyOptions, Start};
 use crate::chat::Keep;
 use crate::config::{Config, Layer, Paths, TEXT_LIMIT, parse_ctx_size, parse_keep, read_text_file};
@@ -14,11 +14,33 @@ use crate::engine::{Server, grammar};
 use crate::models::ModelSpec;
 use crate::store::check_name;
 
+// Which model runs and how: all that `nkeep bench` takes of them.
 #[derive(Debug, Args)]
-pub struct ChatFlags {
+pub struct ModelFlags {
     /// A GGUF file, a safetensors folder, a listed name or owner/repo[:quant]
     #[arg(short, long, visible_alias = "hf-repo", value_name = "SPEC")]
     model: Option<ModelSpec>,
+    /// The window in tokens (0: automatic)
+    #[arg(short, long, value_name = "N", help_heading = "Engine")]
+    #[arg(value_parser = parse_ctx_size, allow_negative_numbers = true)]
+    ctx_size: Option<usize>,
+    #[command(flatten)]
+    engine: EngineFlags,
+}
+
+impl ModelFlags {
+    pub fn launch(&self, paths: Paths, mut config: Config) -> Result<Launch> {
+        self.engine.apply_to(&mut config.engine)?;
+        let model = self.model.as_ref().map(ModelSpec::to_string);
+        let flags = Layer { model, ctx_size: self.ctx_size, ..Layer::default() };
+        Ok(Launch { flags, ..Launch::new(paths, config) })
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct ChatFlags {
+    #[command(flatten)]
+    model: ModelFlags,
     /// Have an OpenAI-compatible server write the replies; -m names its model, NKEEP_API_KEY its key
     // Text, since clap would repeat a bad address together with the password in it.
     #[arg(long, value_name = "URL")]
@@ -64,10 +86,6 @@ pub struct ChatFlags {
     #[arg(short, long, value_name = "SCHEMA", help_heading = "Reply", group = "constraint")]
     json_schema: Option<String>,
 
-    /// The window in tokens (0: automatic)
-    #[arg(short, long, value_name = "N", help_heading = "Engine")]
-    #[arg(value_parser = parse_ctx_size, allow_negative_numbers = true)]
-    ctx_size: Option<usize>,
     /// Tokens that survive every swap (-1: the whole first prompt)
     #[arg(long, value_name = "N", help_heading = "Engine")]
     #[arg(value_parser = parse_keep, allow_negative_numbers = true)]
@@ -77,24 +95,23 @@ pub struct ChatFlags {
     #[arg(long, value_name = "NAME", help_heading = "Sampling")]
     preset: Option<String>,
     #[command(flatten)]
-    tables: TableFlags,
+    sampling: SamplingFlags,
 }
 
 impl ChatFlags {
-    pub fn launch(&self, paths: Paths, mut config: Config) -> Result<Launch> {
-        self.tables.apply_to_engine(&mut config.engine)?;
+    pub fn launch(&self, paths: Paths, config: Config) -> Result<Launch> {
+        let launch = self.model.launch(paths, config)?;
         if let Some(name) = &self.preset {
-            config.presets.get(name).map_err(|error| BadUsage(error.to_string()))?;
+            launch.config.presets.get(name).map_err(|error| BadUsage(error.to_string()))?;
         }
         let flags = Layer {
-            model: self.model.as_ref().map(ModelSpec::to_string),
             system: self.system.clone(),
             preset: self.preset.clone(),
-            sampling: self.tables.sampling.clone(),
-            ctx_size: self.ctx_size,
+            sampling: self.sampling.0.clone(),
             keep: self.keep,
             raw: self.raw.then_some(true),
             thinking: (self.think || self.no_think).then_some(self.think),
+            ..launch.flags
         };
         let reply = ReplyOptions {
             limit: self.n_predict.unwrap_or_default(),
@@ -110,14 +127,7 @@ impl ChatFlags {
         let key = std::env::var("NKEEP_API_KEY").ok();
         let server = self.server.as_ref().map(|address| Server::new(address, key.as_deref()));
         let server = server.transpose().map_err(|error| BadUsage(error.to_string()))?;
-        Ok(Launch {
-            flags,
-            reply,
-            start,
-            server,
-            no_save: self.no_save,
-            ..Launch::new(paths, config)
-        })
+        Ok(Launch { flags, reply, start, server, no_save: self.no_save, ..launch })
     }
 
     fn grammar(&self) -> Result<Option<String>> {

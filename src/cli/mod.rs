@@ -80,7 +80,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
             ask::run(&args, Launch { interactive: false, ..launch })
         }
         Some(Command::Bench(args)) => {
-            bench::run(&args, args.chat.launch(paths.clone(), config()?)?)
+            bench::run(&args, args.model.launch(paths.clone(), config()?)?)
         }
         Some(Command::Doctor) => doctor::run(&paths, config()),
         Some(Command::Sessions(command)) => {

@@ -9,15 +9,15 @@ use crate::engine::EngineOptions;
 use crate::sampling::{Key, Overrides};
 
 #[derive(Clone, Debug)]
-pub struct TableFlags {
-    pub sampling: Overrides,
-    /// What was typed for each of [`ENGINE_KEYS`].
-    engine: Vec<Option<String>>,
-}
+pub struct SamplingFlags(pub Overrides);
 
-impl TableFlags {
-    pub fn apply_to_engine(&self, options: &mut EngineOptions) -> Result<(), BadUsage> {
-        for (key, text) in ENGINE_KEYS.iter().zip(&self.engine) {
+/// What was typed for each of [`ENGINE_KEYS`].
+#[derive(Clone, Debug)]
+pub struct EngineFlags(Vec<Option<String>>);
+
+impl EngineFlags {
+    pub fn apply_to(&self, options: &mut EngineOptions) -> Result<(), BadUsage> {
+        for (key, text) in ENGINE_KEYS.iter().zip(&self.0) {
             if let Some(text) = text {
                 (key.set)(options, text)
                     .map_err(|why| BadUsage(format!("--{} {text}: {why}", key.name)))?;
@@ -27,7 +27,7 @@ impl TableFlags {
     }
 }
 
-impl Args for TableFlags {
+impl Args for EngineFlags {
     fn augment_args(command: Command) -> Command {
         let engine = ENGINE_KEYS.iter().map(|key| {
             let flag = Arg::new(key.name).long(key.name).short(key.short).help(key.help);
@@ -37,7 +37,27 @@ impl Args for TableFlags {
             }
             .help_heading("Engine")
         });
-        command.args(engine).args(Key::all().map(sampling_flag))
+        command.args(engine)
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for EngineFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self(ENGINE_KEYS.iter().map(|key| matches.get_one(key.name).cloned()).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
+    }
+}
+
+impl Args for SamplingFlags {
+    fn augment_args(command: Command) -> Command {
+        command.args(Key::all().map(sampling_flag))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -62,7 +82,7 @@ fn sampling_flag(key: Key) -> Arg {
     }
 }
 
-impl FromArgMatches for TableFlags {
+impl FromArgMatches for SamplingFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let mut sampling = Overrides::default();
         for key in Key::all() {
@@ -72,12 +92,10 @@ impl FromArgMatches for TableFlags {
                     .map_err(|error| clap::Error::raw(ErrorKind::ValueValidation, error))?;
             }
         }
-        let engine = ENGINE_KEYS.iter().map(|key| matches.get_one(key.name).cloned()).collect();
-        Ok(Self { sampling, engine })
+        Ok(Self(sampling))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        *self = Self::from_arg_matches(matches)?;
-        Ok(())
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
     }
 }

@@ -21,7 +21,7 @@ fn bench_reports_rates_and_leaves_a_config_that_loads() {
     assert!(ran.stderr.contains("flash-attn = on"), "{ran:?}");
     assert!(!home.run(&["doctor"]).ok().stdout.contains("config.toml, line"));
     home.run(&["bench", "-m", "missing.gguf"]).assert_fails(1, "missing.gguf");
-    home.run(&["bench", "--server", "server.invalid"]).assert_fails(2, "leave out --server");
+    home.run(&["bench", "--server", "server.invalid"]).assert_fails(2, "--server");
 }
 
 #[test]
