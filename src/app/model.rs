@@ -125,6 +125,11 @@ impl App {
                 return self.load(model);
             }
             named = self.config.layer.model.clone();
+            let default = named.as_deref().and_then(|spec| ModelSpec::parse(spec).ok());
+            // It only stands in for the session's own, so it does not count as chosen.
+            if let Some(model) = default.and_then(|spec| self.library.find_local(&spec)) {
+                return self.load(model);
+            }
         }
         if let Some(spec) = named {
             if let Err(error) = self.choose_model(&spec) {
@@ -158,8 +163,9 @@ impl App {
     fn find_session_model(&mut self) -> Option<Resolved> {
         let spec = self.session.model.clone().filter(|_| self.server.is_none())?;
         let loaded = self.model_file().filter(|model| model.spec == spec).cloned();
-        let missing =
-            format!("this session's model, {spec}, is not on this machine, so another must answer");
+        let missing = format!(
+            "this session's model, {spec}, is not on this machine, so another stands in; /model changes it for good"
+        );
         loaded.or_else(|| self.find_local(&spec, missing))
     }
 
@@ -270,7 +276,14 @@ impl App {
         self.send_load(good);
     }
 
-    pub(super) fn record_model(&mut self) {
+    /// A session whose model is missing, as on an unplugged disk, keeps it for when it is back.
+    pub(super) fn record_first_model(&mut self) {
+        if self.session.model.is_none() {
+            self.record_model();
+        }
+    }
+
+    fn record_model(&mut self) {
         if let (Some(target), None) = (&self.model.target, &self.server) {
             self.session.model = Some(target.model.spec.clone());
         }

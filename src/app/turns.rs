@@ -226,7 +226,7 @@ impl App {
     ) {
         self.settle_settings();
         if self.model_info().is_some() {
-            self.record_model();
+            self.record_first_model();
         }
         let previous_leaf = self.session.tree.leaf();
         let mut added = None;
@@ -274,7 +274,7 @@ impl App {
 
     fn generate(&mut self, request: Request) {
         self.settle_settings();
-        self.record_model();
+        self.record_first_model();
         let settings = match &request.preset {
             Some(preset) => self.sampling_with(&self.layer_with_preset(preset)),
             None => self.effective.sampling.clone(),

@@ -118,3 +118,16 @@ fn another_model_does_not_show_the_last_ones_speed() {
     choose(&mut s, Kind::Hybrid);
     assert_eq!(s.app.stats().first_token, None);
 }
+
+#[test]
+fn a_session_keeps_its_missing_model_until_another_is_chosen() {
+    let (home, mut s) = ready();
+    let mut session = nkeep::store::Session::new(Some("theirs".into()));
+    session.model = Some(home.path().join("unplugged.gguf").display().to_string());
+    home.write("theirs.json", nkeep::store::to_json(&session));
+    s.app.import(&home.path().join("theirs.json")).unwrap();
+    s.exchange("Hi", "Hello");
+    assert_eq!(s.app.session().model, session.model);
+    choose(&mut s, Kind::Plain);
+    assert_eq!(s.app.session().model, Some(fixture(Kind::Plain).display().to_string()));
+}
