@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::App;
 use super::turns::Request;
 use crate::chat::{Message, MessageId, Role};
+use crate::engine::Command;
 use crate::sampling::TokenId;
 
 /// What replaces a token of a reply.
@@ -134,6 +135,10 @@ impl App {
         let removed = self.session.tree.remove(id);
         let count = removed.as_ref().map_or(1, |removed| removed.count());
         self.deleted.extend(removed);
+        if self.saver.writes() {
+            // The snapshot spells the deleted text. The next one is made from what is left.
+            self.command(Command::Forget(self.session.id.to_string()));
+        }
         self.after_branch_change();
         Ok(count)
     }
