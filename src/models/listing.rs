@@ -14,6 +14,8 @@ const OLLAMA_PREFIX: &str = "ollama:";
 /// Where a listed model lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
+    /// Opened by its path.
+    File,
     Folder,
     Hub,
     Imported,
@@ -24,6 +26,7 @@ pub enum Source {
 impl Source {
     pub fn label(self) -> &'static str {
         match self {
+            Self::File => "file",
             Self::Folder => "folder",
             Self::Hub => "hub cache",
             Self::Imported => "imported",
@@ -90,6 +93,18 @@ impl Library {
         let mut all: Vec<_> = all.into_iter().filter_map(Listed::inspect).collect();
         all.sort_by_cached_key(|model| (model.source, model.name.to_lowercase()));
         all
+    }
+
+    /// The same, after those of `used` that are files in no place that is searched.
+    pub fn list_with(&self, used: impl IntoIterator<Item = String>) -> Vec<Listed> {
+        let known = self.list();
+        let mut seen: HashSet<_> = known.iter().map(|model| model.path.clone()).collect();
+        let files = used.into_iter().filter_map(|spec| {
+            let path = PathBuf::from(&spec);
+            let is_new = path.is_absolute() && path.is_file() && seen.insert(path.clone());
+            is_new.then(|| Listed::file(spec, path, Source::File))?.inspect()
+        });
+        files.chain(known).collect()
     }
 
     pub(super) fn find_named(&self, name: &str) -> Option<Resolved> {

@@ -67,7 +67,9 @@ pub enum Action {
     Pause,
     Step,
     Preset,
+    /// Asks first if the name is taken.
     SavePreset,
+    WritePreset,
     BreakLoop,
 
     Inspect,

@@ -16,13 +16,13 @@ use super::composer::{Edit, Motion};
 use super::field::Field;
 use super::markdown::Outline;
 use super::theme::Theme;
+use super::transcript::WIDEST;
 use super::{odds, paint, panel, text};
 use crate::app::Pick;
 use crate::chat::{Message, MessageId, Vocabulary};
 
 /// Below this width the alternatives go under the text.
 const SIDE_BY_SIDE: u16 = 72;
-const WIDEST: u16 = 120;
 /// Rows that stay in view above and below the cursor.
 const MARGIN: usize = 2;
 

@@ -3,7 +3,7 @@
 use indicatif::DecimalBytes;
 
 use super::{Item, Picker};
-use crate::models::{Capacity, CatalogueEntry, Fit, Listed};
+use crate::models::{Capacity, CatalogueEntry, Fit, Listed, Source};
 use crate::tui::commands::{Action, Call, Command, Keymap};
 use crate::tui::text::{counted, grouped};
 
@@ -29,7 +29,12 @@ pub fn code_blocks(blocks: &[(String, String)]) -> Vec<Item> {
 }
 
 /// The models on this machine, then those that can be downloaded.
-pub fn models(local: &[Listed], catalogue: &[CatalogueEntry], capacity: Capacity) -> Picker {
+pub fn models(
+    local: &[Listed],
+    loaded: Option<&Listed>,
+    catalogue: &[CatalogueEntry],
+    capacity: Capacity,
+) -> Picker {
     let sized = |size| {
         let fit = match capacity.fit(size) {
             Fit::TooBig => "too big".into(),
@@ -41,9 +46,12 @@ pub fn models(local: &[Listed], catalogue: &[CatalogueEntry], capacity: Capacity
     let found = local.iter().map(|model| {
         let context =
             model.context_length.map(|length| format!("{} context", grouped(length as usize)));
-        let facts = [model.quant.clone(), context, Some(model.source.label().to_owned())];
+        let in_use = (loaded == Some(model)).then(|| "in use".to_owned());
+        let facts = [in_use, model.quant.clone(), context, Some(model.source.label().to_owned())];
         let facts: Vec<_> = facts.into_iter().flatten().collect();
-        Item::new(&model.name, facts.join(" · "), Call::new(Action::Model, &model.name))
+        let file_name = model.path.file_name().filter(|_| model.source == Source::File);
+        let label = file_name.map_or(model.name.as_str().into(), |name| name.to_string_lossy());
+        Item::new(label, facts.join(" · "), Call::new(Action::Model, &model.name))
             .tagged(sized(model.size))
     });
     let missing = |entry: &&CatalogueEntry| local.iter().all(|model| model.name != entry.spec);
@@ -64,7 +72,7 @@ mod tests {
     use ratatui::layout::Rect;
 
     use super::*;
-    use crate::models::Source;
+
     use crate::tui::look::Look;
     use crate::tui::overlay::Overlay;
     use crate::tui::testing::buffer_text;
@@ -86,8 +94,9 @@ mod tests {
             blurb: "Quick on any machine".into(),
             sampling: Default::default(),
         };
-        let mut picker = models(&[local], &[offered], Capacity { gpu: 0, ram: Some(1 << 32) })
-            .with_problem(Some("the hub did not answer".into()));
+        let mut picker =
+            models(&[local], None, &[offered], Capacity { gpu: 0, ram: Some(1 << 32) })
+                .with_problem(Some("the hub did not answer".into()));
         let look = Look::default();
         let mut draw = |width, height| {
             let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));

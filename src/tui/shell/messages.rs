@@ -11,7 +11,7 @@ use crate::tui::overlay::{Picker, lists};
 use crate::tui::text::counted;
 
 impl Ui {
-    /// The selected message, or else the latest.
+    /// The selected or inspected message, or else the latest.
     pub(super) fn target(&self) -> Result<Arc<Message>> {
         self.target_where(|_| true)
     }
@@ -19,7 +19,8 @@ impl Ui {
     /// The selected message, or else the latest that `suits`, or else the latest of all.
     pub(super) fn target_where(&self, suits: impl Fn(&Message) -> bool) -> Result<Arc<Message>> {
         let tree = &self.app.session().tree;
-        let selected = self.transcript.selected.and_then(|id| tree.get(id));
+        let inspected = self.inspector.message().filter(|_| self.focus == Focus::Inspector);
+        let selected = self.transcript.selected.or(inspected).and_then(|id| tree.get(id));
         let latest =
             || tree.branch().iter().rfind(|message| suits(message)).or(tree.branch().last());
         selected.or_else(latest).cloned().context("there is no message yet; send one first")
@@ -47,7 +48,7 @@ impl Ui {
 
     /// Moves the selection, if there is one, to what took the selected message's place.
     fn reselect(&mut self, message: Option<MessageId>) {
-        if self.focus == Focus::Messages {
+        if matches!(self.focus, Focus::Messages | Focus::Inspector) {
             self.select(message);
         }
     }

@@ -248,11 +248,14 @@ impl Ui {
             let hint = || Notice::Info("Name one of the server's models: /model NAME".into());
             return self.notify(problem.map_or_else(hint, Notice::Error));
         }
-        let local = self.app.library().list();
-        let loaded =
-            self.app.model_file().and_then(|file| local.iter().find(|m| m.path == file.path));
+        let current = self.app.model_file().cloned();
+        let sessions = self.app.sessions().unwrap_or_default();
+        let used = sessions.into_iter().filter_map(|entry| entry.summary.model);
+        let local =
+            self.app.library().list_with(current.iter().map(|m| m.spec.clone()).chain(used));
+        let loaded = current.and_then(|file| local.iter().find(|m| m.path == file.path));
         let capacity = Capacity::probe(loaded.map_or(0, |model| model.size));
-        self.open(lists::models(&local, &catalogue(), capacity).with_problem(problem));
+        self.open(lists::models(&local, loaded, &catalogue(), capacity).with_problem(problem));
     }
 
     fn offer_models_if_none(&mut self) {

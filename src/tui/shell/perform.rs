@@ -79,6 +79,7 @@ impl Ui {
             Action::Reset => self.app.reset(Key::from_name(argument)?),
             Action::Preset => self.choose_preset(argument)?,
             Action::SavePreset => self.save_preset(argument)?,
+            Action::WritePreset => self.write_preset(argument)?,
             Action::Pause => self.toggle_pause(),
             Action::Step => self.step_token()?,
             Action::BreakLoop => self.break_loop(),

@@ -7,7 +7,7 @@ use crate::app::{Activity, App};
 use crate::sampling::{Key, Settings};
 use crate::tui::commands::{Action, Call};
 use crate::tui::look::Hint;
-use crate::tui::overlay::{Item, Picker};
+use crate::tui::overlay::{Confirm, Item, Picker};
 use crate::tui::panel::{Bars, Request};
 
 /// Each preset with what it sets.
@@ -60,6 +60,16 @@ impl Ui {
     }
 
     pub(super) fn save_preset(&mut self, name: &str) -> Result<()> {
+        if self.app.config().presets.get(name).is_err() {
+            return self.write_preset(name);
+        }
+        let question = format!("There is already a preset named {name}. Its values would be lost.");
+        let write = Call::new(Action::WritePreset, name);
+        self.open(Confirm::new("Replace this preset?", question, ["Keep it", "Replace it"], write));
+        Ok(())
+    }
+
+    pub(super) fn write_preset(&mut self, name: &str) -> Result<()> {
         self.app.save_preset(name)?;
         self.inform(format!("Saved the preset {name} in the config file"));
         Ok(())

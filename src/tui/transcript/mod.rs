@@ -29,7 +29,7 @@ use crate::store::Scroll;
 
 const GUTTER: u16 = 2;
 /// Longer lines are hard to read.
-const WIDEST: u16 = 120;
+pub const WIDEST: u16 = 120;
 
 /// What the transcript shows.
 #[derive(Clone, Copy)]

@@ -219,3 +219,8 @@ fn random_input_during_replies_shows_no_escape_and_never_panics() {
         );
     }
 }
+
+#[test]
+fn the_model_list_has_the_file_that_was_opened_by_its_path() {
+    Stage::new().enter("/model").shows("in use");
+}

@@ -112,3 +112,13 @@ fn rows_of_a_long_reply_follow_one_another_across_blocks() {
     stage.press(&["up"; 500].join(" ")).shows("token 61/9,000");
     stage.press("end").shows("token 9,000/9,000").press("home").shows("token 1/9,000");
 }
+
+#[test]
+fn a_command_acts_on_the_reply_that_is_inspected() {
+    let mut stage = stage();
+    for question in ["First", "Second"] {
+        stage.enter(question).accept().write(&REPLY).finish(StopReason::Eos);
+    }
+    stage.press("alt+up up up i ctrl+r");
+    assert_eq!(stage.branch(), ["First", ""]);
+}

@@ -163,3 +163,15 @@ fn a_preset_is_chosen_changed_and_saved() {
     assert!(file.contains("mine") && file.contains("temperature = 0.25"), "{file}");
     check("presets", stage.press("p"), 80, 24);
 }
+
+#[test]
+fn saving_over_a_preset_asks_first() {
+    let mut stage = stage();
+    let saved =
+        |stage: &Stage| std::fs::read_to_string(&stage.ui.app().paths().config_file).unwrap();
+    stage.enter("/set temp 0.3").enter("/save-preset mine").enter("/set temp 1.5");
+    stage.enter("/save-preset Mine").shows("Replace this preset?").press("enter");
+    assert!(saved(&stage).contains("temperature = 0.3"));
+    stage.enter("/save-preset mine").press("down enter");
+    assert!(saved(&stage).contains("temperature = 1.5"));
+}
