@@ -98,7 +98,8 @@ fn record(path: &str) -> Result<(Vec<Frame>, Duration)> {
     let mut backend = LlamaBackend::init()?;
     backend.void_logs();
     let model = LlamaModel::load_from_file(&backend, path, &LlamaModelParams::default())?;
-    let params = LlamaContextParams::default().with_n_threads(num_cpus::get_physical() as i32);
+    let params =
+        LlamaContextParams::default().with_n_threads(nkeep::engine::default_threads() as i32);
     let mut context = model.new_context(&backend, params)?;
     let mut sampler = sampler(model.n_vocab() as usize, settings(40.0)?);
     let vocab = model.vocab();

@@ -80,6 +80,7 @@ impl Screen {
             name: "Silent".into(),
             quantization: "F32".into(),
             device: "CPU".into(),
+            uses_gpu: false,
             threads: 1,
             window: 4096,
             trained_window: 4096,

@@ -28,7 +28,7 @@ pub struct Setup {
     /// The tokens in each of the two long chats
     #[arg(long, default_value_t = 1950)]
     depth: usize,
-    #[arg(long, default_value_t = num_cpus::get_physical().min(num_cpus::get()))]
+    #[arg(long, default_value_t = nkeep::engine::default_threads())]
     threads: usize,
     #[arg(long, default_value_t = 3)]
     repeats: usize,

@@ -103,7 +103,7 @@ impl Bench {
         [short, long].into_iter().for_each(|key| self.engine.send(Command::Forget(key)));
 
         let rate = |stats: &TurnStats| stats.tokens_per_second.unwrap_or(f64::NAN);
-        let copying = (model.device != "CPU").then(|| logits_copy_time(model.vocabulary.size()));
+        let copying = model.uses_gpu.then(|| logits_copy_time(model.vocabulary.size()));
         Ok(Measurement {
             copying_share: copying.flatten().unwrap_or_default().as_secs_f64() * rate(&shallow),
             model,

@@ -4,9 +4,8 @@ use std::ops::RangeInclusive;
 
 use super::{TEXT_LIMIT, expand_home, read_text_file};
 use crate::chat::NamedTemplate;
-use crate::engine::{CacheType, EngineOptions, MIN_WINDOW, SwapMode};
+use crate::engine::{CacheType, EngineOptions, MAX_WINDOW, MIN_WINDOW, SwapMode};
 
-const MAX_WINDOW: usize = 1 << 24;
 const MAX_THREADS: usize = 512;
 
 pub struct EngineKey {

@@ -14,6 +14,7 @@ use llama_cpp_2::llama_batch::LlamaBatch;
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_sys_2 as sys;
 
+use super::attention::Hook;
 use super::backend;
 use super::model::Model;
 use super::setup::ContextSetup;
@@ -52,8 +53,9 @@ pub struct Context<'m> {
     batch: LlamaBatch<'static>,
     model: &'m Model,
     setup: ContextSetup,
-    /// llama.cpp points at this, so it is declared, and dropped, after the context.
+    /// llama.cpp points at these, so they are declared, and dropped, after the context.
     brake: Arc<Brake>,
+    _attention: Option<Arc<Hook>>,
 }
 
 impl<'m> Context<'m> {
@@ -66,12 +68,13 @@ impl<'m> Context<'m> {
     ) -> Result<Self> {
         let mut params = setup.params(capacity);
         const { assert!(size_of::<LlamaContextParams>() == size_of::<sys::llama_context_params>()) };
-        // SAFETY: the wrapper has no setter for the callback. Its one field is this struct, and
+        // SAFETY: the wrapper has no setter for callbacks. Its one field is this struct, and
         // has the wrapper's size, so it lies at offset 0.
         let raw =
             unsafe { &mut *std::ptr::from_mut(&mut params).cast::<sys::llama_context_params>() };
         raw.abort_callback = Some(should_abort);
         raw.abort_callback_data = Arc::as_ptr(&brake).cast_mut().cast();
+        let _attention = setup.own_attention.then(|| Hook::install(raw)).flatten();
         let llama = backend::with_reason(|| model.llama.new_context(backend::init(), params)).map_err(|reason| {
             anyhow!(
                 "cannot make room for {} tokens: {reason}; lower --ctx-size or check the cache settings",
@@ -79,7 +82,7 @@ impl<'m> Context<'m> {
             )
         })?;
         let batch = LlamaBatch::new(llama.n_batch() as usize, 1);
-        Ok(Self { llama, batch, model, setup: setup.clone(), brake })
+        Ok(Self { llama, batch, model, setup: setup.clone(), brake, _attention })
     }
 
     pub fn has_room_for(&self, length: usize) -> bool {

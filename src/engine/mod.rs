@@ -1,6 +1,7 @@
 //! The inference thread, llama.cpp's memory and its snapshots.
 
 mod ahead;
+mod attention;
 mod backend;
 mod context;
 mod fingerprint;
@@ -25,10 +26,10 @@ mod transfer;
 mod turn;
 mod worker;
 
-pub use backend::init;
+pub use backend::{default_threads, init};
 pub use local::{LocalEngine, Observer};
 pub use model::render_prompt;
-pub use options::{CacheType, EngineOptions, MIN_WINDOW, SnapshotOptions, SwapMode};
+pub use options::{CacheType, EngineOptions, MAX_WINDOW, MIN_WINDOW, SnapshotOptions, SwapMode};
 pub use protocol::{
     CacheKey, Command, Engine, Event, ModelInfo, Preparation, Prepared, Prompt, SwapReport, Turn,
     TurnEvent, TurnId, TurnStats, WindowText,

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 pub const MIN_WINDOW: usize = 64;
+pub const MAX_WINDOW: usize = 1 << 24;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct EngineOptions {

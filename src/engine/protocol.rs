@@ -216,6 +216,7 @@ pub struct ModelInfo {
     pub quantization: String,
     /// Such as `CPU` or `CUDA 37/37 layers`.
     pub device: String,
+    pub uses_gpu: bool,
     pub threads: usize,
     pub window: usize,
     pub trained_window: usize,

@@ -11,10 +11,11 @@ use llama_cpp_2::context::params::{KvCacheType, LlamaContextParams};
 use llama_cpp_2::model::params::LlamaModelParams;
 use llama_cpp_sys_2 as sys;
 
+use super::attention::Hook;
 use super::model::{self, Model};
 use super::speculate::GuessCost;
 use super::stderr::capturing_stderr;
-use super::{CacheType, EngineOptions, MIN_WINDOW, ModelInfo, SwapMode, backend};
+use super::{CacheType, EngineOptions, MAX_WINDOW, MIN_WINDOW, ModelInfo, SwapMode, backend};
 use crate::sampling::Overrides;
 
 const CPU_WINDOW: usize = 8192;
@@ -136,6 +137,8 @@ pub struct ContextSetup {
     pub threads_batch: usize,
     /// `None` lets llama.cpp ask the device.
     pub flash_attn: Option<bool>,
+    /// Whether nkeep computes the flash attention that llama.cpp asks for.
+    pub own_attention: bool,
     pub cache_types: (CacheType, CacheType),
     pub swap: SwapMode,
     /// `None` turns speculation off.
@@ -148,10 +151,9 @@ impl ContextSetup {
         let trained = (model.llama.n_ctx_train() as usize).max(MIN_WINDOW);
         let window =
             options.ctx_size.unwrap_or(placement.fitted_window.unwrap_or(trained).min(cap));
-        if !(MIN_WINDOW..=1 << 24).contains(&window) {
+        if !(MIN_WINDOW..=MAX_WINDOW).contains(&window) {
             bail!(
-                "a window of {window} tokens is out of range; give --ctx-size {MIN_WINDOW} to {}",
-                1 << 24
+                "a window of {window} tokens is out of range; give --ctx-size {MIN_WINDOW} to {MAX_WINDOW}"
             );
         }
         if options.swap == SwapMode::Shift && !model.can_shift() {
@@ -167,6 +169,11 @@ impl ContextSetup {
         let threads = options.threads.unwrap_or_else(backend::default_threads).max(1);
         let batch = options.batch_size.unwrap_or(if gpu { 1024 } else { 128 }).max(1);
         let quantised_values = matches!(options.cache_type_v, CacheType::Q8_0 | CacheType::Q4_0);
+        // llama.cpp sends large batches to a GPU even if it holds no layer.
+        let is_cpu_only = !gpu && (options.gpu_layers == Some(0) || backend::gpus().is_empty());
+        let cache_types = (options.cache_type_k, options.cache_type_v);
+        let own_attention =
+            is_cpu_only && cache_types == (CacheType::F16, CacheType::F16) && Hook::is_available();
         Self {
             window,
             first_capacity: if gpu { window } else { window.min(batch.max(256)) },
@@ -174,10 +181,11 @@ impl ContextSetup {
             idle_batch: if gpu { batch } else { batch.min(32) },
             threads,
             threads_batch: options.threads_batch.unwrap_or(threads).max(1),
-            // On a CPU, flash attention decodes much slower deep in a window. llama.cpp needs it
-            // for a quantised value cache.
-            flash_attn: options.flash_attn.or((!gpu).then_some(quantised_values)),
-            cache_types: (options.cache_type_k, options.cache_type_v),
+            // On a CPU, llama.cpp's flash attention decodes much slower deep in a window than its
+            // plain one. It needs it for a quantised value cache.
+            flash_attn: options.flash_attn.or((!gpu).then_some(own_attention || quantised_values)),
+            own_attention,
+            cache_types,
             swap: options.swap,
             guess_cost: options.speculate.then_some(if gpu {
                 GuessCost::GPU
@@ -236,6 +244,7 @@ pub fn describe(
             .gpu
             .as_ref()
             .map_or("CPU".into(), |gpu| format!("{gpu} {on_gpu}/{all} layers")),
+        uses_gpu: placement.uses_gpu(),
         threads: setup.threads,
         window: setup.window,
         trained_window,

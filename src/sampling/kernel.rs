@@ -62,7 +62,7 @@ fn fold(lanes: [f32; LANES], join: impl Fn(f32, f32) -> f32) -> f32 {
 
 /// For `x <= 0`, within 4 parts in a million. It bottoms out at 2^-100, clear of slow subnormals.
 #[inline(always)]
-fn exp2(x: f32) -> f32 {
+pub fn exp2(x: f32) -> f32 {
     // Adding this rounds to a whole number, and leaves that number in the low bits.
     const ROUND: f32 = 1.5 * (1 << 23) as f32;
     const C2: f32 = LN_2 * LN_2 / 2.0;

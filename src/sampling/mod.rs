@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 pub use facts::VocabFacts;
 pub use inspect::inspect;
+pub use kernel::exp2;
 pub use key::Key;
 pub use looping::{LOOP_SPAN, is_looping, loop_prevention, loop_remedy};
 pub use overrides::Overrides;

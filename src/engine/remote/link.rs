@@ -49,6 +49,7 @@ impl Link {
             },
             quantization: String::new(),
             device: format!("server {}", self.client.server),
+            uses_gpu: false,
             threads: 0,
             window: profile.window,
             trained_window: profile.server_window.unwrap_or(profile.window),

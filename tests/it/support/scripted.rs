@@ -61,6 +61,7 @@ pub fn model_info(sampling: Overrides) -> Arc<ModelInfo> {
         name: "Scripted".into(),
         quantization: "F32".into(),
         device: "CPU".into(),
+        uses_gpu: false,
         threads: 1,
         window: 512,
         trained_window: 512,
