@@ -18,6 +18,7 @@ const GAP: Duration = Duration::from_millis(20);
 const LONGEST_BURST: usize = 1 << 20;
 
 #[derive(Debug)]
+#[cfg_attr(not(unix), expect(dead_code, reason = "only signals suspend or end the app"))]
 pub enum Input {
     /// Events that arrived together. A person types them one at a time.
     Burst(Vec<Event>),
