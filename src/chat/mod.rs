@@ -3,6 +3,7 @@
 pub mod attachment;
 mod conversation;
 mod encoder;
+mod jinja;
 mod marked;
 mod message;
 mod named_templates;

@@ -7,6 +7,7 @@ use minijinja::value::{Kwargs, Value};
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, context};
 
 use super::Role;
+use super::jinja::{adapt, check_size};
 
 const NAME: &str = "chat";
 
@@ -17,8 +18,6 @@ const SOURCE_BYTES: usize = 256 << 10;
 const OWN_BYTES: usize = 1 << 20;
 const HEADER_BYTES: usize = 1 << 10;
 const COPIES: usize = 8;
-/// Goes before each `{% set %}` with the variable's name, since minijinja does not limit memory.
-const SIZE_CHECK: &str = "nkeep_check_size";
 
 /// A message as the template sees it.
 #[derive(Clone, Debug)]
@@ -96,6 +95,7 @@ impl Template {
         }
         let mut environment = Environment::new();
         let syntax = SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?;
+        let adapted = adapt(source, syntax.clone())?;
         environment.set_syntax(syntax);
         environment.set_auto_escape_callback(|_| AutoEscape::None);
         environment.set_fuel(Some(FUEL));
@@ -105,7 +105,7 @@ impl Template {
         environment.add_filter("tojson", tojson);
         environment.add_global("bos_token", bos_token.to_owned());
         environment.add_global("eos_token", eos_token.to_owned());
-        environment.add_template_owned(NAME, normalise(source))?;
+        environment.add_template_owned(NAME, adapted)?;
 
         let mut template = Self { environment, source: source.to_owned(), has_system_role: true };
         // Some templates refuse a system message, and others drop it without a word.
@@ -193,43 +193,6 @@ fn message_value(entry: &Entry) -> Value {
     Value::from_pairs(fields)
 }
 
-/// Jinja2 reads every line end as `\n`. `{% generation %}` only marks text for training, so it
-/// becomes a block that does nothing.
-fn normalise(source: &str) -> String {
-    let source = source.replace("\r\n", "\n");
-    let mut tags = source.split("{%");
-    let mut normal = tags.next().unwrap_or_default().to_owned();
-    for tag in tags {
-        normal.push_str("{%");
-        let name = tag.split("%}").next().unwrap_or_default();
-        match name.trim_matches(|c: char| c.is_whitespace() || c == '-' || c == '+') {
-            "generation" => normal.push_str(&tag.replacen("generation", "if true", 1)),
-            "endgeneration" => normal.push_str(&tag.replacen("endgeneration", "endif", 1)),
-            words => {
-                if let Some(variable) = assigned(words) {
-                    // The check takes over the tag's whitespace control.
-                    let control = tag.get(..1).filter(|sign| ["-", "+"].contains(sign));
-                    let control = control.unwrap_or_default();
-                    normal += &format!("{control} do {SIZE_CHECK}({variable}) %}}{{%");
-                }
-                normal.push_str(tag)
-            }
-        }
-    }
-    normal
-}
-
-/// The variable of a `set` tag, such as `text` or `state.text`.
-fn assigned(tag: &str) -> Option<&str> {
-    let rest = tag.strip_prefix("set")?.strip_prefix(char::is_whitespace)?.trim_start();
-    rest.split(|c: char| !c.is_alphanumeric() && !"_.".contains(c)).next().filter(|v| !v.is_empty())
-}
-
-fn check_size(value: &Value, limit: usize) -> Result<(), Error> {
-    let size = value.as_str().map(str::len).or_else(|| value.len()).unwrap_or(0);
-    if size > limit { Err(ErrorKind::WriteFailure.into()) } else { Ok(()) }
-}
-
 fn failure(message: impl ToString) -> Error {
     Error::new(ErrorKind::InvalidOperation, message.to_string())
 }
@@ -303,6 +266,7 @@ mod tests {
     fn a_variable_cannot_keep_doubling() {
         for (start, doubling) in [
             ("'x'", "{% set ns.s = ns.s ~ ns.s %}"),
+            ("['x']", "{% set ns.s = [ns.s[0] ~ ns.s[0]] %}"),
             ("['x']", "{%- set ns.s = ns.s + ns.s -%}"),
             ("'x'", "{%set ns.s%}{{ ns.s }}{{ ns.s }}{% endset %}"),
         ] {
@@ -319,6 +283,13 @@ mod tests {
         let source =
             "a\n  {% set x = 1 %}\nb \n{%- set x, y = 2, 3 -%} c\n  {%+ set x = 4 %}{{ y }}";
         assert_eq!(render(source, &[(Role::User, "")]).unwrap(), "a\nbc\n  3");
+    }
+
+    #[test]
+    fn text_that_looks_like_a_tag_stays_as_it_is() {
+        let source = "{% raw %}{% set x = 1 %}{% endraw %}{{ '{% generation %}' }}";
+        let rendered = render(source, &[(Role::User, "")]).unwrap();
+        assert_eq!(rendered, "{% set x = 1 %}{% generation %}");
     }
 
     #[test]
