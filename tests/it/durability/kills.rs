@@ -13,6 +13,8 @@ use crate::support::{Kind, number_from_env};
 
 /// How much of a reply may be lost.
 const GRACE: Duration = Duration::from_secs(1);
+/// A longer silence means that the machine did not let nkeep run, and so not save either.
+const LONGEST_GAP: Duration = Duration::from_millis(100);
 const SESSIONS: [&str; 3] = ["a", "b", "c"];
 
 /// One run of nkeep, which is killed.
@@ -24,6 +26,30 @@ struct Round {
     /// A short reply puts the kill near the exit, where the snapshot is written.
     limit: &'static str,
     delay: Duration,
+    /// Whether to wait, too, until some of the reply is older than `GRACE`.
+    outlasts_grace: bool,
+}
+
+/// What a reply showed, on a clock that runs only while the reply does.
+#[derive(Default)]
+struct Witness {
+    seen: Vec<(Duration, String)>,
+    clock: Duration,
+    last: Option<Instant>,
+}
+
+impl Witness {
+    fn see(&mut self, text: String) {
+        if self.seen.last().is_none_or(|(_, last)| *last != text) {
+            let gap = self.last.replace(Instant::now()).map(|last| last.elapsed());
+            self.clock += gap.unwrap_or_default().min(LONGEST_GAP);
+            self.seen.push((self.clock, text));
+        }
+    }
+
+    fn old(&self) -> Option<&String> {
+        self.seen.iter().rfind(|(at, _)| *at + GRACE <= self.clock).map(|(_, text)| text)
+    }
 }
 
 /// Nothing if the message was not seen to be sent; else some of the reply, from before `GRACE`.
@@ -45,6 +71,7 @@ fn kill_repeatedly(kind: Kind, kill: fn(&Home, &Round) -> Witnessed) {
             question: format!("Question {number}."),
             mid_reply,
             limit,
+            outlasts_grace: number % 4 == 1,
             delay: Duration::from_millis(rng.random_range(millis)),
         };
         (kill(&home, &round), round)
@@ -74,25 +101,26 @@ fn killing_a_question_loses_at_most_a_second() {
         let mut child = home.command(&args).spawn().unwrap();
         drop(child.stdin.take());
         let mut stdout = child.stdout.take().unwrap();
-        let (sender, chunks) = std::sync::mpsc::channel();
-        let reader = std::thread::spawn(move || {
-            let mut bytes = [0; 4096];
-            while let Ok(count @ 1..) = stdout.read(&mut bytes) {
-                sender.send((Instant::now(), bytes[..count].to_vec())).unwrap();
-            }
-        });
-        let first = round.mid_reply.then(|| chunks.recv().expect("a reply starts"));
-        std::thread::sleep(round.delay);
-        let killed = Instant::now();
+        let (mut witness, mut shown, mut bytes) = (Witness::default(), String::new(), [0; 4096]);
+        let mut read = |witness: &mut Witness| {
+            let count = stdout.read(&mut bytes).unwrap();
+            assert!(count > 0, "the reply ended early");
+            shown.extend(bytes[..count].iter().map(|&byte| char::from(byte)));
+            witness.see(shown.clone());
+        };
+        if round.mid_reply {
+            read(&mut witness);
+        }
+        let start = Instant::now();
+        while round.outlasts_grace && (witness.old().is_none() || start.elapsed() < round.delay) {
+            read(&mut witness);
+        }
+        std::thread::sleep(round.delay.saturating_sub(start.elapsed()));
         child.kill().unwrap();
         let ended = child.wait_with_output().unwrap();
         assert!(ended.status.success() || ended.status.signal() == Some(9), "{ended:?}");
-        reader.join().unwrap();
-
-        let chunks: Vec<_> = first.into_iter().chain(chunks).collect();
-        let old = chunks.iter().filter(|(at, _)| *at + GRACE <= killed);
-        let old = old.flat_map(|(_, bytes)| bytes).map(|&byte| char::from(byte)).collect();
-        (!chunks.is_empty()).then_some(old)
+        stdout.read_to_string(&mut shown).unwrap();
+        (!shown.is_empty()).then(|| witness.old().cloned().unwrap_or_default())
     });
 }
 
@@ -110,14 +138,12 @@ fn killing_the_tui_loses_at_most_a_second() {
         tui.send(&format!("{}\r", round.question));
         tui.wait_for("first token");
 
-        let (start, mut seen) = (Instant::now(), Vec::new());
+        let (start, mut witness) = (Instant::now(), Witness::default());
         tui.wait_until("the time pass", |tui| {
-            seen.extend(newest(tui).map(|line| (Instant::now(), line)));
-            start.elapsed() >= round.delay
+            newest(tui).into_iter().for_each(|line| witness.see(line));
+            start.elapsed() >= round.delay && (!round.outlasts_grace || witness.old().is_some())
         });
-        let killed = Instant::now();
         tui.signal(libc::SIGKILL);
-        let old = seen.into_iter().rfind(|(at, _)| *at + GRACE <= killed);
-        Some(old.map(|(_, line)| line).unwrap_or_default())
+        Some(witness.old().cloned().unwrap_or_default())
     });
 }
