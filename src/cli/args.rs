@@ -28,6 +28,15 @@ const LLAMA_CPP_SPELLINGS: [(&str, &str); 10] = [
     ("-cmoe", "--cpu-moe"),
 ];
 
+/// ollama's commands, and what does the same here.
+const OLLAMA_COMMANDS: [(&str, &str); 5] = [
+    ("run", "nkeep -m MODEL"),
+    ("list", "nkeep models list"),
+    ("ls", "nkeep models list"),
+    ("pull", "nkeep models pull MODEL"),
+    ("rm", "nkeep models rm MODEL"),
+];
+
 /// Terminal chat with llama.cpp inside. With no command, it opens the chat.
 #[derive(Debug, Parser)]
 #[command(name = "nkeep", version, args_override_self = true)]
@@ -68,8 +77,11 @@ pub enum Command {
 /// Prints and exits for `--help` and `--version`.
 pub fn parse(words: &[OsString]) -> Result<Cli> {
     let matches = Cli::command().try_get_matches_from(respelled(words));
-    let matches =
-        matches.map_err(|error| stray_prompt(&error, words).unwrap_or_else(|| one_line(error)))?;
+    let matches = matches.map_err(|error| {
+        ollama_habit(words)
+            .or_else(|| stray_prompt(&error, words))
+            .unwrap_or_else(|| one_line(error))
+    })?;
     if let Some(command) = matches.subcommand_name() {
         let is_typed = |id: &str| matches.value_source(id) == Some(ValueSource::CommandLine);
         let top = Cli::command();
@@ -100,6 +112,12 @@ fn respelled(words: &[OsString]) -> Vec<OsString> {
     let flags_end = words.iter().position(|word| word == "--").unwrap_or(words.len());
     let flags = words[..flags_end].iter().map(|word| respell(word).unwrap_or_else(|| word.clone()));
     flags.chain(words[flags_end..].iter().cloned()).collect()
+}
+
+fn ollama_habit(words: &[OsString]) -> Option<BadUsage> {
+    let command = words.get(1)?;
+    let (theirs, ours) = OLLAMA_COMMANDS.iter().find(|(theirs, _)| command == theirs)?;
+    Some(BadUsage(format!("there is no command {theirs}; use {ours}")))
 }
 
 /// A question without its quotes, or without `ask`.
@@ -174,6 +192,7 @@ mod tests {
             (&["ask", "why", "not"][..], "in quotes"),
             (&["why not"], "put ask before"),
             (&["sesions"], "'sessions'"),
+            (&["pull", "a/b"], "nkeep models pull"),
             (&["-m", "a.gguf", "ask"], "after the command"),
             (&["-m", "a.gguf", "doctor"], "takes no --model"),
         ] {

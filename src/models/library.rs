@@ -78,16 +78,17 @@ impl Library {
             }
             Target::Hub(HubSpec { repo, selector }) => {
                 let cached = self.hub.repo(&repo).find(selector.as_deref());
-                cached.map(|model| Resolved { path: model.path(), spec: model.spec }).or_else(
-                    || {
-                        self.shelf.find(
-                            &Origin::repo(&repo, Quant::named(selector.as_deref()).ok()?),
-                            None,
-                        )
-                    },
-                )
+                let cached = cached.map(|model| Resolved { path: model.path(), spec: model.spec });
+                let imported = || {
+                    let origin = Origin::repo(&repo, Quant::named(selector.as_deref()).ok()?);
+                    self.shelf.find(&origin, None)
+                };
+                // ollama names what it pulled from the hub by its repository.
+                cached.or_else(imported).or_else(|| self.find_named(spec.as_str()))
             }
-            Target::Name => self.find_named(spec.as_str()),
+            Target::Name => {
+                self.find_named(spec.as_str()).or_else(|| self.find_without_owner(spec.as_str()))
+            }
         }
     }
 

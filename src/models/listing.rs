@@ -84,13 +84,8 @@ impl Listed {
 impl Library {
     /// Every model on this machine. Files that are not models, or not whole, are left out.
     pub fn list(&self) -> Vec<Listed> {
-        let mut all = self.named();
-        for model in self.hub.repos().flat_map(|repo| repo.models()) {
-            all.push(Listed::variant(model.spec, &model.snapshot, &model.variant, Source::Hub));
-        }
-        let imports = self.shelf.list().into_iter();
-        all.extend(imports.map(|model| Listed::file(model.spec, model.path, Source::Imported)));
-        let mut all: Vec<_> = all.into_iter().filter_map(Listed::inspect).collect();
+        let all = self.named().into_iter().chain(self.fetched());
+        let mut all: Vec<_> = all.filter_map(Listed::inspect).collect();
         all.sort_by_cached_key(|model| (model.source, model.name.to_lowercase()));
         all
     }
@@ -115,6 +110,26 @@ impl Library {
             _ => model.path.display().to_string(),
         };
         Some(Resolved { path: model.path, spec })
+    }
+
+    /// The one cached repository that has this name, whoever its owner is.
+    pub(super) fn find_without_owner(&self, name: &str) -> Option<Resolved> {
+        let (wanted, quant) = name.split_at(name.find(':').unwrap_or(name.len()));
+        let repos = self.fetched().into_iter().filter_map(|model| {
+            let repo = model.name.split(':').next()?;
+            repo.split_once('/')?.1.eq_ignore_ascii_case(wanted).then(|| repo.to_owned())
+        });
+        let [full]: [String; 1] = Vec::from_iter(HashSet::<_>::from_iter(repos)).try_into().ok()?;
+
+        self.find_local(&ModelSpec::parse(&format!("{full}{quant}")).ok()?)
+    }
+
+    /// The models that go by where they came from.
+    fn fetched(&self) -> Vec<Listed> {
+        let cached = self.hub.repos().flat_map(|repo| repo.models());
+        let cached = cached.map(|m| Listed::variant(m.spec, &m.snapshot, &m.variant, Source::Hub));
+        let imports = self.shelf.list().into_iter();
+        cached.chain(imports.map(|m| Listed::file(m.spec, m.path, Source::Imported))).collect()
     }
 
     /// The models that go by a name of their own rather than a repository's.

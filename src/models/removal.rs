@@ -39,6 +39,9 @@ impl Library {
         if freed > 0 {
             return Ok(freed);
         }
+        if let Some(model) = self.find_without_owner(spec.as_str()) {
+            bail!("to remove a model, give its whole name, such as {}", model.spec);
+        }
         let Some(model) = self.find_local(spec) else { return Err(self.not_found(spec)) };
         bail!(
             "nkeep did not download or make {}, so it stays; remove it with the app that put it there",

@@ -70,6 +70,10 @@ fn models_are_found_in_every_store_and_resolve_in_place() {
 #[test]
 fn names_work_as_people_type_them() {
     let machine = furnished();
+    for name in ["B", "b:q6_k"] {
+        assert_eq!(machine.resolve(name).spec, "a/b:Q6_K");
+    }
+    assert_eq!(machine.resolve("hf.co/some/one:Q8_0").spec, "ollama:hf.co/some/one:Q8_0");
     for name in ["tiny", "TINY:latest", "ollama:tiny"] {
         assert_eq!(machine.resolve(name).spec, "ollama:tiny:latest");
     }
