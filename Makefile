@@ -54,6 +54,8 @@ install: build
 	"$(NKEEP)" completions bash >"$(DEST)/share/bash-completion/completions/nkeep"
 	"$(NKEEP)" completions zsh >"$(DEST)/share/zsh/site-functions/_nkeep"
 	"$(NKEEP)" completions fish >"$(DEST)/share/fish/vendor_completions.d/nkeep.fish"
+	@echo "Installed $(DEST)/bin/nkeep"
+	@case ":$$PATH:" in *":$(DEST)/bin:"*) ;; *) echo "Add $(DEST)/bin to your PATH to run it by name" ;; esac
 
 test: deps
 	$(CARGO) test $(CARGO_FLAGS) $(ARGS)
