@@ -7,8 +7,10 @@ use crate::chat::Usage;
 use crate::engine::TurnEvent;
 use crate::sampling::{Candidate, LOOP_SPAN, TokenId, is_looping};
 
-/// The live rate covers this long, or the last two tokens if they are further apart.
+/// The live rate goes back to the last token that is at least this old. Guessed tokens come in
+/// bursts, and the wait before a burst is part of their time.
 const RATE_SPAN: Duration = Duration::from_secs(1);
+const SHORTEST_SPAN: Duration = Duration::from_millis(50);
 const HISTORY_STEP: Duration = Duration::from_millis(250);
 const HISTORY_LENGTH: usize = 32;
 
@@ -98,11 +100,11 @@ impl Stats {
 
     fn time_token(&mut self, at: Duration) {
         self.recent.push_back(at);
-        while self.recent.len() > 2 && at.saturating_sub(self.recent[0]) > RATE_SPAN {
+        while self.recent.len() > 2 && at.saturating_sub(self.recent[1]) >= RATE_SPAN {
             self.recent.pop_front();
         }
         let span = at.saturating_sub(self.recent[0]);
-        if span.is_zero() {
+        if span < SHORTEST_SPAN {
             return;
         }
         let rate = (self.recent.len() - 1) as f64 / span.as_secs_f64();
@@ -138,5 +140,7 @@ mod tests {
         assert_eq!(write(&mut stats, 1, 60_000), 10.0);
         assert_eq!(write(&mut stats, 1, 50), 20.0);
         assert_eq!(stats.history.len(), HISTORY_LENGTH);
+        write(&mut stats, 1, 2000);
+        assert_eq!(write(&mut stats, 9, 1), 5.0);
     }
 }
