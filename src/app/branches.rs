@@ -134,7 +134,7 @@ impl App {
         self.stop_everything();
         let removed = self.session.tree.remove(id);
         let count = removed.as_ref().map_or(1, |removed| removed.count());
-        self.deleted.extend(removed);
+        self.deleted.extend(removed.map(|removed| (self.session.id, removed)));
         if self.saver.writes() {
             // The snapshot spells the deleted text. The next one is made from what is left.
             self.command(Command::Forget(self.session.id.to_string()));
@@ -143,9 +143,11 @@ impl App {
         Ok(count)
     }
 
-    /// Brings back the branch last deleted since this session was opened, and returns its top.
+    /// Brings back the branch last deleted from this session in this run, and returns its top.
     pub fn undo_delete(&mut self) -> Result<MessageId> {
-        let removed = self.deleted.pop().context("there is no deleted branch to bring back")?;
+        let last = self.deleted.iter().rposition(|&(session, _)| session == self.session.id);
+        let (_, removed) =
+            self.deleted.remove(last.context("there is no deleted branch to bring back")?);
         let top = removed.top().id;
         self.stop_everything();
         ensure!(self.session.tree.restore(removed), "the message that it followed is gone");

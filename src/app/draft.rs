@@ -30,6 +30,14 @@ impl App {
         }
     }
 
+    /// The text of an edit that is under way, or nothing. If the session is left, it joins the draft.
+    pub fn set_unsent_edit(&mut self, text: &str) {
+        if self.unsent_edit != text {
+            text.clone_into(&mut self.unsent_edit);
+            self.save_soon();
+        }
+    }
+
     /// Messages that wait for the reply to end, oldest first.
     pub fn queued(&self) -> &[String] {
         &self.queued
@@ -66,12 +74,13 @@ impl App {
         self.save_soon();
     }
 
-    /// Queued messages are stored with the draft, so that after a crash they come back in it.
+    /// An edit and queued messages are stored with the draft, so that they come back in it.
     pub(super) fn copy_draft_to_session(&mut self) {
         if self.interactive {
             let is_worth_storing = !(self.session.tree.is_empty() && is_command(&self.draft));
             let draft = is_worth_storing.then_some(&self.draft);
-            self.session.draft = paragraphs(self.queued.iter().chain(draft).map(String::as_str));
+            let unsent = std::iter::once(&self.unsent_edit).chain(&self.queued).chain(draft);
+            self.session.draft = paragraphs(unsent.map(String::as_str));
         }
     }
 
@@ -95,6 +104,7 @@ impl App {
             return;
         }
         self.stats.draft_problem = result.as_ref().err().cloned();
+        self.stats.draft_tokens = 0;
         if let Ok(Prepared { usage, draft_tokens }) = result {
             self.stats.usage = Some(usage);
             self.stats.draft_tokens = draft_tokens;

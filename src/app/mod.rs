@@ -159,9 +159,11 @@ pub struct App {
     parked: Vec<Session>,
     warm: HashSet<String>,
     draft: String,
+    unsent_edit: String,
     /// Messages sent during a reply, oldest first.
     queued: Vec<String>,
-    deleted: Vec<Removed>,
+    /// The branches that can be brought back, oldest first.
+    deleted: Vec<(SessionId, Removed)>,
 
     turns: turns::Turns,
     comparison: Option<Comparison>,
@@ -212,6 +214,7 @@ impl App {
             session,
             parked: Vec::new(),
             warm: HashSet::new(),
+            unsent_edit: String::new(),
             queued: Vec::new(),
             deleted: Vec::new(),
             turns: turns::Turns::default(),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::attachment::check_regular;
 use super::{App, Stats, Update};
@@ -82,6 +82,7 @@ impl App {
             self.enter_session(true);
         }
         self.parked.retain(|session| session.id != id);
+        self.deleted.retain(|&(session, _)| session != id);
         self.warm.remove(&id.to_string());
         self.command(Command::Forget(id.to_string()));
         Ok(())
@@ -125,6 +126,11 @@ impl App {
     /// Writes the current session to a new file.
     pub fn export(&mut self, path: &Path, format: ExportFormat) -> Result<()> {
         ensure!(!path.exists(), "{} already exists; choose another name", path.display());
+        let missing =
+            path.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir());
+        if let Some(folder) = missing {
+            bail!("there is no folder {}; make it, or choose another", folder.display());
+        }
         self.copy_draft_to_session();
         let text = match format {
             ExportFormat::Markdown => store::to_markdown(&self.session),
@@ -164,7 +170,7 @@ impl App {
 
     fn enter_session(&mut self, is_new: bool) {
         self.draft = self.session.draft.clone();
-        self.deleted.clear();
+        self.unsent_edit.clear();
         self.comparison = None;
         self.stats = Stats::default();
         self.reply_options.endless = false;

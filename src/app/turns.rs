@@ -294,6 +294,7 @@ impl App {
             seed,
             limit: options.token_limit(),
             ignore_eos: options.ignore_eos || options.endless,
+            endless: options.endless,
             grammar: options.grammar.clone(),
             first_token: request.first_token,
             paused: std::mem::take(&mut self.turns.hold_next),

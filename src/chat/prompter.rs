@@ -24,7 +24,8 @@ pub enum PromptError {
     Empty,
     #[error(
         "the system prompt, pinned turns and kept text take {head}, over half of the {size}-token \
-         window; shorten or unpin them, lower --keep, or raise --ctx-size"
+         window; shorten or unpin them, lower --keep (in a chat it keeps whole turns), or raise \
+         --ctx-size"
     )]
     HeadTooLong { head: String, size: usize },
     #[error(

@@ -72,6 +72,11 @@ pub fn split(text: &str, opened: bool) -> Parts<'_> {
     Parts { reasoning: Some(reasoning.trim()), answer, closer, undecided: false }
 }
 
+/// Whether some style of reasoning is marked with this token.
+pub fn needs(token: &str) -> bool {
+    STYLES.iter().any(|style| style.open.contains(token) || style.close.contains(token))
+}
+
 /// Whether a rendered prompt leaves the model inside a reasoning block.
 pub fn is_opened_by(prompt: &str) -> bool {
     prompt.trim_end().ends_with(THINK.open)

@@ -14,7 +14,7 @@ use llama_cpp_2::token_type::LlamaTokenAttr;
 use llama_cpp_sys_2 as sys;
 
 use super::{backend, quantization_name};
-use crate::chat::{Conversation, Prompter, Template, TokenKind, Tokenizer, Vocabulary};
+use crate::chat::{Conversation, Prompter, Template, TokenKind, Tokenizer, Vocabulary, reasoning};
 use crate::sampling::{TokenId, VocabFacts};
 
 /// Architectures whose cache is known to survive a shift of positions.
@@ -120,6 +120,18 @@ impl Model {
         }
     }
 
+    /// Whether several query heads read each head of the cache.
+    pub fn has_grouped_queries(&self) -> bool {
+        self.llama.n_head() > self.llama.n_head_kv()
+    }
+
+    /// The numbers in one head's key, and in its value.
+    pub fn head_widths(&self) -> [usize; 2] {
+        let usual = self.llama.n_embd() as usize / self.llama.n_head().max(1) as usize;
+        ["attention.key_length", "attention.value_length"]
+            .map(|key| self.shape(key).and_then(|width| width.parse().ok()).unwrap_or(usual))
+    }
+
     pub fn can_shift(&self) -> bool {
         self.memory_kind() == MemoryKind::Plain
             && SHIFTABLE.contains(&self.architecture().as_str())
@@ -127,14 +139,15 @@ impl Model {
     }
 
     /// Tokens that must never be drawn.
-    pub fn banned(&self, ignore_eos: bool) -> Vec<TokenId> {
-        let mut banned: Vec<_> =
-            self.llama.vocab().suppress_tokens().iter().map(|t| t.0 as TokenId).collect();
-        if ignore_eos {
-            let ends = self.vocabulary.tokens().filter(|&(_, _, kind)| kind == TokenKind::End);
-            banned.extend(ends.map(|(id, ..)| id));
-        }
-        banned
+    pub fn banned(&self, ends: bool, other_markers: bool) -> Vec<TokenId> {
+        let suppressed =
+            self.llama.vocab().suppress_tokens().iter().map(|t| t.0 as TokenId).collect::<Vec<_>>();
+        let markers = self.vocabulary.tokens().filter(|&(id, _, kind)| match kind {
+            TokenKind::End => ends,
+            TokenKind::Control => other_markers && !reasoning::needs(&self.vocabulary.text(id)),
+            _ => false,
+        });
+        markers.map(|(id, ..)| id).chain(suppressed).collect()
     }
 
     /// With `template`, or else the model's own if it has one.

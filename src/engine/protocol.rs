@@ -1,11 +1,12 @@
 //! The commands that an engine takes and the events that it sends: plain data only.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::options::EngineOptions;
-use crate::chat::{Conversation, Cut, StopReason, Token, Usage, Vocabulary};
+use crate::chat::{Conversation, Cut, Planner, PromptError, StopReason, Token, Usage, Vocabulary};
 use crate::sampling::{Candidate, Overrides, Settings, TokenId};
 
 /// Anything that takes commands and answers with events. Dropping it ends its work, stores what
@@ -89,6 +90,8 @@ pub struct Turn {
     /// `None` writes until the model or the user stops.
     pub limit: Option<usize>,
     pub ignore_eos: bool,
+    /// Nor may the model start another turn, as it tends to when it cannot end its own.
+    pub endless: bool,
     /// GBNF with a `root` rule, which the whole reply must match.
     pub grammar: Option<String>,
     /// Taken as the first token instead of a draw: the inspector's pick.
@@ -126,15 +129,25 @@ pub struct Prepared {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct WindowText {
     pub text: String,
-    /// How much of the start of `text` survives every swap. It ends between two characters.
-    pub kept_bytes: usize,
+    /// The stretches of `text` that survive every swap, in order.
+    pub kept: Vec<Range<usize>>,
     pub usage: Usage,
 }
 
 impl WindowText {
-    pub fn new(tokens: &[TokenId], usage: Usage, spell: impl Fn(&[TokenId]) -> String) -> Self {
-        let (text, kept) = (spell(tokens), spell(&tokens[..usage.kept]));
-        Self { kept_bytes: text.floor_char_boundary(kept.len()), text, usage }
+    /// For a conversation that ends with an open reply.
+    pub fn new(
+        planner: Planner,
+        conversation: &Conversation,
+        reserve: usize,
+        spell: impl Fn(&[TokenId]) -> String,
+    ) -> Result<Self, PromptError> {
+        let window = planner.plan(conversation, reserve)?;
+        let text = spell(&window.tokens);
+        let offset = |tokens| text.floor_char_boundary(spell(&window.tokens[..tokens]).len());
+        let kept = planner.kept_stretches(conversation, &window)?.into_iter();
+        let kept = kept.map(|tokens| offset(tokens.start)..offset(tokens.end)).collect();
+        Ok(Self { text, kept, usage: window.usage })
     }
 }
 

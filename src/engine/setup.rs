@@ -162,18 +162,24 @@ impl ContextSetup {
                 model.architecture()
             );
         }
-        Ok(Self::with_window(options, placement.uses_gpu(), window))
+        let mut setup = Self::with_window(options, placement.uses_gpu(), window);
+        if !placement.uses_gpu() {
+            // llama.cpp sends large batches to a GPU even if it holds no layer.
+            setup.own_attention = (options.gpu_layers == Some(0) || backend::gpus().is_empty())
+                && setup.cache_types == (CacheType::F16, CacheType::F16);
+            // On a CPU, llama.cpp's flash attention decodes much slower deep in a window than its
+            // plain one. It needs it for a quantised value cache.
+            let is_needed = matches!(options.cache_type_v, CacheType::Q8_0 | CacheType::Q4_0);
+            setup
+                .flash_attn
+                .get_or_insert(is_needed || (setup.own_attention && Hook::suits(model)));
+        }
+        Ok(setup)
     }
 
     fn with_window(options: &EngineOptions, gpu: bool, window: usize) -> Self {
         let threads = options.threads.unwrap_or_else(backend::default_threads).max(1);
         let batch = options.batch_size.unwrap_or(if gpu { 1024 } else { 128 }).max(1);
-        let quantised_values = matches!(options.cache_type_v, CacheType::Q8_0 | CacheType::Q4_0);
-        // llama.cpp sends large batches to a GPU even if it holds no layer.
-        let is_cpu_only = !gpu && (options.gpu_layers == Some(0) || backend::gpus().is_empty());
-        let cache_types = (options.cache_type_k, options.cache_type_v);
-        let own_attention =
-            is_cpu_only && cache_types == (CacheType::F16, CacheType::F16) && Hook::is_available();
         Self {
             window,
             first_capacity: if gpu { window } else { window.min(batch.max(256)) },
@@ -181,11 +187,9 @@ impl ContextSetup {
             idle_batch: if gpu { batch } else { batch.min(32) },
             threads,
             threads_batch: options.threads_batch.unwrap_or(threads).max(1),
-            // On a CPU, llama.cpp's flash attention decodes much slower deep in a window than its
-            // plain one. It needs it for a quantised value cache.
-            flash_attn: options.flash_attn.or((!gpu).then_some(own_attention || quantised_values)),
-            own_attention,
-            cache_types,
+            flash_attn: options.flash_attn,
+            own_attention: false,
+            cache_types: (options.cache_type_k, options.cache_type_v),
             swap: options.swap,
             guess_cost: options.speculate.then_some(if gpu {
                 GuessCost::GPU

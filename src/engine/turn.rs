@@ -81,7 +81,7 @@ impl<'w, 'a> Generation<'w, 'a> {
         worker.draft_start = None;
 
         let mut sampler = Sampler::new(model.facts.clone(), turn.settings, turn.seed);
-        sampler.set_banned(model.banned(turn.ignore_eos));
+        sampler.set_banned(model.banned(turn.ignore_eos, turn.endless));
         sampler
             .set_history(&worker.planner.prompter.recent_tokens(&conversation, HISTORY_CAPACITY));
         let rewinds = worker.memory.kind() != MemoryKind::Recurrent;

@@ -122,8 +122,8 @@ impl Worker<'_> {
 
     fn window_text(&self, Prompt { mut conversation, reserve, .. }: Prompt) -> Result<WindowText> {
         conversation.begin_reply(self.model.vocabulary.id());
-        let Window { tokens, usage, .. } = self.planner.plan(&conversation, reserve)?;
-        Ok(WindowText::new(&tokens, usage, |tokens| self.model.vocabulary.spell(tokens)))
+        let spell = |tokens: &[TokenId]| self.model.vocabulary.spell(tokens);
+        Ok(WindowText::new(self.planner, &conversation, reserve, spell)?)
     }
 
     /// Where the memory should be able to come back to; nowhere if it can go back anywhere.

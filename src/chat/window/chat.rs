@@ -102,6 +102,18 @@ impl<'a> ChatLayout<'a> {
         parts
     }
 
+    /// How much of `window` a prompt of these parts starts with.
+    fn shared(
+        &self,
+        window: &Window,
+        parts: &[Part],
+        generation_prompt: bool,
+    ) -> Result<usize, PromptError> {
+        let other =
+            self.planner.prompter.encode_chat(self.conversation, parts, generation_prompt)?;
+        Ok(common_prefix(&window.tokens, &other.tokens))
+    }
+
     fn reply_skip(&self, cut: Cut) -> usize {
         if self.clipped(cut) == Some(self.reply()) { cut.skip } else { 0 }
     }
@@ -199,21 +211,49 @@ impl Layout for ChatLayout<'_> {
             |older| Ok(planner.within(self, self.at_turn(current - older), limit)?.is_some());
         let older = largest(current, fits)?;
 
-        // Rather than leave the model with nothing of the exchange before, keep its end.
-        let previous_stays = current == 0 || self.in_head[self.turns[current - 1].start];
-        if older == 0 && !previous_stays && limit >= alone + eighth {
-            let clipped = self.clip_turn(current - 1, [alone.midpoint(limit); 2], |_| limit)?;
-            return Ok(clipped.unwrap_or(self.at_turn(current)));
+        if older > 0 || current == 0 || self.in_head[self.turns[current - 1].start] {
+            return Ok(self.at_turn(current - older));
         }
-        Ok(self.at_turn(current - older))
+
+        // Rather than leave the model with nothing of the exchange before, keep its end.
+        let clipped = match limit >= alone + eighth {
+            true => self.clip_turn(current - 1, [alone.midpoint(limit); 2], |_| limit)?,
+            false => None,
+        };
+        // A question too long for that, such as a file, is what a follow-up is about. It stays for
+        // as long as the reply has room to start.
+        let whole = self.at_turn(current - 1);
+        let stays_whole = unstarted
+            && clipped.is_none_or(|cut| cut.message > whole.message)
+            && (from.message, from.skip) <= (whole.message, 0)
+            && planner.within(self, whole, size - eighth / 4)?.is_some();
+        Ok(if stays_whole { whole } else { clipped.unwrap_or(self.at_turn(current)) })
+    }
+
+    fn kept_stretches(&self, window: &Window) -> Result<Vec<Range<usize>>, PromptError> {
+        let parts = self.parts(window.cut.unwrap_or_default());
+        let stays =
+            |part: &Part| matches!(*part, Part::Message { depth, .. } if self.in_head[depth]);
+        let start_of = |index: usize| {
+            let another = (index < parts.len()).then_some(Part::Question("\u{1}"));
+            let before: Vec<_> = parts[..index].iter().copied().chain(another).collect();
+            self.shared(window, &before, true)
+        };
+        let mut at = parts.iter().take_while(|part| stays(part)).count();
+        let mut stretches = Vec::new();
+        stretches.push(0..start_of(at)?.max(MIN_KEEP.min(window.tokens.len())));
+        for run in parts[at..].chunk_by(|a, b| stays(a) == stays(b)) {
+            if stays(&run[0]) {
+                stretches.push(start_of(at)?..start_of(at + run.len())?);
+            }
+            at += run.len();
+        }
+        Ok(stretches)
     }
 
     fn branch_points(&self, window: &Window) -> Result<Vec<usize>, PromptError> {
-        let shared = |parts: &[Part], generation_prompt| -> Result<usize, PromptError> {
-            let other =
-                self.planner.prompter.encode_chat(self.conversation, parts, generation_prompt)?;
-            Ok(common_prefix(&window.tokens, &other.tokens))
-        };
+        let shared =
+            |parts: &[Part], generation_prompt| self.shared(window, parts, generation_prompt);
         let mut parts = self.parts(window.cut.unwrap_or_default());
         // One token short, since regenerating needs the logits of the prompt's last token.
         let before_reply = shared(&parts, false)?.min(shared(&parts, true)?.saturating_sub(1));

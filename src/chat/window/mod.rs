@@ -9,6 +9,7 @@ mod raw;
 mod tests;
 
 use std::hash::{Hash, Hasher};
+use std::ops::Range;
 
 use super::prompter::Encoded;
 use super::{Conversation, Cut, Message, PromptError, Prompter, Usage};
@@ -46,6 +47,10 @@ trait Layout {
     fn hidden(&self, cut: Cut) -> Vec<usize>;
     /// A cut that frees room, or `from` itself if an early swap would gain nothing.
     fn next_cut(&self, from: Cut) -> Result<Cut, PromptError>;
+    /// Several, until pinned turns have moved up to the head.
+    fn kept_stretches(&self, window: &Window) -> Result<Vec<Range<usize>>, PromptError> {
+        Ok(std::iter::once(0..window.usage.kept).collect())
+    }
     /// Where later prompts are likely to part from this one.
     fn branch_points(&self, window: &Window) -> Result<Vec<usize>, PromptError>;
 }
@@ -122,6 +127,15 @@ impl<'a> Planner<'a> {
         window: &Window,
     ) -> Result<Vec<usize>, PromptError> {
         self.layout(conversation)?.branch_points(window)
+    }
+
+    /// The tokens of `window` that survive every swap.
+    pub fn kept_stretches(
+        &self,
+        conversation: &Conversation,
+        window: &Window,
+    ) -> Result<Vec<Range<usize>>, PromptError> {
+        self.layout(conversation)?.kept_stretches(window)
     }
 
     /// How much of `window` stays as it is if the last question keeps only its first `bytes`.

@@ -165,6 +165,18 @@ fn an_early_swap_stands_while_the_question_is_typed() {
 }
 
 #[test]
+fn a_long_question_stays_for_its_follow_up_until_the_room_is_needed() {
+    let file = "f".repeat(200);
+    let has_file = |texts: &[&str]| {
+        let tokens = plan(&mut chat(texts), 256, 64).unwrap().tokens;
+        Bytes::new().0.spell(&tokens).contains(&file)
+    };
+    assert!(has_file(&[&file, "a summary", "and?"]));
+    assert!(has_file(&["an older question", "and its answer", &file, "a summary", "and?"]));
+    assert!(!has_file(&[&file, "a summary", &"and? ".repeat(6)]));
+}
+
+#[test]
 fn an_overlong_reply_keeps_its_header_its_question_and_its_reasoning_markers() {
     let reply = format!("<think>{}</think>{}end", "hm ".repeat(30), "so ".repeat(30));
     let text = spelled(&mut chat(&["why", &reply]), 64);

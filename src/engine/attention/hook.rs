@@ -8,9 +8,10 @@ use std::sync::Arc;
 use llama_cpp_sys_2 as sys;
 use sys::ggml_tensor as Tensor;
 
-use super::block::BLOCK;
+use super::block::{BLOCK, LANES};
 use super::job::{Grid, Job};
 use super::team::Team;
+use crate::engine::model::Model;
 
 type Parameters = [i32; 16];
 /// Where a node keeps its scale, ALiBi bias and cap once the custom operation has its first slots.
@@ -25,7 +26,14 @@ pub struct Hook {
 }
 
 impl Hook {
-    pub fn is_available() -> bool {
+    /// Whether it beats llama.cpp's plain attention. A block is not worth rearranging for one query.
+    pub fn suits(model: &Model) -> bool {
+        Self::is_available()
+            && model.has_grouped_queries()
+            && model.head_widths().iter().all(|width| width.is_multiple_of(LANES))
+    }
+
+    fn is_available() -> bool {
         is_x86_feature_detected!("avx2")
             && is_x86_feature_detected!("fma")
             && is_x86_feature_detected!("f16c")

@@ -24,7 +24,7 @@ pub enum Hook {}
 
 #[cfg(not(target_arch = "x86_64"))]
 impl Hook {
-    pub fn is_available() -> bool {
+    pub fn suits(_: &super::model::Model) -> bool {
         false
     }
 

@@ -77,8 +77,7 @@ impl Gauge {
 
     pub fn describe(&self, conversation: &Conversation, reserve: usize) -> Result<WindowText> {
         self.with_planner(|planner, estimator| {
-            let Window { tokens, usage, .. } = planner.plan(conversation, reserve)?;
-            Ok(WindowText::new(&tokens, usage, |tokens| estimator.spell(tokens)))
+            Ok(WindowText::new(planner, conversation, reserve, |tokens| estimator.spell(tokens))?)
         })
     }
 

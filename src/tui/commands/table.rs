@@ -181,14 +181,14 @@ table! {
     }
     Messages {
         Regenerate, "regenerate", SLASH, "r ctrl+r", "Write the reply again, as a new branch";
-        EditMessage, "edit", SLASH, "e alt+e", "Edit, as a new branch; the model continues an edited reply";
+        EditMessage, "edit", SLASH, "e alt+e", "Edit it, or else your last message, as a new branch";
         Continue, "continue", SLASH, "c alt+c", "Let the model go on from the end of the reply";
         Inspect, "inspect", SLASH, "i alt+i", "Colour the reply by confidence, and branch at any token";
         PreviousSibling, "previous-branch", SLASH, "left alt+,", "Show the previous version";
         NextSibling, "next-branch", SLASH, "right alt+.", "Show the next version";
         Fork, "fork", SLASH, "f", "Copy the conversation up to here into a new session";
         Pin, "pin", SLASH, "p", "Keep this turn in context through swaps, or stop";
-        Delete, "delete", SLASH, "d", "Delete the message and all that follows it";
+        Delete, "delete", SLASH, "delete", "Delete the message and all that follows it";
         Undelete, "undelete", SLASH, "u", "Bring back what was last deleted";
         Copy, "copy", SLASH, "y alt+y", "Copy the message's text";
         CopyCode, "copy-code", Some("[NUMBER]"), "b", "Copy one code block";

@@ -63,11 +63,13 @@ impl Inspector {
         self.message
     }
 
-    /// Comes back to where the cursor was in this message, or starts at its answer.
-    pub fn open(&mut self, message: &Message) {
+    /// Comes back to where the cursor was in this message, or starts at its answer, unless the
+    /// user is `reading` further on.
+    pub fn open(&mut self, message: &Message, reading: Option<usize>) {
         if self.message != Some(message.id) {
             let answer = message.parts().answer;
-            self.cursor = if answer.is_empty() { 0 } else { message.text.len() - answer.len() };
+            let start = if answer.is_empty() { 0 } else { message.text.len() - answer.len() };
+            self.cursor = start.max(reading.unwrap_or(0));
             self.top = self.cursor;
             self.follow(message.id);
         }
@@ -85,7 +87,10 @@ impl Inspector {
 
     /// False if no replacement is being typed.
     pub fn type_text(&mut self, text: &str) -> bool {
-        self.typed.as_mut().map(|typed| typed.insert(text)).is_some()
+        let Some(typed) = &mut self.typed else { return false };
+        // The space that the field starts with is the one being typed.
+        typed.insert(text.strip_prefix(' ').filter(|_| typed.text() == " ").unwrap_or(text));
+        true
     }
 
     /// False if no replacement was being typed.
@@ -119,9 +124,7 @@ impl Inspector {
                 let next = |piece: &Piece| piece.beside(message, step > 0);
                 let doubtful = std::iter::successors(next(&piece), next)
                     .find(|piece| piece.p(message).is_some_and(|p| p < odds::DOUBT));
-                self.go(Some(
-                    doubtful.ok_or("the model was sure of every token in that direction")?,
-                ));
+                self.go(Some(doubtful.ok_or("there is no doubtful token in that direction")?));
             }
             Action::Top | Action::Edit(Edit::Go(Motion::LineStart)) => {
                 self.go(Piece::at(message, 0))

@@ -48,21 +48,28 @@ impl Window {
     }
 
     fn wrap(&mut self, columns: usize) {
-        let WindowText { text, kept_bytes, usage } = &self.window;
+        let WindowText { text, kept: stretches, usage } = &self.window;
         let kept = format!("kept through every swap · {}", counted(usage.kept, "token"));
         let mut live = format!("live · {}", counted(usage.used - usage.kept, "token"));
         if !usage.hidden.is_empty() {
             live += &format!(" · after {} swapped out", counted(usage.hidden.len(), "message"));
         }
         self.rows.clear();
-        for (title, bytes, kept) in
-            [(kept, 0..*kept_bytes, true), (live, *kept_bytes..text.len(), false)]
-        {
+        let edges = stretches.iter().flat_map(|stretch| [stretch.start, stretch.end]);
+        // The figures are totals, so only the first stretch of each kind has them.
+        let (mut titles, mut start) = ([Some(live), Some(kept)], 0);
+        for (index, end) in edges.chain([text.len()]).enumerate() {
+            let (bytes, kept) = (start..end.max(start), index % 2 == 1);
+            start = bytes.end;
+            if bytes.is_empty() {
+                continue;
+            }
+            let title = titles[usize::from(kept)].take();
+            let title = title.unwrap_or(if kept { "kept: pinned" } else { "live" }.into());
             let rows = text::breaks(&text[bytes.clone()], columns).into_iter();
             let rows = rows.map(|row| bytes.start + row.start..bytes.start + row.end);
             let rows = rows.filter(|row| row.start < bytes.end).map(Row::Text);
-            let title = (!bytes.is_empty()).then_some(Row::Rule(title));
-            self.rows.extend(title.into_iter().chain(rows).map(|row| (row, kept)));
+            self.rows.extend([Row::Rule(title)].into_iter().chain(rows).map(|row| (row, kept)));
         }
     }
 

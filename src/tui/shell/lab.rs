@@ -38,7 +38,7 @@ impl Ui {
             !message.tokens().is_empty(),
             "this reply has no odds, as it was typed or imported; /edit changes it"
         );
-        self.inspector.open(&message);
+        self.inspector.open(&message, self.transcript.first_shown(message.id));
         self.set_focus(Focus::Inspector);
         Ok(())
     }
@@ -163,7 +163,7 @@ impl Ui {
                 &[(Action::Choose, "keep"), (Action::Stop, "back")],
             ),
             _ if self.inspector.is_typing() => (
-                "Type what the reply should say here",
+                "Type your own text beside the alternatives",
                 &[(Action::Choose, "continue from here"), (Action::Stop, "cancel")],
             ),
             _ => (

@@ -101,7 +101,10 @@ impl Ui {
         let message = self.target()?;
         let count = self.app.delete_branch(message.id)?;
         self.reselect(self.app.session().tree.selected_child(message.parent).or(message.parent));
-        self.inform(format!("Deleted {}; /undelete undoes that", counted(count, "message")));
+        self.inform(format!(
+            "Deleted {}; /undelete undoes that until you quit",
+            counted(count, "message")
+        ));
         Ok(())
     }
 

@@ -7,6 +7,7 @@ mod command_line;
 mod input;
 mod lab;
 mod messages;
+mod models;
 mod perform;
 mod screen;
 mod sessions;
@@ -23,7 +24,7 @@ use super::completion::Completion;
 use super::composer::Composer;
 use super::inspector::Inspector;
 use super::look::Look;
-use super::overlay::{Overlay, lists};
+use super::overlay::Overlay;
 use super::panel::Panel;
 use super::sidebar::Sidebar;
 use super::theme::Colours;
@@ -31,7 +32,6 @@ use super::transcript::Transcript;
 use crate::app::{Activity, App, AppEvent, ModelState, Update};
 use crate::chat::MessageId;
 use crate::engine::Event;
-use crate::models::{Capacity, catalogue};
 
 const MOST_NOTICES: usize = 3;
 
@@ -144,13 +144,7 @@ impl Ui {
         &self.app
     }
 
-    /// An edit that was not finished is kept in the draft.
-    pub fn into_app(mut self) -> App {
-        let edited = self.composer.draft.text();
-        let original = self.editing.and_then(|id| self.app.session().tree.get(id));
-        if original.is_some_and(|original| original.text != edited) {
-            self.app.set_draft(format!("{edited}\n\n{}", self.app.draft()).trim_end());
-        }
+    pub fn into_app(self) -> App {
         self.app
     }
 
@@ -241,37 +235,6 @@ impl Ui {
 
     fn open(&mut self, overlay: impl Overlay + 'static) {
         self.overlays.push(Box::new(overlay));
-    }
-
-    fn offer_models(&mut self, problem: Option<String>) {
-        if self.app.server().is_some() {
-            let hint = || Notice::Info("Name one of the server's models: /model NAME".into());
-            return self.notify(problem.map_or_else(hint, Notice::Error));
-        }
-        let current = self.app.model_file().cloned();
-        let sessions = self.app.sessions().unwrap_or_default();
-        let used = sessions.into_iter().filter_map(|entry| entry.summary.model);
-        let local =
-            self.app.library().list_with(current.iter().map(|m| m.spec.clone()).chain(used));
-        let loaded = current.and_then(|file| local.iter().find(|m| m.path == file.path));
-        let capacity = Capacity::probe(loaded.map_or(0, |model| model.size));
-        self.open(lists::models(&local, loaded, &catalogue(), capacity).with_problem(problem));
-    }
-
-    fn offer_models_if_none(&mut self) {
-        if matches!(self.app.model(), ModelState::None) {
-            self.offer_models(None);
-        }
-    }
-
-    /// The draft is in the way of typing `/model`. A server is tried again instead.
-    fn offer_models_if_failed(&mut self) -> bool {
-        let (ModelState::Failed { reason, .. }, None) = (self.app.model(), self.app.server())
-        else {
-            return false;
-        };
-        self.offer_models(Some(reason.to_owned()));
-        true
     }
 
     fn inform(&mut self, text: impl Into<String>) {

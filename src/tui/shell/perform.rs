@@ -70,10 +70,7 @@ impl Ui {
             Action::Window => self.open(Window::default()),
             Action::Save => self.save_as(argument)?,
             Action::Model if argument.is_empty() => self.offer_models(None),
-            Action::Model => {
-                self.app.choose_model(argument)?;
-                self.choosing_model = true;
-            }
+            Action::Model => self.choose_model(argument)?,
             Action::Set => self.set(argument)?,
             Action::Reset if argument.is_empty() => self.app.reset_all(),
             Action::Reset => self.app.reset(Key::from_name(argument)?),

@@ -235,7 +235,12 @@ impl Ui {
         // Esc cancels typing first, then stops a reply, and only then goes back.
         let typing = self.panel.is_typing() || self.inspector.is_typing();
         let stop = (busy && !typing).then_some((Action::Stop, "stop"));
-        let own = own.iter().copied().filter(|hint| stop.is_none() || hint.0 != Action::Stop);
+        let own = own.iter().filter_map(|&hint| match hint {
+            (Action::Stop, _) if stop.is_some() => {
+                (self.focus == Focus::Inspector).then_some((Action::Inspect, "back"))
+            }
+            hint => Some(hint),
+        });
         stop.into_iter().chain(own).chain([(Action::Help, "help")]).collect()
     }
 
@@ -250,7 +255,7 @@ impl Ui {
         for notice in &self.notices {
             match notice {
                 Notice::Info(message) => add("›", message, theme.accent),
-                Notice::Error(message) => add("✗", message, theme.error),
+                Notice::Error(message) => add("✗", &with_commands(message), theme.error),
             }
         }
         if let Some(hint) = self.loop_hint() {
@@ -262,7 +267,7 @@ impl Ui {
         // An error may be this same problem, met by sending.
         let has_error = self.notices.iter().any(|notice| matches!(notice, Notice::Error(_)));
         if let Some(problem) = app.stats().draft_problem.as_ref().filter(|_| !has_error) {
-            add("!", problem, theme.changed);
+            add("!", &with_commands(problem), theme.changed);
         }
         if let [first, rest @ ..] = app.queued() {
             let more =
@@ -271,4 +276,10 @@ impl Ui {
         }
         lines
     }
+}
+
+/// Errors from below advise flags, and some of those are commands here.
+fn with_commands(error: &str) -> String {
+    let names = ["ctx-size", "keep", "raw"].iter();
+    names.fold(error.into(), |text, name| text.replace(&format!(" --{name}"), &format!(" /{name}")))
 }

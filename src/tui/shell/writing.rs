@@ -100,9 +100,13 @@ impl Ui {
 
     /// Tells the app what is typed, so that it can save it and work ahead.
     pub(super) fn share_draft(&mut self) {
-        let draft = if self.editing.is_some() { String::new() } else { self.composer.draft.text() };
-        if self.editing.is_none() {
-            self.app.set_draft(&draft);
+        let mut draft = self.composer.draft.text();
+        let original = self.editing.and_then(|id| self.app.session().tree.get(id));
+        let is_changed = original.map_or(self.editing.is_some(), |original| original.text != draft);
+        self.app.set_unsent_edit(if is_changed { &draft } else { "" });
+        match self.editing {
+            Some(_) => draft.clear(),
+            None => self.app.set_draft(&draft),
         }
         if self.offer_files() {
             return;

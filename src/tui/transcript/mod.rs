@@ -179,6 +179,11 @@ impl Transcript {
         live.and_then(|shown| self.entries.get(&shown.message)).is_some_and(|entry| entry.thinking)
     }
 
+    /// The first byte of this message that is on screen.
+    pub fn first_shown(&self, message: MessageId) -> Option<usize> {
+        self.shown.iter().filter(|shown| shown.message == message).find_map(|shown| shown.offset)
+    }
+
     pub fn message_at(&self, position: Position) -> Option<MessageId> {
         let row = self.area.contains(position).then(|| position.y - self.area.y)?;
         self.shown.get(usize::from(row)).map(|shown| shown.message)

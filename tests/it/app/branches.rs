@@ -71,6 +71,10 @@ fn a_deleted_branch_comes_back_and_a_fork_stands_alone() {
     s.exchange("B", "b");
     assert_eq!(s.app.delete_branch(id_at(&s, 2)).unwrap(), 2);
     assert_eq!(stored(&home), [["A", "a"]]);
+    let first = s.app.session().id;
+    s.app.new_session(None).unwrap();
+    assert!(s.app.undo_delete().is_err());
+    s.app.open_id(first).unwrap();
     s.app.undo_delete().unwrap();
     assert!(s.app.undo_delete().is_err());
 

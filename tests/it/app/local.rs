@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use nkeep::app::{Activity, App, Events, Launch, Limit, Pick, Start, Update};
 use nkeep::chat::{Message, StopReason, TokenKind};
 use nkeep::cli::start_app;
-use nkeep::engine::{TurnEvent, TurnStats};
+use nkeep::engine::{TurnEvent, TurnStats, WindowText};
 
 use super::stored;
 use crate::support::binary::Home;
@@ -21,6 +21,8 @@ impl Live {
     fn start(home: &Home, kind: Kind, grammar: Option<&str>) -> Self {
         let mut launch = Launch { start: Start::Latest, ..launch(home.path()) };
         launch.flags.model = Some(fixture(kind).display().to_string());
+        // Too large for an endless reply to fill before a busy machine gets to stop it.
+        launch.config.layer.ctx_size = Some(1 << 17);
         launch.config.engine.threads = Some(1);
         (launch.reply.limit, launch.reply.ignore_eos) = (Limit::Tokens(12), true);
         launch.reply.grammar = grammar.map(String::from);
@@ -61,6 +63,14 @@ impl Live {
     fn finish(&mut self) -> (StopReason, TurnStats) {
         self.until(|event| match event {
             TurnEvent::Done { stop, stats } => Some((stop, stats)),
+            _ => None,
+        })
+    }
+
+    fn window(&mut self) -> WindowText {
+        self.app.describe_window().expect("a model");
+        self.until_update(|update| match update {
+            Update::WindowText(window) => Some(window.expect("the window fits")),
             _ => None,
         })
     }
@@ -151,7 +161,12 @@ fn a_change_while_paused_applies_to_the_next_token() {
     assert_eq!(live.app.activity(), Activity::Paused);
     let reply = live.last();
     let record = reply.tokens().last().unwrap();
-    assert_eq!(record.token.odds, record.token.alternatives[0]);
+    let vocabulary = &live.app.model_info().unwrap().vocabulary;
+    let mut allowed = record.token.alternatives.into_iter();
+    assert_eq!(
+        Some(record.token.odds),
+        allowed.find(|odds| matches!(vocabulary.kind(odds.id), TokenKind::Text | TokenKind::Added))
+    );
     assert_eq!(reply.reply.as_ref().unwrap().changes[0].offset, record.range().start);
 }
 
@@ -164,13 +179,27 @@ fn the_view_of_the_window_agrees_with_the_gauge_around_swaps() {
         live.app.send("Tell me more.").unwrap();
         live.finish();
         live.app.set_draft("And then?");
-        live.app.describe_window().unwrap();
-        let window = live.until_update(|update| match update {
-            Update::WindowText(window) => Some(window.unwrap()),
-            _ => None,
-        });
+        let window = live.window();
         assert!(window.text.contains("And then?"), "{}", window.text);
         assert_eq!(Some(&window.usage), live.app.stats().usage.as_ref());
     }
     assert!(!live.app.stats().usage.as_ref().unwrap().hidden.is_empty());
+}
+
+#[test]
+fn a_pinned_turn_is_marked_as_kept_where_it_stands() {
+    let home = Home::new();
+    let mut live = Live::start(&home, Kind::Plain, Some("root ::= [0-9]+"));
+    live.app.set("system", "Rules.").unwrap();
+    for question in ["First.", "Second.", "Third."] {
+        live.app.send(question).unwrap();
+        live.finish();
+    }
+    let [question, reply] = [2, 3].map(|depth| live.app.session().tree.branch()[depth].clone());
+    live.app.set_pinned(question.id, true);
+    let window = live.window();
+    let kept: String = window.kept.iter().map(|bytes| &window.text[bytes.clone()]).collect();
+    let is_kept =
+        ["Rules.", "First.", "Second.", &reply.text, "Third."].map(|text| kept.contains(text));
+    assert_eq!(is_kept, [true, false, true, true, false], "{kept}");
 }

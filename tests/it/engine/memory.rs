@@ -73,6 +73,17 @@ fn a_turn_evaluates_only_what_is_new() {
 }
 
 #[test]
+fn the_logits_match_on_several_threads_with_either_attention() {
+    for (kind, flash_attn) in
+        [Kind::Plain, Kind::Sliding, Kind::Hybrid].into_iter().zip([None, None, Some(false)])
+    {
+        let threads =
+            EngineOptions { threads: Some(2), threads_batch: Some(3), flash_attn, ..options(512) };
+        Rig::new(&fixture(kind), threads).checked_reply(&mut asking(&"words ".repeat(50)), turn(8));
+    }
+}
+
+#[test]
 fn a_stopped_evaluation_leaves_the_memory_sound() {
     for kind in Kind::ALL {
         let rig =

@@ -129,6 +129,18 @@ fn a_picked_alternative_continues_the_reply_on_every_memory_kind() {
 }
 
 #[test]
+fn an_endless_reply_starts_no_other_turn() {
+    let rig = rig();
+    let writes_marker = |endless| {
+        let mut conversation = asking("Hello");
+        let settings = settings(&[("logit-bias", "3+50")]);
+        rig.reply(&mut conversation, Turn { endless, settings, grammar: None, ..turn(5) });
+        conversation.messages[1].text.contains("<|im_start|>")
+    };
+    assert!(writes_marker(false) && !writes_marker(true));
+}
+
+#[test]
 fn a_stop_string_ends_the_reply_across_tokens_and_held_text_is_flushed() {
     let rig = rig();
     let stopping = |stop: &str, limit| {

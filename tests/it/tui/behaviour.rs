@@ -80,7 +80,7 @@ fn deleting_every_message_leaves_nothing_to_scroll() {
     let mut stage = Stage::new();
     stage.enter("One").reply(&"A line.\n\n".repeat(40)).press("shift+tab up");
     assert!(stage.screen().contains("↓ more"));
-    assert!(!stage.press("d").screen().contains("↓ more"));
+    assert!(!stage.press("delete").screen().contains("↓ more"));
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn editing_makes_a_branch_and_keeps_the_draft() {
 fn deleting_can_be_undone_and_a_fork_is_a_new_session() {
     let mut stage = Stage::new();
     stage.enter("One").reply("1").enter("Two").reply("2").enter("/save first");
-    assert_eq!(stage.press("shift+tab up d").branch(), ["One", "1"]);
+    assert_eq!(stage.press("shift+tab up delete").branch(), ["One", "1"]);
     assert_eq!(stage.press("u").branch().len(), 4);
     assert_eq!(stage.press("up f").branch(), ["One", "1"]);
     assert_eq!(stage.enter("/open first").branch().len(), 4);

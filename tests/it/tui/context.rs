@@ -23,7 +23,11 @@ fn the_window_tells_kept_from_live_and_scrolls() {
     let kept = "<|im_start|>system\nBe brief.<|im_end|>\n";
     let live = "<|im_start|>user\nA\ttab, \x1b[31m and a line<|im_end|>\n".repeat(9) + "The end";
     let usage = Usage { size: 512, kept: 9, used: 140, hidden: vec![0, 1], clipped: None };
-    let window = WindowText { text: format!("{kept}{live}"), kept_bytes: kept.len(), usage };
+    let window = WindowText {
+        text: format!("{kept}{live}"),
+        kept: std::iter::once(0..kept.len()).collect(),
+        usage,
+    };
     let mut stage = chat();
     stage.enter("/system Be brief.").press("f4");
     assert!(matches!(stage.commands.borrow().last(), Some(Command::Describe(_))));

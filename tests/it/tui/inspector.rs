@@ -57,7 +57,7 @@ fn keys_and_clicks_move_the_cursor() {
     for (keys, token) in moves {
         stage.press(keys).shows(&format!("token {token}/8"));
     }
-    stage.press("tab").shows("sure of every token").shows("token 7/8");
+    stage.press("tab").shows("no doubtful token").shows("token 7/8");
     let word = stage.find("Alfama,", 80, 24);
     stage.mouse(Down(Left), word).shows("token 3/8");
     let alternative = stage.find("·Belém", 80, 24);
@@ -108,7 +108,7 @@ fn a_reply_without_tokens_says_so() {
 fn rows_of_a_long_reply_follow_one_another_across_blocks() {
     let mut stage = inspecting(&[(" the", 0.9), (" town", 0.2), ("\n", 0.9)].repeat(3000));
     // The text's 14 rows page by 13, and a row is three tokens.
-    stage.press(&["pagedown"; 40].join(" ")).shows("token 1,561/9,000");
+    stage.press("home").press(&["pagedown"; 40].join(" ")).shows("token 1,561/9,000");
     stage.press(&["up"; 500].join(" ")).shows("token 61/9,000");
     stage.press("end").shows("token 9,000/9,000").press("home").shows("token 1/9,000");
 }
@@ -121,4 +121,12 @@ fn a_command_acts_on_the_reply_that_is_inspected() {
     }
     stage.press("alt+up up up i ctrl+r");
     assert_eq!(stage.branch(), ["First", ""]);
+}
+
+#[test]
+fn a_long_reply_opens_where_it_was_being_read() {
+    let mut words = vec![("Start", 0.9)];
+    words.extend([[(" town", 0.9), ("\n", 0.9), ("\n", 0.9)]; 40].concat());
+    let screen = inspecting(&words).screen();
+    assert!(screen.contains("town") && !screen.contains("Start town"), "{screen}");
 }

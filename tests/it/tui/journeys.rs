@@ -2,7 +2,7 @@
 
 use super::terminal::{command, on_fixture, start, stored, wait_for_reply};
 use crate::support::binary::Home;
-use crate::support::{Kind, fixture};
+use crate::support::{Kind, fixture, pty};
 
 const CTRL_O: &str = "\x0f";
 const F4: &str = "\x1bOS";
@@ -53,4 +53,21 @@ fn a_template_is_chosen_once_for_a_model_that_has_none() {
     assert_eq!(stored(home.path())[0].text, "Hello");
     assert_eq!(ask(&[]).ok().stdout, "<|user|>\nHi<|end|>\n<|assistant|>\n");
     assert!(ask(&["--chat-template", "Mistral"]).ok().stdout.ends_with("[INST] Hi [/INST]"));
+}
+
+#[test]
+fn a_part_of_a_models_name_filters_the_list() {
+    let home = Home::new();
+    std::fs::create_dir_all(home.path().join(".lmstudio/models")).unwrap();
+    for name in ["alpha-135m", "beta-360m"] {
+        home.write(
+            &format!(".lmstudio/models/{name}.gguf"),
+            std::fs::read(fixture(Kind::Plain)).unwrap(),
+        );
+    }
+    let mut nkeep =
+        start(pty::command(env!("CARGO_BIN_EXE_nkeep"), home.path(), &["-m", "beta-360m"]));
+    nkeep.send("/model 135\r");
+    nkeep.wait_for("alpha-135m");
+    assert!(!nkeep.text().contains("beta-360m") && !nkeep.text().contains("no model named"));
 }

@@ -134,3 +134,13 @@ fn find_steps_back_from_the_end_and_leaves_the_draft() {
     assert!(stage.press("esc").screen().contains("│ draft"));
     assert!(stage.press("ctrl+u ctrl+f").screen().contains("╭─ Find"));
 }
+
+#[test]
+fn an_edit_that_is_left_for_another_session_comes_back_as_the_draft() {
+    let mut stage = Stage::new();
+    stage.enter("Hello").reply("Hi").enter("/save first");
+    stage.press("alt+e").type_text(" again").press("ctrl+n");
+    assert_eq!(stage.ui.app().draft(), "");
+    stage.enter("/open first");
+    assert_eq!(stage.ui.app().draft(), "Hello again");
+}
