@@ -85,6 +85,7 @@ impl App {
         self.deleted.retain(|&(session, _)| session != id);
         self.warm.remove(&id.to_string());
         self.command(Command::Forget(id.to_string()));
+        self.prepare();
         Ok(())
     }
 

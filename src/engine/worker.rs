@@ -88,6 +88,11 @@ impl Worker<'_> {
                     turn::run(self, *request);
                 }
                 Ok(Command::Stop) => ahead = None,
+                Ok(forget @ Command::Forget(_)) => {
+                    // Work ahead would claim the memory again for the text that is to be forgotten.
+                    ahead = None;
+                    self.answer(forget);
+                }
                 Ok(load @ Command::Load { .. }) => return self.host.inbox.put_back(load),
                 Ok(other) => self.answer(other),
                 Err(RecvTimeoutError::Timeout) => match ahead.take() {
