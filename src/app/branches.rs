@@ -172,6 +172,14 @@ impl App {
         Ok(())
     }
 
+    /// Goes on with the presets that a stop left out, if there are any.
+    pub fn resume_comparison(&mut self) {
+        let question = self.comparison.as_ref().and_then(|c| self.session.tree.get(c.question));
+        if question.is_some() && self.active_reply().is_none() && self.model_info().is_some() {
+            self.compare_next();
+        }
+    }
+
     /// The last comparison, until another reply starts or the session changes.
     pub fn comparison(&self) -> Option<&Comparison> {
         self.comparison.as_ref()

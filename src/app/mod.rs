@@ -142,8 +142,7 @@ pub struct App {
     config: Config,
     interactive: bool,
     flags: Layer,
-    /// Sessions that have taken the flags into their own settings.
-    flagged: HashSet<SessionId>,
+
     /// What a single question puts back if it fails, since a flag may have been the cause.
     settings_before_flags: Option<SessionSettings>,
     effective: Effective,
@@ -204,7 +203,7 @@ impl App {
             config,
             interactive,
             flags,
-            flagged: HashSet::new(),
+
             settings_before_flags: (!interactive).then(|| session.settings.clone()),
             effective: Effective::default(),
             reply_options: reply,
@@ -221,7 +220,7 @@ impl App {
             comparison: None,
             stats: Stats::default(),
         };
-        app.adopt_all_flags();
+        app.adopt_flags();
         app.load_first_model();
         Ok((app, events))
     }

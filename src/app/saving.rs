@@ -229,9 +229,6 @@ impl App {
 
     /// Merging with another process's work can give a session or a message a new id.
     fn follow_new_ids(&mut self, old: SessionId, new: SessionId, moved: &[(MessageId, MessageId)]) {
-        if self.flagged.remove(&old) {
-            self.flagged.insert(new);
-        }
         let running = self.turns.running.as_mut().filter(|turn| turn.session == old).map(|turn| {
             turn.session = new;
             &mut turn.request

@@ -56,7 +56,6 @@ impl App {
         self.message(message)?;
         self.settle_settings();
         let fork = self.session.fork(message);
-        self.flagged.insert(fork.id);
         self.switch_to(fork, false);
         Ok(())
     }
@@ -176,7 +175,7 @@ impl App {
         self.stats = Stats::default();
         self.reply_options.endless = false;
         if is_new {
-            self.adopt_all_flags();
+            self.adopt_flags();
         }
         self.resolve_settings();
         self.updates.push(Update::SessionSwitched);

@@ -159,37 +159,30 @@ impl App {
         self.config.layer.sampling_over(model, &self.config.presets)
     }
 
-    /// The session's settings with the flags on top. A session that is only looked at does not
-    /// store the flags, and keeps what makes it that conversation: its system prompt and mode.
     pub(super) fn session_layer(&self) -> Layer {
         let SessionSettings { system, preset, sampling, ctx_size, keep, raw, thinking } =
             self.session.settings.clone();
-        let stored = Layer { model: None, system, preset, sampling, ctx_size, keep, raw, thinking };
-        if self.flagged.contains(&self.session.id) {
-            return stored;
-        }
-        let flags = Layer { system: None, raw: None, ..self.flags.clone() };
-        stored.under(&flags, &self.config.presets)
+        Layer { model: None, system, preset, sampling, ctx_size, keep, raw, thinking }
     }
 
-    /// From here on a flag is part of the session, so that a live change beats it.
     pub(super) fn store_layer(&mut self, layer: Layer) {
         let Layer { model: _, system, preset, sampling, ctx_size, keep, raw, thinking } = layer;
         self.session.settings =
             SessionSettings { system, preset, sampling, ctx_size, keep, raw, thinking };
-        self.flagged.insert(self.session.id);
+
         self.resolve_settings();
     }
 
-    /// For the session that nkeep starts in, and for new ones.
-    pub(super) fn adopt_all_flags(&mut self) {
+    /// For the session that nkeep starts in, and for new ones; others come back as they were left.
+    /// From here on a flag is part of the session, so that a live change beats it.
+    pub(super) fn adopt_flags(&mut self) {
         let system = self.flags.system.as_deref().map(|s| self.config.system_prompt(s).to_owned());
-        let rest = Layer { system, raw: self.flags.raw, ..Layer::default() };
-        self.store_layer(self.session_layer().under(&rest, &self.config.presets));
+        let flags = Layer { system, ..self.flags.clone() };
+        self.store_layer(self.session_layer().under(&flags, &self.config.presets));
     }
 
-    /// Before a turn: stores the flags, and a system prompt that came from the config file, so
-    /// that a later change there does not rewrite this conversation.
+    /// Before a turn: stores a system prompt that came from the config file, so that a later
+    /// change there does not rewrite this conversation.
     pub(super) fn settle_settings(&mut self) {
         let layer = self.session_layer();
         let system = layer.system.clone().or(self.effective.system.clone());

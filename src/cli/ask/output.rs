@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::Serialize;
 
 use crate::app::{App, Phase};
-use crate::chat::{Message, MessageId, StopReason, printable};
+use crate::chat::{Message, MessageId, StopReason, Usage, printable};
 use crate::cli::tell;
 use crate::engine::{SwapReport, TurnEvent, TurnStats};
 use crate::sampling::{Odds, TokenId};
@@ -102,7 +102,7 @@ impl Output {
                 Ok(())
             }
             TurnEvent::Token { token, text, .. } => self.token(reply, token.odds, text),
-            TurnEvent::Swapped { report, .. } => self.swap(report),
+            TurnEvent::Swapped { report, usage, .. } => self.swap(report, usage),
             _ => Ok(()),
         }
     }
@@ -172,15 +172,16 @@ impl Output {
         Ok(())
     }
 
-    fn swap(&self, report: &SwapReport) -> io::Result<()> {
+    fn swap(&self, report: &SwapReport, usage: &Usage) -> io::Result<()> {
         let &SwapReport { kept, dropped, reevaluated, shifted, batches, max_batch } = report;
         if self.is_terminal && !self.json {
             // Otherwise the report would land in the middle of a line of the reply.
             writeln!(io::stderr()).ok();
         }
         tell(&format!(
-            "the window was full: {dropped} tokens swapped out, the first {kept} and the last {} kept",
-            reevaluated + shifted
+            "the window was full: {dropped} tokens swapped out, the first {} and the last {} kept",
+            usage.kept,
+            usage.used - usage.kept
         ));
         if !self.json {
             return Ok(());

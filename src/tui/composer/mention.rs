@@ -47,12 +47,15 @@ pub fn meaning(text: &str) -> Meaning {
     match found {
         Some((path, length)) if is_marked(&path) => Meaning::File { path, length },
         Some((path, _)) => Meaning::Ambiguous(path),
-        None if ["/", "./", "../", "~/"].iter().any(|start| word.starts_with(start)) => {
-            Meaning::File { path: word.into(), length: word.len() }
-        }
+        None if is_in_a_folder(word) => Meaning::File { path: word.into(), length: word.len() },
         None if is_marked(word) && !word.contains('(') => Meaning::Missing(word.into()),
         None => Meaning::Text,
     }
+}
+
+/// Unlike a package's name, such as `types/node`, it starts somewhere that is here.
+fn is_in_a_folder(path: &str) -> bool {
+    path.split_once('/').is_some_and(|(first, _)| first.is_empty() || expand_home(first).is_dir())
 }
 
 fn is_marked(path: &str) -> bool {
@@ -109,6 +112,7 @@ mod tests {
             assert_eq!(meaning(text), Meaning::Text, "{text}");
         }
         assert_eq!(meaning("types/node"), Meaning::Missing("types/node".into()));
+        assert_eq!(meaning("src/lbi.rs"), Meaning::File { path: "src/lbi.rs".into(), length: 10 });
         assert_eq!(meaning("Makefile"), Meaning::Ambiguous("Makefile".into()));
     }
 

@@ -102,8 +102,9 @@ pub fn rank(items: &[Item], query: &str, with_details: bool) -> Vec<usize> {
         .map(|item| (score(&item.label), with_details.then(|| score(&item.detail)).flatten()));
     let mut found: Vec<_> =
         scores.enumerate().filter(|(_, score)| *score != (None, None)).collect();
-    found.sort_by_key(|&(_, (label, detail))| {
-        std::cmp::Reverse((label, detail.filter(|_| label.is_none())))
+    found.sort_by_key(|&(index, (label, detail))| {
+        let is_exact = items[index].label.eq_ignore_ascii_case(query);
+        std::cmp::Reverse((is_exact, label, detail.filter(|_| label.is_none())))
     });
     found.into_iter().map(|(index, _)| index).collect()
 }

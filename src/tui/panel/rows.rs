@@ -49,10 +49,10 @@ fn differs(key: Key, values: &Effective) -> bool {
     }
 }
 
-/// The start of a setting's row, up to [`NAME_END`], or one further for the mark on a long name.
+/// The start of a setting's row, up to [`NAME_END`].
 pub fn name(key: Key, values: &Effective, selected: bool, theme: &Theme) -> Line<'static> {
     let mark = if differs(key, values) { "*" } else { "" };
-    let name = text::clip(key.name(), NAME_COLUMNS);
+    let name = text::clip(key.name(), NAME_COLUMNS - mark.len());
     let room = NAME_COLUMNS - text::width(&name);
     Line::from(vec![
         Span::styled(if selected { "› " } else { "  " }, theme.accent),

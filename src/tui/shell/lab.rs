@@ -52,8 +52,9 @@ impl Ui {
                 self.app.config().presets.names().take(COMPARED_BY_DEFAULT).map(Into::into),
             );
         }
-        if !names.is_empty() {
-            self.app.compare(&names)?;
+        match names.is_empty() {
+            true => self.app.resume_comparison(),
+            false => self.app.compare(&names)?,
         }
         if let Some(comparison) = self.app.comparison() {
             self.compare.open(comparison);

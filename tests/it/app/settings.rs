@@ -49,7 +49,7 @@ fn each_layer_beats_those_below_and_only_the_users_changes_are_stored() {
 }
 
 #[test]
-fn looking_at_a_session_under_flags_does_not_change_it() {
+fn a_session_that_is_opened_later_does_not_take_the_flags() {
     let (home, mut first) = ready();
     first.app.set("system", "Be kind").unwrap();
     first.exchange("Hi", "Hello");
@@ -62,7 +62,7 @@ fn looking_at_a_session_under_flags_does_not_change_it() {
     let mut s = Scripted::ready(second);
     s.app.open_id(id).unwrap();
     assert_eq!(s.app.settings().system.as_deref(), Some("Be kind"));
-    assert_eq!(values(&s, [Param::Temperature]), [0.0]);
+    assert_eq!(s.exchange("Again", "Yes").settings.get(Param::Temperature), 0.8);
     s.quit([]).unwrap();
     assert_eq!(store(&home).load(id).unwrap().settings, before);
 }

@@ -43,5 +43,6 @@ fn the_view_can_be_left_and_found_again() {
     let mut stage = comparing();
     stage.press("esc").finish(StopReason::Cancel).shows("not written").press("esc");
     stage.shows("‹ 3/3 ›").enter("/compare").shows("stopped · 7 tokens");
+    assert_eq!(stage.last_turn().settings.get(Param::Temperature), 1.15);
     stage.enter("/compare precise, wild").shows("unknown preset \"wild\"");
 }
