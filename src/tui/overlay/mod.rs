@@ -4,6 +4,7 @@ mod confirm;
 mod field;
 mod find;
 mod help;
+mod item;
 pub mod lists;
 mod picker;
 mod sessions;
@@ -16,7 +17,8 @@ pub use confirm::Confirm;
 pub use field::Field;
 pub use find::Find;
 pub use help::Help;
-pub use picker::{Item, Picker, rank};
+pub use item::{Item, rank};
+pub use picker::Picker;
 pub use sessions::Sessions;
 pub use window::Window;
 

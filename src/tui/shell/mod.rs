@@ -4,6 +4,7 @@ mod arguments;
 mod attaching;
 mod burst;
 mod command_line;
+mod guidance;
 mod input;
 mod lab;
 mod messages;
