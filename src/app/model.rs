@@ -201,6 +201,7 @@ impl App {
         self.command(Command::Load { path: target.model.path.clone(), options });
         if self.model_file() != Some(&target.model) {
             self.model.chosen_for = None;
+            self.comparison = None;
             self.stats = Stats::default();
         }
         self.model.target = Some(target);

@@ -199,7 +199,9 @@ impl App {
 
     /// A last resort, for when the database fails but the disk does not.
     fn write_copy(&self, session: &Session) -> Option<PathBuf> {
-        let path = self.paths.cache.join(format!("unsaved-{}.json", session.id));
+        // An earlier run's copy of this session has messages that this one lacks.
+        let path = |number| self.paths.cache.join(format!("unsaved-{}-{number}.json", session.id));
+        let path = (1..).map(path).find(|path| !path.exists())?;
         write_atomically(&path, &to_json(session)).ok().map(|()| path)
     }
 

@@ -170,9 +170,9 @@ impl ContextSetup {
             // On a CPU, llama.cpp's flash attention decodes much slower deep in a window than its
             // plain one. It needs it for a quantised value cache.
             let is_needed = matches!(options.cache_type_v, CacheType::Q8_0 | CacheType::Q4_0);
-            setup
-                .flash_attn
-                .get_or_insert(is_needed || (setup.own_attention && Hook::suits(model)));
+            let is_faster = setup.own_attention
+                && Hook::suits(model.has_grouped_queries(), model.head_widths());
+            setup.flash_attn.get_or_insert(is_needed || is_faster);
         }
         Ok(setup)
     }

@@ -150,7 +150,13 @@ impl Library {
                 "there is no model at {spec}; check the path, or see `nkeep models list`"
             );
         }
-        let spelling = |name: &str| name.to_lowercase().trim_start_matches("ollama:").to_owned();
+        let spelling = |name: &str| {
+            let name = name.trim_start_matches("ollama:");
+            name.rsplit_once('/')
+                .filter(|_| !typed.contains('/'))
+                .map_or(name, |(_, own)| own)
+                .to_lowercase()
+        };
         let names = self.list().into_iter().map(|model| (spelling(&model.name), model.name));
         match nearest_above(0.8, &typed, names) {
             Some(near) => anyhow!("there is no model named {spec}; did you mean {near:?}?"),

@@ -11,7 +11,6 @@ use sys::ggml_tensor as Tensor;
 use super::block::{BLOCK, LANES};
 use super::job::{Grid, Job};
 use super::team::Team;
-use crate::engine::model::Model;
 
 type Parameters = [i32; 16];
 /// Where a node keeps its scale, ALiBi bias and cap once the custom operation has its first slots.
@@ -27,10 +26,10 @@ pub struct Hook {
 
 impl Hook {
     /// Whether it beats llama.cpp's plain attention. A block is not worth rearranging for one query.
-    pub fn suits(model: &Model) -> bool {
+    pub fn suits(has_grouped_queries: bool, head_widths: [usize; 2]) -> bool {
         Self::is_available()
-            && model.has_grouped_queries()
-            && model.head_widths().iter().all(|width| width.is_multiple_of(LANES))
+            && has_grouped_queries
+            && head_widths.iter().all(|width| width.is_multiple_of(LANES))
     }
 
     fn is_available() -> bool {

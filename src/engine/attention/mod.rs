@@ -24,7 +24,7 @@ pub enum Hook {}
 
 #[cfg(not(target_arch = "x86_64"))]
 impl Hook {
-    pub fn suits(_: &super::model::Model) -> bool {
+    pub fn suits(_: bool, _: [usize; 2]) -> bool {
         false
     }
 

@@ -46,6 +46,8 @@ pub struct Inspector {
     /// A byte of the message, as is `top`.
     cursor: usize,
     top: usize,
+    /// Where the transcript was in the message when this last opened.
+    reading: Option<usize>,
     /// The column that Up and Down keep to.
     column: Option<usize>,
     typed: Option<Field>,
@@ -63,10 +65,11 @@ impl Inspector {
         self.message
     }
 
-    /// Comes back to where the cursor was in this message, or starts at its answer, unless the
-    /// user is `reading` further on.
+    /// Starts at the answer, or further on if the user is `reading` there. If they have not moved
+    /// since the last time, it comes back to where the cursor was.
     pub fn open(&mut self, message: &Message, reading: Option<usize>) {
-        if self.message != Some(message.id) {
+        let has_moved = std::mem::replace(&mut self.reading, reading) != reading;
+        if self.message != Some(message.id) || has_moved {
             let answer = message.parts().answer;
             let start = if answer.is_empty() { 0 } else { message.text.len() - answer.len() };
             self.cursor = start.max(reading.unwrap_or(0));

@@ -49,8 +49,9 @@ impl Window {
 
     fn wrap(&mut self, columns: usize) {
         let WindowText { text, kept: stretches, usage } = &self.window;
-        let kept = format!("kept through every swap · {}", counted(usage.kept, "token"));
-        let mut live = format!("live · {}", counted(usage.used - usage.kept, "token"));
+        let in_all = if stretches.len() > 1 { " in all" } else { "" };
+        let kept = format!("kept through every swap · {}{in_all}", counted(usage.kept, "token"));
+        let mut live = format!("live · {}{in_all}", counted(usage.used - usage.kept, "token"));
         if !usage.hidden.is_empty() {
             live += &format!(" · after {} swapped out", counted(usage.hidden.len(), "message"));
         }

@@ -110,7 +110,9 @@ impl Ui {
 
     pub(super) fn undelete(&mut self) -> Result<()> {
         let top = self.app.undo_delete()?;
+        self.transcript.scroll_to(top, 0);
         self.reselect(Some(top));
+        self.inform("Brought back what was deleted");
         Ok(())
     }
 

@@ -103,11 +103,15 @@ fn failed_saves_are_kept_in_memory_and_retried() {
 #[test]
 fn quitting_names_what_could_not_be_saved_and_leaves_a_copy() {
     let (home, s) = unable_to_save();
-    let copy = home.path().join(format!("cache/unsaved-{}.json", s.app.session().id));
+    let [earlier, copy] =
+        [1, 2].map(|n| home.path().join(format!("cache/unsaved-{}-{n}.json", s.app.session().id)));
+    fs::create_dir_all(home.path().join("cache")).unwrap();
+    fs::write(&earlier, "an earlier run's").unwrap();
     let error = s.quit([]).unwrap_err().to_string();
     assert!(error.contains("\"second\" and \"A\" were not saved"), "{error}");
     assert!(error.contains(copy.to_str().unwrap()), "{error}");
     assert_eq!(nkeep::store::read_session(&copy).unwrap().tree.branch()[1].text, "b");
+    assert_eq!(fs::read_to_string(earlier).unwrap(), "an earlier run's");
 }
 
 #[test]

@@ -127,6 +127,9 @@ fn a_command_acts_on_the_reply_that_is_inspected() {
 fn a_long_reply_opens_where_it_was_being_read() {
     let mut words = vec![("Start", 0.9)];
     words.extend([[(" town", 0.9), ("\n", 0.9), ("\n", 0.9)]; 40].concat());
-    let screen = inspecting(&words).screen();
+    let mut stage = inspecting(&words);
+    let screen = stage.screen();
     assert!(screen.contains("town") && !screen.contains("Start town"), "{screen}");
+    stage.press("esc ctrl+home").screen();
+    stage.press("alt+i").shows("token 1/");
 }
