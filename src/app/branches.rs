@@ -9,6 +9,7 @@ use super::turns::Request;
 use crate::chat::{Message, MessageId, Role};
 use crate::engine::Command;
 use crate::sampling::TokenId;
+use crate::store::SessionId;
 
 /// What replaces a token of a reply.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -133,6 +134,7 @@ impl App {
         self.message(id)?;
         self.stop_everything();
         let removed = self.session.tree.remove(id);
+        self.comparison = None;
         let count = removed.as_ref().map_or(1, |removed| removed.count());
         self.deleted.extend(removed.map(|removed| (self.session.id, removed)));
         if self.saver.writes() {
@@ -155,6 +157,11 @@ impl App {
         Ok(top)
     }
 
+    /// A session that has lost its last message leaves the store, but must stay within reach.
+    pub(super) fn can_undelete_in(&self, session: SessionId) -> bool {
+        self.deleted.iter().any(|&(id, _)| id == session)
+    }
+
     /// Answers the last message under each preset in turn, as siblings.
     pub fn compare(&mut self, presets: &[impl AsRef<str>]) -> Result<()> {
         ensure!(
@@ -174,8 +181,7 @@ impl App {
 
     /// Goes on with the presets that a stop left out, if there are any.
     pub fn resume_comparison(&mut self) {
-        let question = self.comparison.as_ref().and_then(|c| self.session.tree.get(c.question));
-        if question.is_some() && self.active_reply().is_none() && self.model_info().is_some() {
+        if self.active_reply().is_none() && self.model_info().is_some() {
             self.compare_next();
         }
     }

@@ -160,7 +160,12 @@ impl App {
             failure = self.sync(id, Store::save).err().or(failure);
         }
         let streaming = self.turns.running.as_ref().map(|turn| turn.session);
-        self.parked.retain(|session| session.is_dirty() || Some(session.id) == streaming);
+        let mut parked = std::mem::take(&mut self.parked);
+        parked.retain(|session| {
+            let is_emptied = session.is_blank() && self.can_undelete_in(session.id);
+            session.is_dirty() || Some(session.id) == streaming || is_emptied
+        });
+        self.parked = parked;
         self.saver.due = failure.as_ref().map(|_| Instant::now() + RETRY_DELAY);
         self.saver.warning = failure.map(|error| error.to_string());
     }

@@ -78,6 +78,7 @@ impl App {
         if id == self.session.id {
             self.stop_everything();
             self.session = Session::new(None);
+            self.unsent_edit.clear();
             self.enter_session(true);
         }
         self.parked.retain(|session| session.id != id);
@@ -99,7 +100,9 @@ impl App {
             Err(_) if self.save_warning().is_some() => Vec::new(),
             listed => listed?,
         };
-        for session in self.sessions_in_memory().filter(|session| !session.is_blank()) {
+        let is_listed =
+            |session: &&Session| !session.is_blank() || self.can_undelete_in(session.id);
+        for session in self.sessions_in_memory().filter(is_listed) {
             summaries.retain(|summary| summary.id != session.id);
             summaries.push(summarize(session));
         }
@@ -170,7 +173,9 @@ impl App {
 
     fn enter_session(&mut self, is_new: bool) {
         self.draft = self.session.draft.clone();
-        self.unsent_edit.clear();
+        if !std::mem::take(&mut self.unsent_edit).is_empty() {
+            self.notice("The unfinished edit is kept as that session's draft");
+        }
         self.comparison = None;
         self.stats = Stats::default();
         self.reply_options.endless = false;

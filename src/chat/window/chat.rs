@@ -210,9 +210,16 @@ impl Layout for ChatLayout<'_> {
         let fits =
             |older| Ok(planner.within(self, self.at_turn(current - older), limit)?.is_some());
         let older = largest(current, fits)?;
+        // The longest prompt that leaves a reply room to start.
+        let roomy = size - eighth / 4;
 
         if older > 0 || current == 0 || self.in_head[self.turns[current - 1].start] {
-            return Ok(self.at_turn(current - older));
+            // Dropping one long turn can empty most of the window, which is not worth doing early.
+            let cut = self.at_turn(current - older);
+            let can_wait = unstarted
+                && planner.within(self, cut, self.kept.midpoint(limit))?.is_some()
+                && planner.within(self, from, roomy)?.is_some();
+            return Ok(if can_wait { from } else { cut });
         }
 
         // Rather than leave the model with nothing of the exchange before, keep its end.
@@ -226,7 +233,7 @@ impl Layout for ChatLayout<'_> {
         let stays_whole = unstarted
             && clipped.is_none_or(|cut| cut.message > whole.message)
             && (from.message, from.skip) <= (whole.message, 0)
-            && planner.within(self, whole, size - eighth / 4)?.is_some();
+            && planner.within(self, whole, roomy)?.is_some();
         Ok(if stays_whole { whole } else { clipped.unwrap_or(self.at_turn(current)) })
     }
 

@@ -173,6 +173,7 @@ fn a_long_question_stays_for_its_follow_up_until_the_room_is_needed() {
     };
     assert!(has_file(&[&file, "a summary", "and?"]));
     assert!(has_file(&["an older question", "and its answer", &file, "a summary", "and?"]));
+    assert!(has_file(&[&file, "a summary", "and?", "yes", "so?"]));
     assert!(!has_file(&[&file, "a summary", &"and? ".repeat(6)]));
 }
 

@@ -183,7 +183,7 @@ table! {
         Regenerate, "regenerate", SLASH, "r ctrl+r", "Write the reply again, as a new branch";
         EditMessage, "edit", SLASH, "e alt+e", "Edit it, or else your last message, as a new branch";
         Continue, "continue", SLASH, "c alt+c", "Let the model go on from the end of the reply";
-        Inspect, "inspect", SLASH, "i alt+i", "Colour the reply by confidence, and branch at any token";
+        Inspect, "inspect", SLASH, "alt+i i", "Colour the reply by confidence, and branch at any token";
         PreviousSibling, "previous-branch", SLASH, "left alt+,", "Show the previous version";
         NextSibling, "next-branch", SLASH, "right alt+.", "Show the next version";
         Fork, "fork", SLASH, "f", "Copy the conversation up to here into a new session";

@@ -47,7 +47,7 @@ pub struct Inspector {
     cursor: usize,
     top: usize,
     /// Where the transcript was in the message when this last opened.
-    reading: Option<usize>,
+    reading: usize,
     /// The column that Up and Down keep to.
     column: Option<usize>,
     typed: Option<Field>,
@@ -67,12 +67,12 @@ impl Inspector {
 
     /// Starts at the answer, or further on if the user is `reading` there. If they have not moved
     /// since the last time, it comes back to where the cursor was.
-    pub fn open(&mut self, message: &Message, reading: Option<usize>) {
+    pub fn open(&mut self, message: &Message, reading: usize) {
         let has_moved = std::mem::replace(&mut self.reading, reading) != reading;
         if self.message != Some(message.id) || has_moved {
             let answer = message.parts().answer;
             let start = if answer.is_empty() { 0 } else { message.text.len() - answer.len() };
-            self.cursor = start.max(reading.unwrap_or(0));
+            self.cursor = start.max(reading);
             self.top = self.cursor;
             self.follow(message.id);
         }

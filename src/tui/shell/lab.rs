@@ -38,7 +38,7 @@ impl Ui {
             !message.tokens().is_empty(),
             "this reply has no odds, as it was typed or imported; /edit changes it"
         );
-        self.inspector.open(&message, self.transcript.first_shown(message.id));
+        self.inspector.open(&message, self.transcript.first_shown(message.id).unwrap_or(0));
         self.set_focus(Focus::Inspector);
         Ok(())
     }

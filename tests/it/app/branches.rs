@@ -105,3 +105,15 @@ fn a_comparison_runs_each_preset_in_turn_until_stopped() {
     assert_eq!([preset(replies[0]), preset(replies[1])], ["precise", "creative"]);
     assert_eq!(s.app.settings().preset, None);
 }
+
+#[test]
+fn an_emptied_session_stays_within_reach_of_undo() {
+    let (home, mut s) = ready();
+    s.exchange("A", "a");
+    s.app.delete_branch(id_at(&s, 0)).unwrap();
+    s.app.new_session(None).unwrap();
+    let [emptied] = &s.app.sessions().unwrap()[..] else { panic!("one session is listed") };
+    s.app.open_id(emptied.summary.id).unwrap();
+    s.app.undo_delete().unwrap();
+    assert_eq!(stored(&home), [["A", "a"]]);
+}
