@@ -142,7 +142,6 @@ pub struct App {
     config: Config,
     interactive: bool,
     flags: Layer,
-
     /// What a single question puts back if it fails, since a flag may have been the cause.
     settings_before_flags: Option<SessionSettings>,
     effective: Effective,
@@ -203,7 +202,6 @@ impl App {
             config,
             interactive,
             flags,
-
             settings_before_flags: (!interactive).then(|| session.settings.clone()),
             effective: Effective::default(),
             reply_options: reply,

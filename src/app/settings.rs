@@ -169,7 +169,6 @@ impl App {
         let Layer { model: _, system, preset, sampling, ctx_size, keep, raw, thinking } = layer;
         self.session.settings =
             SessionSettings { system, preset, sampling, ctx_size, keep, raw, thinking };
-
         self.resolve_settings();
     }
 

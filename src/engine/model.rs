@@ -140,14 +140,17 @@ impl Model {
 
     /// Tokens that must never be drawn.
     pub fn banned(&self, ends: bool, other_markers: bool) -> Vec<TokenId> {
-        let suppressed =
-            self.llama.vocab().suppress_tokens().iter().map(|t| t.0 as TokenId).collect::<Vec<_>>();
-        let markers = self.vocabulary.tokens().filter(|&(id, _, kind)| match kind {
-            TokenKind::End => ends,
-            TokenKind::Control => other_markers && !reasoning::needs(&self.vocabulary.text(id)),
-            _ => false,
-        });
-        markers.map(|(id, ..)| id).chain(suppressed).collect()
+        let mut banned: Vec<_> =
+            self.llama.vocab().suppress_tokens().iter().map(|t| t.0 as TokenId).collect();
+        if ends || other_markers {
+            let markers = self.vocabulary.tokens().filter(|&(id, _, kind)| match kind {
+                TokenKind::End => ends,
+                TokenKind::Control => other_markers && !reasoning::needs(&self.vocabulary.text(id)),
+                _ => false,
+            });
+            banned.extend(markers.map(|(id, ..)| id));
+        }
+        banned
     }
 
     /// With `template`, or else the model's own if it has one.

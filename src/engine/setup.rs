@@ -172,7 +172,7 @@ impl ContextSetup {
             let is_needed = matches!(options.cache_type_v, CacheType::Q8_0 | CacheType::Q4_0);
             let is_faster = setup.own_attention
                 && Hook::suits(model.has_grouped_queries(), model.head_widths());
-            setup.flash_attn.get_or_insert(is_needed || is_faster);
+            setup.own_attention &= *setup.flash_attn.get_or_insert(is_needed || is_faster);
         }
         Ok(setup)
     }

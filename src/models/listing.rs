@@ -96,7 +96,7 @@ impl Library {
         let mut seen: HashSet<_> = known.iter().map(|model| model.path.clone()).collect();
         let files = used.into_iter().filter_map(|spec| {
             let path = PathBuf::from(&spec);
-            let is_new = path.is_absolute() && path.is_file() && seen.insert(path.clone());
+            let is_new = path.is_absolute() && seen.insert(path.clone()) && path.is_file();
             is_new.then(|| Listed::file(spec, path, Source::File))?.inspect()
         });
         files.chain(known).collect()
@@ -120,7 +120,6 @@ impl Library {
             repo.split_once('/')?.1.eq_ignore_ascii_case(wanted).then(|| repo.to_owned())
         });
         let [full]: [String; 1] = Vec::from_iter(HashSet::<_>::from_iter(repos)).try_into().ok()?;
-
         self.find_local(&ModelSpec::parse(&format!("{full}{quant}")).ok()?)
     }
 

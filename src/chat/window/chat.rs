@@ -8,6 +8,8 @@ use crate::chat::{Conversation, Cut, Keep, PromptError, Role, common_prefix};
 
 /// Stands in for a question that did not fit beside its reply.
 const LOST_QUESTION: &str = "…";
+/// Unlike any real one, so a prompt with it parts from the window where a question starts.
+const ANOTHER_QUESTION: Part = Part::Question("\u{1}");
 
 pub struct ChatLayout<'a> {
     planner: Planner<'a>,
@@ -242,7 +244,7 @@ impl Layout for ChatLayout<'_> {
         let stays =
             |part: &Part| matches!(*part, Part::Message { depth, .. } if self.in_head[depth]);
         let start_of = |index: usize| {
-            let another = (index < parts.len()).then_some(Part::Question("\u{1}"));
+            let another = (index < parts.len()).then_some(ANOTHER_QUESTION);
             let before: Vec<_> = parts[..index].iter().copied().chain(another).collect();
             self.shared(window, &before, true)
         };
@@ -265,7 +267,7 @@ impl Layout for ChatLayout<'_> {
         // One token short, since regenerating needs the logits of the prompt's last token.
         let before_reply = shared(&parts, false)?.min(shared(&parts, true)?.saturating_sub(1));
         parts.pop();
-        parts.push(Part::Question("\u{1}"));
+        parts.push(ANOTHER_QUESTION);
         let head = if window.cut.is_some() || self.in_head.iter().is_sorted_by(|a, b| a >= b) {
             self.kept
         } else {

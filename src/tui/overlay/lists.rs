@@ -72,7 +72,6 @@ mod tests {
     use ratatui::layout::Rect;
 
     use super::*;
-
     use crate::tui::look::Look;
     use crate::tui::overlay::Overlay;
     use crate::tui::testing::buffer_text;

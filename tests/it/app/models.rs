@@ -1,6 +1,7 @@
 use nkeep::app::{Launch, ModelState};
 use nkeep::engine::{Command, Event};
 use nkeep::sampling::Overrides;
+use nkeep::store::{Session, to_json};
 
 use super::{ready, stored};
 use crate::support::binary::Home;
@@ -13,6 +14,14 @@ fn without_model(home: &Home) -> Launch {
 
 fn choose(scripted: &mut Scripted, kind: Kind) {
     scripted.app.choose_model(&fixture(kind).display().to_string()).expect("a valid spec");
+}
+
+fn import_with_a_missing_model(home: &Home, scripted: &mut Scripted) -> Session {
+    let mut session = Session::new(Some("theirs".into()));
+    session.model = Some(home.path().join("absent.gguf").display().to_string());
+    home.write("theirs.json", to_json(&session));
+    scripted.app.import(&home.path().join("theirs.json")).expect("a valid export");
+    session
 }
 
 #[test]
@@ -101,10 +110,7 @@ fn each_session_brings_its_model_and_window_and_only_the_last_load_counts() {
 #[test]
 fn an_import_never_fetches_its_model() {
     let (home, mut s) = ready();
-    let mut session = nkeep::store::Session::new(Some("theirs".into()));
-    session.model = Some(home.path().join("absent.gguf").display().to_string());
-    home.write("theirs.json", nkeep::store::to_json(&session));
-    s.app.import(&home.path().join("theirs.json")).unwrap();
+    import_with_a_missing_model(&home, &mut s);
     assert!(matches!(s.app.model(), ModelState::Ready(_)));
     assert!(s.messages().contains("is not on this machine"));
     assert!(!s.commands().iter().any(|command| matches!(command, Command::Load { .. })));
@@ -122,10 +128,7 @@ fn another_model_does_not_show_the_last_ones_speed() {
 #[test]
 fn a_session_keeps_its_missing_model_until_another_is_chosen() {
     let (home, mut s) = ready();
-    let mut session = nkeep::store::Session::new(Some("theirs".into()));
-    session.model = Some(home.path().join("unplugged.gguf").display().to_string());
-    home.write("theirs.json", nkeep::store::to_json(&session));
-    s.app.import(&home.path().join("theirs.json")).unwrap();
+    let session = import_with_a_missing_model(&home, &mut s);
     s.exchange("Hi", "Hello");
     assert_eq!(s.app.session().model, session.model);
     choose(&mut s, Kind::Plain);
