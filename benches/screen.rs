@@ -95,6 +95,7 @@ impl Screen {
             usage: Usage::default(),
             cut: None,
             opened_reasoning: false,
+            format: Default::default(),
         });
     }
 

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use nkeep::chat::{Conversation, Role};
 use nkeep::engine::{
-    Command, Engine, EngineOptions, Event, LocalEngine, Prompt, SnapshotOptions, Turn, TurnEvent,
+    Command, Engine, EngineOptions, Event, LocalEngine, Prompt, SnapshotOptions, Steer, Turn,
+    TurnEvent,
 };
 
 use crate::Setup;
@@ -39,7 +40,7 @@ pub fn engine_free_after_stop(setup: &Setup, text: &str) -> [(&'static str, Dura
         turn.find(stage);
         std::thread::sleep(INTO_STAGE);
         let pressed = Instant::now();
-        engine.send(Command::Stop);
+        engine.send(Command::Steer(0, Steer::Stop));
         turn.find(|event| matches!(event, TurnEvent::Done { .. }));
         pressed.elapsed()
     };

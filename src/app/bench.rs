@@ -202,7 +202,7 @@ fn raw_prompt(key: &str, text: &str) -> Prompt {
     conversation.push(Role::User, text);
     Prompt {
         conversation,
-        cache: Some(CacheKey { name: key.into(), persistent: false }),
+        cache: Some(CacheKey { name: key.into(), persistent: false, erasures: 0 }),
         reserve: 0,
     }
 }

@@ -123,9 +123,10 @@ impl App {
                 // A grammar covers the whole reply, so the engine leaves no place to think.
                 thinking: self
                     .reply_options
-                    .grammar
+                    .constraint
                     .as_ref()
                     .map_or(self.effective.thinking, |_| Some(false)),
+                template_kwargs: self.reply_options.template_kwargs.clone(),
                 date: self.session.created,
             },
         }

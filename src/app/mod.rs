@@ -181,6 +181,7 @@ impl App {
             dir: has_session.then(|| paths.snapshots()),
             ram_budget: config.snapshot_ram,
             disk_budget: config.snapshot_disk,
+            guard: None,
         };
         let (sender, events) = unbounded_channel();
         let from_engine = sender.clone();
@@ -226,6 +227,7 @@ impl App {
     pub fn handle(&mut self, event: AppEvent) {
         match event {
             AppEvent::Engine(Event::Idle) => {}
+            AppEvent::Engine(Event::Crashed(reason)) => self.error(reason),
             AppEvent::Engine(Event::Notice(text)) => self.notice(text),
             AppEvent::FetchProgress(fetch, progress) => self.on_fetch_progress(fetch, progress),
             AppEvent::Fetched(fetch, result) => self.on_fetched(fetch, result),

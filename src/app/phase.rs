@@ -19,7 +19,7 @@ pub enum Phase {
 
 impl Phase {
     pub fn of(reply: &Message, raw: bool) -> Self {
-        let parts = reply.parts();
+        let parts = reply.split_reasoning();
         match parts.closer {
             _ if raw => Self::Answer { start: 0 },
             _ if parts.undecided => Self::Undecided,

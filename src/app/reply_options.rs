@@ -1,5 +1,7 @@
 //! What bounds a reply. These last for one run of nkeep, and no session stores them.
 
+use crate::engine::Constraint;
+
 /// Stops a model that never ends its turn.
 pub const DEFAULT_LIMIT: usize = 32_768;
 
@@ -30,8 +32,11 @@ pub struct ReplyOptions {
     pub ignore_eos: bool,
     /// Write until stopped, whatever `limit` and `ignore_eos` say.
     pub endless: bool,
-    /// GBNF.
-    pub grammar: Option<String>,
+    pub constraint: Option<Constraint>,
+    /// Ends the reasoning after this many tokens of it.
+    pub reasoning_budget: Option<usize>,
+    /// More variables for the chat template.
+    pub template_kwargs: serde_json::Map<String, serde_json::Value>,
 }
 
 impl ReplyOptions {

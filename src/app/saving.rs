@@ -73,7 +73,7 @@ impl Saver {
     }
 
     pub fn cache_key(&self, session: SessionId) -> Option<CacheKey> {
-        let key = CacheKey { name: session.to_string(), persistent: self.writes() };
+        let key = CacheKey { name: session.to_string(), persistent: self.writes(), erasures: 0 };
         (self.policy != Policy::OneOff).then_some(key)
     }
 

@@ -49,6 +49,7 @@ pub struct Stats {
 impl Stats {
     pub(super) fn record(&mut self, event: &TurnEvent) {
         match event {
+            TurnEvent::Queued => {}
             TurnEvent::Accepted { usage, .. } => {
                 let history = std::mem::take(&mut self.history);
                 *self = Self { usage: Some(usage.clone()), history, ..Self::default() };

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::turns::Request;
 use super::{App, DEFAULT_LIMIT, Limit, Phase, Update};
-use crate::chat::{Message, Reply, SettingsChange, StopReason};
+use crate::chat::{Message, Reply, StopReason};
 use crate::engine::{Turn, TurnEvent, TurnId};
 use crate::sampling::Settings;
 use crate::store::SessionId;
@@ -53,16 +53,14 @@ impl Running {
     }
 
     fn apply(&mut self, event: &TurnEvent, message: &mut Message) {
+        event.apply(message, self.tokenizer);
         match event {
-            &TurnEvent::Accepted { cut, opened_reasoning, .. } => {
+            TurnEvent::Accepted { .. } => {
                 let offset = message.text.len();
-                let reply = message.begin_reply(self.tokenizer);
-                (reply.cut, reply.opened_reasoning) = (cut, opened_reasoning);
-                self.record_origin(reply, offset);
+                self.record_origin(message.reply.get_or_insert_default(), offset);
                 self.phase = Phase::of(message, self.raw);
             }
-            TurnEvent::Token { token, text, at, .. } => {
-                message.push_token(*token, text);
+            TurnEvent::Token { text, at, .. } => {
                 let was_reasoning = matches!(self.phase, Phase::Reasoning { .. });
                 self.phase = self.phase.after(message, text.len());
                 if was_reasoning {
@@ -71,16 +69,6 @@ impl Running {
                         at.as_millis() as u64,
                     );
                 }
-            }
-            TurnEvent::Pieces(pieces) => {
-                message.reply.get_or_insert_default().pieces.extend_from_slice(pieces)
-            }
-            TurnEvent::Tuned { offset, settings } => {
-                note_change(message.reply.get_or_insert_default(), *offset, settings);
-            }
-            TurnEvent::Swapped { cut, .. } => message.reply.get_or_insert_default().cut = *cut,
-            TurnEvent::Done { stop, .. } if self.accepted => {
-                message.reply.get_or_insert_default().stop = Some(*stop);
             }
             _ => {}
         }
@@ -95,7 +83,7 @@ impl Running {
             reply.settings.clone_from(&self.settings);
             reply.changes.clear();
         } else {
-            note_change(reply, offset, &self.settings);
+            reply.note_change(offset, &self.settings);
         }
     }
 
@@ -103,14 +91,6 @@ impl Running {
         let earlier = reply.reasoning_ms.unwrap_or(0);
         let (earlier, since) = *self.reasoning_clock.get_or_insert((earlier, now_ms));
         reply.reasoning_ms = Some(earlier + now_ms.saturating_sub(since));
-    }
-}
-
-/// Several changes between two tokens count as one.
-fn note_change(reply: &mut Reply, offset: usize, settings: &Settings) {
-    reply.changes.pop_if(|last| last.offset == offset);
-    if reply.changes.last().map_or(&reply.settings, |last| &last.settings) != settings {
-        reply.changes.push(SettingsChange { offset, settings: settings.clone() });
     }
 }
 

@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use super::stream::Running;
 use super::{App, ModelState};
 use crate::chat::{Message, MessageId, Role};
-use crate::engine::{Command, Turn, TurnId};
+use crate::engine::{Command, Steer, Turn, TurnId};
 use crate::sampling::TokenId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,7 +118,7 @@ impl App {
     /// Between replies, holds the next one before its first token.
     pub fn pause(&mut self) {
         self.turns.hold_next = self.turns.live().is_none();
-        self.steer(Command::Pause, true);
+        self.steer(Steer::Pause, true);
     }
 
     pub fn is_paused(&self) -> bool {
@@ -130,41 +130,47 @@ impl App {
         if self.activity() == Activity::Writing {
             self.pause();
         }
-        self.steer(Command::Step, true);
+        self.steer(Steer::Step, true);
     }
 
     pub fn resume(&mut self) {
         self.turns.hold_next = false;
-        self.steer(Command::Resume, false);
+        self.steer(Steer::Resume, false);
     }
 
     /// Cuts the reasoning short.
     pub fn answer_now(&mut self) {
         if self.turns.live().is_some() {
-            self.command(Command::AnswerNow);
+            self.steer_running(Steer::AnswerNow);
         }
     }
 
     /// Whether [`Stats::candidates`](super::Stats::candidates) is filled.
     pub fn watch_candidates(&mut self, watch: bool) {
         if std::mem::replace(&mut self.turns.watched, watch) != watch {
-            self.command(Command::Watch(watch));
+            self.steer_running(Steer::Watch(watch));
             self.stats.candidates.clear();
         }
     }
 
-    fn steer(&mut self, command: Command, paused: bool) {
+    fn steer(&mut self, steer: Steer, paused: bool) {
         if let Some(turn) = self.turns.running.as_mut().filter(|turn| !turn.stopped) {
             turn.paused = paused;
             self.stats.restart_rate();
-            self.command(command);
+            self.steer_running(steer);
+        }
+    }
+
+    fn steer_running(&self, steer: Steer) {
+        if self.turns.running.is_some() {
+            self.command(Command::Steer(self.turns.last_id, steer));
         }
     }
 
     pub(super) fn tune(&self) {
         if let Some(turn) = self.turns.live().filter(|turn| turn.request.preset.is_none()) {
             debug_assert_eq!(turn.session, self.session.id);
-            self.command(Command::Tune(self.effective.sampling.clone()));
+            self.steer_running(Steer::Tune(self.effective.sampling.clone()));
         }
     }
 
@@ -203,7 +209,7 @@ impl App {
         if let Some(turn) = self.turns.running.as_mut().filter(|turn| !turn.stopped) {
             turn.stopped = true;
             self.stats.end_turn();
-            self.command(Command::Stop);
+            self.steer_running(Steer::Stop);
         }
     }
 
@@ -295,7 +301,10 @@ impl App {
             limit: options.token_limit(),
             ignore_eos: options.ignore_eos || options.endless,
             endless: options.endless,
-            grammar: options.grammar.clone(),
+            constraint: options.constraint.clone(),
+            reasoning_budget: options.reasoning_budget,
+            foreground: true,
+            watch: self.turns.watched,
             first_token: request.first_token,
             paused: std::mem::take(&mut self.turns.hold_next),
         };

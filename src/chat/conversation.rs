@@ -17,6 +17,8 @@ pub struct Conversation {
     pub keep: Keep,
     /// The template's `enable_thinking`; `None` leaves it undefined.
     pub thinking: Option<bool>,
+    /// More variables for the template, such as `reasoning_effort`.
+    pub template_kwargs: serde_json::Map<String, serde_json::Value>,
     /// The date that the template sees, in Unix milliseconds. A fixed one keeps the prefix stable.
     pub date: i64,
 }

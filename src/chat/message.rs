@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::Vocabulary;
-use super::reasoning::{self, Parts};
+use super::reasoning::{self, Parts, ReplyFormat};
 use crate::sampling::{ALTERNATIVES, Odds, Settings, TokenId};
 
 /// Random, so that two processes can add to one session without agreeing on numbers.
@@ -74,10 +74,19 @@ pub struct Reply {
     pub stop: Option<StopReason>,
     /// The template opened a reasoning block, so the text starts inside it.
     pub opened_reasoning: bool,
+    pub format: ReplyFormat,
     pub reasoning_ms: Option<u64>,
 }
 
 impl Reply {
+    /// Records new settings from byte `offset` on. Several changes between two tokens count as one.
+    pub fn note_change(&mut self, offset: usize, settings: &Settings) {
+        self.changes.pop_if(|last| last.offset == offset);
+        if self.changes.last().map_or(&self.settings, |last| &last.settings) != settings {
+            self.changes.push(SettingsChange { offset, settings: settings.clone() });
+        }
+    }
+
     /// The text of a token that is recorded here, unless that takes a model which is not `loaded`.
     pub fn token_text<'a>(
         &'a self,
@@ -162,7 +171,7 @@ impl Message {
     }
 
     /// The text split into reasoning and answer. Only a model's messages have reasoning.
-    pub fn parts(&self) -> Parts<'_> {
+    pub fn split_reasoning(&self) -> Parts<'_> {
         if self.role != Role::Assistant {
             return Parts::plain(&self.text);
         }

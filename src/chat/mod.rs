@@ -1,6 +1,7 @@
 //! Conversations: the message tree, templates, reasoning blocks and what fits the window.
 
 pub mod attachment;
+mod content;
 mod conversation;
 mod encoder;
 mod jinja;
@@ -16,16 +17,16 @@ mod tree;
 mod vocabulary;
 mod window;
 
+pub use content::*;
 pub use conversation::{Conversation, Keep, Usage};
 pub use encoder::Tokenizer;
-pub use message::{
-    Cut, Message, MessageId, Reply, Role, SettingsChange, StopReason, Token, TokenRecord,
-};
+pub use message::*;
 pub use named_templates::{NAMED_TEMPLATES, NamedTemplate};
 pub use prompter::{PromptError, Prompter};
+pub use reasoning::ReplyFormat;
 pub use template::Template;
 pub use text::printable;
-pub use tree::{Changes, Removed, Tree, TreeError};
+pub use tree::*;
 pub use vocabulary::{TokenKind, Vocabulary};
 pub use window::{Planner, Window};
 

@@ -6,7 +6,7 @@ use super::encoder::{Encoder, Passage, Run, Tokenizer};
 use super::marked::{self, Unmarked};
 use super::message::whole_prefix;
 use super::template::{Entry, RenderOptions, Template, TemplateError};
-use super::{Conversation, Message, Role, Vocabulary, common_prefix, reasoning};
+use super::{Conversation, Message, ReplyFormat, Role, Vocabulary, common_prefix, reasoning};
 use crate::sampling::TokenId;
 
 #[derive(Debug, thiserror::Error)]
@@ -47,6 +47,7 @@ pub(super) enum Part<'a> {
 pub(super) struct Encoded {
     pub tokens: Vec<TokenId>,
     pub opened_reasoning: bool,
+    pub format: ReplyFormat,
 }
 
 /// A model's template and tokenizer together.
@@ -150,13 +151,17 @@ impl<'a> Prompter<'a> {
         if let Some(bos) = self.bos().filter(|bos| tokens.first() != Some(bos)) {
             tokens.insert(0, bos);
         }
-        Ok(Encoded { tokens, opened_reasoning: reasoning::is_opened_by(&text) })
+        Ok(Encoded {
+            tokens,
+            opened_reasoning: reasoning::is_opened_by(&text),
+            format: ReplyFormat::default(),
+        })
     }
 
     /// Appends the reply being written, from byte `skip` on. The markers around its reasoning are
     /// never skipped, so that the model knows whether it is thinking or answering.
     pub(super) fn encode_reply(&self, reply: &Message, skip: usize, out: &mut Vec<TokenId>) {
-        let parts = reply.parts();
+        let parts = reply.split_reasoning();
         let answer = reply.text.len() - parts.answer.len();
         let thought = parts.reasoning.map_or(answer..answer, |text| {
             let start = text.as_ptr().addr() - reply.text.as_ptr().addr();
@@ -244,7 +249,7 @@ impl<'a> Prompter<'a> {
             content += &marked::anchor(depth);
         }
         content += &self.protect(&message.text[anchor..]);
-        let reasoning = message.parts().reasoning.filter(|_| skip == 0);
+        let reasoning = message.split_reasoning().reasoning.filter(|_| skip == 0);
         Entry { role: message.role, content, reasoning: reasoning.map(|text| self.protect(text)) }
     }
 
@@ -265,6 +270,6 @@ impl<'a> Prompter<'a> {
 
 /// Where the answer starts once `skip` bytes are gone, and where its first visible character is.
 fn answer_offsets(message: &Message, skip: usize) -> (usize, usize) {
-    let start = skip.max(message.text.len() - message.parts().answer.len());
+    let start = skip.max(message.text.len() - message.split_reasoning().answer.len());
     (start, message.text.len() - message.text[start..].trim_start().len())
 }

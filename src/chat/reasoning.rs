@@ -1,6 +1,12 @@
 //! Tells a reply's reasoning from its answer.
 
+use serde::{Deserialize, Serialize};
+
 use super::Message;
+
+/// How a template has its model mark the parts of a reply.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReplyFormat {}
 
 /// One way that models mark reasoning.
 struct Style {
@@ -90,7 +96,7 @@ pub(super) fn bridge(
     thinking: Option<bool>,
 ) -> &'static str {
     let began_inside = reply.is_some_and(Message::opened_reasoning);
-    let is_answer = match reply.map(Message::parts) {
+    let is_answer = match reply.map(Message::split_reasoning) {
         Some(parts) if !parts.undecided => parts.reasoning.is_none(),
         _ => thinking == Some(false),
     };

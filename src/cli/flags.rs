@@ -10,7 +10,7 @@ use super::tables::{EngineFlags, SamplingFlags};
 use crate::app::{Launch, Limit, ReplyOptions, Start};
 use crate::chat::Keep;
 use crate::config::{Config, Layer, Paths, TEXT_LIMIT, parse_ctx_size, parse_keep, read_text_file};
-use crate::engine::{Server, grammar};
+use crate::engine::{Constraint, Server, grammar};
 use crate::models::ModelSpec;
 use crate::store::check_name;
 
@@ -117,7 +117,8 @@ impl ChatFlags {
             limit: self.n_predict.unwrap_or_default(),
             ignore_eos: self.ignore_eos,
             endless: false,
-            grammar: self.grammar()?,
+            constraint: self.constraint()?,
+            ..ReplyOptions::default()
         };
         let start = match &self.session {
             Some(name) => Start::Named(name.clone()),
@@ -130,17 +131,18 @@ impl ChatFlags {
         Ok(Launch { flags, reply, start, server, no_save: self.no_save, ..launch })
     }
 
-    fn grammar(&self) -> Result<Option<String>> {
+    fn constraint(&self) -> Result<Option<Constraint>> {
         if let Some(gbnf) = &self.grammar {
             grammar::check(gbnf).map_err(|why| BadUsage(format!("--grammar: {why}")))?;
-            return Ok(Some(gbnf.clone()));
+            return Ok(Some(Constraint::Gbnf(gbnf.clone())));
         }
         if let Some(path) = &self.grammar_file {
             let gbnf = read_text_file(path, TEXT_LIMIT)?;
             grammar::check(&gbnf).map_err(|why| anyhow!("{}: {why}", path.display()))?;
-            return Ok(Some(gbnf));
+            return Ok(Some(Constraint::Gbnf(gbnf)));
         }
         let from_schema = self.json_schema.as_deref().map(grammar::from_json_schema).transpose();
-        Ok(from_schema.map_err(|why| BadUsage(format!("--json-schema: {why}")))?)
+        from_schema.map_err(|why| BadUsage(format!("--json-schema: {why}")))?;
+        Ok(self.json_schema.clone().map(Constraint::JsonSchema))
     }
 }

@@ -14,8 +14,8 @@ use llama_cpp_2::llama_batch::LlamaBatch;
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_sys_2 as sys;
 
-use super::attention::Hook;
 use super::backend;
+use super::kernels::Hook;
 use super::model::Model;
 use super::setup::ContextSetup;
 use crate::sampling::TokenId;

@@ -12,7 +12,9 @@ use serde_json::Value;
 
 use super::backend;
 use super::model::Model;
+use super::protocol::Constraint;
 use super::stderr::capturing_stderr;
+use crate::chat::ReplyFormat;
 use crate::sampling::{Mask, TokenId};
 
 /// llama.cpp parses by recursion, so both the size and the nesting are limited.
@@ -24,7 +26,11 @@ const MOST_PROPERTIES: usize = 500;
 pub(super) struct Grammar(LlamaSampler);
 
 impl Grammar {
-    pub fn new(model: &Model, source: &str) -> Result<Self, String> {
+    pub fn new(model: &Model, constraint: &Constraint, _: &ReplyFormat) -> Result<Self, String> {
+        let source = &match constraint {
+            Constraint::Gbnf(source) => source.clone(),
+            Constraint::JsonSchema(schema) => from_json_schema(schema)?,
+        };
         parse(source, || LlamaSampler::grammar(&model.llama, source, "root")).map(Self)
     }
 

@@ -19,7 +19,7 @@ pub fn channel() -> (Outbox, Inbox) {
 
 /// These make the batch in progress useless.
 fn is_urgent(command: &Command) -> bool {
-    matches!(command, Command::Stop | Command::Load { .. })
+    matches!(command, Command::Steer(_, crate::engine::Steer::Stop) | Command::Load { .. })
 }
 
 pub struct Outbox {
@@ -39,7 +39,7 @@ impl Outbox {
 impl Drop for Outbox {
     fn drop(&mut self) {
         self.closed.store(true, Ordering::Relaxed);
-        self.send(Command::Stop);
+        self.send(Command::Steer(0, crate::engine::Steer::Stop));
     }
 }
 

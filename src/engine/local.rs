@@ -78,7 +78,7 @@ impl Host {
                 }
                 Command::Prepare(_) => (self.emit)(Event::Prepared(Err(NO_MODEL.into()))),
                 Command::Describe(_) => (self.emit)(Event::WindowText(Err(NO_MODEL.into()))),
-                Command::Watch(on) => self.watching = on,
+                Command::Steer(_, crate::engine::Steer::Watch(on)) => self.watching = on,
                 Command::Forget(key) => {
                     self.snapshots.forget(&key);
                     (self.emit)(Event::Warm(self.snapshots.keys()));

@@ -1,6 +1,7 @@
 //! How a model is loaded and run. `None` lets the engine choose for the device and the model.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub const MIN_WINDOW: usize = 64;
 pub const MAX_WINDOW: usize = 1 << 24;
@@ -62,10 +63,15 @@ pub enum SwapMode {
 }
 
 /// Where snapshots of the model's memory are kept, and how many bytes they may take.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Default)]
 pub struct SnapshotOptions {
     /// `None` neither reads nor writes the disk.
     pub dir: Option<PathBuf>,
     pub ram_budget: u64,
     pub disk_budget: u64,
+    /// Asked before and after a file is written, since another process may delete at any time.
+    pub guard: Option<SnapshotGuard>,
 }
+
+/// Whether the session of this name is still stored, with exactly this many erasures.
+pub type SnapshotGuard = Arc<dyn Fn(&str, u64) -> bool + Send + Sync>;

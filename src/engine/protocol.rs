@@ -6,11 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::options::EngineOptions;
-use crate::chat::{Conversation, Cut, Planner, PromptError, StopReason, Token, Usage, Vocabulary};
+use crate::chat::{
+    Conversation, Cut, Message, Planner, PromptError, ReplyFormat, StopReason, Token, Usage,
+    Vocabulary,
+};
 use crate::sampling::{Candidate, Overrides, Settings, TokenId};
 
-/// Anything that takes commands and answers with events. Dropping it ends its work, stores what
-/// it should, and waits for that.
+/// Anything that takes commands and answers with events. Dropping it ends its turns, stores what
+/// it should, and waits a bounded time for that.
 pub trait Engine {
     /// Never blocks. Commands take effect in order.
     fn send(&self, command: Command);
@@ -21,22 +24,34 @@ pub type TurnId = u64;
 
 #[derive(Clone, Debug)]
 pub enum Command {
-    /// Replaces the model, or only the context if the weights stay the same. Ends any turn.
+    /// Replaces the model, or only the context if the weights stay the same. Ends every turn.
     /// Answered by exactly one `Loaded` or `LoadFailed`.
     Load {
         /// For a server, the name of one of its models, or empty for the first that it lists.
         path: PathBuf,
         options: EngineOptions,
     },
-    /// Works ahead for a prompt that is likely to come, giving way to any other command. Answered
-    /// by `Prepared` unless a later command overtakes it. Ignored during a turn.
+    /// Measures, and prefills, a prompt that is likely to come. Answered by `Prepared` unless a
+    /// later `Prepare`, `Draft` or `Generate` overtakes it.
     Prepare(Preparation),
-    /// Ends any turn in progress and starts this one. Its last event is `Done` or `Failed`.
+    /// The last `Prepare` again, with this draft. It spares copying the conversation at each key.
+    /// Ignored if a `Load`, or a `Generate` or `Forget` for that session, has come since.
+    Draft(String),
+    /// Starts a turn beside the others. Its last event is `Done` or `Failed`.
     Generate(Box<Turn>),
+    /// Ignored if the turn has ended.
+    Steer(TurnId, Steer),
+    /// Asks for the exact text of the window; answered by `WindowText`.
+    Describe(Prompt),
+    /// Drops the snapshots under this key, and what the KV cache holds for it.
+    Forget(String),
+}
+
+/// A change to one running turn.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Steer {
     /// Applies to the next token; the penalty history and the random stream carry on.
     Tune(Settings),
-    /// Whether to send `Candidates`. It lasts across turns.
-    Watch(bool),
     /// Holds the turn before its next token.
     Pause,
     /// Lets a paused turn write one token.
@@ -44,12 +59,20 @@ pub enum Command {
     Resume,
     /// Closes the reasoning block, so that the model answers now.
     AnswerNow,
-    /// Ends the turn with `StopReason::Cancel`, or drops the work ahead.
+    /// Ends the turn with `StopReason::Cancel`.
     Stop,
-    /// Asks for the exact text of the window; answered by `WindowText`, also during a turn.
-    Describe(Prompt),
-    /// Drops the snapshots stored under this key.
-    Forget(String),
+    /// Changes [`Turn::watch`].
+    Watch(bool),
+    /// Changes [`Turn::foreground`].
+    Foreground(bool),
+}
+
+/// What the whole answer must match.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Constraint {
+    /// With a `root` rule.
+    Gbnf(String),
+    JsonSchema(String),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -61,13 +84,16 @@ pub struct Prompt {
     pub reserve: usize,
 }
 
-/// Whose memory this is, for snapshots.
+/// Whose KV cache this is, for snapshots.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CacheKey {
     /// Letters and digits only: it names a file.
     pub name: String,
     /// False keeps the snapshot off the disk.
     pub persistent: bool,
+    /// How many deletions the session has had. What was cached under another count may spell
+    /// deleted text, and is dropped.
+    pub erasures: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -90,14 +116,19 @@ pub struct Turn {
     /// `None` writes until the model or the user stops.
     pub limit: Option<usize>,
     pub ignore_eos: bool,
-    /// Nor may the model start another turn, as it tends to when it cannot end its own.
+    /// Also ban control tokens: a model that cannot end its turn tends to start another.
     pub endless: bool,
-    /// GBNF with a `root` rule, which the whole reply must match.
-    pub grammar: Option<String>,
+    pub constraint: Option<Constraint>,
+    /// Ends the reasoning after this many tokens of it.
+    pub reasoning_budget: Option<usize>,
     /// Taken as the first token instead of a draw: the inspector's pick.
     pub first_token: Option<TokenId>,
     /// Wait before the first token, as after `Pause`.
     pub paused: bool,
+    /// It is on screen, so other work gives way to it.
+    pub foreground: bool,
+    /// Whether to send `Candidates`.
+    pub watch: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -117,6 +148,8 @@ pub enum Event {
     /// Something that the user should be told, such as what a server cannot do.
     Notice(String),
     Turn(TurnId, TurnEvent),
+    /// The engine's thread panicked. This is the last event, so no turn gets its own.
+    Crashed(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -154,19 +187,21 @@ impl WindowText {
 #[derive(Clone, Debug)]
 pub enum TurnEvent {
     /// The prompt fits and is about to be evaluated. A `Failed` before this is a refusal.
-    /// Mirror it with `Message::begin_reply`, and store `cut` and `opened_reasoning`.
     Accepted {
         usage: Usage,
         cut: Option<Cut>,
         opened_reasoning: bool,
+        format: ReplyFormat,
     },
+    /// Other turns have all the memory, so this one waits. `Evaluating` or `Token` ends the wait.
+    Queued,
     /// Tokens of the prompt, or of a swap, are being evaluated.
     Evaluating {
         done: usize,
         total: usize,
         swap: bool,
     },
-    /// Mirror it with `Message::push_token`. `text` is whole characters, and may be empty.
+    /// `text` is whole characters, and may be empty.
     /// `used` is the window's length now, and `at` the time since the request.
     Token {
         token: Token,
@@ -174,7 +209,7 @@ pub enum TurnEvent {
         used: usize,
         at: Duration,
     },
-    /// Append these to the reply's `pieces`: the next `Token` refers to them.
+    /// More of the reply's `pieces`: the next `Token` refers to them.
     Pieces(Vec<String>),
     /// A `Tune` took effect at this byte of the reply.
     Tuned {
@@ -183,7 +218,7 @@ pub enum TurnEvent {
     },
     /// The next token's likeliest candidates; sent again after each `Tune` while paused.
     Candidates(Vec<Candidate>),
-    /// The window was cut and evaluated again. Store `cut` in the reply.
+    /// The window was cut and evaluated again.
     Swapped {
         report: SwapReport,
         usage: Usage,
@@ -195,6 +230,34 @@ pub enum TurnEvent {
     },
     /// One line with the cause and the next step.
     Failed(String),
+}
+
+impl TurnEvent {
+    /// Applies the event to its reply, which the model of this `tokenizer` writes.
+    pub fn apply(&self, message: &mut Message, tokenizer: u64) {
+        match self {
+            Self::Accepted { cut, opened_reasoning, format, .. } => {
+                let reply = message.begin_reply(tokenizer);
+                (reply.cut, reply.opened_reasoning) = (*cut, *opened_reasoning);
+                reply.format.clone_from(format);
+            }
+            Self::Token { token, text, .. } => message.push_token(*token, text),
+            Self::Pieces(pieces) => {
+                message.reply.get_or_insert_default().pieces.extend_from_slice(pieces)
+            }
+            Self::Tuned { offset, settings } => {
+                message.reply.get_or_insert_default().note_change(*offset, settings)
+            }
+            Self::Swapped { cut, .. } => message.reply.get_or_insert_default().cut = *cut,
+            // A turn that was stopped before it was accepted leaves its message as it was.
+            Self::Done { stop, .. } => {
+                if let Some(reply) = &mut message.reply {
+                    reply.stop.get_or_insert(*stop);
+                }
+            }
+            Self::Queued | Self::Evaluating { .. } | Self::Candidates(_) | Self::Failed(_) => {}
+        }
+    }
 }
 
 /// `kept + dropped + reevaluated + shifted` is the window before the swap.

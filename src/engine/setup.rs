@@ -11,7 +11,7 @@ use llama_cpp_2::context::params::{KvCacheType, LlamaContextParams};
 use llama_cpp_2::model::params::LlamaModelParams;
 use llama_cpp_sys_2 as sys;
 
-use super::attention::Hook;
+use super::kernels::Hook;
 use super::model::{self, Model};
 use super::speculate::GuessCost;
 use super::stderr::capturing_stderr;

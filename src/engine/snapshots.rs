@@ -42,7 +42,7 @@ impl Snapshots {
 
     pub fn put(&mut self, key: &CacheKey, snapshot: Snapshot) {
         let snapshot = Arc::new(snapshot);
-        let SnapshotOptions { dir, ram_budget, disk_budget } = self.options.clone();
+        let SnapshotOptions { dir, ram_budget, disk_budget, .. } = self.options.clone();
         self.in_ram.retain(|(name, _)| *name != key.name);
         if snapshot.size() as u64 <= ram_budget {
             self.in_ram.push_back((key.name.clone(), snapshot.clone()));
@@ -208,7 +208,7 @@ mod tests {
     use super::*;
 
     fn key(name: &str) -> CacheKey {
-        CacheKey { name: name.into(), persistent: true }
+        CacheKey { name: name.into(), persistent: true, erasures: 0 }
     }
 
     fn snapshot() -> Snapshot {
@@ -218,8 +218,12 @@ mod tests {
     #[test]
     fn each_cache_evicts_the_least_recently_used() {
         let dir = tempfile::tempdir().unwrap();
-        let on_disk =
-            SnapshotOptions { dir: Some(dir.path().into()), ram_budget: 0, disk_budget: 2500 };
+        let on_disk = SnapshotOptions {
+            dir: Some(dir.path().into()),
+            ram_budget: 0,
+            disk_budget: 2500,
+            guard: None,
+        };
         for options in [SnapshotOptions { ram_budget: 2500, ..SnapshotOptions::default() }, on_disk]
         {
             let mut snapshots = Snapshots::new(options);
@@ -249,8 +253,12 @@ mod tests {
     #[test]
     fn an_unsaved_session_stays_off_the_disk() {
         let dir = tempfile::tempdir().unwrap();
-        let options =
-            SnapshotOptions { dir: Some(dir.path().into()), ram_budget: 9999, disk_budget: 9999 };
+        let options = SnapshotOptions {
+            dir: Some(dir.path().into()),
+            ram_budget: 9999,
+            disk_budget: 9999,
+            guard: None,
+        };
         Snapshots::new(options).put(&CacheKey { persistent: false, ..key("a") }, snapshot());
         assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 0);
     }

@@ -57,7 +57,7 @@ impl<'w, 'a> Generation<'w, 'a> {
         let mut conversation = turn.prompt.conversation;
         let reply = conversation.begin_reply(model.vocabulary.id());
         let written = reply.text.len();
-        if turn.grammar.is_some() {
+        if turn.constraint.is_some() {
             // The grammar covers the whole reply, which leaves no place to think.
             conversation.thinking = Some(false);
         }
@@ -66,7 +66,7 @@ impl<'w, 'a> Generation<'w, 'a> {
             bail!("that token is not in this model's vocabulary; type the text instead");
         }
         let grammar = turn
-            .grammar
+            .constraint
             .map(|source| resume_grammar(worker, &source, &conversation))
             .transpose()?;
         let window = worker.planner.plan(&conversation, turn.prompt.reserve)?;
@@ -74,11 +74,16 @@ impl<'w, 'a> Generation<'w, 'a> {
         let opened_reasoning = window.opened_reasoning;
         let reply = conversation.reply_mut().reply.get_or_insert_default();
         (reply.cut, reply.opened_reasoning) = (window.cut, opened_reasoning);
-        let accepted =
-            TurnEvent::Accepted { usage: window.usage.clone(), cut: window.cut, opened_reasoning };
+        let accepted = TurnEvent::Accepted {
+            usage: window.usage.clone(),
+            cut: window.cut,
+            opened_reasoning,
+            format: window.format.clone(),
+        };
         worker.emit(Event::Turn(turn.id, accepted));
         worker.claim(turn.prompt.cache.as_ref(), &window.tokens);
         worker.draft_start = None;
+        worker.host.watching = turn.watch;
 
         let mut sampler = Sampler::new(model.facts.clone(), turn.settings, turn.seed);
         sampler.set_banned(model.banned(turn.ignore_eos, turn.endless));
@@ -198,7 +203,12 @@ impl<'w, 'a> Generation<'w, 'a> {
                         return Ok(true);
                     }
                     let paused = Instant::now();
-                    let command = self.worker.host.inbox.wait(None).unwrap_or(Command::Stop);
+                    let command = self
+                        .worker
+                        .host
+                        .inbox
+                        .wait(None)
+                        .unwrap_or(Command::Steer(0, crate::engine::Steer::Stop));
                     self.output.leave_out(paused.elapsed());
                     command
                 }
@@ -208,24 +218,29 @@ impl<'w, 'a> Generation<'w, 'a> {
                     self.worker.host.inbox.put_back(ending);
                     return Ok(false);
                 }
-                Command::Tune(settings) if settings != *self.sampler.settings() => {
+                Command::Steer(_, crate::engine::Steer::Tune(settings))
+                    if settings != *self.sampler.settings() =>
+                {
                     self.emit(TurnEvent::Tuned {
                         offset: self.output.shown_bytes(),
                         settings: settings.clone(),
                     });
                     self.sampler.set_settings(settings);
                 }
-                Command::Pause => self.steps = Some(0),
-                Command::Step => self.steps = Some(self.steps.map_or(1, |steps| steps + 1)),
-                Command::Resume => self.steps = None,
-                Command::AnswerNow => self.close_reasoning(),
+                Command::Steer(_, crate::engine::Steer::Pause) => self.steps = Some(0),
+                Command::Steer(_, crate::engine::Steer::Step) => {
+                    self.steps = Some(self.steps.map_or(1, |steps| steps + 1))
+                }
+                Command::Steer(_, crate::engine::Steer::Resume) => self.steps = None,
+                Command::Steer(_, crate::engine::Steer::AnswerNow) => self.close_reasoning(),
                 other => self.worker.answer(other),
             }
         }
     }
 
     fn close_reasoning(&mut self) {
-        let closer = self.conversation.open_reply().and_then(|reply| reply.parts().closer);
+        let closer =
+            self.conversation.open_reply().and_then(|reply| reply.split_reasoning().closer);
         if let Some(closer) = closer.filter(|_| self.forced.is_empty() && self.grammar.is_none()) {
             self.forced.extend(self.worker.planner.prompter.trusted_tokens(closer));
         }
@@ -282,7 +297,10 @@ impl<'w, 'a> Generation<'w, 'a> {
 const NO_LOGITS: &str = "the model gave no logits";
 
 pub fn ends_turn(command: &Command) -> bool {
-    matches!(command, Command::Stop | Command::Generate(_) | Command::Load { .. })
+    matches!(
+        command,
+        Command::Steer(_, crate::engine::Steer::Stop) | Command::Generate(_) | Command::Load { .. }
+    )
 }
 
 fn mask(grammar: &mut Option<Grammar>) -> Option<&mut dyn Mask> {
@@ -290,8 +308,13 @@ fn mask(grammar: &mut Option<Grammar>) -> Option<&mut dyn Mask> {
 }
 
 /// The grammar, moved past the part of the reply that is already written.
-fn resume_grammar(worker: &Worker, source: &str, conversation: &Conversation) -> Result<Grammar> {
-    let mut grammar = Grammar::new(worker.model, source).map_err(|error| anyhow!(error))?;
+fn resume_grammar(
+    worker: &Worker,
+    source: &super::Constraint,
+    conversation: &Conversation,
+) -> Result<Grammar> {
+    let mut grammar =
+        Grammar::new(worker.model, source, &Default::default()).map_err(|error| anyhow!(error))?;
     let reply = conversation.messages[conversation.messages.len() - 1..].to_vec();
     let reply = Conversation { messages: reply, ..Conversation::default() };
     let written = worker.planner.prompter.recent_tokens(&reply, usize::MAX);

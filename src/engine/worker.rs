@@ -87,7 +87,7 @@ impl Worker<'_> {
                     ahead = None;
                     turn::run(self, *request);
                 }
-                Ok(Command::Stop) => ahead = None,
+                Ok(Command::Steer(_, crate::engine::Steer::Stop)) => ahead = None,
                 Ok(forget @ Command::Forget(_)) => {
                     // Work ahead would claim the memory again for the text that is to be forgotten.
                     ahead = None;
@@ -107,7 +107,7 @@ impl Worker<'_> {
     /// Handles the commands that mean the same during a turn and between turns.
     pub fn answer(&mut self, command: Command) {
         match command {
-            Command::Watch(on) => self.host.watching = on,
+            Command::Steer(_, crate::engine::Steer::Watch(on)) => self.host.watching = on,
             Command::Describe(prompt) => {
                 let text = self.window_text(prompt).map_err(|error| error.to_string());
                 self.emit(Event::WindowText(text));

@@ -137,7 +137,7 @@ pub fn to_markdown(session: &Session) -> String {
             (Role::Assistant, Some(reply)) if !reply.model.is_empty() => &reply.model,
             (Role::Assistant, _) => "Assistant",
         };
-        let parts = message.parts();
+        let parts = message.split_reasoning();
         section(speaker, parts.reasoning, parts.answer);
     }
     page

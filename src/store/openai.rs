@@ -156,7 +156,7 @@ pub fn to_messages_json(session: &Session) -> String {
     let system =
         system.map(|content| Outgoing { role: Role::System, content, reasoning_content: None });
     let branch = session.tree.branch().iter().map(|message| {
-        let parts = message.parts();
+        let parts = message.split_reasoning();
         Outgoing { role: message.role, content: parts.answer, reasoning_content: parts.reasoning }
     });
     let messages: Vec<_> = system.into_iter().chain(branch).collect();

@@ -106,6 +106,7 @@ impl<S> StoredReply<S> {
             cut: self.cut,
             stop: self.stop,
             opened_reasoning: self.opened_reasoning,
+            format: Default::default(),
             reasoning_ms: self.reasoning_ms,
         }
     }

@@ -7,6 +7,9 @@ mod config;
 #[cfg(unix)]
 mod durability;
 mod engine;
+mod flags;
+mod formats;
+mod kernels;
 mod models;
 mod remote;
 mod sampling;

@@ -125,7 +125,7 @@ impl<'a> ChatLayout<'a> {
         let bytes = |part: &Part| match *part {
             Part::Message { depth, skip } => {
                 let message = &self.conversation.messages[depth];
-                message.parts().answer.len().min(message.text.len() - skip)
+                message.split_reasoning().answer.len().min(message.text.len() - skip)
             }
             Part::Question(text) => text.len(),
         };

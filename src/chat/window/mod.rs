@@ -12,7 +12,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use super::prompter::Encoded;
-use super::{Conversation, Cut, Message, PromptError, Prompter, Usage};
+use super::{Conversation, Cut, Message, PromptError, Prompter, ReplyFormat, Usage};
 use crate::sampling::TokenId;
 
 /// The first tokens anchor attention, so they are always kept.
@@ -25,6 +25,7 @@ pub struct Window {
     pub usage: Usage,
     /// The template left the model inside a reasoning block.
     pub opened_reasoning: bool,
+    pub format: ReplyFormat,
     /// The cut that the conversation came with, if this window has moved on from it.
     outgrown: Option<Cut>,
 }
@@ -87,7 +88,7 @@ impl<'a> Planner<'a> {
                 (cut, encoded)
             }
         };
-        let Encoded { tokens, opened_reasoning } = encoded;
+        let Encoded { tokens, opened_reasoning, format } = encoded;
         if tokens.is_empty() {
             return Err(PromptError::Empty);
         }
@@ -103,6 +104,7 @@ impl<'a> Planner<'a> {
             cut: (cut != Cut::default()).then_some(Cut { basis, ..cut }),
             usage,
             opened_reasoning,
+            format,
             outgrown: (cut != inherited).then_some(inherited),
         })
     }

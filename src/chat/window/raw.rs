@@ -76,7 +76,9 @@ impl Layout for RawLayout<'_> {
         }
         let opened_reasoning =
             self.conversation.open_reply().is_some_and(Message::opened_reasoning);
-        Ok(Encoded { tokens, opened_reasoning })
+        let reply = self.conversation.open_reply().and_then(|message| message.reply.as_ref());
+        let format = reply.map(|reply| reply.format.clone()).unwrap_or_default();
+        Ok(Encoded { tokens, opened_reasoning, format })
     }
 
     fn clipped(&self, cut: Cut) -> Option<usize> {

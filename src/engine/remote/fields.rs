@@ -93,7 +93,13 @@ impl Fields {
         if turn.ignore_eos {
             fields.add(extended.then_some("ignore_eos"), json!(true), Some("ignore-eos"));
         }
-        match (&turn.grammar, dialect) {
+        let grammar = turn.constraint.as_ref().and_then(|constraint| match constraint {
+            crate::engine::Constraint::Gbnf(source) => Some(source.clone()),
+            crate::engine::Constraint::JsonSchema(schema) => {
+                crate::engine::grammar::from_json_schema(schema).ok()
+            }
+        });
+        match (&grammar, dialect) {
             (None, _) => {}
             (Some(grammar), Dialect::Vllm) => {
                 fields.add(

@@ -65,10 +65,16 @@ impl Link {
         let conversation = &turn.prompt.conversation;
         let reply = conversation.open_reply().filter(|reply| !reply.text.is_empty())?;
         match self.profile.dialect {
-            _ if turn.grammar.is_some() => Some("A server cannot continue a reply under a grammar"),
+            _ if turn.constraint.is_some() => {
+                Some("A server cannot continue a reply under a grammar")
+            }
             _ if conversation.raw => None,
             Dialect::Plain => Some("This server cannot continue a reply"),
-            _ if reply.parts().reasoning.is_none() || self.can_replay_reasoning(reply) => None,
+            _ if reply.split_reasoning().reasoning.is_none()
+                || self.can_replay_reasoning(reply) =>
+            {
+                None
+            }
             _ => Some("This server cannot continue a reply that has reasoning"),
         }
     }
@@ -143,7 +149,7 @@ impl Link {
         let (server, markers, dialect) =
             (&self.client.server, &self.gauge.markers, self.profile.dialect);
         let reply = conversation.open_reply().filter(|reply| !reply.text.is_empty());
-        let has_reasoning = reply.is_some_and(|reply| reply.parts().reasoning.is_some());
+        let has_reasoning = reply.is_some_and(|reply| reply.split_reasoning().reasoning.is_some());
         let chat = !conversation.raw && !has_reasoning;
 
         let mut body = json!({"model": self.profile.model, "stream": true});
@@ -173,7 +179,7 @@ impl Link {
                 body["add_generation_prompt"] = false.into();
             }
             // Neither an answer that has begun nor a grammar leaves a place to think.
-            let no_place = (reply.is_some() || turn.grammar.is_some()).then_some(false);
+            let no_place = (reply.is_some() || turn.constraint.is_some()).then_some(false);
             if let Some(thinking) = no_place.or(conversation.thinking) {
                 let name = (dialect != Dialect::Plain).then_some("chat_template_kwargs");
                 let setting = conversation.thinking.map(|_| "thinking");

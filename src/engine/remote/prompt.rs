@@ -28,7 +28,7 @@ pub fn messages(
             // Its question did not fit beside it.
             texts.push((Role::User, "…"));
         }
-        let answer = message.text.len() - message.parts().answer.len();
+        let answer = message.text.len() - message.split_reasoning().answer.len();
         texts.push((message.role, &message.text[answer.max(skipped(usage, depth))..]));
     }
     if !with_reply {

@@ -268,7 +268,12 @@ impl Generation<'_> {
         (reply.cut, self.full, self.used) = (cut, false, usage.used);
         if !std::mem::replace(&mut self.accepted, true) {
             let opened_reasoning = reply.opened_reasoning;
-            self.writer.emit(TurnEvent::Accepted { usage: usage.clone(), cut, opened_reasoning });
+            self.writer.emit(TurnEvent::Accepted {
+                usage: usage.clone(),
+                cut,
+                opened_reasoning,
+                format: reply.format.clone(),
+            });
         }
         if swapped {
             let (kept, reevaluated) = (usage.kept, usage.used - usage.kept);
@@ -297,15 +302,19 @@ impl Generation<'_> {
                     self.host.inbox.put_back(ending);
                     return false;
                 }
-                Command::Tune(settings) if settings != self.turn.settings => {
+                Command::Steer(_, crate::engine::Steer::Tune(settings))
+                    if settings != self.turn.settings =>
+                {
                     if self.restart("the change applies from the next one") {
                         self.turn.settings = settings;
                     }
                 }
-                Command::Pause => self.steps = Some(0),
-                Command::Step => self.steps = Some(self.steps.map_or(1, |steps| steps + 1)),
-                Command::Resume => self.steps = None,
-                Command::AnswerNow => self.close_reasoning(),
+                Command::Steer(_, crate::engine::Steer::Pause) => self.steps = Some(0),
+                Command::Steer(_, crate::engine::Steer::Step) => {
+                    self.steps = Some(self.steps.map_or(1, |steps| steps + 1))
+                }
+                Command::Steer(_, crate::engine::Steer::Resume) => self.steps = None,
+                Command::Steer(_, crate::engine::Steer::AnswerNow) => self.close_reasoning(),
                 Command::Prepare(_) => {}
                 other => self.host.answer(self.link, other),
             }
@@ -315,7 +324,8 @@ impl Generation<'_> {
     fn sit_out_pause(&mut self) -> Command {
         self.restart("it goes on writing while the pause holds its text back");
         let paused = Instant::now();
-        let command = self.host.inbox.wait(None).unwrap_or(Command::Stop);
+        let command =
+            self.host.inbox.wait(None).unwrap_or(Command::Steer(0, crate::engine::Steer::Stop));
         self.writer.output.leave_out(paused.elapsed());
         self.leg.iter_mut().for_each(|leg| leg.stream.wake());
         command
@@ -324,7 +334,7 @@ impl Generation<'_> {
     fn close_reasoning(&mut self) {
         let conversation = &self.turn.prompt.conversation;
         let is_thinking =
-            conversation.open_reply().is_some_and(|reply| reply.parts().closer.is_some());
+            conversation.open_reply().is_some_and(|reply| reply.split_reasoning().closer.is_some());
         if is_thinking && !conversation.raw && self.restart("the model thinks to the end") {
             self.writer.close_reasoning(self.turn.prompt.conversation.reply_mut(), self.used);
         }

@@ -70,7 +70,7 @@ impl Inspector {
     pub fn open(&mut self, message: &Message, reading: usize) {
         let has_moved = std::mem::replace(&mut self.reading, reading) != reading;
         if self.message != Some(message.id) || has_moved {
-            let answer = message.parts().answer;
+            let answer = message.split_reasoning().answer;
             let start = if answer.is_empty() { 0 } else { message.text.len() - answer.len() };
             self.cursor = start.max(reading);
             self.top = self.cursor;

@@ -118,13 +118,13 @@ impl Ui {
 
     pub(super) fn copy_message(&mut self) -> Result<()> {
         let message = self.target()?;
-        let answer = Some(message.parts().answer).filter(|answer| !answer.is_empty());
+        let answer = Some(message.split_reasoning().answer).filter(|answer| !answer.is_empty());
         self.copy(answer.unwrap_or(&message.text));
         Ok(())
     }
 
     pub(super) fn copy_code(&mut self, number: &str) -> Result<()> {
-        let blocks_of = |message: &Message| code_blocks(message.parts().answer);
+        let blocks_of = |message: &Message| code_blocks(message.split_reasoning().answer);
         let blocks = blocks_of(&*self.target_where(|message| !blocks_of(message).is_empty())?);
         let number = match (number, blocks.len()) {
             (_, 0) => bail!("there is no code block here; /copy takes the whole message"),

@@ -84,7 +84,7 @@ impl Entry {
         if self.seen.replace((message.text.len(), writing)) == Some((message.text.len(), writing)) {
             return;
         }
-        let parts = message.parts();
+        let parts = message.split_reasoning();
         let plain = plain || message.role != Role::Assistant;
         let answer = if parts.undecided && writing { "" } else { parts.answer };
         let (files, answer) = match message.role {

@@ -36,7 +36,7 @@ impl Transcript {
     /// Scrolls to the place, unfolds what hides it, and marks `query` wherever it shows.
     pub fn show_match(&mut self, tree: &Tree, (id, byte): Place, query: &str) {
         let Some(message) = tree.get(id) else { return };
-        let (_, unfolded) = attachment::split(message.parts().answer);
+        let (_, unfolded) = attachment::split(message.split_reasoning().answer);
         self.options.reasoning |= byte < message.text.len() - unfolded.len();
         self.scroll_to(id, byte);
         self.scroll_rows(-(self.area.height as isize / 3));

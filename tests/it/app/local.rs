@@ -25,7 +25,8 @@ impl Live {
         launch.config.layer.ctx_size = Some(1 << 17);
         launch.config.engine.threads = Some(1);
         (launch.reply.limit, launch.reply.ignore_eos) = (Limit::Tokens(12), true);
-        launch.reply.grammar = grammar.map(String::from);
+        launch.reply.constraint =
+            grammar.map(|source| nkeep::engine::Constraint::Gbnf(source.into()));
         let (app, events) = start_app(launch).expect("the app starts");
         Self { app, events }
     }

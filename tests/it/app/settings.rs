@@ -1,6 +1,6 @@
 use nkeep::app::{Launch, Start};
 use nkeep::config::Config;
-use nkeep::engine::{Command, Event, TurnEvent};
+use nkeep::engine::{Command, Event, Steer, TurnEvent};
 use nkeep::sampling::{Key, Overrides, Param};
 
 use super::{ready, store};
@@ -88,7 +88,9 @@ fn a_change_mid_reply_is_sent_and_recorded_where_it_took_effect() {
     s.begin("One ");
     let warmer = Param::Temperature.step(s.app.settings().sampling.get(Param::Temperature), 2);
     s.app.set_param(Param::Temperature, warmer).unwrap();
-    let [Command::Tune(settings)] = &s.commands()[..] else { panic!("expected one Tune") };
+    let [Command::Steer(_, Steer::Tune(settings))] = &s.commands()[..] else {
+        panic!("expected one Tune")
+    };
     s.play([TurnEvent::Tuned { offset: 4, settings: settings.clone() }]);
     let reply = s.app.session().tree.branch()[1].reply.as_ref().unwrap();
     assert_eq!(reply.settings.get(Param::Temperature), 0.8);

@@ -2,7 +2,7 @@ use std::time::{Duration, Instant};
 
 use nkeep::app::{Activity, DEFAULT_LIMIT};
 use nkeep::chat::StopReason;
-use nkeep::engine::{Command, Preparation, TurnEvent};
+use nkeep::engine::{Command, Preparation, Steer, TurnEvent};
 use nkeep::sampling::Param;
 
 use super::{prompt_of, ready, store, stored};
@@ -156,7 +156,14 @@ fn stepping_pauses_first() {
     s.app.step();
     assert_eq!(s.app.activity(), Activity::Paused);
     s.app.resume();
-    assert!(matches!(s.commands()[..], [Command::Pause, Command::Step, Command::Resume]));
+    assert!(matches!(
+        s.commands()[..],
+        [
+            Command::Steer(_, Steer::Pause),
+            Command::Steer(_, Steer::Step),
+            Command::Steer(_, Steer::Resume)
+        ]
+    ));
     assert_eq!(s.app.activity(), Activity::Writing);
 }
 
@@ -169,7 +176,9 @@ fn a_loop_is_noticed_and_its_remedy_reaches_the_turn() {
     s.play("and so on ".repeat(20).split_inclusive(' ').map(token));
     assert!(s.app.stats().looping);
     s.app.break_loop();
-    assert!(matches!(&s.commands()[..], [Command::Tune(to)] if to.get(Param::DryMultiplier) > 0.0));
+    assert!(
+        matches!(&s.commands()[..], [Command::Steer(_, Steer::Tune(to))] if to.get(Param::DryMultiplier) > 0.0)
+    );
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! After swaps, rewinds and guesses, the logits are those of a fresh evaluation.
 
 use nkeep::chat::{Conversation, Role, StopReason};
-use nkeep::engine::{Command, EngineOptions, SnapshotOptions, SwapMode, Turn, TurnEvent};
+use nkeep::engine::{
+    Command, Constraint, EngineOptions, SnapshotOptions, Steer, SwapMode, Turn, TurnEvent,
+};
 
 use super::rig::{Rig, asking, new_turn_tokens, options, settings, turn};
 use crate::support::{Kind, fixture, tolerance};
@@ -12,7 +14,7 @@ fn the_logits_after_every_swap_match_a_fresh_evaluation() {
         for raw in [true, false] {
             let rig = Rig::new(&fixture(kind), options(128));
             // No grammar, so swaps also land inside characters.
-            let endless = Turn { grammar: None, ..turn(700) };
+            let endless = Turn { constraint: None, ..turn(700) };
             let outcome =
                 rig.reply(&mut Conversation { raw, ..asking("Once upon a time") }, endless);
             assert_eq!(outcome.stats.generated_tokens, 700);
@@ -92,8 +94,8 @@ fn a_stopped_evaluation_leaves_the_memory_sound() {
         let endless = Turn { limit: None, ..turn(0) };
         let stopped = rig.steer(&mut conversation.clone(), endless, |event| {
             if matches!(event, TurnEvent::Evaluating { done, .. } if (200..400).contains(done)) {
-                rig.send(Command::Stop);
-                rig.send(Command::Resume);
+                rig.send(Command::Steer(0, Steer::Stop));
+                rig.send(Command::Steer(0, Steer::Resume));
             }
         });
         assert_eq!(stopped.unwrap().stop, StopReason::Cancel);
@@ -108,10 +110,12 @@ fn guessed_tokens_change_neither_the_logits_nor_the_text() {
             let rig = Rig::new(&fixture(kind), EngineOptions { speculate, ..options(256) });
             let mut conversation = asking("Repeat");
             // Mostly a repeated line, so that guesses are made, and some of them wrong.
-            let grammar = Some(r#"root ::= ("the-same-line-again-and-again" [ab])*"#.into());
+            let constraint = Some(Constraint::Gbnf(
+                r#"root ::= ("the-same-line-again-and-again" [ab])*"#.into(),
+            ));
             let outcome = rig.reply(
                 &mut conversation,
-                Turn { grammar, settings: settings(&[("temp", "5")]), ..turn(400) },
+                Turn { constraint, settings: settings(&[("temp", "5")]), ..turn(400) },
             );
             outcome.draws.iter().step_by(7).for_each(|draw| rig.oracle.check(draw, kind.name()));
             conversation.messages[1].text.clone()

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use nkeep::chat::{Conversation, Role, StopReason};
 use nkeep::engine::{
-    CacheKey, Command, Engine, EngineOptions, Event, LocalEngine, ModelInfo, Prompt,
+    CacheKey, Command, Constraint, Engine, EngineOptions, Event, LocalEngine, ModelInfo, Prompt,
     SnapshotOptions, SwapReport, Turn, TurnEvent, TurnStats,
 };
 use nkeep::sampling::{Overrides, Settings};
@@ -53,12 +53,12 @@ pub fn asking(question: &str) -> Conversation {
 
 /// Exactly `tokens` tokens, all printable ASCII, so that no reply ends inside a character.
 pub fn turn(tokens: usize) -> Turn {
-    let grammar = Some("root ::= [!-~]*".into());
-    Turn { limit: Some(tokens), ignore_eos: true, seed: 7, grammar, ..Turn::default() }
+    let constraint = Some(Constraint::Gbnf("root ::= [!-~]*".into()));
+    Turn { limit: Some(tokens), ignore_eos: true, seed: 7, constraint, ..Turn::default() }
 }
 
 pub fn turn_in(session: &str, tokens: usize) -> Turn {
-    let cache = Some(CacheKey { name: session.into(), persistent: true });
+    let cache = Some(CacheKey { name: session.into(), persistent: true, erasures: 0 });
     Turn { prompt: Prompt { cache, ..Prompt::default() }, ..turn(tokens) }
 }
 
@@ -117,16 +117,9 @@ impl Rig {
         loop {
             let Event::Turn(_, event) = self.next() else { continue };
             react(&event);
+            event.apply(reply, self.info.vocabulary.id());
             match event {
-                TurnEvent::Accepted { cut, opened_reasoning, .. } => {
-                    let record = reply.reply.as_mut().unwrap();
-                    (record.cut, record.opened_reasoning) = (cut, opened_reasoning);
-                }
-                TurnEvent::Token { token, text, .. } => reply.push_token(token, &text),
-                TurnEvent::Swapped { report, cut, .. } => {
-                    reply.reply.as_mut().unwrap().cut = cut;
-                    swaps.push(report);
-                }
+                TurnEvent::Swapped { report, .. } => swaps.push(report),
                 TurnEvent::Done { stop, stats } => {
                     return Ok(Outcome { stop, stats, swaps, draws: self.draws.take() });
                 }

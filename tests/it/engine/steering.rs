@@ -1,7 +1,7 @@
 //! Commands that reach a reply while it is written.
 
 use nkeep::chat::{Conversation, Role, StopReason};
-use nkeep::engine::{Command, EngineOptions, Turn, TurnEvent};
+use nkeep::engine::{Command, Constraint, EngineOptions, Steer, Turn, TurnEvent};
 use nkeep::sampling::{Sampler, Settings, TokenId, VocabFacts};
 
 use super::rig::{Rig, asking, options, settings, turn};
@@ -35,9 +35,9 @@ fn a_change_reaches_the_next_token_and_keeps_the_history_and_the_random_stream()
         TurnEvent::Token { .. } => {
             seen += 1;
             if seen == 20 {
-                rig.send(Command::Tune(after.clone()));
+                rig.send(Command::Steer(0, Steer::Tune(after.clone())));
             } else if changed_at.is_some_and(|at| seen == at + 100) {
-                rig.send(Command::Stop);
+                rig.send(Command::Steer(0, Steer::Stop));
             }
         }
         TurnEvent::Tuned { .. } => changed_at = Some(seen),
@@ -78,29 +78,30 @@ fn the_penalty_history_follows_a_reply_through_a_swap_and_a_stop() {
 #[test]
 fn a_paused_reply_steps_and_its_candidates_follow_the_settings() {
     let rig = rig();
-    rig.send(Command::Watch(true));
     let greedy = settings(&[("top-k", "1")]);
     let (mut paused_at, mut tokens, mut expected) = (None, 0, None);
     let mut conversation = asking("Hello");
     rig.steer(
         &mut conversation,
-        Turn { ignore_eos: true, ..Turn::default() },
+        Turn { ignore_eos: true, watch: true, ..Turn::default() },
         |event| match event {
-            TurnEvent::Accepted { .. } => [Command::Pause, Command::Tune(greedy.clone())]
-                .into_iter()
-                .for_each(|c| rig.send(c)),
+            TurnEvent::Accepted { .. } => {
+                [Command::Steer(0, Steer::Pause), Command::Steer(0, Steer::Tune(greedy.clone()))]
+                    .into_iter()
+                    .for_each(|c| rig.send(c))
+            }
             TurnEvent::Tuned { .. } => paused_at = Some(tokens),
             TurnEvent::Candidates(candidates) if paused_at.is_some() && expected.is_none() => {
                 let survivors: Vec<_> =
                     candidates.iter().filter(|candidate| candidate.cut.is_none()).collect();
                 assert_eq!((survivors.len(), survivors[0].sampled_p), (1, 1.0));
                 expected = Some(survivors[0].id);
-                rig.send(Command::Step);
+                rig.send(Command::Steer(0, Steer::Step));
             }
             TurnEvent::Token { .. } => {
                 tokens += 1;
                 if expected.is_some() {
-                    rig.send(Command::Stop);
+                    rig.send(Command::Steer(0, Steer::Stop));
                 }
             }
             _ => {}
@@ -122,7 +123,7 @@ fn a_picked_alternative_continues_the_reply_on_every_memory_kind() {
         conversation.messages.push(reply.edited(&reply.text[..record.range().start]).into());
         rig.checked_reply(
             &mut conversation,
-            Turn { first_token: Some(pick), grammar: None, ..turn(3) },
+            Turn { first_token: Some(pick), constraint: None, ..turn(3) },
         );
         assert_eq!(ids(&conversation)[200], pick);
     }
@@ -134,7 +135,7 @@ fn an_endless_reply_starts_no_other_turn() {
     let writes_marker = |endless| {
         let mut conversation = asking("Hello");
         let settings = settings(&[("logit-bias", "3+50")]);
-        rig.reply(&mut conversation, Turn { endless, settings, grammar: None, ..turn(5) });
+        rig.reply(&mut conversation, Turn { endless, settings, constraint: None, ..turn(5) });
         conversation.messages[1].text.contains("<|im_start|>")
     };
     assert!(writes_marker(false) && !writes_marker(true));
@@ -145,10 +146,10 @@ fn a_stop_string_ends_the_reply_across_tokens_and_held_text_is_flushed() {
     let rig = rig();
     let stopping = |stop: &str, limit| {
         let mut conversation = asking("Hello");
-        let grammar = Some(r#"root ::= "one-two-three-four""#.into());
+        let constraint = Some(Constraint::Gbnf(r#"root ::= "one-two-three-four""#.into()));
         let outcome = rig.reply(
             &mut conversation,
-            Turn { grammar, settings: settings(&[("stop", stop)]), ..turn(limit) },
+            Turn { constraint, settings: settings(&[("stop", stop)]), ..turn(limit) },
         );
         (conversation.messages[1].text.clone(), outcome.stop)
     };
@@ -159,11 +160,11 @@ fn a_stop_string_ends_the_reply_across_tokens_and_held_text_is_flushed() {
 #[test]
 fn a_grammar_holds_across_a_continuation_and_ends_the_reply() {
     let rig = rig();
-    let grammar =
-        nkeep::engine::grammar::from_json_schema(r#"{"enum": [{"ok": true}, {"ok": false}]}"#).ok();
+    let constraint =
+        Some(Constraint::JsonSchema(r#"{"enum": [{"ok": true}, {"ok": false}]}"#.into()));
     let mut conversation = asking("Hello");
     let constrained = |limit| Turn {
-        grammar: grammar.clone(),
+        constraint: constraint.clone(),
         limit,
         settings: Settings::default(),
         ..Turn::default()
@@ -184,19 +185,19 @@ fn answering_now_closes_the_block_that_the_template_opened() {
     let mut text = String::new();
     rig.steer(
         &mut conversation,
-        Turn { ignore_eos: true, ..Turn::default() },
+        Turn { ignore_eos: true, watch: true, ..Turn::default() },
         |event| match event {
-            TurnEvent::Accepted { .. } => rig.send(Command::AnswerNow),
+            TurnEvent::Accepted { .. } => rig.send(Command::Steer(0, Steer::AnswerNow)),
             TurnEvent::Token { text: piece, .. } => {
                 text += piece;
                 if text.contains("</think>") {
-                    rig.send(Command::Stop);
+                    rig.send(Command::Steer(0, Steer::Stop));
                 }
             }
             _ => {}
         },
     )
     .unwrap();
-    let parts = conversation.messages[1].parts();
+    let parts = conversation.messages[1].split_reasoning();
     assert!(parts.reasoning.is_some() && parts.closer.is_none());
 }

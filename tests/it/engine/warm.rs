@@ -10,7 +10,8 @@ use super::rig::{Rig, asking, new_turn_tokens, options, turn_in};
 use crate::support::{Kind, fixture, fixture_with_seed};
 
 fn start(model: &Path, dir: &Path, ram_budget: u64) -> Rig {
-    let snapshots = SnapshotOptions { dir: Some(dir.into()), ram_budget, disk_budget: 1 << 30 };
+    let snapshots =
+        SnapshotOptions { dir: Some(dir.into()), ram_budget, disk_budget: 1 << 30, guard: None };
     Rig::load(model, options(1024), snapshots).unwrap()
 }
 

@@ -119,12 +119,12 @@ fn reasoning_is_a_block_that_can_be_cut_short_and_is_not_sent_again() {
     let mut rig = Rig::new(&home, &mock.url);
     rig.begin("Hm");
     rig.app.answer_now();
-    let parts = rig.finish().parts();
+    let parts = rig.finish().split_reasoning();
     assert_eq!((parts.reasoning, parts.answer), (Some("Hm"), "Yes"));
     assert_eq!(mock.completions()[1]["prompt"], "rendered<think>\nHm</think>\n\n");
 
     rig.begin("No");
-    let parts = rig.finish().parts();
+    let parts = rig.finish().split_reasoning();
     assert_eq!((parts.reasoning, parts.answer), (Some("So"), "No"));
     assert_eq!(mock.completions()[2]["messages"][1]["content"], "Yes");
 }

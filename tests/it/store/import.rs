@@ -53,8 +53,8 @@ fn the_branch_as_messages_reads_back_with_its_reasoning() {
     for json in [to_messages_json(&session), to_json(&session)] {
         let transcript = parse_messages(json.as_bytes()).unwrap();
         assert_eq!(transcript.system, session.settings.system);
-        let parts = session.tree.branch().iter().map(|message| message.parts());
-        assert!(transcript.messages.iter().map(Message::parts).eq(parts));
+        let parts = session.tree.branch().iter().map(|message| message.split_reasoning());
+        assert!(transcript.messages.iter().map(Message::split_reasoning).eq(parts));
     }
 }
 

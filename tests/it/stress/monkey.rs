@@ -72,7 +72,7 @@ impl Monkey {
         launch.flags.ctx_size = Some(256);
         launch.config.engine.threads = Some(1);
         (launch.reply.limit, launch.reply.ignore_eos) = (Limit::Tokens(300), true);
-        launch.reply.grammar = Some("root ::= [^/.~]*".into());
+        launch.reply.constraint = Some(nkeep::engine::Constraint::Gbnf("root ::= [^/.~]*".into()));
         let (app, events) = start_app(launch).unwrap();
         Self {
             ui: Ui::new(app, Colours::Sixteen).unwrap(),

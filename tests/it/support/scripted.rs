@@ -80,7 +80,12 @@ pub fn token(text: &str) -> TurnEvent {
 }
 
 pub fn accepted() -> TurnEvent {
-    TurnEvent::Accepted { usage: Usage::default(), cut: None, opened_reasoning: false }
+    TurnEvent::Accepted {
+        usage: Usage::default(),
+        cut: None,
+        opened_reasoning: false,
+        format: Default::default(),
+    }
 }
 
 pub fn done(stop: StopReason) -> TurnEvent {

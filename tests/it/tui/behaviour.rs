@@ -3,7 +3,7 @@
 use crossterm::event::{Event as Input, KeyModifiers, MouseEvent, MouseEventKind};
 use nkeep::chat::StopReason;
 use nkeep::config::Config;
-use nkeep::engine::{Command, Event, TurnEvent};
+use nkeep::engine::{Command, Event, Steer, TurnEvent};
 use nkeep::sampling::Param;
 use nkeep::tui::Effect;
 use rand::seq::IndexedRandom;
@@ -14,7 +14,7 @@ use super::stage::Stage;
 
 fn tuned_temperatures(stage: &Stage) -> Vec<f64> {
     let temperature = |command: &Command| match command {
-        Command::Tune(settings) => Some(settings.get(Param::Temperature)),
+        Command::Steer(_, Steer::Tune(settings)) => Some(settings.get(Param::Temperature)),
         _ => None,
     };
     stage.commands.borrow().iter().filter_map(temperature).collect()
@@ -42,7 +42,7 @@ fn each_new_line_key_adds_a_line_and_a_paste_never_sends() {
 fn ctrl_c_stops_then_clears_then_quits() {
     let mut stage = Stage::new();
     stage.enter("Hi").accept().type_text("draft").press("ctrl+c");
-    assert!(matches!(stage.commands.borrow().last(), Some(Command::Stop)));
+    assert!(matches!(stage.commands.borrow().last(), Some(Command::Steer(_, Steer::Stop))));
     assert_eq!(stage.ui.app().draft(), "draft");
     assert_eq!(stage.press("ctrl+c").ui.app().draft(), "");
     assert_eq!(stage.press("up").ui.app().draft(), "draft");

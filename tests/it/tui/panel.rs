@@ -3,7 +3,7 @@
 use crossterm::event::MouseButton::Left;
 use crossterm::event::MouseEventKind::{Down, Drag, ScrollDown, ScrollUp, Up};
 use nkeep::chat::StopReason;
-use nkeep::engine::{Command, TurnEvent};
+use nkeep::engine::{Command, Steer, TurnEvent};
 use nkeep::sampling::{Candidate, Key, Param, Stage as Filter};
 
 use super::lab::{id, stage};
@@ -20,7 +20,7 @@ fn temperature(stage: &Stage) -> f64 {
 
 fn sent_to_engine(stage: &Stage, param: Param) -> Option<f64> {
     stage.commands.borrow().iter().rev().find_map(|command| match command {
-        Command::Tune(settings) => Some(settings.get(param)),
+        Command::Steer(_, Steer::Tune(settings)) => Some(settings.get(param)),
         _ => None,
     })
 }
@@ -122,7 +122,7 @@ fn candidates_are_watched_only_while_they_are_on_screen() {
         stage.commands.take();
         stage.press(keys).draw(columns, rows);
         stage.commands.take().into_iter().find_map(|command| match command {
-            Command::Watch(watch) => Some(watch),
+            Command::Steer(_, Steer::Watch(watch)) => Some(watch),
             _ => None,
         })
     };

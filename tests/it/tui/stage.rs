@@ -93,7 +93,12 @@ impl Stage {
     pub fn accept(&mut self) -> &mut Self {
         self.clock = Duration::ZERO;
         let usage = Usage { size: 4096, kept: 40, used: 1200, ..Usage::default() };
-        self.turn_event(TurnEvent::Accepted { usage, cut: None, opened_reasoning: false })
+        self.turn_event(TurnEvent::Accepted {
+            usage,
+            cut: None,
+            opened_reasoning: false,
+            format: Default::default(),
+        })
     }
 
     /// A token for each word.

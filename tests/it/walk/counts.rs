@@ -18,7 +18,7 @@ fn plain_launch(home: &Home, kind: Kind, template: Template) -> Launch {
     let mut launch = launch(home.path(), &fixture(kind), template);
     launch.config.type_ahead = false;
     launch.reply.limit = Limit::Tokens(REPLY_TOKENS);
-    launch.reply.grammar = Some("root ::= [a-z]{200}".into());
+    launch.reply.constraint = Some(nkeep::engine::Constraint::Gbnf("root ::= [a-z]{200}".into()));
     launch
 }
 
@@ -144,7 +144,7 @@ fn a_continued_reply_keeps_its_reasoning_and_its_answer_under_another_template()
         live.app.continue_reply().unwrap();
         live.finish();
         let reply = &live.app.session().tree.branch()[1];
-        assert_eq!(reply.parts().reasoning.is_some(), first == Template::Reasoning);
+        assert_eq!(reply.split_reasoning().reasoning.is_some(), first == Template::Reasoning);
     }
 }
 

@@ -101,7 +101,7 @@ fn chat(template: Template, conversation: &Conversation, usage: &Usage) -> Strin
             text += &template.generation_prompt(message);
             text += &open_reply(message, skip);
         } else {
-            let answer = message.text.len() - message.parts().answer.len();
+            let answer = message.text.len() - message.split_reasoning().answer.len();
             text += &template.message(message.role, &message.text[answer.max(skip)..]);
         }
     }
@@ -110,7 +110,7 @@ fn chat(template: Template, conversation: &Conversation, usage: &Usage) -> Strin
 
 /// Only reasoning and answer are ever skipped, not the markers around them.
 fn open_reply(reply: &Message, skip: usize) -> String {
-    let parts = reply.parts();
+    let parts = reply.split_reasoning();
     let within = |part: &str, at: usize| {
         let start = part.as_ptr().addr().wrapping_sub(reply.text.as_ptr().addr());
         at.checked_sub(start).is_some_and(|offset| offset < part.len())

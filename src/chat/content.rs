@@ -1,0 +1,1 @@
+//! Text with typed parts: what a user writes and sends.

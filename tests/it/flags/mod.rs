@@ -1,0 +1,1 @@
+//! llama-cli's command lines.

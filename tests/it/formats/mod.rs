@@ -1,0 +1,1 @@
+//! Templates, reasoning markers and constraints.

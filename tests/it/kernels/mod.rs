@@ -1,0 +1,1 @@
+//! nkeep's own CPU kernels, in a real graph.
