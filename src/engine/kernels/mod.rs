@@ -1,8 +1,4 @@
-//! Flash attention for x86-64 processors, as a custom ggml operation.
-//!
-//! llama.cpp's own takes one query head and one cached token at a time unless the batch is large,
-//! which deep in a window costs more than the rest of the model. Here the heads and queries that
-//! share a part of the cache are multiplied with it together.
+//! Attention and quantised matrix products for x86-64, run as custom operations in llama.cpp's graph.
 
 #[cfg(target_arch = "x86_64")]
 mod block;
@@ -18,17 +14,30 @@ mod tests;
 #[cfg(target_arch = "x86_64")]
 pub use hook::Hook;
 
-/// Other processors keep llama.cpp's attention.
-#[cfg(not(target_arch = "x86_64"))]
-pub enum Hook {}
+use std::sync::Arc;
 
-#[cfg(not(target_arch = "x86_64"))]
-impl Hook {
-    pub fn suits(_: bool, _: [usize; 2]) -> bool {
-        false
-    }
+use llama_cpp_2::model::params::LlamaModelParams;
+use llama_cpp_sys_2 as sys;
 
-    pub fn install(_: &mut llama_cpp_sys_2::llama_context_params) -> Option<std::sync::Arc<Self>> {
-        None
-    }
+use super::CacheType;
+
+/// The operations that a hook takes from llama.cpp.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Scope {
+    pub products: bool,
+    pub attention: bool,
+}
+
+pub fn install(params: &mut sys::llama_context_params, scope: Scope) -> Option<Arc<Hook>> {
+    scope.attention.then(|| Hook::install(params)).flatten()
+}
+
+pub fn suits_attention(head_widths: [usize; 2], cache_types: (CacheType, CacheType)) -> bool {
+    Hook::suits(true, head_widths) && cache_types == (CacheType::F16, CacheType::F16)
+}
+
+pub fn skip_repacking(_: &mut LlamaModelParams) {}
+
+pub fn describe() -> Option<&'static str> {
+    Hook::suits(true, [64; 2]).then_some("AVX2")
 }
