@@ -80,7 +80,7 @@ impl App {
             let is_worth_storing = !(self.session.tree.is_empty() && is_command(&self.draft));
             let draft = is_worth_storing.then_some(&self.draft);
             let unsent = std::iter::once(&self.unsent_edit).chain(&self.queued).chain(draft);
-            self.session.draft = paragraphs(unsent.map(String::as_str));
+            self.session.draft = paragraphs(unsent.map(String::as_str)).into();
         }
     }
 

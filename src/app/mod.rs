@@ -208,7 +208,7 @@ impl App {
             reply_options: reply,
             model: model::Slot::default(),
             saver,
-            draft: session.draft.clone(),
+            draft: session.draft.text().into(),
             session,
             parked: Vec::new(),
             warm: HashSet::new(),

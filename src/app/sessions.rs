@@ -123,7 +123,8 @@ impl App {
 
     /// Messages sent earlier, newest first, for the composer's history.
     pub fn recent_prompts(&mut self, limit: usize) -> Result<Vec<String>> {
-        Ok(self.saver.read(|store| store.recent_prompts(limit))?)
+        let prompts = self.saver.read(|store| store.recent_prompts(limit))?;
+        Ok(prompts.iter().map(|prompt| prompt.text().into()).collect())
     }
 
     /// Writes the current session to a new file.
@@ -172,7 +173,7 @@ impl App {
     }
 
     fn enter_session(&mut self, is_new: bool) {
-        self.draft = self.session.draft.clone();
+        self.draft = self.session.draft.text().into();
         if !std::mem::take(&mut self.unsent_edit).is_empty() {
             self.notice("The unfinished edit is kept as that session's draft");
         }

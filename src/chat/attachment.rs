@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use super::content::SpanKind;
+
 const OPENING: &str = "Attached file ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,18 +14,36 @@ pub struct Attached<'a> {
     pub block: &'a str,
 }
 
-/// Nothing in `name` or `text` can close the fence.
-pub fn block(name: &str, text: &str) -> String {
+/// An attached file in a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct File<'a> {
+    pub name: &'a str,
+    pub body: &'a str,
+    /// All that the model sees of it, from the name to the closing fence.
+    pub block: &'a str,
+}
+
+impl File<'_> {
+    pub fn lines(&self) -> usize {
+        self.body.lines().count()
+    }
+}
+
+/// The file as the model sees it, and its span's kind. Nothing in it can close the fence.
+pub(super) fn fenced(name: &str, text: &str) -> (String, SpanKind) {
     let name = name.replace(char::is_control, " ");
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat((longest_run + 1).max(3));
     let extension = Path::new(&name).extension().and_then(|end| end.to_str());
     let language = extension.filter(|end| end.chars().all(char::is_alphanumeric));
-    let body = text.trim_end();
-    format!(
-        "{OPENING}{name}:\n{fence}{}\n{body}\n{fence}",
-        language.unwrap_or_default().to_lowercase()
-    )
+    let language = language.unwrap_or_default().to_lowercase();
+    let (head, text) = (format!("{OPENING}{name}:\n{fence}{language}\n"), text.trim_end());
+    let body = head.len()..head.len() + text.len();
+    (format!("{head}{text}\n{fence}"), SpanKind::File { name, body })
+}
+
+pub fn block(name: &str, text: &str) -> String {
+    fenced(name, text).0
 }
 
 /// The files at the start of a message, and the text after them.

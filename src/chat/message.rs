@@ -6,6 +6,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::Vocabulary;
+use super::attachment::File;
+use super::content::{Content, Part, Span, files_in, parts_from};
 use super::reasoning::{self, Parts, ReplyFormat};
 use crate::sampling::{ALTERNATIVES, Odds, Settings, TokenId};
 
@@ -18,6 +20,12 @@ impl MessageId {
         // 53 bits survive any JSON reader.
         Self(rand::random_range(1..1 << 53))
     }
+
+    /// The id of what is left of a message without its first `bytes`. Every holder finds the same.
+    pub fn after(self, bytes: usize) -> Self {
+        let digest = xxhash_rust::xxh3::xxh3_64_with_seed(&self.0.to_le_bytes(), bytes as u64);
+        Self((digest >> 11) as i64)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +34,8 @@ pub enum Role {
     System,
     User,
     Assistant,
+    /// The results of the calls in the reply before it.
+    Tool,
 }
 
 impl Role {
@@ -34,11 +44,12 @@ impl Role {
             Self::System => "system",
             Self::User => "user",
             Self::Assistant => "assistant",
+            Self::Tool => "tool",
         }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Message {
     pub id: MessageId,
     pub parent: Option<MessageId>,
@@ -46,10 +57,16 @@ pub struct Message {
     /// As typed or generated, reasoning and its markers included. It only ever grows: an edit is
     /// a new message.
     pub text: String,
+    /// The files, images, tool calls and tool results in `text`.
+    pub spans: Vec<Span>,
     /// Unix milliseconds.
     pub created: i64,
     /// The turn that holds a pinned message survives swaps.
     pub pinned: bool,
+    /// This message survives swaps, without the rest of its turn.
+    pub pinned_alone: bool,
+    /// Of the branch down to and including this message, so it is deleted with any of those.
+    pub summary: Option<Summary>,
     /// Present once a model has written any of the message.
     pub reply: Option<Reply>,
 }
@@ -76,6 +93,8 @@ pub struct Reply {
     pub opened_reasoning: bool,
     pub format: ReplyFormat,
     pub reasoning_ms: Option<u64>,
+    /// What the window held of the messages that had left it.
+    pub recalled: Vec<Recalled>,
 }
 
 impl Reply {
@@ -98,6 +117,24 @@ impl Reply {
         }
         Some(self.pieces.get(id as usize)?.into())
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Summary {
+    pub text: String,
+    /// The user has changed it.
+    pub edited: bool,
+}
+
+/// A passage of an earlier message. It is a reference and never a copy, so that deleting the
+/// message deletes the passage.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Recalled {
+    pub message: MessageId,
+    pub start: usize,
+    pub end: usize,
+    /// The byte of the reply from which it was in the window; 0 unless a swap recalled it.
+    pub offset: usize,
 }
 
 /// The settings that apply from byte `offset` of the text on.
@@ -154,16 +191,40 @@ pub enum StopReason {
 }
 
 impl Message {
-    pub fn new(parent: Option<MessageId>, role: Role, text: impl Into<String>) -> Self {
+    pub fn new(parent: Option<MessageId>, role: Role, content: impl Into<Content>) -> Self {
+        let (text, spans) = content.into().into_text_and_spans();
         Self {
             id: MessageId::random(),
             parent,
             role,
-            text: text.into(),
+            text,
+            spans,
             created: jiff::Timestamp::now().as_millisecond(),
             pinned: false,
+            pinned_alone: false,
+            summary: None,
             reply: None,
         }
+    }
+
+    /// A copy of the text and its spans.
+    pub fn content(&self) -> Content {
+        Content::with_spans(self.text.clone(), self.spans.clone())
+    }
+
+    /// Any reasoning, without its markers, and then the rest in order.
+    pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
+        let split = self.split_reasoning();
+        let rest = parts_from(self.text.len() - split.answer.len(), &self.text, &self.spans);
+        split.reasoning.map(Part::Reasoning).into_iter().chain(rest)
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = File<'_>> {
+        files_in(&self.text, &self.spans)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.text.is_empty() && self.spans.is_empty()
     }
 
     pub fn tokens(&self) -> &[TokenRecord] {
@@ -204,19 +265,48 @@ impl Message {
         self.reply.get_or_insert_default().tokens.push(record);
     }
 
-    /// A new sibling that reads `text`, keeping the records of the start that they share.
-    pub fn edited(&self, text: impl Into<String>) -> Self {
-        let mut sibling = Self::new(self.parent, self.role, text);
+    /// A new sibling that holds `content`, keeping the records of the start that they share.
+    pub fn edited(&self, content: impl Into<Content>) -> Self {
+        let mut sibling = Self::new(self.parent, self.role, content);
         let shared = super::common_prefix(self.text.as_bytes(), sibling.text.as_bytes());
-        sibling.pinned = self.pinned;
+        (sibling.pinned, sibling.pinned_alone) = (self.pinned, self.pinned_alone);
         sibling.reply = self.reply.clone().map(|mut reply| {
             let inside = reply.tokens.partition_point(|r| r.range().end <= shared);
             reply.tokens.truncate(whole_prefix(&reply.tokens[..inside]));
             reply.changes.retain(|change| change.offset <= shared);
+            reply.recalled.retain(|passage| passage.offset <= shared);
             // The cut may lie past the end of the new text.
             Reply { cut: None, stop: None, ..reply }
         });
         sibling
+    }
+
+    /// Makes this the message that holds only what came after its first `bytes`.
+    pub(super) fn drop_start(&mut self, bytes: usize) {
+        let bytes = self.text.ceil_char_boundary(bytes);
+        self.text.drain(..bytes);
+        let later = self.spans.iter().filter(|span| span.range.start > bytes);
+        self.spans = later.map(|span| span.moved_to(span.range.start - bytes)).collect();
+        self.summary = None;
+        // The token records and a server's pieces would spell the start.
+        self.reply =
+            self.reply.take().map(|Reply { model, seed, preset, settings, stop, .. }| Reply {
+                model,
+                seed,
+                preset,
+                settings,
+                stop,
+                ..Reply::default()
+            });
+    }
+
+    /// Points each recalled passage at its message's new id, and drops it if there is none.
+    pub(super) fn relink_recalled(&mut self, new_id: impl Fn(MessageId) -> Option<MessageId>) {
+        if let Some(reply) = &mut self.reply {
+            reply.recalled.retain_mut(|passage| {
+                new_id(passage.message).map(|id| passage.message = id).is_some()
+            });
+        }
     }
 }
 

@@ -15,6 +15,7 @@ pub struct Tree {
     roots: Children,
     branch: Vec<Arc<Message>>,
     changes: Changes,
+    erasures: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -252,7 +253,8 @@ impl Tree {
         }
         let ids = self.descend(&[id]);
         self.changes.removed.extend(ids.iter().rev());
-        let nodes = ids.iter().filter_map(|id| self.nodes.remove(id)).collect();
+        let nodes: Vec<_> = ids.iter().filter_map(|id| self.nodes.remove(id)).collect();
+        self.erasures += u64::from(nodes.iter().any(|node| !node.message.is_empty()));
         if let Some(depth) = depth {
             self.follow_from(depth);
         }
@@ -281,9 +283,12 @@ impl Tree {
     pub fn fork(&self, id: MessageId) -> Self {
         let path: Vec<_> = self.ancestry(id).collect();
         let mut fork = Self::default();
+        let mut new_ids = HashMap::new();
         for message in path.into_iter().rev() {
             let (id, parent) = (MessageId::random(), fork.leaf());
-            fork.add(Message { id, parent, ..Message::clone(message) });
+            let mut copy = Message { id, parent, ..Message::clone(message) };
+            copy.relink_recalled(|old| new_ids.get(&old).copied());
+            new_ids.insert(message.id, fork.add(copy));
         }
         fork
     }
@@ -308,6 +313,13 @@ impl Tree {
         for child in children {
             self.update(child, |child| child.parent = Some(new));
         }
+        for id in self.descend(&[new]) {
+            let mut recalled = self.nodes[&id].message.reply.iter().flat_map(|r| &r.recalled);
+            if recalled.any(|passage| passage.message == old) {
+                let renamed = |id| Some(if id == old { new } else { id });
+                self.update(id, |message| message.relink_recalled(renamed));
+            }
+        }
         if let Some(siblings) = self.children_mut(parent) {
             siblings.ids.retain(|&id| id != old);
         }
@@ -316,6 +328,59 @@ impl Tree {
             self.choose(parent, Some(new));
         }
         self.follow_from(self.branch.len());
+    }
+
+    /// Takes out so many bytes from the start of each of these messages, and keeps all else: the
+    /// rest of the message gets a new id, and the messages beneath move up. Summaries and recalled
+    /// passages of the erased text go with it.
+    pub fn excise(&mut self, erased: &HashMap<MessageId, usize>) {
+        let mut changes = std::mem::take(&mut self.changes);
+        // For each message at or beneath an erased one, what its children now hang from.
+        let mut heirs: HashMap<MessageId, Option<MessageId>> = HashMap::new();
+        let mut kept = Vec::new();
+        for old in self.messages() {
+            let heir = old.parent.and_then(|parent| heirs.get(&parent).copied());
+            let (parent, bytes) = (heir.unwrap_or(old.parent), erased.get(&old.id).copied());
+            if bytes.is_some_and(|bytes| bytes >= old.text.len()) {
+                heirs.insert(old.id, parent);
+                continue;
+            }
+            let mut message = old.clone();
+            if heir.is_some() || bytes.is_some() {
+                let message = Arc::make_mut(&mut message);
+                (message.parent, message.summary) = (parent, None);
+                message.relink_recalled(|id| (!erased.contains_key(&id)).then_some(id));
+                if let Some(bytes) = bytes {
+                    message.drop_start(bytes);
+                    message.id = old.id.after(bytes);
+                }
+                heirs.insert(old.id, Some(message.id));
+                changes.written.insert(message.id);
+            }
+            kept.push(message);
+        }
+        let leaf = self.leaf().and_then(|leaf| heirs.get(&leaf).copied().unwrap_or(Some(leaf)));
+        let mut tree = Self::from_messages(kept).expect("every parent is kept or replaced");
+        tree.apply_selections(self.selections());
+        if let Some(leaf) = leaf {
+            tree.select(leaf);
+        }
+        changes.written.retain(|id| !erased.contains_key(id));
+        changes.reselected.extend(heirs.into_values().flatten());
+        *self = Self { changes, erasures: self.erasures, ..tree };
+    }
+
+    /// How many times [`remove`](Self::remove) has taken text out of this tree.
+    pub fn erasures(&self) -> u64 {
+        self.erasures
+    }
+
+    /// Notes again what was changed in `copy`, an earlier clone whose save failed.
+    pub fn mark_unsaved(&mut self, copy: Self) {
+        let later = std::mem::replace(&mut self.changes, copy.changes);
+        self.changes.written.extend(later.written);
+        self.changes.reselected.extend(later.reselected);
+        self.changes.removed.extend(later.removed);
     }
 
     pub fn changes(&self) -> &Changes {

@@ -3,49 +3,97 @@
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
+
+use super::conflicts::Conflicts;
 use super::reply::pack;
-use super::{Scroll, Session, SessionSettings};
-use crate::chat::{Message, MessageId, TokenRecord};
+use super::{Scroll, Session, SessionSettings, spans};
+use crate::chat::{Content, Message, MessageId, Summary, TokenRecord};
+
+/// Writing more than either of these can take longer than a frame.
+const QUICK_BYTES: usize = 128 << 10;
+const QUICK_MESSAGES: usize = 200;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Baseline {
     pub stored: bool,
     /// The stored revision, unless that includes writes which we have not merged.
     pub revision: Option<i64>,
+    /// The stored count, and the tree's own count at that time.
+    pub erasures: u64,
+    pub tree_erasures: u64,
     pub header: Header,
     pub messages: HashMap<MessageId, Mark>,
+    /// What the last save met, for the session that this one is a copy of.
+    pub conflicts: Conflicts,
+}
+
+impl Baseline {
+    /// How many bytes of each message are stored.
+    pub fn lengths(&self) -> impl Iterator<Item = (MessageId, usize)> {
+        self.messages.iter().map(|(&id, mark)| (id, mark.text_len))
+    }
 }
 
 /// Everything of a session but its messages.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Header {
     pub name: Option<String>,
     pub model: Option<String>,
     pub settings: SessionSettings,
-    pub draft: String,
+    pub note: String,
+    pub fork: u32,
+    pub draft: Content,
+    pub queue: Vec<Content>,
+    pub unsent_edit: Content,
     pub scroll: Scroll,
     pub leaf: Option<MessageId>,
 }
 
 impl Header {
-    pub fn matches(&self, session: &Session) -> bool {
-        self.name == session.name
-            && self.model == session.model
-            && self.settings == session.settings
-            && self.draft == session.draft
-            && self.scroll == session.scroll
-            && self.leaf == session.tree.leaf()
-    }
-
     pub fn of(session: &Session) -> Self {
         Self {
             name: session.name.clone(),
             model: session.model.clone(),
             settings: session.settings.clone(),
+            note: session.note.clone(),
+            fork: session.fork,
             draft: session.draft.clone(),
+            queue: session.queue.clone(),
+            unsent_edit: session.unsent_edit.clone(),
             scroll: session.scroll,
             leaf: session.tree.leaf(),
         }
+    }
+
+    /// The draft as it is stored, so that all that was not sent comes back in it.
+    pub fn unsent(&self) -> Content {
+        Content::paragraphs(self.unsent_contents())
+    }
+
+    pub fn has_same_unsent(&self, other: &Self) -> bool {
+        self.unsent_contents().eq(other.unsent_contents())
+    }
+
+    fn unsent_contents(&self) -> impl Iterator<Item = &Content> {
+        let all = [&self.unsent_edit].into_iter().chain(&self.queue).chain([&self.draft]);
+        all.filter(|content| !content.is_empty())
+    }
+}
+
+/// What can change about a message after its text is written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Annotations {
+    pub pinned: bool,
+    pub pinned_alone: bool,
+    /// A digest of its text, and whether the user edited it.
+    pub summary: Option<(u64, bool)>,
+}
+
+impl Annotations {
+    pub fn new(pinned: bool, pinned_alone: bool, summary: Option<&Summary>) -> Self {
+        let summary = summary.map(|summary| (xxh3_64(summary.text.as_bytes()), summary.edited));
+        Self { pinned, pinned_alone, summary }
     }
 }
 
@@ -54,9 +102,9 @@ impl Header {
 pub(super) struct Mark {
     /// Changes at random with each write of the content, so another value means another writer.
     pub stamp: i64,
-    pub pinned: bool,
+    pub annotations: Annotations,
     pub text_len: usize,
-    /// Of the reply's details and the ends of the text and records.
+    /// Of the reply's details and the ends of the text, spans and records.
     digest: u64,
     /// The last record that continuing the reply would keep, and its index.
     anchor: Option<(usize, TokenRecord)>,
@@ -65,13 +113,15 @@ pub(super) struct Mark {
 impl Mark {
     /// `details` is the message's `reply` column.
     pub fn new(message: &Message, details: Option<&str>, stamp: i64) -> Self {
+        let Message { text, spans, pinned, pinned_alone, summary, .. } = message;
         let records = message.tokens();
-        let mut digest = xxhash_rust::xxh3::Xxh3Default::new();
-        (details, message.text.len(), records.len(), records.last().map(pack)).hash(&mut digest);
+        let mut digest = Xxh3Default::new();
+        (details, text.len(), records.len(), records.last().map(pack)).hash(&mut digest);
+        (spans.len(), spans.last().map(|span| &span.range)).hash(&mut digest);
         Self {
             stamp,
-            pinned: message.pinned,
-            text_len: message.text.len(),
+            annotations: Annotations::new(*pinned, *pinned_alone, summary.as_ref()),
+            text_len: text.len(),
             digest: digest.finish(),
             anchor: records.iter().copied().enumerate().rfind(|(_, record)| record.token.whole),
         }
@@ -107,11 +157,44 @@ impl Session {
         !(changes.written.is_empty()
             && changes.reselected.is_empty()
             && changes.removed.is_empty()
-            && self.baseline.header.matches(self))
+            && self.baseline.header == Header::of(self))
     }
 
     /// Whether it was loaded from the store or has been saved to it.
     pub fn is_stored(&self) -> bool {
         self.baseline.stored
+    }
+
+    /// Rises whenever a message is deleted, so that what was computed from the session before
+    /// then can be told apart. The stored count follows at the next save.
+    pub fn erasures(&self) -> u64 {
+        self.baseline.erasures + self.unsaved_erasures()
+    }
+
+    pub(super) fn unsaved_erasures(&self) -> u64 {
+        self.tree.erasures().saturating_sub(self.baseline.tree_erasures)
+    }
+
+    /// Whether the next save erases text from the search index, or has much to write.
+    pub fn is_slow_to_save(&self) -> bool {
+        let (changes, stored) = (self.tree.changes(), &self.baseline);
+        let stored_len = |id| stored.messages.get(&id).map_or(0, |mark| mark.text_len);
+        let count = if stored.stored { changes.written.len() } else { self.tree.len() };
+        if count > QUICK_MESSAGES || changes.removed.iter().any(|&id| stored_len(id) > 0) {
+            return true;
+        }
+        let image_bytes = |spans| spans::images(spans).map(|i| i.bytes().len()).sum::<usize>();
+        let messages: Vec<_> = match stored.stored {
+            true => changes.written.iter().filter_map(|&id| self.tree.get(id)).collect(),
+            false => self.tree.messages().collect(),
+        };
+        let messages = messages.into_iter().map(|message| {
+            message.text.len().saturating_sub(stored_len(message.id)) + image_bytes(&message.spans)
+        });
+        let header = Header::of(self);
+        let drafts = header.unsent_contents().chain(stored.header.unsent_contents());
+        let drafts: usize = drafts.map(|d| d.text().len() + image_bytes(d.spans())).sum();
+        messages.sum::<usize>() > QUICK_BYTES
+            || (drafts > QUICK_BYTES && !header.has_same_unsent(&stored.header))
     }
 }

@@ -4,8 +4,8 @@ use rusqlite::{CachedStatement, Connection};
 
 use super::Fault;
 use super::baseline::Mark;
-use super::database::{lookup, run};
 use super::reply::{PACKED_BYTES, pack, unpack};
+use super::sql::{lookup, run};
 use super::terms::index_form;
 use crate::chat::{Message, TokenRecord};
 
@@ -23,7 +23,7 @@ const BULK_ERASE_BYTES: i64 = 64 << 10;
 pub(super) struct ContentWriter<'a> {
     db: &'a Connection,
     // FTS5 flushes whenever another table is written, so its changes wait until the end.
-    to_index: Vec<(i64, &'a str)>,
+    to_index: Vec<(i64, String)>,
     to_unindex: Vec<i64>,
     unindexed_bytes: i64,
 }
@@ -34,7 +34,7 @@ impl<'a> ContentWriter<'a> {
     }
 
     /// Stores what `message` has beyond `stored`, under the row `key`.
-    pub fn append(&mut self, key: i64, message: &'a Message, stored: &Mark) -> Result<(), Fault> {
+    pub fn append(&mut self, key: i64, message: &Message, stored: &Mark) -> Result<(), Fault> {
         self.append_text(key, message, stored.text_len)?;
         let records = message.tokens();
         let from = stored.records_intact(records) / RECORDS_PER_ROW * RECORDS_PER_ROW;
@@ -49,7 +49,7 @@ impl<'a> ContentWriter<'a> {
         Ok(())
     }
 
-    fn append_text(&mut self, key: i64, message: &'a Message, stored: usize) -> Result<(), Fault> {
+    fn append_text(&mut self, key: i64, message: &Message, stored: usize) -> Result<(), Fault> {
         let text = &message.text;
         let sql = "DELETE FROM passages INDEXED BY open_passages
                    WHERE message = ? AND NOT finished RETURNING start";
@@ -72,7 +72,7 @@ impl<'a> ContentWriter<'a> {
                 (key, start as i64, finished, &text[overlap..start], &text[start..end]),
             )?;
             if finished {
-                self.to_index.push((self.db.last_insert_rowid(), &text[overlap..end]));
+                self.to_index.push((self.db.last_insert_rowid(), index_form(&text[overlap..end])));
             }
             start = end;
         }
@@ -114,9 +114,9 @@ impl<'a> ContentWriter<'a> {
                  INSERT INTO search (search, rank) VALUES ('secure-delete', 1);",
             )?;
         }
-        for (passage, text) in self.to_index {
+        for (passage, terms) in self.to_index {
             let sql = "INSERT INTO search (rowid, terms) VALUES (?, ?)";
-            run(self.db, sql, (passage, index_form(text)))?;
+            run(self.db, sql, (passage, terms))?;
         }
         Ok(())
     }

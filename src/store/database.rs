@@ -1,17 +1,24 @@
 //! Opens the database, keeps its format current, and runs transactions on it.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use rusqlite::{Connection, OpenFlags, OptionalExtension, Transaction, TransactionBehavior};
+use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
 
-use super::{Fault, StoreError};
+use super::sql::{self, first};
+use super::unsaved::{self, Erased};
+use super::{Fault, SessionId, StoreError, legacy};
 
 pub const DATABASE_FILE: &str = "sessions.db";
 
 /// Entry `n` takes a store from format `n` to `n + 1`.
-const MIGRATIONS: [&str; 1] = [include_str!("format_1.sql")];
+const MIGRATIONS: [Migration; 2] =
+    [(include_str!("format_1.sql"), |_| Ok(())), (include_str!("format_2.sql"), legacy::migrate)];
+
+/// Changes to the schema, and then to the rows.
+type Migration = (&'static str, fn(&Connection) -> Result<(), Fault>);
 
 /// The `user_version` that this build writes.
 pub const FORMAT: i64 = MIGRATIONS.len() as i64;
@@ -22,6 +29,9 @@ const APPLICATION_ID: i64 = 0x6e6b_6570;
 /// Another process may be creating or migrating the store, and nothing works until it is done.
 const OPENING_WAIT: Duration = Duration::from_secs(10);
 
+/// For a reader to get out of the way of the last scrub, without holding up an exit.
+const CLOSING_WAIT: Duration = Duration::from_millis(300);
+
 const EXISTING_FILE: OpenFlags =
     OpenFlags::SQLITE_OPEN_READ_WRITE.union(OpenFlags::SQLITE_OPEN_NO_MUTEX);
 
@@ -30,7 +40,10 @@ const EXISTING_FILE: OpenFlags =
 pub struct Store {
     pub(super) db: Connection,
     pub(super) read_only: bool,
+    /// The log holds text that this connection erased.
+    pub(super) needs_scrub: Cell<bool>,
     path: PathBuf,
+    unsaved_copies: Option<PathBuf>,
 }
 
 impl Store {
@@ -91,7 +104,7 @@ impl Store {
             Ok(db)
         };
         let db = configured().map_err(|fault| StoreError { fault, path: path.clone() })?;
-        let store = Self { db, read_only, path };
+        let store = Self { db, read_only, needs_scrub: false.into(), path, unsaved_copies: None };
         store.set_wait(wait);
         Ok(store)
     }
@@ -100,6 +113,43 @@ impl Store {
     pub fn set_wait(&self, wait: Duration) {
         // This fails only for a wait that SQLite cannot count.
         _ = self.db.busy_timeout(wait.min(Duration::from_millis(i32::MAX as u64)));
+    }
+
+    /// Makes each deletion also reach the [unsaved copies](super::write_unsaved_copy) in `dir`.
+    pub fn with_unsaved_copies(mut self, dir: &Path) -> Self {
+        self.unsaved_copies = Some(dir.into());
+        self
+    }
+
+    /// Keeps this connection's writes from waiting for the disk. The log then grows until another
+    /// connection writes, or any calls [`scrub`](Self::scrub).
+    pub fn defer_checkpoints(&self) {
+        // This only sets a number in the connection.
+        _ = self.db.pragma_update(None, "wal_autocheckpoint", 0);
+    }
+
+    /// Empties the log, which holds earlier versions of every page that was written. It waits for
+    /// the disk, and is busy while another connection is in the middle of a read or write.
+    pub fn scrub(&self) -> Result<(), StoreError> {
+        if self.read_only {
+            return Ok(());
+        }
+        let blocked = self.db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], first::<bool>);
+        if blocked.map_err(|error| self.error(error.into()))? {
+            return Err(self.error(Fault::Busy));
+        }
+        self.needs_scrub.set(false);
+        Ok(())
+    }
+
+    pub(super) fn erase_from_copies(
+        &self,
+        id: SessionId,
+        erased: &Erased,
+    ) -> Result<(), StoreError> {
+        let Some(dir) = &self.unsaved_copies else { return Ok(()) };
+        unsaved::erase(dir, id, erased)
+            .map_err(|error| StoreError { fault: error.into(), path: dir.clone() })
     }
 
     /// The database file.
@@ -131,7 +181,7 @@ impl Store {
         let run = || {
             let transaction = Transaction::new_unchecked(&self.db, behavior)?;
             // A newer nkeep may have migrated the store since we opened it.
-            let format = self.db.prepare_cached("PRAGMA user_version")?.query_row([], first)?;
+            let format = sql::format(&self.db)?;
             if format > FORMAT {
                 return Err(Fault::Newer(format));
             }
@@ -147,27 +197,16 @@ impl Store {
     }
 }
 
-/// The first column of a row.
-pub(super) fn first<T: rusqlite::types::FromSql>(row: &rusqlite::Row) -> rusqlite::Result<T> {
-    row.get(0)
-}
-
-/// Runs a statement that is prepared once, and returns how many rows it changed.
-pub(super) fn run(
-    db: &Connection,
-    sql: &str,
-    values: impl rusqlite::Params,
-) -> Result<usize, Fault> {
-    Ok(db.prepare_cached(sql)?.execute(values)?)
-}
-
-/// The first column of the first row, if there is one.
-pub(super) fn lookup<T: rusqlite::types::FromSql>(
-    db: &Connection,
-    sql: &str,
-    values: impl rusqlite::Params,
-) -> Result<Option<T>, Fault> {
-    Ok(db.prepare_cached(sql)?.query_row(values, first).optional()?)
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.set_wait(CLOSING_WAIT);
+        // If a reader is in the way, the last connection to close removes the log.
+        if self.needs_scrub.get()
+            && let Err(error) = self.scrub()
+        {
+            tracing::warn!(%error, "erased text stays in the log for now");
+        }
+    }
 }
 
 /// Creates the file ahead of SQLite, which gives its WAL files the same permissions.
@@ -240,10 +279,15 @@ fn enter_wal_mode(db: &Connection) -> Result<(), Fault> {
 }
 
 fn migrate(db: &Connection) -> Result<(), Fault> {
+    // Rows are moved, and no free page may keep a copy of them.
+    db.pragma_update(None, "secure_delete", true)?;
     let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
     // Read again under the lock: another process may have got here first.
-    for migration in &MIGRATIONS[format_of(db)? as usize..] {
-        db.execute_batch(migration)?;
+    let from = format_of(db)?;
+    tracing::debug!(from, to = FORMAT, "migrating the store");
+    for (schema, convert_rows) in &MIGRATIONS[from as usize..] {
+        db.execute_batch(schema)?;
+        convert_rows(db)?;
     }
     db.pragma_update(None, "application_id", APPLICATION_ID)?;
     db.pragma_update(None, "user_version", FORMAT)?;
@@ -293,7 +337,7 @@ mod tests {
         let path = dir.join(DATABASE_FILE);
         assert!(log_is_empty(&path));
         let db = connect_immutable(&path).unwrap();
-        assert_eq!(lookup(&db, "SELECT title FROM sessions", []), Ok(Some("hi".to_owned())));
+        assert_eq!(sql::lookup(&db, "SELECT title FROM sessions", []), Ok(Some("hi".to_owned())));
         assert_eq!(fs::read_dir(dir).unwrap().count(), 1);
     }
 }

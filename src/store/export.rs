@@ -1,19 +1,23 @@
 //! A session as a file: JSON that loses nothing, or Markdown to read.
 
 use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use serde::{Deserialize, Serialize};
 
-use super::library::MAX_NAME_CHARS;
-use super::reply::StoredReply;
+use super::baseline::Header;
+use super::library::usable_name;
+use super::reply::{StoredReply, is_default};
 use super::session::{now, one_line};
-use super::{Scroll, Session, SessionId, SessionSettings, repair};
-use crate::chat::{Message, MessageId, Role, Tree};
+use super::spans::{self, StoredSpan};
+use super::{Scroll, Session, SessionId, SessionSettings, legacy, repair};
+use crate::chat::{Content, Message, MessageId, Part, Role, Span, Summary, Tree};
 
 pub(super) const EXPORT_FORMAT: &str = "nkeep-session";
-pub(super) const EXPORT_VERSION: u64 = 1;
+pub(super) const EXPORT_VERSION: u64 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Export<'a> {
@@ -25,9 +29,18 @@ pub(super) struct Export<'a> {
     updated: i64,
     model: Option<String>,
     settings: SessionSettings,
+    #[serde(default, skip_serializing_if = "is_default")]
+    note: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    fork: u32,
     draft: Cow<'a, str>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    draft_spans: Vec<StoredSpan>,
     scroll: Scroll,
     messages: Vec<ExportedMessage<'a>>,
+    /// In base64, by digest.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    images: BTreeMap<String, String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,27 +49,43 @@ struct ExportedMessage<'a> {
     parent: Option<MessageId>,
     role: Role,
     text: Cow<'a, str>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    spans: Vec<StoredSpan>,
     created: i64,
     pinned: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pinned_alone: bool,
     /// Among its siblings.
     selected: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    summary: Option<Summary>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reply: Option<Box<StoredReply>>,
 }
 
 /// Every branch, setting and token record, on one line.
 pub fn to_json(session: &Session) -> String {
-    let tree = &session.tree;
+    let (tree, draft) = (&session.tree, Header::of(session).unsent());
     let messages = tree.messages().map(|message| ExportedMessage {
         id: message.id,
         parent: message.parent,
         role: message.role,
         text: message.text.as_str().into(),
+        spans: spans::to_stored(&message.spans),
         created: message.created,
         pinned: message.pinned,
+        pinned_alone: message.pinned_alone,
         selected: tree.selected_child(message.parent) == Some(message.id),
+        summary: message.summary.clone(),
         reply: message.reply.as_ref().map(|reply| StoredReply::with_tokens(reply).into()),
     });
+    let mut images = BTreeMap::new();
+    let all_spans = tree.messages().map(|message| &message.spans[..]).chain([draft.spans()]);
+    for image in all_spans.flat_map(spans::images) {
+        images
+            .entry(image.digest().into())
+            .or_insert_with(|| BASE64_STANDARD.encode(image.bytes()));
+    }
     let export = Export {
         format: EXPORT_FORMAT.into(),
         version: EXPORT_VERSION,
@@ -66,9 +95,13 @@ pub fn to_json(session: &Session) -> String {
         updated: session.updated,
         model: session.model.clone(),
         settings: session.settings.clone(),
-        draft: session.draft.as_str().into(),
+        note: session.note.clone(),
+        fork: session.fork,
+        draft: draft.text().into(),
+        draft_spans: spans::to_stored(draft.spans()),
         scroll: session.scroll,
         messages: messages.collect(),
+        images,
     };
     serde_json::to_string(&export).expect("every key is a string") + "\n"
 }
@@ -76,13 +109,28 @@ pub fn to_json(session: &Session) -> String {
 impl Export<'_> {
     /// The error says what is inconsistent.
     pub fn into_session(self) -> Result<Session, String> {
+        let mut images: HashMap<_, Arc<[u8]>> = HashMap::new();
+        for (digest, text) in self.images {
+            let bytes = BASE64_STANDARD.decode(text).map_err(|_| "an image is not base64")?;
+            images.insert(digest, bytes.into());
+        }
+        let read_spans = |role, text: &str, stored| match self.version {
+            ..=1 => Ok(legacy::spans_of(role, text)),
+            _ => spans::from_stored(stored, |digest| {
+                images.get(digest).cloned().ok_or("an image is missing")
+            }),
+        };
         let selected = self.messages.iter().filter(|message| message.selected);
         let selections: Vec<_> = selected.map(|message| message.id).collect();
-        let messages = self.messages.into_iter().map(ExportedMessage::into_message);
-        let mut tree = Tree::from_messages(messages.collect::<Result<_, _>>()?)
+        let messages = self.messages.into_iter().map(|mut message| {
+            let stored = std::mem::take(&mut message.spans);
+            let spans = read_spans(message.role, &message.text, stored)?;
+            message.into_message(spans)
+        });
+        let mut tree = Tree::from_messages(messages.collect::<Result<_, String>>()?)
             .map_err(|error| error.to_string())?;
         tree.apply_selections(selections);
-        let name = self.name.map(|name| one_line(&name).take(MAX_NAME_CHARS).collect::<String>());
+        let draft_spans = read_spans(Role::User, &self.draft, self.draft_spans)?;
         let mut session = Session {
             id: self.id,
             // A date in the future would make this the latest session until then.
@@ -90,23 +138,47 @@ impl Export<'_> {
             updated: self.updated.min(now()),
             model: self.model,
             settings: self.settings,
-            draft: self.draft.into_owned(),
+            note: self.note,
+            fork: self.fork,
+            draft: content(self.draft, draft_spans)
+                .ok_or("the draft's spans do not fit its text")?,
             scroll: self.scroll,
             tree,
-            ..Session::new(name.filter(|name| !name.is_empty()))
+            ..Session::new(self.name.as_deref().and_then(usable_name))
         };
         repair::header(&mut session);
         Ok(session)
     }
 }
 
+/// `None` unless every span fits.
+fn content(text: Cow<str>, spans: Vec<Span>) -> Option<Content> {
+    let count = spans.len();
+    Some(Content::with_spans(text.into_owned(), spans)).filter(|all| all.spans().len() == count)
+}
+
 impl ExportedMessage<'_> {
-    fn into_message(self) -> Result<Arc<Message>, String> {
-        let Self { id, parent, role, text, created, pinned, reply, .. } = self;
-        let (text, reply) = (text.into_owned(), reply.map(|reply| (*reply).into()));
-        let mut message = Message { id, parent, role, text, created, pinned, reply };
+    fn into_message(self, spans: Vec<Span>) -> Result<Arc<Message>, String> {
+        let Self { id, parent, role, text, created, pinned, pinned_alone, summary, reply, .. } =
+            self;
+        let misfit = |what| format!("the {what} of message {} do not fit its text", id.0);
+        let (text, spans) =
+            content(text, spans).ok_or_else(|| misfit("spans"))?.into_text_and_spans();
+        let reply = reply.map(|reply| (*reply).into());
+        let mut message = Message {
+            id,
+            parent,
+            role,
+            text,
+            spans,
+            created,
+            pinned,
+            pinned_alone,
+            summary,
+            reply,
+        };
         if repair::sound_records(&message) < message.tokens().len() {
-            return Err(format!("the tokens of message {} do not fit its text", id.0));
+            return Err(misfit("tokens"));
         }
         repair::message(&mut message);
         Ok(message.into())
@@ -136,9 +208,16 @@ pub fn to_markdown(session: &Session) -> String {
             (Role::User, _) => "You",
             (Role::Assistant, Some(reply)) if !reply.model.is_empty() => &reply.model,
             (Role::Assistant, _) => "Assistant",
+            (Role::Tool, _) => "Tool",
         };
         let parts = message.split_reasoning();
-        section(speaker, parts.reasoning, parts.answer);
+        let labels = message.parts().filter_map(|part| match part {
+            Part::Image(image) => Some(format!("[Image: {}]", image.name)),
+            Part::ToolCall(call) => Some(format!("[Tool call: {} {}]", call.name, call.arguments)),
+            _ => None,
+        });
+        let text = Content::paragraphs([parts.answer.to_owned()].into_iter().chain(labels));
+        section(speaker, parts.reasoning, text.text());
     }
     page
 }

@@ -6,13 +6,16 @@ use std::path::PathBuf;
 use rusqlite::{Connection, Row};
 
 use super::content::ContentWriter;
-use super::database::{first, lookup, run};
-use super::load::revision_of;
+use super::load::{read_spans, revision_of};
+use super::session::one_line;
+use super::sql::{format, lookup, run};
 use super::terms::fold;
-use super::{Fault, Session, SessionId, SessionSummary, Store, StoreError, repair};
+use super::unsaved::Erased;
+use super::{Fault, Session, SessionId, SessionSummary, Store, StoreError, draft, repair};
+use crate::chat::{Content, MessageId, Role};
 use crate::names::nearest_above;
 
-pub(super) const MAX_NAME_CHARS: usize = 200;
+const MAX_NAME_CHARS: usize = 200;
 
 /// The columns that [`summary`] reads.
 pub(super) const SUMMARIES: &str =
@@ -31,6 +34,11 @@ pub fn check_name(name: &str) -> Result<String, StoreError> {
         return Ok(name.into());
     };
     Err(StoreError { fault: Fault::Invalid(why), path: PathBuf::new() })
+}
+
+/// A name from a file, made to fit; `None` if nothing is left of it.
+pub(super) fn usable_name(name: &str) -> Option<String> {
+    check_name(&one_line(name).take(MAX_NAME_CHARS).collect::<String>()).ok()
 }
 
 impl Store {
@@ -88,25 +96,34 @@ impl Store {
                 return Err(Fault::NameTaken(name));
             }
             set_name(db, id, Some(&name))?;
+            self.needs_scrub.set(true);
             run(db, "UPDATE sessions SET revision = random() WHERE id = ?", [id.0])?;
             Ok(name)
         })
     }
 
-    /// Erases the session and its search entries from the file. Its snapshots are the caller's to
-    /// remove.
+    /// Erases the session from the database, its log and the unsaved copies. Its snapshots are the
+    /// caller's to remove.
     pub fn delete(&self, id: SessionId) -> Result<(), StoreError> {
-        self.write(|db| {
-            let mut messages = db.prepare("SELECT key FROM messages WHERE session = ?")?;
-            let keys: Vec<i64> = messages.query_map([id.0], first)?.collect::<Result<_, _>>()?;
+        let erased = self.write(|db| {
+            let mut erased = Erased { whole_session: true, ..Erased::default() };
+            // A damaged session must still be deletable.
+            erased.draft = draft::read(db, id).ok().map(|draft| (draft, Content::default()));
+            let mut rows = db.prepare("SELECT key, id, created FROM messages WHERE session = ?")?;
+            let rows = rows.query_map([id.0], |row| <(i64, i64, i64)>::try_from(row))?;
             let mut content = ContentWriter::new(db);
-            keys.into_iter().try_for_each(|key| content.delete(key))?;
+            for (key, message, created) in rows.collect::<Result<Vec<_>, _>>()? {
+                content.delete(key)?;
+                erased.messages.insert((MessageId(message), created));
+            }
             run(db, "DELETE FROM sessions WHERE id = ?", [id.0])?;
-            content.finish()
+            content.finish().map(|()| erased)
         })?;
-        // The log still holds the old pages. If a reader is in the way, they go when it closes.
-        _ = self.db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
-        Ok(())
+        self.needs_scrub.set(true);
+        if let Err(error) = self.scrub() {
+            tracing::warn!(%error, "a deleted session stays in the log until the next scrub");
+        }
+        self.erase_from_copies(id, &erased)
     }
 
     /// Removes a session that has only a name. Whatever another process has put in it saves it.
@@ -118,19 +135,28 @@ impl Store {
 
     /// What the user last sent, in any session: newest first, without repeats, and without
     /// messages too long to edit.
-    pub fn recent_prompts(&self, limit: usize) -> Result<Vec<String>, StoreError> {
+    pub fn recent_prompts(&self, limit: usize) -> Result<Vec<Content>, StoreError> {
         self.read(|db| {
-            let mut rows = db.prepare(
-                "SELECT (SELECT text FROM passages WHERE message = messages.key AND start = 0)
-                 FROM messages WHERE role = 'user'
+            let is_legacy = format(db)? == 1;
+            let mut statement = db.prepare(&format!(
+                "SELECT text, {} FROM messages
+                 CROSS JOIN passages ON message = messages.key AND start = 0 WHERE role = 'user'
                  AND NOT EXISTS (SELECT 1 FROM passages WHERE message = messages.key AND start > 0)
-                 ORDER BY key DESC",
-            )?;
-            let mut seen = HashSet::new();
-            let texts = rows.query_map([], first::<Option<String>>)?.filter_map(Result::transpose);
-            let distinct =
-                texts.filter(|text| text.as_ref().map_or(true, |t| seen.insert(t.clone())));
-            Ok(distinct.take(limit).collect::<Result<_, _>>()?)
+                 ORDER BY messages.key DESC",
+                if is_legacy { "NULL" } else { "spans" },
+            ))?;
+            let mut rows = statement.query([])?;
+            let (mut prompts, mut seen) = (Vec::new(), HashSet::new());
+            while prompts.len() < limit
+                && let Some(row) = rows.next()?
+            {
+                let (text, stored): (String, Option<String>) = row.try_into()?;
+                if seen.insert(text.clone()) {
+                    let spans = read_spans(db, is_legacy, Role::User, &text, stored)?;
+                    prompts.push(Content::with_spans(text, spans));
+                }
+            }
+            Ok(prompts)
         })
     }
 }

@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use rusqlite::{Connection, OptionalExtension};
 
 use super::baseline::Mark;
-use super::content::ContentWriter;
-use super::database::{lookup, run};
+use super::content::{ContentReader, ContentWriter};
 use super::reply::StoredReply;
-use super::{Fault, Session, SessionId};
-use crate::chat::{Message, MessageId};
+use super::sql::run;
+use super::{Fault, Session, SessionId, spans};
+use crate::chat::{Message, MessageId, Role};
 
 pub(super) struct Row {
     key: i64,
@@ -31,6 +31,12 @@ pub(super) fn find_row(
 pub(super) fn details(message: &Message) -> serde_json::Result<Option<String>> {
     let reply = message.reply.as_ref().map(StoredReply::without_tokens);
     reply.as_ref().map(serde_json::to_string).transpose()
+}
+
+pub(super) fn role_named(name: &str) -> Result<Role, Fault> {
+    let mut roles = [Role::System, Role::User, Role::Assistant, Role::Tool].into_iter();
+    let role = roles.find(|role| role.as_str() == name);
+    role.ok_or_else(|| Fault::Damaged("a message has an unknown role".into()))
 }
 
 pub(super) struct MessageWriter<'a> {
@@ -60,22 +66,53 @@ impl<'a> MessageWriter<'a> {
         Ok(self.growth)
     }
 
-    /// Spares any message that another process has continued or answered since we saw it.
-    pub fn delete_removed(&mut self) -> Result<Vec<MessageId>, Fault> {
+    /// Deletes all that we have seen of the removed messages, and returns their ids and times.
+    /// What another process has added to them, or beneath them, moves up.
+    pub fn delete_removed(&mut self) -> Result<HashSet<(MessageId, i64)>, Fault> {
         let Session { tree, baseline, .. } = self.session;
-        let mut deleted = Vec::new();
+        let mut deleted = HashSet::new();
         for &id in tree.changes().removed.iter().filter(|&&id| tree.get(id).is_none()) {
-            let Some(row) = find_row(self.db, self.id, id)? else { continue };
-            let sql = "SELECT id FROM messages WHERE session = ? AND parent = ?";
-            if baseline.messages.get(&id).is_some_and(|mark| mark.stamp == row.stamp)
-                && lookup::<i64>(self.db, sql, (self.id.0, id.0))?.is_none()
-            {
-                self.content.delete(row.key)?;
-                self.growth -= 1;
-                deleted.push(id);
+            let (Some(row), Some(mark)) =
+                (find_row(self.db, self.id, id)?, baseline.messages.get(&id))
+            else {
+                continue;
+            };
+            let sql = "SELECT parent, role, created FROM messages WHERE key = ?";
+            let (mut heir, role, created): (Option<i64>, String, i64) =
+                self.db.prepare_cached(sql)?.query_row([row.key], |row| row.try_into())?;
+            if mark.stamp != row.stamp {
+                if mark.text_len == 0 {
+                    continue;
+                }
+                let text = ContentReader::new(self.db)?.text(row.key)?;
+                if let Some(unseen) = text.get(mark.text_len..).filter(|rest| !rest.is_empty()) {
+                    let rest = Message::new(heir.map(MessageId), role_named(&role)?, unseen);
+                    self.insert(&rest, None, rand::random())?;
+                    heir = Some(rest.id.0);
+                }
             }
+            self.move_children(id, heir)?;
+            self.content.delete(row.key)?;
+            self.growth -= 1;
+            deleted.insert((id, created));
         }
         Ok(deleted)
+    }
+
+    fn move_children(&self, from: MessageId, to: Option<i64>) -> Result<(), Fault> {
+        // Every summary beneath the message tells of it.
+        let sql = "WITH RECURSIVE beneath (key, id) AS (
+                       SELECT key, id FROM messages WHERE session = ?1 AND parent = ?2
+                       UNION SELECT messages.key, messages.id FROM beneath
+                       CROSS JOIN messages ON session = ?1 AND parent = beneath.id
+                   )
+                   UPDATE messages SET summary = NULL, parent = iif(parent = ?2, ?3, parent)
+                   WHERE key IN (SELECT key FROM beneath)";
+        let any = "SELECT 1 FROM messages WHERE session = ? AND parent = ?";
+        if self.db.prepare_cached(any)?.exists((self.id.0, from.0))? {
+            run(self.db, sql, (self.id.0, from.0, to))?;
+        }
+        Ok(())
     }
 
     /// The changed messages and those of their ancestors that are no longer stored, oldest first.
@@ -102,33 +139,76 @@ impl<'a> MessageWriter<'a> {
         Ok(messages)
     }
 
-    pub fn write(&mut self, message: &'a Message) -> Result<Mark, Fault> {
+    pub fn write(&mut self, message: &Message) -> Result<Mark, Fault> {
         let details = details(message)?;
         let mark = Mark::new(message, details.as_deref(), rand::random());
-        let parent = message.parent.map(|parent| parent.0);
         let Some(row) = find_row(self.db, self.id, message.id)? else {
-            let selected = self.session.tree.selected_child(Some(message.id)).map(|child| child.0);
-            let Message { id, role, created, pinned, .. } = message;
-            run(
-                self.db,
-                "INSERT INTO messages (session, id, parent, role, created, pinned, selected, stamp, reply)
-                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (self.id.0, id.0, parent, role.as_str(), created, pinned, selected, mark.stamp, details),
-            )?;
-            self.content.append(self.db.last_insert_rowid(), message, &Mark::default())?;
-            self.growth += 1;
+            self.insert(message, details, mark.stamp)?;
             return Ok(mark);
         };
         let stored = self.session.baseline.messages.get(&message.id).copied().unwrap_or_default();
-        let pinned = (message.pinned != stored.pinned).then_some(message.pinned);
-        let sql = "UPDATE messages SET parent = ?, pinned = coalesce(?, pinned) WHERE key = ?";
-        run(self.db, sql, (parent, pinned, row.key))?;
+        // Only what we changed is written, so that another process's changes to the rest stand.
+        let (old, new) = (stored.annotations, mark.annotations);
+        run(
+            self.db,
+            "UPDATE messages SET parent = ?, pinned = coalesce(?, pinned),
+             pinned_alone = coalesce(?, pinned_alone), summary = iif(?, ?, summary) WHERE key = ?",
+            (
+                message.parent.map(|parent| parent.0),
+                (new.pinned != old.pinned).then_some(new.pinned),
+                (new.pinned_alone != old.pinned_alone).then_some(new.pinned_alone),
+                new.summary != old.summary,
+                summary(message)?,
+                row.key,
+            ),
+        )?;
         if mark.same_content(&stored) {
             return Ok(mark.stamped(stored.stamp));
         }
-        let sql = "UPDATE messages SET stamp = ?, reply = ? WHERE key = ?";
-        run(self.db, sql, (mark.stamp, details, row.key))?;
-        self.content.append(row.key, message, &stored)?;
+        let sql = "UPDATE messages SET stamp = ?, reply = ?, spans = ? WHERE key = ?";
+        run(self.db, sql, (mark.stamp, details, spans::column(&message.spans)?, row.key))?;
+        self.write_content(row.key, message, &stored)?;
         Ok(mark)
     }
+
+    fn insert(
+        &mut self,
+        message: &Message,
+        details: Option<String>,
+        stamp: i64,
+    ) -> Result<(), Fault> {
+        run(
+            self.db,
+            "INSERT INTO messages (session, id, parent, role, created, pinned, pinned_alone,
+             summary, selected, stamp, reply, spans) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                self.id.0,
+                message.id.0,
+                message.parent.map(|parent| parent.0),
+                message.role.as_str(),
+                message.created,
+                message.pinned,
+                message.pinned_alone,
+                summary(message)?,
+                self.session.tree.selected_child(Some(message.id)).map(|child| child.0),
+                stamp,
+                details,
+                spans::column(&message.spans)?,
+            ),
+        )?;
+        self.growth += 1;
+        self.write_content(self.db.last_insert_rowid(), message, &Mark::default())
+    }
+
+    fn write_content(&mut self, key: i64, message: &Message, stored: &Mark) -> Result<(), Fault> {
+        if !message.spans.is_empty() {
+            spans::write_images(self.db, self.id, Some(key), &message.spans)?;
+        }
+        self.content.append(key, message, stored)
+    }
+}
+
+/// The `summary` column.
+fn summary(message: &Message) -> serde_json::Result<Option<String>> {
+    message.summary.as_ref().map(serde_json::to_string).transpose()
 }

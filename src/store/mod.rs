@@ -1,11 +1,14 @@
 //! Sessions in SQLite, and their import and export. `docs/storage.md` describes both formats.
 
 mod baseline;
+mod conflicts;
 mod content;
 mod database;
+mod draft;
 mod error;
 mod export;
 mod import;
+mod legacy;
 mod library;
 mod load;
 mod messages;
@@ -15,7 +18,10 @@ mod reply;
 mod save;
 mod search;
 mod session;
+mod spans;
+mod sql;
 mod terms;
+mod unsaved;
 
 pub use database::{DATABASE_FILE, FORMAT, Store};
 pub use error::{Fault, StoreError};
@@ -29,3 +35,4 @@ pub use openai::{Transcript, to_messages_json};
 pub use save::Synced;
 pub use search::SearchHit;
 pub use session::{Scroll, Session, SessionId, SessionSettings, SessionSummary};
+pub use unsaved::write_unsaved_copy;

@@ -1,8 +1,8 @@
 //! Makes what came from a file safe to index with. The text is never touched: only details that
-//! contradict it are dropped. Cuts are checked where they are used.
+//! contradict it are dropped. Cuts and recalled passages are checked where they are used.
 
 use super::{Scroll, Session};
-use crate::chat::{Keep, Message};
+use crate::chat::{Content, Keep, Message};
 
 /// The start of the year 9999, in Unix milliseconds.
 const LAST_TIME: i64 = 253_370_764_800_000;
@@ -38,6 +38,10 @@ pub(super) fn sound_records(message: &Message) -> usize {
 
 pub(super) fn message(message: &mut Message) {
     message.created = time(message.created);
+    if !message.spans.is_empty() {
+        let (text, spans) = (std::mem::take(&mut message.text), std::mem::take(&mut message.spans));
+        (message.text, message.spans) = Content::with_spans(text, spans).into_text_and_spans();
+    }
     let sound = sound_records(message);
     if let Some(reply) = &mut message.reply {
         reply.tokens.truncate(sound);

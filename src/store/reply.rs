@@ -4,7 +4,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::chat::{Cut, Reply, SettingsChange, StopReason, Token, TokenRecord};
+use crate::chat::{
+    Cut, Recalled, Reply, ReplyFormat, SettingsChange, StopReason, Token, TokenRecord,
+};
 use crate::sampling::{Odds, Settings, TokenId};
 
 /// Start, end, six pairs of id and probability, and the `whole` flag.
@@ -23,7 +25,11 @@ pub(super) struct StoredReply<S = Settings> {
     cut: Option<Cut>,
     stop: Option<StopReason>,
     opened_reasoning: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    format: ReplyFormat,
     reasoning_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    recalled: Vec<Recalled>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tokens: Vec<StoredToken>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -46,7 +52,9 @@ impl StoredReply {
             cut: reply.cut,
             stop: reply.stop,
             opened_reasoning: reply.opened_reasoning,
+            format: reply.format.clone(),
             reasoning_ms: reply.reasoning_ms,
+            recalled: reply.recalled.clone(),
             tokens: Vec::new(),
             pieces: reply.pieces.clone(),
         }
@@ -106,8 +114,9 @@ impl<S> StoredReply<S> {
             cut: self.cut,
             stop: self.stop,
             opened_reasoning: self.opened_reasoning,
-            format: Default::default(),
+            format: self.format,
             reasoning_ms: self.reasoning_ms,
+            recalled: self.recalled,
         }
     }
 }
@@ -133,6 +142,10 @@ pub(super) fn unpack(packed: &[u8; PACKED_BYTES]) -> TokenRecord {
     let alternatives = std::array::from_fn(|index| odds(index + 1));
     let token = Token { odds: odds(0), alternatives, whole: flag[0] != 0 };
     TokenRecord { token, start: word(0), end: word(1) }
+}
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// Bars are drawn from these, and JSON has no NaN.

@@ -1,34 +1,47 @@
 //! Writes what changed in a session, around whatever other processes wrote meanwhile.
 
+use std::borrow::Cow;
+
 use rusqlite::Connection;
-use serde::Serialize;
 
 use super::baseline::{Baseline, Header, Mark};
-use super::database::{lookup, run};
+use super::conflicts::{Conflicts, inserted};
 use super::library::{free_name, id_named, set_name};
 use super::load::revision_of;
-use super::messages::{MessageWriter, details, find_row};
+use super::messages::MessageWriter;
 use super::session::now;
-use super::{Fault, Scroll, Session, SessionId, Store, StoreError};
+use super::sql::{first, lookup, run, write_field};
+use super::unsaved::Erased;
+use super::{Fault, Session, SessionId, Store, StoreError, draft};
 use crate::chat::MessageId;
 
-/// What a save or a refresh did to the session in memory.
+/// What a save or a refresh did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Synced {
-    /// Its messages, name or id are not what they were.
+    /// The session's messages, name or id are not what they were.
     pub changed: bool,
     /// Old and new ids of replies that another process also continued. Ours became a sibling.
     pub moved: Vec<(MessageId, MessageId)>,
+    /// Messages that another process deleted have left the session.
+    pub dropped: bool,
+    /// Text has left the store, but stays in its log until [`Store::scrub`].
+    pub erased: bool,
+    /// Another process deleted the session, so nothing was written. See [`Session::salvage`].
+    pub gone: bool,
 }
 
 /// What to note in the session once the transaction has committed.
 struct Receipt {
     id: SessionId,
     name: Option<String>,
+    fork: u32,
     updated: i64,
     revision: Option<i64>,
+    erasures: u64,
     marks: Vec<(MessageId, Mark)>,
-    deleted: Vec<MessageId>,
+    erased: Erased,
+    /// A name, system prompt, note or summary was replaced.
+    overwrote: bool,
     /// Nothing was left in the session, so its row is gone.
     discarded: bool,
 }
@@ -46,104 +59,114 @@ impl Store {
     /// Stores the session in one transaction, at a cost that depends only on what changed. After
     /// a failure the session is as it was, and the next save writes it all.
     pub fn save(&self, session: &mut Session) -> Result<Synced, StoreError> {
-        self.save_dated(session, None)
+        if !session.is_dirty() {
+            let gone =
+                session.is_stored() && self.read(|db| revision_of(db, session.id))?.is_none();
+            return Ok(Synced { gone, ..Synced::default() });
+        }
+        let (mut resolved, mut conflicts) = (Cow::Borrowed(&*session), Conflicts::default());
+        let receipt = self.write(|db| {
+            let Some(target) = find_target(db, &resolved)? else { return Ok(None) };
+            if !target.is_known {
+                conflicts = Conflicts::find(db, target.id, &resolved)?;
+            }
+            if !conflicts.is_empty() {
+                conflicts.resolve(resolved.to_mut());
+            }
+            write_session(db, &target, &resolved, None).map(Some)
+        })?;
+        let Some(receipt) = receipt else { return Ok(Synced { gone: true, ..Synced::default() }) };
+        if let Cow::Owned(resolved) = resolved {
+            *session = resolved;
+        }
+
+        let lost_text = !receipt.erased.messages.is_empty() || receipt.erased.draft.is_some();
+        if lost_text && let Err(error) = self.erase_from_copies(receipt.id, &receipt.erased) {
+            tracing::warn!(%error, "deleted text stays in an unsaved copy");
+        }
+        let synced = Synced {
+            changed: !conflicts.is_empty()
+                || (session.id, &session.name) != (receipt.id, &receipt.name),
+            moved: conflicts.moved.clone(),
+            dropped: !conflicts.deleted.is_empty(),
+            erased: lost_text || receipt.overwrote || receipt.discarded,
+            gone: false,
+        };
+        self.needs_scrub.set(self.needs_scrub.get() || synced.erased);
+        settle(session, receipt);
+        session.baseline.conflicts = conflicts;
+        Ok(synced)
     }
 
     /// Stores a session that came from a file as a new one, under another id and name if its own
     /// are in use.
-    pub fn import(&self, mut session: Session) -> Result<Session, StoreError> {
-        session.baseline = Baseline::default();
-        let updated = session.updated;
-        self.save_dated(&mut session, Some(updated))?;
-        Ok(session)
+    pub fn import(&self, session: Session) -> Result<Session, StoreError> {
+        Ok(self.import_all(vec![session])?.remove(0))
     }
 
-    fn save_dated(
-        &self,
-        session: &mut Session,
-        imported: Option<i64>,
-    ) -> Result<Synced, StoreError> {
-        if !session.is_dirty() {
-            return Ok(Synced::default());
-        }
-        let mut moved = Vec::new();
-        let written = self.write(|db| {
-            let Some(target) = find_target(db, session, imported.is_some())? else {
-                return Ok(None);
+    /// Imports all of the sessions, or none.
+    pub fn import_all(&self, mut sessions: Vec<Session>) -> Result<Vec<Session>, StoreError> {
+        sessions.iter_mut().for_each(|session| session.baseline = Baseline::default());
+        let receipts = self.write(|db| {
+            let import = |session: &Session| {
+                let id = revision_of(db, session.id)?.map_or(session.id, |_| SessionId::random());
+                write_session(db, &create(db, id, session)?, session, Some(session.updated))
             };
-            if !target.is_known {
-                step_aside(db, target.id, session, &mut moved)?;
-            }
-            write_session(db, &target, session, imported).map(Some)
-        });
-        match written {
-            Ok(receipt) => Ok(settle(session, receipt, moved)),
-            Err(error) => {
-                // The caller knows these messages only by their old ids.
-                for (old, new) in moved {
-                    session.tree.reissue(new, old);
-                }
-                Err(error)
-            }
-        }
+            sessions.iter().map(import).collect::<Result<Vec<_>, _>>()
+        })?;
+        sessions.iter_mut().zip(receipts).for_each(|(session, receipt)| settle(session, receipt));
+        Ok(sessions)
     }
 }
 
-/// Finds or makes the session's row. `None` if another process deleted it, and we have done no
-/// more than look at it since.
-fn find_target(db: &Connection, session: &Session, import: bool) -> Result<Option<Target>, Fault> {
-    let baseline = &session.baseline;
-    let mut id = session.id;
-    match revision_of(db, id)? {
-        Some(_) if import => id = SessionId::random(),
-        Some(revision) => {
-            let is_known = baseline.revision == Some(revision);
-            return Ok(Some(Target { id, is_new: false, is_known }));
-        }
-        None if baseline.stored => {
-            if !has_new_work(session) && session.name == baseline.header.name {
-                return Ok(None);
-            }
-        }
-        None => {
-            if let Some(name) = session.name.as_ref().filter(|_| !import)
-                && let Some(id) = id_named(db, name)?
-            {
-                return Ok(Some(Target { id, is_new: false, is_known: false }));
-            }
-        }
+impl Session {
+    /// A copy to [`save`](Store::save) on another thread, while this one goes on changing. It must
+    /// come back through [`finish_save`](Self::finish_save) before this one is saved.
+    pub fn begin_save(&mut self) -> Self {
+        let messages = std::mem::take(&mut self.baseline.messages);
+        let mut copy = self.clone();
+        (copy.baseline.messages, copy.baseline.conflicts) = (messages, Conflicts::default());
+        self.tree.mark_saved();
+        self.baseline.header = Header::of(self);
+        copy
     }
-    let sql = "INSERT INTO sessions (id, created, updated) VALUES (?, ?, ?)";
-    run(db, sql, (id.0, session.created, session.updated))?;
-    Ok(Some(Target { id, is_new: true, is_known: true }))
+
+    pub fn finish_save(&mut self, mut copy: Self, result: &Result<Synced, StoreError>) {
+        if result.as_ref().is_ok_and(|synced| !synced.gone) {
+            if self.name == self.baseline.header.name {
+                self.name = copy.name;
+            }
+            (self.id, self.updated, self.fork) = (copy.id, copy.updated, copy.fork);
+            let conflicts = std::mem::take(&mut copy.baseline.conflicts);
+            conflicts.resolve(self);
+        } else {
+            self.tree.mark_unsaved(copy.tree);
+        }
+        self.baseline = copy.baseline;
+    }
 }
 
-/// Whether the user or the model wrote anything since the last save.
-fn has_new_work(session: &Session) -> bool {
-    !session.tree.changes().written.is_empty()
-        || !(session.draft.is_empty() || session.draft == session.baseline.header.draft)
+/// Finds or makes the session's row. `None` if another process deleted it.
+fn find_target(db: &Connection, session: &Session) -> Result<Option<Target>, Fault> {
+    if let Some(revision) = revision_of(db, session.id)? {
+        let is_known = session.baseline.revision == Some(revision);
+        return Ok(Some(Target { id: session.id, is_new: false, is_known }));
+    }
+    if session.is_stored() {
+        return Ok(None);
+    }
+    if let Some(name) = &session.name
+        && let Some(id) = id_named(db, name)?
+    {
+        return Ok(Some(Target { id, is_new: false, is_known: false }));
+    }
+    create(db, session.id, session).map(Some)
 }
 
-/// Gives a new id to each message that both we and another process have continued.
-fn step_aside(
-    db: &Connection,
-    target: SessionId,
-    session: &mut Session,
-    moved: &mut Vec<(MessageId, MessageId)>,
-) -> Result<(), Fault> {
-    for id in session.tree.changes().written.clone() {
-        let (Some(message), Some(row)) = (session.tree.get(id), find_row(db, target, id)?) else {
-            continue;
-        };
-        let ours = Mark::new(message, details(message)?.as_deref(), 0);
-        let mark = session.baseline.messages.get(&id);
-        if !mark.is_some_and(|mark| mark.stamp == row.stamp || mark.same_content(&ours)) {
-            let new = MessageId::random();
-            session.tree.reissue(id, new);
-            moved.push((id, new));
-        }
-    }
-    Ok(())
+fn create(db: &Connection, id: SessionId, session: &Session) -> Result<Target, Fault> {
+    let sql = "INSERT INTO sessions (id, created, updated, erasures) VALUES (?, ?, ?, ?)";
+    run(db, sql, (id.0, session.created, session.updated, session.baseline.erasures as i64))?;
+    Ok(Target { id, is_new: true, is_known: true })
 }
 
 fn write_session(
@@ -154,36 +177,60 @@ fn write_session(
 ) -> Result<Receipt, Fault> {
     let id = target.id;
     let mut writer = MessageWriter::new(db, id, session);
-    let deleted = writer.delete_removed()?;
+    let mut erased = Erased { messages: writer.delete_removed()?, ..Erased::default() };
     let mut marks = Vec::new();
     for message in writer.messages_to_write(target.is_new)? {
         marks.push((message.id, writer.write(message)?));
     }
     let growth = writer.finish()?;
 
-    let blank = Header::default();
+    let (blank, mut header) = (Header::default(), Header::of(session));
     let before = if target.is_new { &blank } else { &session.baseline.header };
-    let name = write_header(db, id, session, before)?;
-    if !marks.is_empty() || before.leaf != session.tree.leaf() || before.draft != session.draft {
-        let sql = "UPDATE sessions SET leaf = ?, title = ? WHERE id = ?";
-        run(db, sql, (session.tree.leaf().map(|leaf| leaf.0), session.title(), id.0))?;
+    if target.is_new && imported.is_none() && header.fork > 0 {
+        let sql = "SELECT id FROM sessions WHERE title = ?";
+        while lookup::<i64>(db, sql, [session.title_as_fork(header.fork)])?.is_some() {
+            header.fork = header.fork.wrapping_add(1);
+        }
     }
-    let is_active = target.is_new || has_new_work(session) || !deleted.is_empty();
+    let name = write_header(db, id, &header, before)?;
+    let mut is_active = target.is_new || !marks.is_empty() || !erased.messages.is_empty();
+    let has_new_draft = !header.has_same_unsent(before);
+    if has_new_draft {
+        let (old, new) = (before.unsent(), header.unsent());
+        draft::write(db, id, &new, &old)?;
+        is_active |= !new.is_empty();
+        if inserted(old.text(), new.text()).is_none() || new.spans().len() < old.spans().len() {
+            erased.draft = Some((old, new));
+        }
+    }
+    if is_active || has_new_draft || before.leaf != header.leaf {
+        let sql = "UPDATE sessions SET leaf = ?, title = ? WHERE id = ?";
+        run(db, sql, (header.leaf.map(|leaf| leaf.0), session.title_as_fork(header.fork), id.0))?;
+    }
     let updated = match imported {
         None if is_active => next_time(db)?,
         _ => session.updated,
     };
     let revision = rand::random();
-    let sql = "UPDATE sessions SET updated = max(updated, ?), messages = messages + ?, revision = ?
-               WHERE id = ?";
-    run(db, sql, (updated, growth, revision, id.0))?;
+    let sql = "UPDATE sessions SET updated = max(updated, ?), messages = messages + ?,
+               erasures = erasures + ?, revision = ? WHERE id = ? RETURNING erasures";
+    let values = (updated, growth, session.unsaved_erasures() as i64, revision, id.0);
+    let erasures = db.prepare_cached(sql)?.query_row(values, first::<u32>)?.into();
 
     let discarded = session.is_blank() && target.is_known;
     if discarded {
         run(db, "DELETE FROM sessions WHERE id = ?", [id.0])?;
     }
-    let revision = target.is_known.then_some(revision);
-    Ok(Receipt { id, name, updated, revision, marks, deleted, discarded })
+    let replaced_summary = marks.iter().any(|(id, mark)| {
+        let old = session.baseline.messages.get(id).and_then(|old| old.annotations.summary);
+        old.is_some() && old != mark.annotations.summary
+    });
+    let overwrote = replaced_summary
+        || (before.name.is_some() && before.name != header.name)
+        || (before.settings.system.is_some() && before.settings.system != header.settings.system)
+        || (!before.note.is_empty() && before.note != header.note);
+    let (revision, fork) = (target.is_known.then_some(revision), header.fork);
+    Ok(Receipt { id, name, fork, updated, revision, erasures, marks, erased, overwrote, discarded })
 }
 
 /// Writes only the fields that we changed, so that another process's changes to the rest stand.
@@ -191,35 +238,30 @@ fn write_session(
 fn write_header(
     db: &Connection,
     id: SessionId,
-    session: &Session,
+    header: &Header,
     before: &Header,
 ) -> Result<Option<String>, Fault> {
-    let mut name = session.name.clone();
+    let mut name = header.name.clone();
     if name != before.name {
         name = name.map(|name| free_name(db, id, &name)).transpose()?;
         set_name(db, id, name.as_deref())?;
     }
-    if session.model != before.model {
-        run(db, "UPDATE sessions SET model = ? WHERE id = ?", (&session.model, id.0))?;
+    if header.model != before.model {
+        run(db, "UPDATE sessions SET model = ? WHERE id = ?", (&header.model, id.0))?;
     }
-    write_field(db, id, "settings", &session.settings, &before.settings)?;
-    write_field(db, id, "draft", &session.draft, &before.draft)?;
-    write_field(db, id, "scroll", &session.scroll, &before.scroll)?;
+    if header.settings != before.settings {
+        write_field(db, id, "settings", &header.settings)?;
+    }
+    if header.note != before.note {
+        write_field(db, id, "note", &header.note)?;
+    }
+    if header.fork != before.fork {
+        write_field(db, id, "fork", &header.fork)?;
+    }
+    if header.scroll != before.scroll {
+        write_field(db, id, "scroll", &header.scroll)?;
+    }
     Ok(name)
-}
-
-fn write_field<T: Serialize + PartialEq>(
-    db: &Connection,
-    id: SessionId,
-    field: &str,
-    value: &T,
-    before: &T,
-) -> Result<(), Fault> {
-    if value != before {
-        let json = serde_json::to_string(value)?;
-        run(db, "REPLACE INTO session_fields VALUES (?, ?, ?)", (id.0, field, json))?;
-    }
-    Ok(())
 }
 
 /// Now, but after any save of the same millisecond, so that "the latest" is never a tie.
@@ -230,30 +272,17 @@ fn next_time(db: &Connection) -> Result<i64, Fault> {
     Ok(lookup(db, sql, [now])?.unwrap_or(now))
 }
 
-fn settle(
-    session: &mut Session,
-    receipt: Option<Receipt>,
-    moved: Vec<(MessageId, MessageId)>,
-) -> Synced {
-    let mut changed = !moved.is_empty();
-    if let Some(receipt) = receipt {
-        changed |= (session.id, &session.name) != (receipt.id, &receipt.name);
-        (session.id, session.name, session.updated) = (receipt.id, receipt.name, receipt.updated);
-        let baseline = &mut session.baseline;
-        (baseline.stored, baseline.revision) = (!receipt.discarded, receipt.revision);
-        for id in receipt.deleted {
-            baseline.messages.remove(&id);
-        }
-        baseline.messages.extend(receipt.marks);
+fn settle(session: &mut Session, receipt: Receipt) {
+    (session.id, session.name) = (receipt.id, receipt.name);
+    (session.updated, session.fork) = (receipt.updated, receipt.fork);
+    let header = Header::of(session);
+    let baseline = &mut session.baseline;
+    (baseline.stored, baseline.revision) = (!receipt.discarded, receipt.revision);
+    (baseline.erasures, baseline.tree_erasures) = (receipt.erasures, session.tree.erasures());
+    baseline.header = header;
+    for &id in session.tree.changes().removed.iter().filter(|&&id| session.tree.get(id).is_none()) {
+        baseline.messages.remove(&id);
     }
+    baseline.messages.extend(receipt.marks);
     session.tree.mark_saved();
-    if !session.baseline.header.matches(session) {
-        session.baseline.header = Header::of(session);
-    }
-    if let Scroll::At { message, .. } = &mut session.scroll
-        && let Some(&(_, new)) = moved.iter().find(|(old, _)| old == message)
-    {
-        *message = new;
-    }
-    Synced { changed, moved }
 }

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use rusqlite::Connection;
 
-use super::database::lookup;
 use super::library::{SUMMARIES, summary};
 use super::session::one_line;
+use super::sql::lookup;
 use super::terms::Query;
 use super::{Fault, SessionId, SessionSummary, Store, StoreError};
 use crate::chat::MessageId;

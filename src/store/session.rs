@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::baseline::Baseline;
-use crate::chat::{Keep, MessageId, Role, Tree, attachment};
+use crate::chat::{Content, Keep, MessageId, Part, Role, Tree};
 use crate::sampling::Overrides;
 
 const TITLE_CHARS: usize = 60;
@@ -93,9 +93,17 @@ pub struct Session {
     /// A model spec. It may come from an import, so it is never a reason to download.
     pub model: Option<String>,
     pub settings: SessionSettings,
-    pub draft: String,
+    /// The author's note, which stays near the end of the window.
+    pub note: String,
+    pub draft: Content,
+    /// Messages that wait for a reply to end, oldest first. They are stored in front of the draft.
+    pub queue: Vec<Content>,
+    /// An edit that is under way. It is stored in front of the queue.
+    pub unsent_edit: Content,
     pub scroll: Scroll,
     pub tree: Tree,
+    /// What tells a fork's title from its parent's; 0 if it is no fork.
+    pub(super) fork: u32,
     pub(super) baseline: Baseline,
 }
 
@@ -110,7 +118,11 @@ impl Session {
             updated: now,
             model: None,
             settings: SessionSettings::default(),
-            draft: String::new(),
+            note: String::new(),
+            draft: Content::default(),
+            queue: Vec::new(),
+            unsent_edit: Content::default(),
+            fork: 0,
             scroll: Scroll::End,
             tree: Tree::default(),
             baseline: Baseline::default(),
@@ -122,25 +134,40 @@ impl Session {
         Self {
             model: self.model.clone(),
             settings: self.settings.clone(),
+            note: self.note.clone(),
             tree: self.tree.fork(message),
+            fork: self.fork.saturating_add(1),
             ..Self::new(None)
         }
     }
 
     /// The start of the first message, or else of the draft, on one line.
     pub fn title(&self) -> String {
+        self.title_as_fork(self.fork)
+    }
+
+    pub(super) fn title_as_fork(&self, fork: u32) -> String {
         let first = self.tree.branch().iter().find(|message| message.role != Role::System);
-        let text = first.map_or(&self.draft, |message| &message.text);
-        let (files, words) = attachment::split(text);
-        let only_file = files.first().filter(|_| words.trim().is_empty());
-        let mut chars = one_line(only_file.map_or(words, |file| file.name));
+        let words = match first {
+            Some(message) => headline(message.parts()),
+            None => headline(self.unsent().flat_map(|content| content.parts())),
+        };
+        let mut chars = one_line(words);
         let mut title: String = chars.by_ref().take(TITLE_CHARS).collect();
         if chars.next().is_some() {
             let whole_words = title.rfind(' ').filter(|&space| space > title.len() / 2);
             title.truncate(whole_words.unwrap_or(title.len()));
             title.push('…');
         }
-        title
+        match fork {
+            0 => title,
+            1 => format!("Fork: {title}"),
+            _ => format!("Fork {fork}: {title}"),
+        }
+    }
+
+    fn unsent(&self) -> impl Iterator<Item = &Content> {
+        [&self.unsent_edit].into_iter().chain(&self.queue).chain([&self.draft])
     }
 
     /// What to call the session: its name, or else its title.
@@ -150,7 +177,7 @@ impl Session {
 
     /// There is nothing in it worth storing.
     pub fn is_blank(&self) -> bool {
-        self.name.is_none() && self.tree.is_empty() && self.draft.is_empty()
+        self.name.is_none() && self.tree.is_empty() && self.unsent().all(Content::is_empty)
     }
 }
 
@@ -172,6 +199,20 @@ impl SessionSummary {
     pub fn label(&self) -> &str {
         label(self.name.as_deref(), &self.title)
     }
+}
+
+/// The first words, or else the name of the first attachment.
+fn headline<'a>(parts: impl Iterator<Item = Part<'a>>) -> &'a str {
+    let mut name = None;
+    for part in parts {
+        match part {
+            Part::Text(text) if !text.trim_start().is_empty() => return text,
+            Part::File(file) => name = name.or(Some(file.name)),
+            Part::Image(image) => name = name.or(Some(&image.name)),
+            _ => {}
+        }
+    }
+    name.unwrap_or_default()
 }
 
 pub(super) fn now() -> i64 {

@@ -47,6 +47,7 @@ pub fn head(page: Page, depth: usize, entry: &Entry, canvas: Canvas) -> Vec<Line
         Role::System => ("System", theme.kept),
         Role::User if page.raw => ("Text", theme.user),
         Role::User => ("You", theme.user),
+        Role::Tool => ("Tool", theme.kept),
         Role::Assistant => (model.filter(|name| !name.is_empty()).unwrap_or("Model"), theme.model),
     };
     let mut notes: Vec<(String, Style)> = Vec::new();

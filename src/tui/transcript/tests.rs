@@ -13,7 +13,7 @@ impl Bench {
     fn new(texts: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let mut tree = Tree::default();
         for (text, role) in texts.into_iter().zip([Role::User, Role::Assistant].iter().cycle()) {
-            tree.add(Message::new(tree.leaf(), *role, text));
+            tree.add(Message::new(tree.leaf(), *role, text.into()));
         }
         Self { tree, usage: Usage::default(), transcript: Transcript::default() }
     }

@@ -27,8 +27,9 @@ fn assert_holds(actual: &Value, expected: &Value) {
 }
 
 fn assert_is_the_sample(session: &Session) {
-    let [actual, expected] = [&to_json(session), EXPORT_1]
+    let [actual, mut expected]: [Value; 2] = [&to_json(session), EXPORT_1]
         .map(|json| serde_json::from_str(json).expect("an export is JSON"));
+    expected["version"] = 2.into();
     assert_holds(&actual, &expected);
 }
 

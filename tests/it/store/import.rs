@@ -72,7 +72,7 @@ fn a_refusal_names_the_cause() {
         (r#"[{"role": "tool", "content": ""}]"#, r#"message 1 has the role "tool""#),
         (r#"[{"role": "assistant", "content": null, "tool_calls": [{}]}]"#, "tool calls"),
         (r#"[{"role": "user", "content": [{"type": "image_url"}]}]"#, r#""image_url" part"#),
-        (r#"{"format": "nkeep-session", "version": 2, "messages": []}"#, "upgrade nkeep"),
+        (r#"{"format": "nkeep-session", "version": 3, "messages": []}"#, "upgrade nkeep"),
         (&"[".repeat(100_000), "line 1"),
         (&format!("[{}0]", "0,".repeat(MAX_IMPORT_MESSAGES)), "more than 500000 messages"),
     ] {

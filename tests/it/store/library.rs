@@ -73,7 +73,7 @@ fn delete_and_look_for_traces(saves: usize) {
     let reply = secret.tree.leaf().unwrap();
     for _ in 0..saves {
         stream(&mut secret.tree, reply, &"zqxreply ".repeat(900));
-        secret.draft.push_str("zqxdraft");
+        secret.draft.push_text("zqxdraft");
         store.save(&mut secret).unwrap();
     }
     store.delete(secret.id).unwrap();

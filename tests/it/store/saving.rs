@@ -81,7 +81,7 @@ fn the_store_follows_a_random_walk() {
             8 => _ = tree.update(id, |message| message.push_token(token(step, false), "")),
             9 => _ = tree.update(id, |message| _ = message.begin_reply(random.random_range(0..2))),
             10 => finish(tree, id),
-            11 => session.draft = step.to_string(),
+            11 => session.draft = step.to_string().into(),
             other => {
                 store.save(&mut session).unwrap();
                 assert_stored(&store, &session);

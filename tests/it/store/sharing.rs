@@ -35,10 +35,7 @@ fn a_refresh_follows_an_end_that_extends_ours() {
     }
     one.rename(a.id, "renamed").unwrap();
     two.refresh(b).unwrap();
-    assert_eq!(
-        (b.name.as_deref(), b.draft.as_str(), b.is_dirty()),
-        (Some("renamed"), "mine", false)
-    );
+    assert_eq!((b.name.as_deref(), b.draft.text(), b.is_dirty()), (Some("renamed"), "mine", false));
 }
 
 #[test]
@@ -106,46 +103,6 @@ fn changes_to_different_fields_both_stand() {
     let both = one.load(a.id).unwrap();
     assert!(both.tree.branch()[1].pinned && both.model.is_some() && both.settings == a.settings);
     assert_eq!(branch(&both.tree), ["q", "Once upon a time"]);
-}
-
-#[test]
-fn a_deleted_session_returns_when_written_to_but_not_when_read() {
-    let Shared { stores: [one, two], a, b, .. } = &mut shared(&["q", "a"]);
-    one.delete(a.id).unwrap();
-    b.scroll = Scroll::At { message: b.tree.leaf().unwrap(), line: 1 };
-    two.refresh(b).unwrap();
-    assert!(one.list().unwrap().is_empty());
-    stored(one, "shared", &["its name is taken now"]);
-    say(&mut b.tree, "still here");
-    two.save(b).unwrap();
-    assert_eq!((b.name.as_deref(), b.tree.len()), (Some("shared (2)"), 3));
-    assert_stored(one, b);
-}
-
-#[test]
-fn a_deleted_branch_returns_when_written_to() {
-    let Shared { stores: [one, two], a, b, .. } = &mut shared(&["q", "a", "q2", "a2"]);
-    a.tree.remove(a.tree.branch()[1].id);
-    one.save(a).unwrap();
-    two.refresh(b).unwrap();
-    assert_eq!((b.tree.len(), one.load(a.id).unwrap().tree.len()), (4, 1));
-    say(&mut b.tree, "q3");
-    two.save(b).unwrap();
-    assert_stored(one, b);
-}
-
-#[test]
-fn deleting_a_branch_spares_turns_that_the_deleter_never_saw() {
-    let Shared { stores: [one, two], a, b, .. } = &mut shared(&["q", "a", "old"]);
-    let answer = a.tree.branch()[1].id;
-    b.tree.add(Message::new(Some(answer), Role::User, "unseen"));
-    two.save(b).unwrap();
-    let removed = a.tree.remove(answer).unwrap();
-    one.refresh(a).unwrap();
-    assert_eq!(all_texts(&a.tree), ["a", "q", "unseen"]);
-    assert!(a.tree.restore(removed));
-    one.save(a).unwrap();
-    assert_eq!(all_texts(&two.load(a.id).unwrap().tree), ["a", "old", "q", "unseen"]);
 }
 
 #[test]

@@ -62,7 +62,7 @@ fn marks_in(session: &Session) -> impl Iterator<Item = usize> {
 fn stored_marks() -> BTreeSet<usize> {
     let store = Store::open_read_only(Path::new("data"), Duration::from_secs(10)).unwrap();
     let sessions = store.list().unwrap().into_iter().map(|entry| store.load(entry.id).unwrap());
-    sessions.flat_map(|s| marks_in(&s).chain(marks(&s.draft)).collect::<Vec<_>>()).collect()
+    sessions.flat_map(|s| marks_in(&s).chain(marks(s.draft.text())).collect::<Vec<_>>()).collect()
 }
 
 impl Monkey {

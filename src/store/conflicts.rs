@@ -1,0 +1,101 @@
+//! What other processes did to the messages that we hold, and how our copy gives way.
+
+use std::collections::{HashMap, HashSet};
+
+use rusqlite::Connection;
+
+use super::baseline::Mark;
+use super::messages::{details, find_row};
+use super::sql::first;
+use super::{Fault, Scroll, Session, SessionId};
+use crate::chat::{Content, MessageId, common_prefix};
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Conflicts {
+    /// Old and new ids of the replies that both we and another process have continued.
+    pub moved: Vec<(MessageId, MessageId)>,
+    /// The messages that another process deleted, and how many bytes of each were stored.
+    pub deleted: HashMap<MessageId, usize>,
+}
+
+impl Conflicts {
+    pub fn find(db: &Connection, stored: SessionId, session: &Session) -> Result<Self, Fault> {
+        let (mut conflicts, baseline) = (Self::default(), &session.baseline);
+        for &id in &session.tree.changes().written {
+            let (Some(message), Some(row)) = (session.tree.get(id), find_row(db, stored, id)?)
+            else {
+                continue;
+            };
+            let ours = Mark::new(message, details(message)?.as_deref(), 0);
+            let mark = baseline.messages.get(&id);
+            if !mark.is_some_and(|mark| mark.stamp == row.stamp || mark.same_content(&ours)) {
+                conflicts.moved.push((id, MessageId::random()));
+            }
+        }
+        let sql = "SELECT erasures != ? OR messages < ? FROM sessions WHERE id = ?";
+        let known = (baseline.erasures as i64, baseline.messages.len() as i64, stored.0);
+        if db.prepare_cached(sql)?.query_row(known, first::<bool>)? {
+            let mut rows = db.prepare_cached("SELECT id FROM messages WHERE session = ?")?;
+            let ids: HashSet<i64> = rows.query_map([stored.0], first)?.collect::<Result<_, _>>()?;
+            conflicts.deleted = baseline.lengths().filter(|(id, _)| !ids.contains(&id.0)).collect();
+        }
+        Ok(conflicts)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.moved.is_empty() && self.deleted.is_empty()
+    }
+
+    pub fn resolve(&self, session: &mut Session) {
+        for &(old, new) in &self.moved {
+            session.tree.reissue(old, new);
+            if let Scroll::At { message, .. } = &mut session.scroll
+                && *message == old
+            {
+                *message = new;
+            }
+        }
+        if !self.deleted.is_empty() {
+            session.tree.excise(&self.deleted);
+            session.baseline.messages.retain(|id, _| !self.deleted.contains_key(id));
+        }
+    }
+}
+
+impl Session {
+    /// For when another process has deleted this session: a new one with only the text that was
+    /// never stored in it. It is blank if there is none.
+    pub fn salvage(&self) -> Self {
+        let stored = &self.baseline.header;
+        let mut new = Self::new(None);
+        (new.model, new.settings) = (self.model.clone(), self.settings.clone());
+        new.settings.system.take_if(|system| stored.settings.system.as_ref() == Some(system));
+        if self.note != stored.note {
+            new.note.clone_from(&self.note);
+        }
+        new.draft = newly_typed(&stored.draft, &self.draft);
+        new.unsent_edit = newly_typed(&stored.unsent_edit, &self.unsent_edit);
+        new.queue.extend(self.queue.iter().filter(|sent| !stored.queue.contains(sent)).cloned());
+        new.tree = self.tree.clone();
+        new.tree.excise(&self.baseline.lengths().collect());
+        new
+    }
+}
+
+/// What was typed into `before` to make `now`. A draft that was rewritten is all new.
+fn newly_typed(before: &Content, now: &Content) -> Content {
+    if now.spans().len() > before.spans().len() {
+        return now.clone();
+    }
+    match (inserted(before.text(), now.text()), inserted(now.text(), before.text())) {
+        (_, Some(_)) => Content::default(),
+        (Some(typed), None) if !before.is_empty() => typed.into(),
+        _ => now.clone(),
+    }
+}
+
+/// The text whose insertion at one place makes `long` of `short`, if there is one.
+pub(super) fn inserted<'a>(short: &str, long: &'a str) -> Option<&'a str> {
+    let at = short.floor_char_boundary(common_prefix(short.as_bytes(), long.as_bytes()));
+    long[at..].strip_suffix(&short[at..])
+}
