@@ -179,7 +179,7 @@ mod tests {
         );
         assert_eq!((reply.limit, flags.keep), (Limit::Unlimited, Some(Keep::FirstPrompt)));
         assert_eq!((flags.ctx_size, flags.thinking), (Some(512), Some(false)));
-        assert_eq!((engine.gpu_layers, engine.flash_attn), (Some(99), Some(false)));
+        assert_eq!((engine.weights.gpu_layers, engine.flash_attn), (Some(99), Some(false)));
         assert_eq!((engine.batch_size, engine.threads), (Some(32), Some(3)));
         let settings = Settings::layered([&flags.sampling]);
         assert_eq!((settings.get(Param::Temperature), settings.seed), (0.3, None));

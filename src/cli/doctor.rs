@@ -41,10 +41,11 @@ pub fn run(paths: &Paths, config: Result<Config>) -> Result<ExitCode> {
         ("GPU back ends", or_none(&system.back_ends)),
         ("CPU", format!("{}, {} threads", system.cpu.trim(), system.threads)),
         ("CPU features", or_none(&system.cpu_features)),
+        ("Own kernels", system.kernels.unwrap_or("none for this CPU").into()),
     ];
     rows.extend(system.gpus.iter().map(|gpu| {
         let (free, total) = (DecimalBytes(gpu.free_bytes), DecimalBytes(gpu.total_bytes));
-        ("GPU", format!("{} ({}), {free} of {total} free", gpu.name, gpu.back_end))
+        ("GPU", format!("{}: {}, {free} of {total} free", gpu.name, gpu.description))
     }));
     let absent = if paths.config_file.exists() { "" } else { " (not there; defaults apply)" };
     let warm = snapshots::stored_keys(&paths.snapshots()).len();

@@ -32,6 +32,9 @@ impl Args for EngineFlags {
         let engine = ENGINE_KEYS.iter().map(|key| {
             let flag = Arg::new(key.name).long(key.name).short(key.short).help(key.help);
             match key.value {
+                Some(value) if key.name == "override-tensor" => {
+                    flag.value_name(value).action(ArgAction::Append)
+                }
                 Some(value) => flag.value_name(value).allow_negative_numbers(true),
                 None => flag.action(ArgAction::Set).num_args(0).default_missing_value("on"),
             }
@@ -47,7 +50,9 @@ impl Args for EngineFlags {
 
 impl FromArgMatches for EngineFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        Ok(Self(ENGINE_KEYS.iter().map(|key| matches.get_one(key.name).cloned()).collect()))
+        let typed =
+            |name| Some(Vec::from_iter(matches.get_many::<String>(name)?.cloned()).join(","));
+        Ok(Self(ENGINE_KEYS.iter().map(|key| typed(key.name)).collect()))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

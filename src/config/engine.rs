@@ -1,12 +1,14 @@
 //! The engine's options as a table, which both the flags and the config file read.
 
-use std::ops::RangeInclusive;
-
+use super::values::{
+    choice, devices, gpu_layers, non_negative, or_auto, parse_switch, parse_switch_or_auto,
+    positive, shares, tensor_overrides, threads, whole,
+};
 use super::{TEXT_LIMIT, expand_home, read_text_file};
 use crate::chat::NamedTemplate;
-use crate::engine::{CacheType, EngineOptions, MAX_WINDOW, MIN_WINDOW, SwapMode};
+use crate::engine::{CacheType, EngineOptions, LoadMode, MAX_WINDOW, RopeScaling, SwapMode};
 
-const MAX_THREADS: usize = 512;
+const MAX_LAYERS: usize = 1024;
 
 pub struct EngineKey {
     /// The long flag, and the key under `[engine]`.
@@ -16,6 +18,13 @@ pub struct EngineKey {
     pub value: Option<&'static str>,
     pub help: &'static str,
     pub set: fn(&mut EngineOptions, &str) -> Result<(), String>,
+}
+
+impl EngineKey {
+    /// Whether its value is items between commas, which the config file may give as an array.
+    pub fn is_list(&self) -> bool {
+        self.value.is_some_and(|value| value.ends_with(",..."))
+    }
 }
 
 /// `ctx-size` is not here: a session stores it, so it is layered with the session's settings.
@@ -28,39 +37,103 @@ pub const ENGINE_KEYS: &[EngineKey] = &[
         set: |o, text| whole(text, 1..=MAX_WINDOW).map(|n| o.batch_size = Some(n)),
     },
     EngineKey {
+        name: "ubatch-size",
+        short: None,
+        value: Some("N"),
+        help: "The same; the smaller of the two holds",
+        set: |o, text| whole(text, 0..=MAX_WINDOW).map(|n| o.ubatch_size = (n > 0).then_some(n)),
+    },
+    EngineKey {
         name: "threads",
         short: Some('t'),
         value: Some("N"),
-        help: "Threads for writing a reply (-1: automatic)",
+        help: "Threads for decoding (-1: automatic)",
         set: |o, text| threads(text).map(|n| o.threads = n),
     },
     EngineKey {
         name: "threads-batch",
         short: None,
         value: Some("N"),
-        help: "Threads for evaluating a prompt (-1: automatic)",
+        help: "Threads for prompt processing (-1: automatic)",
         set: |o, text| threads(text).map(|n| o.threads_batch = n),
+    },
+    EngineKey {
+        name: "device",
+        short: None,
+        value: Some("NAME,..."),
+        help: "The GPUs to use, as nkeep doctor names them; none for the CPU alone, or auto",
+        set: |o, text| devices(text).map(|names| o.weights.devices = names),
     },
     EngineKey {
         name: "gpu-layers",
         short: None,
         value: Some("N"),
         help: "Layers on the GPU: a number, all, or auto for what fits",
-        set: |o, text| gpu_layers(text).map(|n| o.gpu_layers = n),
+        set: |o, text| gpu_layers(text).map(|n| o.weights.gpu_layers = n),
     },
     EngineKey {
         name: "tensor-split",
         short: None,
         value: Some("A,B,..."),
         help: "Each GPU's share of the model, such as 3,1",
-        set: |o, text| shares(text).map(|shares| o.tensor_split = shares),
+        set: |o, text| shares(text).map(|shares| o.weights.tensor_split = shares),
     },
     EngineKey {
         name: "cpu-moe",
         short: None,
         value: None,
         help: "Keep a mixture of experts' weights on the CPU",
-        set: |o, text| parse_switch(text).map(|on| o.cpu_moe = on),
+        set: |o, text| parse_switch(text).map(|on| o.weights.cpu_moe = on),
+    },
+    EngineKey {
+        name: "n-cpu-moe",
+        short: None,
+        value: Some("N"),
+        help: "The same, for the first N layers only",
+        set: |o, text| whole(text, 0..=MAX_LAYERS).map(|n| o.weights.cpu_moe_layers = n),
+    },
+    EngineKey {
+        name: "override-tensor",
+        short: None,
+        value: Some("REGEX=DEVICE,..."),
+        help: "Put the tensors that match on that device, such as exps=CPU; repeatable",
+        set: |o, text| tensor_overrides(text).map(|rules| o.weights.overrides = rules),
+    },
+    EngineKey {
+        name: "load-mode",
+        short: None,
+        value: Some("MODE"),
+        help: "How weights are loaded: auto, mmap, none, mlock, mmap+mlock or dio",
+        set: |o, text| {
+            (o.weights.load_mode, o.weights.mlock) = choice(text, LOAD_MODES)?;
+            Ok(())
+        },
+    },
+    EngineKey {
+        name: "no-mmap",
+        short: None,
+        value: None,
+        help: "Read the weights into memory instead of mapping their file",
+        set: |o, text| {
+            if parse_switch(text)? {
+                o.weights.load_mode = LoadMode::Read;
+            }
+            Ok(())
+        },
+    },
+    EngineKey {
+        name: "mlock",
+        short: None,
+        value: None,
+        help: "Keep the weights from being swapped out",
+        set: |o, text| parse_switch(text).map(|on| o.weights.mlock |= on),
+    },
+    EngineKey {
+        name: "kernels",
+        short: None,
+        value: Some("on|off"),
+        help: "nkeep's own CPU kernels; off uses only llama.cpp's",
+        set: |o, text| parse_switch(text).map(|on| o.weights.kernels = on),
     },
     EngineKey {
         name: "flash-attn",
@@ -73,28 +146,97 @@ pub const ENGINE_KEYS: &[EngineKey] = &[
         name: "cache-type-k",
         short: None,
         value: Some("TYPE"),
-        help: "Type of the key cache: f32, f16, bf16, q8_0 or q4_0",
+        help: "Type of the KV cache's keys: f32, f16, bf16, q8_0, q5_1, q5_0, q4_1, q4_0, iq4_nl",
         set: |o, text| choice(text, CACHE_TYPES).map(|kind| o.cache_type_k = kind),
     },
     EngineKey {
         name: "cache-type-v",
         short: None,
         value: Some("TYPE"),
-        help: "Type of the value cache: f32, f16, bf16, q8_0 or q4_0",
+        help: "The same for its values",
         set: |o, text| choice(text, CACHE_TYPES).map(|kind| o.cache_type_v = kind),
+    },
+    EngineKey {
+        name: "rope-scaling",
+        short: None,
+        value: Some("none|linear|yarn"),
+        help: "The RoPE scaling method, or auto for the model's own",
+        set: |o, text| {
+            or_auto(text, |text| choice(text, ROPE_SCALINGS)).map(|kind| o.rope.scaling = kind)
+        },
+    },
+    EngineKey {
+        name: "rope-scale",
+        short: None,
+        value: Some("N"),
+        help: "Stretch RoPE over a window N times as long",
+        set: |o, text| positive(text).map(|n| o.rope.freq_scale = n.map(f32::recip)),
+    },
+    EngineKey {
+        name: "rope-freq-scale",
+        short: None,
+        value: Some("N"),
+        help: "The same, given as 1/N",
+        set: |o, text| positive(text).map(|n| o.rope.freq_scale = n),
+    },
+    EngineKey {
+        name: "rope-freq-base",
+        short: None,
+        value: Some("N"),
+        help: "RoPE's base frequency",
+        set: |o, text| positive(text).map(|n| o.rope.freq_base = n),
+    },
+    EngineKey {
+        name: "yarn-orig-ctx",
+        short: None,
+        value: Some("N"),
+        help: "YaRN: the window before scaling",
+        set: |o, text| {
+            let tokens = or_auto(text, |text| whole(text, 0..=MAX_WINDOW))?;
+            o.rope.yarn_orig_ctx = tokens.filter(|&n| n > 0).map(|n| n as u32);
+            Ok(())
+        },
+    },
+    EngineKey {
+        name: "yarn-ext-factor",
+        short: None,
+        value: Some("N"),
+        help: "YaRN: the share of extrapolation (0: interpolate only)",
+        set: |o, text| non_negative(text).map(|n| o.rope.yarn_ext_factor = n),
+    },
+    EngineKey {
+        name: "yarn-attn-factor",
+        short: None,
+        value: Some("N"),
+        help: "YaRN: the scale of attention",
+        set: |o, text| non_negative(text).map(|n| o.rope.yarn_attn_factor = n),
+    },
+    EngineKey {
+        name: "yarn-beta-fast",
+        short: None,
+        value: Some("N"),
+        help: "YaRN: the low correction dimension",
+        set: |o, text| non_negative(text).map(|n| o.rope.yarn_beta_fast = n),
+    },
+    EngineKey {
+        name: "yarn-beta-slow",
+        short: None,
+        value: Some("N"),
+        help: "YaRN: the high correction dimension",
+        set: |o, text| non_negative(text).map(|n| o.rope.yarn_beta_slow = n),
     },
     EngineKey {
         name: "swap",
         short: None,
         value: Some("reevaluate|shift"),
-        help: "How a full window makes room: exactly, or fast and slightly lossy",
+        help: "How a full window makes room: exactly, or by a fast and slightly lossy context shift",
         set: |o, text| choice(text, SWAP_MODES).map(|mode| o.swap = mode),
     },
     EngineKey {
         name: "no-speculate",
         short: None,
         value: None,
-        help: "Do not guess ahead from the conversation's own text",
+        help: "Turn off speculative decoding, which drafts from the conversation's own text",
         set: |o, text| parse_switch(text).map(|off| o.speculate = !off),
     },
     EngineKey {
@@ -122,70 +264,25 @@ const CACHE_TYPES: &[(&str, CacheType)] = &[
     ("f16", CacheType::F16),
     ("bf16", CacheType::Bf16),
     ("q8_0", CacheType::Q8_0),
+    ("q5_1", CacheType::Q5_1),
+    ("q5_0", CacheType::Q5_0),
+    ("q4_1", CacheType::Q4_1),
     ("q4_0", CacheType::Q4_0),
+    ("iq4_nl", CacheType::Iq4Nl),
 ];
+
+/// Each with whether it locks the weights in memory.
+const LOAD_MODES: &[(&str, (LoadMode, bool))] = &[
+    ("auto", (LoadMode::Auto, false)),
+    ("mmap", (LoadMode::Mmap, false)),
+    ("none", (LoadMode::Read, false)),
+    ("mlock", (LoadMode::Read, true)),
+    ("mmap+mlock", (LoadMode::Mmap, true)),
+    ("dio", (LoadMode::DirectIo, false)),
+];
+
+const ROPE_SCALINGS: &[(&str, RopeScaling)] =
+    &[("none", RopeScaling::None), ("linear", RopeScaling::Linear), ("yarn", RopeScaling::Yarn)];
 
 const SWAP_MODES: &[(&str, SwapMode)] =
     &[("reevaluate", SwapMode::Reevaluate), ("shift", SwapMode::Shift)];
-
-/// 0 lets the engine choose.
-pub fn parse_ctx_size(text: &str) -> Result<usize, String> {
-    if text == "0" || is_auto(text) {
-        return Ok(0);
-    }
-    whole(text, MIN_WINDOW..=MAX_WINDOW).map_err(|why| format!("{why}, or auto"))
-}
-
-pub fn parse_switch(text: &str) -> Result<bool, String> {
-    match text.to_ascii_lowercase().as_str() {
-        "on" | "true" | "yes" | "1" => Ok(true),
-        "off" | "false" | "no" | "0" => Ok(false),
-        _ => Err("expected on or off".into()),
-    }
-}
-
-pub fn parse_switch_or_auto(text: &str) -> Result<Option<bool>, String> {
-    if is_auto(text) {
-        return Ok(None);
-    }
-    parse_switch(text).map(Some).map_err(|_| "expected on, off or auto".into())
-}
-
-pub(super) fn is_auto(text: &str) -> bool {
-    text.eq_ignore_ascii_case("auto")
-}
-
-pub(super) fn whole(text: &str, range: RangeInclusive<usize>) -> Result<usize, String> {
-    let number = text.parse().ok().filter(|n| range.contains(n));
-    number
-        .ok_or_else(|| format!("expected a whole number from {} to {}", range.start(), range.end()))
-}
-
-fn threads(text: &str) -> Result<Option<usize>, String> {
-    if text == "-1" || is_auto(text) { Ok(None) } else { whole(text, 1..=MAX_THREADS).map(Some) }
-}
-
-fn gpu_layers(text: &str) -> Result<Option<u32>, String> {
-    const ALL: usize = i32::MAX as usize;
-    match text.to_ascii_lowercase().as_str() {
-        "auto" | "-1" => Ok(None),
-        "all" => Ok(Some(ALL as u32)),
-        _ => whole(text, 0..=ALL)
-            .map(|n| Some(n as u32))
-            .map_err(|_| "expected a number of layers, all or auto".into()),
-    }
-}
-
-fn shares(text: &str) -> Result<Vec<f32>, String> {
-    let share = |part: &str| part.trim().parse().ok().filter(|n: &f32| n.is_finite() && *n >= 0.0);
-    let shares: Option<Vec<f32>> = text.split([',', '/']).map(share).collect();
-    shares.ok_or_else(|| "expected one share for each GPU, such as 3,1".into())
-}
-
-fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
-    let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
-    found.map(|&(_, value)| value).ok_or_else(|| {
-        let names: Vec<&str> = choices.iter().map(|&(name, _)| name).collect();
-        format!("expected one of {}", names.join(", "))
-    })
-}

@@ -9,7 +9,7 @@ use serde::de::IntoDeserializer;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::engine::whole;
+use super::values::whole;
 use super::{
     Config, ENGINE_KEYS, expand_home, parse_ctx_size, parse_keep, parse_switch,
     parse_switch_or_auto,
@@ -136,7 +136,8 @@ impl Reader<'_> {
             let text = self.text_of(path, value)?;
             set(&mut self.config, &text)
         } else if let Some(key) = engine_key {
-            let text = self.text_of(path, value)?;
+            let text =
+                if key.is_list() { list(value)?.join(",") } else { self.text_of(path, value)? };
             (key.set)(&mut self.config.engine, &text)
         } else {
             return Err(Mistake::at(value, unknown_key(path)));
@@ -146,9 +147,6 @@ impl Reader<'_> {
 
     /// The value as it would be typed after the flag of the same name.
     fn text_of(&self, path: &str, value: &Value) -> Result<String, Mistake> {
-        if path == "engine.tensor-split" {
-            return Ok(list(value)?.join(","));
-        }
         let text = scalar(value)?;
         let beside_config = self.folder.join(expand_home(&text));
         let is_file = path == "engine.chat-template-file"

@@ -1,6 +1,6 @@
 //! One layer of the settings that a conversation runs under.
 
-use super::engine::is_auto;
+use super::values::is_auto;
 use crate::chat::Keep;
 use crate::sampling::{Key, Overrides, Presets, Settings};
 

@@ -5,6 +5,7 @@ mod file;
 mod layer;
 mod paths;
 mod text;
+mod values;
 mod write;
 
 use std::collections::BTreeMap;
@@ -12,11 +13,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
-pub use engine::{ENGINE_KEYS, EngineKey, parse_ctx_size, parse_switch, parse_switch_or_auto};
+pub use engine::{ENGINE_KEYS, EngineKey};
 pub use file::key_paths;
 pub use layer::{Layer, parse_keep};
 pub use paths::{Paths, expand_home};
 pub use text::{TEXT_LIMIT, check_size, read_text, read_text_file};
+pub use values::{parse_ctx_size, parse_switch, parse_switch_or_auto};
 pub use write::{save_engine_keys, save_preset};
 
 use crate::engine::EngineOptions;

@@ -80,10 +80,17 @@ pub fn with_reason<T, E: ToString>(call: impl FnOnce() -> Result<T, E>) -> Resul
     })
 }
 
+/// The devices that `--device` can name.
+pub fn devices_besides_cpu() -> Vec<LlamaBackendDevice> {
+    init();
+    let mut devices = llama_cpp_2::list_llama_ggml_backend_devices();
+    devices.retain(|device| device.device_type != LlamaBackendDeviceType::Cpu);
+    devices
+}
+
 /// The GPUs that a model would use: llama.cpp takes integrated ones only if there is no other.
 pub fn gpus() -> Vec<LlamaBackendDevice> {
-    init();
-    let devices = llama_cpp_2::list_llama_ggml_backend_devices();
+    let devices = devices_besides_cpu();
     let of_type =
         |kind| devices.iter().filter(|d| d.device_type == kind).cloned().collect::<Vec<_>>();
     let discrete = of_type(LlamaBackendDeviceType::Gpu);

@@ -74,7 +74,7 @@ impl<'m> Context<'m> {
             unsafe { &mut *std::ptr::from_mut(&mut params).cast::<sys::llama_context_params>() };
         raw.abort_callback = Some(should_abort);
         raw.abort_callback_data = Arc::as_ptr(&brake).cast_mut().cast();
-        let _attention = setup.own_attention.then(|| Hook::install(raw)).flatten();
+        let _attention = super::kernels::install(raw, setup.kernels);
         let llama = backend::with_reason(|| model.llama.new_context(backend::init(), params)).map_err(|reason| {
             anyhow!(
                 "cannot make room for {} tokens: {reason}; lower --ctx-size or check the cache settings",

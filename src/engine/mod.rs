@@ -14,9 +14,11 @@ mod model;
 mod options;
 mod output;
 mod pace;
+mod placement;
 mod protocol;
 mod quantize;
 mod remote;
+mod rope;
 mod setup;
 mod snapshot;
 pub mod snapshots;
@@ -26,20 +28,24 @@ mod system;
 mod thread;
 mod transfer;
 mod turn;
+mod weights;
 mod worker;
 
 pub use backend::{default_threads, init};
 pub use local::{LocalEngine, Observer};
 pub use model::render_prompt;
 pub use options::{
-    CacheType, EngineOptions, MAX_WINDOW, MIN_WINDOW, SnapshotGuard, SnapshotOptions, SwapMode,
+    CacheType, EngineOptions, LoadMode, MAX_WINDOW, MIN_WINDOW, SnapshotGuard, SnapshotOptions,
+    SwapMode, TensorOverride, WeightOptions,
 };
+pub use placement::{CPU_WINDOW, GPU_MARGIN, SMALLEST_FITTED_WINDOW};
 pub use protocol::{
     CacheKey, Command, Constraint, Engine, Event, ModelInfo, Preparation, Prepared, Prompt, Steer,
     SwapReport, Turn, TurnEvent, TurnId, TurnStats, WindowText,
 };
 pub use quantize::{WeightType, file_type, quantization_name};
 pub use remote::{RemoteEngine, Server};
-pub use system::{Gpu, System};
+pub use rope::{Rope, RopeScaling};
+pub use system::{Gpu, System, host_memory};
 pub use thread::is_abandoned;
 pub use transfer::logits_copy_time;

@@ -7,13 +7,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow, bail};
-use llama_cpp_2::model::params::LlamaModelParams;
 use llama_cpp_2::model::{LlamaModel, RopeType};
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token_type::LlamaTokenAttr;
 use llama_cpp_sys_2 as sys;
 
-use super::{backend, quantization_name};
+use super::quantization_name;
+use super::weights::WeightParams;
 use crate::chat::{Conversation, Prompter, Template, TokenKind, Tokenizer, Vocabulary, reasoning};
 use crate::sampling::{TokenId, VocabFacts};
 
@@ -40,12 +40,15 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn load(path: &Path, params: &LlamaModelParams) -> Result<Self> {
-        let backend = backend::init();
-        let llama = backend::with_reason(|| LlamaModel::load_from_file(backend, path, params))
-            .map_err(|reason| {
-                anyhow!("cannot load {}: {reason}; {}", path.display(), advice(&reason))
-            })?;
+    /// `progress` returns false to give up.
+    pub fn load(
+        path: &Path,
+        params: &WeightParams,
+        progress: impl FnMut(f32) -> bool,
+    ) -> Result<Self> {
+        let llama = params.load(path, progress).map_err(|reason| {
+            anyhow!("cannot load {}: {reason}; {}", path.display(), advice(path, &reason))
+        })?;
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let name = llama.meta_val_str("general.name").ok().filter(|name| !name.trim().is_empty());
         let vocabulary = Arc::new(read_vocabulary(&llama));
@@ -118,11 +121,6 @@ impl Model {
         } else {
             MemoryKind::Plain
         }
-    }
-
-    /// Whether several query heads read each head of the cache.
-    pub fn has_grouped_queries(&self) -> bool {
-        self.llama.n_head() > self.llama.n_head_kv()
     }
 
     /// The numbers in one head's key, and in its value.
@@ -201,13 +199,21 @@ fn read_vocabulary(model: &LlamaModel) -> Vocabulary {
     }))
 }
 
-fn advice(reason: &str) -> &'static str {
-    if reason.contains("CLIP") {
+fn advice(path: &Path, reason: &str) -> &'static str {
+    let mentions = |words: &[&str]| words.iter().any(|word| reason.contains(word));
+    let is_ollama_blob =
+        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("sha256-"));
+    if mentions(&["regex", "expression"]) {
+        "correct the pattern of --override-tensor"
+    } else if mentions(&["CLIP"]) {
         "this is a vision projector, so choose the model file that came with it"
-    } else if reason.contains("unknown") {
-        "this build of llama.cpp does not support it, so update nkeep or choose another model"
-    } else if reason.contains("alloc") {
+    } else if mentions(&["alloc"]) {
         "choose a smaller model or quantisation, or lower --gpu-layers"
+    } else if is_ollama_blob && !mentions(&["file bounds", "failed to read"]) {
+        "only ollama loads this model's layout, so pull a GGUF build of it from Hugging Face, \
+         or let ollama run it with --server http://localhost:11434"
+    } else if mentions(&["unknown"]) {
+        "this build of llama.cpp does not support it, so update nkeep or choose another model"
     } else {
         "the file may be truncated or damaged, so download it again"
     }
@@ -235,6 +241,6 @@ pub fn render_prompt(
     conversation: &Conversation,
 ) -> Result<String> {
     check_file(path)?;
-    let model = Model::load(path, &LlamaModelParams::default().with_vocab_only(true))?;
+    let model = Model::load(path, &WeightParams::vocabulary_only()?, |_| true)?;
     Ok(model.prompter(template)?.text(conversation)?)
 }

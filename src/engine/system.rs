@@ -5,7 +5,7 @@ use std::path::Path;
 
 use llama_cpp_sys_2 as sys;
 
-use super::backend;
+use super::{backend, kernels};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct System {
@@ -16,6 +16,8 @@ pub struct System {
     pub cpu_features: Vec<String>,
     /// Those that the CPU has and llama.cpp could use.
     pub cpu_offers: Vec<String>,
+    /// The instructions that nkeep's own kernels use here, if they run on this CPU.
+    pub kernels: Option<&'static str>,
     pub cpu: String,
     pub threads: usize,
     pub gpus: Vec<Gpu>,
@@ -25,8 +27,9 @@ pub struct System {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Gpu {
-    pub back_end: String,
+    /// What `--device` takes, such as `CUDA0`.
     pub name: String,
+    pub description: String,
     pub free_bytes: u64,
     pub total_bytes: u64,
 }
@@ -34,8 +37,8 @@ pub struct Gpu {
 impl System {
     pub fn probe() -> Self {
         let gpu = |device: llama_cpp_2::LlamaBackendDevice| Gpu {
-            back_end: device.backend,
-            name: device.description,
+            name: device.name,
+            description: device.description,
             free_bytes: device.memory_free as u64,
             total_bytes: device.memory_total as u64,
         };
@@ -54,6 +57,7 @@ impl System {
                 .map(String::from)
                 .collect(),
             cpu_offers: cpu_offers(),
+            kernels: kernels::describe(),
             cpu: devices
                 .into_iter()
                 .find(|d| d.backend == "CPU")
@@ -91,6 +95,26 @@ impl System {
         }
         problems
     }
+}
+
+/// The bytes of RAM that this process may use: what is installed, or its container's limit.
+/// `None` where the platform does not say.
+pub fn host_memory() -> Option<u64> {
+    let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
+    let read = |file| std::fs::read_to_string(file).ok()?.trim().parse::<u64>().ok();
+    Some(limits.into_iter().filter_map(read).fold(installed_memory()?, u64::min))
+}
+
+#[cfg(unix)]
+fn installed_memory() -> Option<u64> {
+    // SAFETY: sysconf takes and returns plain numbers.
+    let value = |name| u64::try_from(unsafe { libc::sysconf(name) }).ok();
+    value(libc::_SC_PHYS_PAGES)?.checked_mul(value(libc::_SC_PAGESIZE)?)
+}
+
+#[cfg(not(unix))]
+fn installed_memory() -> Option<u64> {
+    None
 }
 
 /// Named as llama.cpp names them.

@@ -1,6 +1,6 @@
 //! Whether a model fits this machine's memory, judged from its size alone.
 
-use crate::engine::System;
+use crate::engine::{System, host_memory};
 
 /// A few thousand tokens of context and the working buffers take about this share of the weights'
 /// size, and this much more.
@@ -48,7 +48,7 @@ impl Capacity {
         let gpu = (free + released).min(gpus.iter().map(|gpu| gpu.total_bytes).sum());
         // Apple's GPUs have no memory of their own.
         let shared = if cfg!(target_os = "macos") { gpu } else { 0 };
-        Self { gpu, ram: installed_ram().map(|ram| ram.saturating_sub(RAM_FOR_OTHERS + shared)) }
+        Self { gpu, ram: host_memory().map(|ram| ram.saturating_sub(RAM_FOR_OTHERS + shared)) }
     }
 
     pub fn fit(self, size: u64) -> Fit {
@@ -65,20 +65,7 @@ impl Capacity {
 
 /// Looks for GPUs, which is slow, only if the RAM alone is too small.
 pub fn exceeds_memory(size: u64) -> bool {
-    installed_ram().is_some_and(|ram| size > ram) && Capacity::probe(0).fit(size) == Fit::TooBig
-}
-
-#[cfg(unix)]
-#[allow(unsafe_code)]
-fn installed_ram() -> Option<u64> {
-    // SAFETY: sysconf takes and returns plain numbers.
-    let value = |name| u64::try_from(unsafe { libc::sysconf(name) }).ok();
-    value(libc::_SC_PHYS_PAGES)?.checked_mul(value(libc::_SC_PAGESIZE)?)
-}
-
-#[cfg(not(unix))]
-fn installed_ram() -> Option<u64> {
-    None
+    host_memory().is_some_and(|ram| size > ram) && Capacity::probe(0).fit(size) == Fit::TooBig
 }
 
 #[cfg(test)]

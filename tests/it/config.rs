@@ -60,7 +60,7 @@ fn the_example_has_every_key_and_loads_uncommented() {
     assert_eq!(config.snapshot_ram, built_in.snapshot_ram);
     assert_eq!(config.snapshot_disk, built_in.snapshot_disk);
     assert_eq!(config.engine.chat_template.as_deref(), Some("{{ messages }}"));
-    assert_eq!(config.engine.tensor_split, [3.0, 1.0]);
+    assert_eq!(config.engine.weights.tensor_split, [3.0, 1.0]);
     assert_eq!(config.system_prompt("Terse"), "Answer in as few words as will do.");
     assert_eq!(config.presets.get("story").unwrap().get(Param::Temperature), Some(1.1));
     assert_eq!(config.ui.keys["palette"], ["ctrl+p", "ctrl+k"]);
