@@ -7,6 +7,7 @@ pub mod config;
 pub mod engine;
 #[cfg(test)]
 mod fuzz;
+pub mod logging;
 pub mod models;
 mod names;
 mod private;
