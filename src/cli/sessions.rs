@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::chat::printable;
 use crate::config::Paths;
 use crate::engine::snapshots;
-use crate::store::{self, SearchHit, SessionId, SessionSummary, Store};
+use crate::store::{self, SearchHit, Session, SessionId, SessionSummary, Store};
 
 /// Nobody's keys are waiting on a command, so it can outwait another process's long import.
 const LOCK_WAIT: Duration = Duration::from_secs(30);
@@ -60,11 +60,14 @@ pub enum Command {
         #[arg(long, requires = "output")]
         force: bool,
     },
-    /// Add a session from an export, or from a JSON array of {"role", "content"}; prints its id
+    /// Add the conversations in a file, and print the id of each
+    ///
+    /// The file is nkeep's JSON export, a JSON array of {"role", "content"}, or an export from
+    /// llama.cpp's web UI, ChatGPT, Open WebUI, LM Studio or SillyTavern.
     Import {
         /// The file, or - for stdin
         file: PathBuf,
-        /// What to call the new session
+        /// What to call the new session, if the file has only one
         #[arg(long)]
         name: Option<String>,
     },
@@ -92,7 +95,8 @@ pub enum Format {
 
 pub fn run(command: Command, paths: &Paths) -> Result<()> {
     let reader = || Store::open_read_only(&paths.data, LOCK_WAIT);
-    let writer = || Store::open(&paths.data, LOCK_WAIT);
+    let writer =
+        || Store::open(&paths.data, LOCK_WAIT).map(|store| store.with_unsaved_copies(&paths.cache));
     let load = |name: &str| reader().and_then(|store| store.load(store.resolve(name)?));
     match command {
         Command::List { json } => list(&reader()?.list()?, json),
@@ -115,15 +119,17 @@ pub fn run(command: Command, paths: &Paths) -> Result<()> {
         }
         Command::Import { file, name } => {
             let name = name.as_deref().map(store::check_name).transpose()?;
-            let mut session = store::read_session(&file)?;
-            session.name = name.or(session.name);
-            let session = writer()?.import(session)?;
-            note(&format!(
-                "Imported {:?}; open it with `nkeep --session {}`.",
-                session.label(),
-                session.id
-            ));
-            print(&format!("{}\n", session.id))
+            let mut import = store::read_sessions(&file)?;
+            match (&mut import.sessions[..], name) {
+                (_, None) => {}
+                ([only], name) => only.name = name,
+                (all, Some(_)) => bail!(
+                    "{} has {} conversations, and --name is for one; leave it out",
+                    file.display(),
+                    all.len()
+                ),
+            }
+            report_import(&writer()?.import_all(import.sessions)?, &import.notes)
         }
         Command::Rename { name, new_name } => {
             let id = reader()?.resolve(&name)?;
@@ -142,9 +148,22 @@ pub fn run(command: Command, paths: &Paths) -> Result<()> {
                 remove_snapshot(&paths.snapshots(), id)?;
                 note(&format!("Deleted {name:?}."));
             }
-            Ok(())
+            store
+                .scrub()
+                .context("the deleted text stays in the database's log until nkeep next closes it")
         }
     }
+}
+
+fn report_import(sessions: &[Session], notes: &[String]) -> Result<()> {
+    note(&match sessions {
+        [only] => {
+            format!("Imported {:?}; open it with `nkeep --session {}`.", only.label(), only.id)
+        }
+        all => format!("Imported {} conversations; `nkeep sessions list` shows them.", all.len()),
+    });
+    notes.iter().for_each(|line| note(&format!("{line}.")));
+    print(&sessions.iter().map(|session| format!("{}\n", session.id)).collect::<String>())
 }
 
 fn remove_snapshot(dir: &Path, id: SessionId) -> Result<()> {

@@ -27,8 +27,8 @@ pub use database::{DATABASE_FILE, FORMAT, Store};
 pub use error::{Fault, StoreError};
 pub use export::{to_json, to_markdown};
 pub use import::{
-    ImportError, MAX_IMPORT_BYTES, MAX_IMPORT_MESSAGES, parse_messages, parse_session,
-    read_messages, read_session,
+    Import, ImportError, MAX_IMPORT_BYTES, MAX_IMPORT_MESSAGES, parse_messages, parse_session,
+    parse_sessions, read_messages, read_session, read_sessions,
 };
 pub use library::check_name;
 pub use openai::{Transcript, to_messages_json};

@@ -2,11 +2,14 @@
 
 use std::fmt;
 
-use serde::de::{self, IgnoredAny, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::de::{self, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Value, json};
 
+use super::import::is_empty;
 use super::{ImportError, Session};
-use crate::chat::{Message, Role};
+use crate::chat::{self, Message, Role};
 
 /// One branch and its system prompt.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -44,9 +47,17 @@ struct Incoming {
     #[serde(alias = "thinking")]
     reasoning_content: Option<Content>,
     refusal: Option<Content>,
-    tool_calls: Option<Vec<IgnoredAny>>,
-    images: Option<Vec<IgnoredAny>>,
+    #[serde(flatten)]
+    others: serde_json::Map<String, Value>,
 }
+
+/// Keys that hold something which a plain list of texts would lose.
+const REFUSED: [(&str, &[&str]); 4] = [
+    ("tool calls", &["tool_calls", "function_call", "toolCalls"]),
+    ("images", &["images"]),
+    ("attachments", &["attachments", "experimental_attachments", "files", "extra", "audio"]),
+    ("branches", &["parent", "parentId", "parent_id", "parentMessageId", "children", "swipes"]),
+];
 
 /// A string, or a list of text parts, which are joined by line breaks.
 struct Content(String);
@@ -102,18 +113,17 @@ impl Incoming {
                 return Err(format!("has the role {:?}, not system, user or assistant", self.role));
             }
         };
-        for (what, list) in [("tool calls", self.tool_calls), ("images", self.images)] {
-            if list.is_some_and(|list| !list.is_empty()) {
-                return Err(format!("has {what}, and nkeep reads only text"));
-            }
+        let holds = |key: &&str| self.others.get(*key).is_some_and(|value| !is_empty(value));
+        if let Some((what, _)) = REFUSED.iter().find(|(_, keys)| keys.iter().any(holds)) {
+            return Err(format!("has {what}, and in this format nkeep reads only a list of texts"));
         }
+        let reasoning = self.others.get("reasoning").and_then(Value::as_str);
         let Content(text) = self.content.or(self.refusal).ok_or(r#"has no "content""#)?;
-        Ok(match self.reasoning_content {
-            Some(Content(reasoning)) if role == Role::Assistant && !reasoning.is_empty() => {
-                (role, format!("<think>\n{reasoning}\n</think>\n\n{text}"))
-            }
-            _ => (role, text),
-        })
+        let reasoning = self.reasoning_content.as_ref().map(|Content(text)| &**text).or(reasoning);
+        let reasoning = reasoning.filter(|text| role == Role::Assistant && !text.is_empty());
+        let parts = reasoning.map(chat::Part::Reasoning).into_iter();
+        let content: chat::Content = parts.chain([chat::Part::Text(&text)]).collect();
+        Ok((role, content.into_text_and_spans().0))
     }
 }
 
@@ -142,23 +152,36 @@ pub(super) fn parse(json: &str) -> Result<Transcript, ImportError> {
     Ok(Transcript { system, messages })
 }
 
-#[derive(Serialize)]
-struct Outgoing<'a> {
-    role: Role,
-    content: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reasoning_content: Option<&'a str>,
-}
-
 /// The session's system prompt and current branch.
 pub fn to_messages_json(session: &Session) -> String {
     let system = session.settings.system.as_deref().filter(|system| !system.is_empty());
-    let system =
-        system.map(|content| Outgoing { role: Role::System, content, reasoning_content: None });
-    let branch = session.tree.branch().iter().map(|message| {
-        let parts = message.split_reasoning();
-        Outgoing { role: message.role, content: parts.answer, reasoning_content: parts.reasoning }
-    });
-    let messages: Vec<_> = system.into_iter().chain(branch).collect();
-    serde_json::to_string_pretty(&messages).expect("every key is a string") + "\n"
+    let system = system.map(|content| json!({"role": Role::System, "content": content}));
+    let branch = session.tree.branch().iter().map(|message| outgoing(message));
+    format!("{:#}\n", system.into_iter().chain(branch).collect::<Value>())
+}
+
+fn outgoing(message: &Message) -> Value {
+    let split = message.split_reasoning();
+    let mut object = json!({"role": message.role, "content": split.answer});
+    if let Some(reasoning) = split.reasoning {
+        object["reasoning_content"] = reasoning.into();
+    }
+    let (mut calls, mut images) = (Vec::new(), Vec::new());
+    for part in message.parts() {
+        match part {
+            chat::Part::ToolCall(call) => {
+                let function = json!({"name": call.name, "arguments": call.arguments});
+                calls.push(json!({"id": call.id, "type": "function", "function": function}));
+            }
+            chat::Part::ToolResult(result, _) => object["tool_call_id"] = json!(result.call),
+            chat::Part::Image(image) => images.push(json!(BASE64_STANDARD.encode(image.bytes()))),
+            _ => {}
+        }
+    }
+    for (key, list) in [("tool_calls", calls), ("images", images)] {
+        if !list.is_empty() {
+            object[key] = list.into();
+        }
+    }
+    object
 }

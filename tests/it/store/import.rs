@@ -17,7 +17,8 @@ fn refusal(json: &str) -> String {
 
 #[test]
 fn an_export_comes_back_whole() {
-    let json = to_json(&sample());
+    let json = to_json(&typed_sample());
+    assert_eq!(json.matches("iVBORwD/").count(), 1, "the image is there once");
     let folder = Folder::new();
     let store = folder.open();
     let [first, second] = [(); 2].map(|()| {
@@ -189,4 +190,38 @@ fn markdown_shows_the_branch_and_closes_a_cut_off_code_block() {
     let end = "\n## Tiny\n\n> Hmm.\n\nTry a café in Alfama.\n\n## You\n\n```\nclosed\n```\n\n\
                ## Assistant\n\n~~~~rust\nfn cut(\n~~~~\n";
     assert!(page.ends_with(end), "{page}");
+}
+
+#[test]
+fn random_damage_to_any_other_export_is_refused_on_one_line_or_imports_soundly() {
+    let folder = Folder::new();
+    let store = folder.open();
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(4);
+    let tavern = include_str!("../../fixtures/store/apps/silly-tavern.jsonl").lines();
+    let originals = [
+        include_str!("../../fixtures/store/export-2.json"),
+        include_str!("../../fixtures/store/apps/webui-export.json"),
+        include_str!("../../fixtures/store/apps/chatgpt.json"),
+        include_str!("../../fixtures/store/apps/open-webui.json"),
+        include_str!("../../fixtures/store/apps/lm-studio.conversation.json"),
+        &format!("[{}]", tavern.collect::<Vec<_>>().join(",")),
+    ];
+    let mut accepted = 0;
+    for original in originals.iter().cycle().take(600) {
+        let mut value: Value = serde_json::from_str(original).unwrap();
+        damage(&mut value, &mut random);
+        match nkeep::store::parse_sessions(value.to_string().as_bytes()) {
+            Err(error) => assert!(!error.to_string().contains(char::is_control), "{error}"),
+            Ok(import) => {
+                assert!(!import.notes.concat().contains(char::is_control));
+                store
+                    .import_all(import.sessions)
+                    .unwrap()
+                    .iter()
+                    .for_each(|s| assert_stored(&store, s));
+                accepted += 1;
+            }
+        }
+    }
+    assert!((100..550).contains(&accepted), "{accepted}");
 }

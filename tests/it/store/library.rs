@@ -109,3 +109,28 @@ fn only_a_session_with_no_message_or_draft_is_deleted_as_empty() {
     let left = store.list().unwrap();
     assert!(left.len() == 2 && left.iter().all(|session| session.id != empty.id));
 }
+
+#[test]
+fn each_fork_has_a_title_of_its_own() {
+    let folder = Folder::new();
+    let store = folder.open();
+    let parent = stored(&store, "parent", &["Plan a trip"]);
+    let fork = |session: &Session| {
+        let mut fork = session.fork(session.tree.leaf().unwrap());
+        assert_ne!(fork.title(), session.title());
+        store.save(&mut fork).unwrap();
+        store.load(fork.id).unwrap()
+    };
+    let (first, second) = (fork(&parent), fork(&parent));
+    let labels = [fork(&first), second, first].map(|session| session.label());
+    assert_eq!(labels, ["Fork 3: Plan a trip", "Fork 2: Plan a trip", "Fork: Plan a trip"]);
+    assert!(store.list().unwrap().iter().map(|session| session.label()).take(3).eq(&labels));
+}
+
+#[test]
+fn a_fork_recalls_from_its_own_messages() {
+    let session = typed_sample();
+    let fork = session.fork(session.tree.leaf().unwrap());
+    let recalled = fork.tree.messages().flat_map(|m| &m.reply).flat_map(|reply| &reply.recalled);
+    assert!(recalled.map(|passage| passage.message).eq([fork.tree.branch()[0].id]));
+}

@@ -1,6 +1,8 @@
 //! The message tree and the store, through their public API.
 
+mod apps;
 mod commands;
+mod erasing;
 mod files;
 mod format;
 mod import;
@@ -12,7 +14,10 @@ mod tree;
 
 use std::time::Duration;
 
-use nkeep::chat::{Cut, Keep, Message, MessageId, Role, SettingsChange, StopReason, Token, Tree};
+use nkeep::chat::{
+    Content, Cut, Image, Keep, Message, MessageId, Part, Recalled, Role, SettingsChange,
+    StopReason, Summary, Token, ToolCall, ToolResult, Tree,
+};
 use nkeep::sampling::{Odds, Settings};
 use nkeep::store::{Scroll, Session, Store, to_json};
 use tempfile::TempDir;
@@ -129,5 +134,35 @@ fn sample() -> Session {
     tree.update(unfinished, |message| message.push_token(token(9, false), ""));
     tree.select(answer);
     session.scroll = Scroll::At { message: answer, line: 2 };
+    session
+}
+
+/// The sample, with every kind of part and annotation as well.
+fn typed_sample() -> Session {
+    let mut session = sample();
+    let image = Image::new("tram.png", "image/png", *b"\x89PNG\0\xff");
+    let mut asked = Content::default();
+    asked.push_file("menu.md", "Sardines");
+    asked.push_image(image.clone());
+    asked.push_text("Which?");
+    session.draft = asked.clone();
+    session.note = "It is raining.".into();
+    let call = ToolCall { id: "1".into(), name: "book".into(), arguments: r#"{"for": 2}"#.into() };
+    let result = ToolResult { call: "1".into(), name: "book".into(), is_error: true };
+    let tree = &mut session.tree;
+    let question = tree.add(Message::new(tree.leaf(), Role::User, asked));
+    let reply = tree.add(Message::new(
+        Some(question),
+        Role::Assistant,
+        Content::from_iter([Part::ToolCall(&call)]),
+    ));
+    let answered = Content::from_iter([Part::ToolResult(&result, "Full"), Part::Image(&image)]);
+    tree.add(Message::new(Some(reply), Role::Tool, answered));
+    tree.update(question, |message| {
+        message.pinned_alone = true;
+        message.summary = Some(Summary { text: "They are hungry.".into(), edited: true });
+    });
+    let passage = Recalled { message: tree.branch()[0].id, start: 6, end: 12, offset: 0 };
+    tree.update(reply, |message| message.reply.get_or_insert_default().recalled.push(passage));
     session
 }

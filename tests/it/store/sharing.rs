@@ -5,19 +5,19 @@ use std::sync::Barrier;
 use super::*;
 
 /// One session as two processes hold it.
-struct Shared {
-    stores: [Store; 2],
-    a: Session,
-    b: Session,
-    _folder: Folder,
+pub struct Shared {
+    pub stores: [Store; 2],
+    pub a: Session,
+    pub b: Session,
+    pub folder: Folder,
 }
 
-fn shared(texts: &[&str]) -> Shared {
+pub fn shared(texts: &[&str]) -> Shared {
     let folder = Folder::new();
     let stores = [folder.open(), folder.open()];
     let a = stored(&stores[0], "shared", texts);
     let b = stores[1].load(a.id).expect("the session loads");
-    Shared { stores, a, b, _folder: folder }
+    Shared { stores, a, b, folder }
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn a_reply_continued_by_both_is_kept_twice() {
 
 #[test]
 fn a_failed_save_moves_nothing() {
-    let Shared { stores: [one, two], a, b, _folder: folder } = &mut shared(&["q", "Once "]);
+    let Shared { stores: [one, two], a, b, folder } = &mut shared(&["q", "Once "]);
     let reply = a.tree.leaf().unwrap();
     stream(&mut a.tree, reply, "upon ");
     stream(&mut b.tree, reply, "more ");

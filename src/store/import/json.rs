@@ -1,0 +1,80 @@
+//! Reads other apps' JSON, in which nearly every key is optional.
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// JavaScript writes half of a surrogate pair where it cut a text inside an emoji. No string of
+/// ours can hold that, so it becomes U+FFFD.
+pub(super) fn parse(record: &RawValue) -> serde_json::Result<Value> {
+    serde_json::from_str(record.get())
+        .or_else(|_| serde_json::from_str(&without_lone_surrogates(record.get())))
+}
+
+fn without_lone_surrogates(mut json: &str) -> String {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let mut mended = String::with_capacity(json.len());
+    while let Some(at) = json.find('\\') {
+        let (before, escape) = json.split_at(at);
+        let (length, replacement) = match (unit(escape), escape.get(6..).and_then(unit)) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => (12, None),
+            (Some(0xd800..0xe000), _) => (6, Some("\u{fffd}")),
+            _ => (escape.ceil_char_boundary(2), None),
+        };
+        mended.extend([before, replacement.unwrap_or(&escape[..length])]);
+        json = &escape[length..];
+    }
+    mended + json
+}
+
+/// A label, such as a name or a type. Anything but a string counts as none.
+pub(super) fn label(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// What someone wrote. It may be absent, but any other type is an error, so that none is lost.
+pub(super) fn text(value: &Value) -> Result<&str, String> {
+    match value {
+        Value::Null => Ok(""),
+        Value::String(text) => Ok(text),
+        other => Err(format!("it has {other} where text should be")),
+    }
+}
+
+/// It may be absent, but any other type is an error.
+pub(super) fn list(value: &Value) -> Result<&[Value], String> {
+    match value {
+        Value::Null => Ok(&[]),
+        Value::Array(items) => Ok(items),
+        other => Err(format!("it has {other} where a list should be")),
+    }
+}
+
+/// A string as it is, and anything else in JSON: for ids, and a tool's arguments or result.
+pub(super) fn spelt(value: &Value) -> String {
+    text(value).map_or_else(|_| value.to_string(), Into::into)
+}
+
+/// The first of the values that holds anything.
+pub(super) fn first_of<const N: usize>(values: [&Value; N]) -> &Value {
+    values.into_iter().find(|value| !is_empty(value)).unwrap_or(&Value::Null)
+}
+
+pub fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(false) => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.is_empty(),
+        _ => false,
+    }
+}
+
+pub(super) fn milliseconds(value: &Value) -> Option<i64> {
+    value.as_f64().filter(|&time| time > 0.0).map(|time| time as i64)
+}
+
+/// A time in seconds, as milliseconds. Apps that count in seconds have some in milliseconds too.
+pub(super) fn seconds(value: &Value) -> Option<i64> {
+    let time = value.as_f64().filter(|&time| time > 0.0)?;
+    Some(if time < 1e11 { time * 1000.0 } else { time } as i64)
+}

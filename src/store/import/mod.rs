@@ -1,0 +1,222 @@
+//! Reads conversations from files: our own export, OpenAI-style messages, or another app's export.
+
+mod apps;
+mod chat;
+mod chatgpt;
+mod json;
+mod llama_cpp;
+mod lm_studio;
+mod notes;
+mod open_webui;
+mod silly_tavern;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+
+use self::apps::App;
+pub(super) use self::json::is_empty;
+use super::Session;
+use super::export::{EXPORT_FORMAT, EXPORT_VERSION, Export};
+use super::openai::{self, Transcript};
+use crate::chat::Message;
+
+pub const MAX_IMPORT_BYTES: u64 = 512 << 20;
+pub const MAX_IMPORT_MESSAGES: usize = 500_000;
+
+/// Errors quote the file, which could hold anything.
+const MAX_ERROR_CHARS: usize = 300;
+
+const EXPECTED: &str = "nkeep reads its own JSON export, a JSON array of {\"role\", \"content\"}, and \
+    the exports of llama.cpp's web UI, ChatGPT, Open WebUI, LM Studio and SillyTavern";
+
+/// What a file holds.
+#[derive(Clone, Debug)]
+pub struct Import {
+    /// Not stored yet, in the order of the file. There is at least one.
+    pub sessions: Vec<Session>,
+    /// A line for each kind of thing that could not be kept as it was, to show to the user.
+    pub notes: Vec<String>,
+}
+
+impl Import {
+    /// For a caller that can take only one conversation, and has nowhere to show notes.
+    fn into_only(mut self) -> Result<Session, ImportError> {
+        let next_step = "add it with `nkeep sessions import`";
+        match (self.sessions.len(), self.notes.first()) {
+            (1, None) => Ok(self.sessions.remove(0)),
+            (1, Some(note)) => {
+                Err(ImportError::new(format!("not all of it can be used ({note})"), next_step))
+            }
+            (count, _) => Err(ImportError::new(format!("it has {count} conversations"), next_step)),
+        }
+    }
+}
+
+/// One line with the cause and the next step.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ImportError(String);
+
+impl ImportError {
+    pub(super) fn new(cause: impl ToString, next_step: &str) -> Self {
+        let cause = cause.to_string();
+        let cause: String = super::session::one_line(&cause).take(MAX_ERROR_CHARS).collect();
+        Self(format!("{cause}; {next_step}"))
+    }
+}
+
+impl From<serde_json::Error> for ImportError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::new(error, EXPECTED)
+    }
+}
+
+/// Every conversation in a file of any format; `-` is standard input.
+pub fn read_sessions(path: &Path) -> Result<Import, ImportError> {
+    read(path, |bytes| parse(bytes, Some(path).filter(|&path| path != Path::new("-"))))
+}
+
+/// The one conversation in a file, if all of it can be kept.
+pub fn read_session(path: &Path) -> Result<Session, ImportError> {
+    read(path, parse_session)
+}
+
+/// The current branch of the one conversation in a file, if all of it can be kept.
+pub fn read_messages(path: &Path) -> Result<Transcript, ImportError> {
+    read(path, parse_messages)
+}
+
+pub fn parse_sessions(bytes: &[u8]) -> Result<Import, ImportError> {
+    parse(bytes, None)
+}
+
+pub fn parse_session(bytes: &[u8]) -> Result<Session, ImportError> {
+    parse_sessions(bytes)?.into_only()
+}
+
+pub fn parse_messages(bytes: &[u8]) -> Result<Transcript, ImportError> {
+    let session = parse_session(bytes)?;
+    let messages = session.tree.branch().iter().map(|message| Message::clone(message)).collect();
+    Ok(Transcript { messages, system: session.settings.system })
+}
+
+fn read<T>(
+    path: &Path,
+    parse: impl FnOnce(&[u8]) -> Result<T, ImportError>,
+) -> Result<T, ImportError> {
+    let unreadable = |error| ImportError::new(error, "check the path and its permissions");
+    let parsed = || {
+        let source: Box<dyn Read> = if path == Path::new("-") {
+            Box::new(std::io::stdin())
+        } else {
+            let file = File::open(path).map_err(unreadable)?;
+            check_size(file.metadata().map_err(unreadable)?.len())?;
+            Box::new(file)
+        };
+        let mut bytes = Vec::new();
+        source.take(MAX_IMPORT_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+        parse(&bytes)
+    };
+    parsed().map_err(|error| ImportError(format!("cannot read {}: {error}", path.display())))
+}
+
+fn check_size(bytes: u64) -> Result<(), ImportError> {
+    if bytes > MAX_IMPORT_BYTES {
+        let cause = format!("it is over the limit of {} MiB", MAX_IMPORT_BYTES >> 20);
+        return Err(ImportError::new(cause, "split it into smaller conversations"));
+    }
+    Ok(())
+}
+
+fn check_count(messages: usize) -> Result<(), ImportError> {
+    if messages > MAX_IMPORT_MESSAGES {
+        let cause = format!("it has more than {MAX_IMPORT_MESSAGES} messages");
+        return Err(ImportError::new(cause, "split it into smaller conversations"));
+    }
+    Ok(())
+}
+
+/// What a first pass learns without keeping any of the file.
+#[derive(Deserialize)]
+struct Outline {
+    format: Option<Format>,
+    version: Option<Version>,
+    messages: Option<Vec<IgnoredAny>>,
+}
+
+/// Other programs use the same keys for other things.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Lenient<T> {
+    Known(T),
+    Other(IgnoredAny),
+}
+
+type Format = Lenient<String>;
+type Version = Lenient<u64>;
+
+/// `file` is where the bytes came from, for an app that keeps part of a conversation there.
+fn parse(bytes: &[u8], file: Option<&Path>) -> Result<Import, ImportError> {
+    check_size(bytes.len() as u64)?;
+    if bytes.starts_with(b"PK\x03\x04") {
+        let next_step = "unpack it, and import its conversations.json or each .jsonl file";
+        return Err(ImportError::new("it is a zip archive", next_step));
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed {
+        return Err(ImportError::new("it is not UTF-8 text", "save it as UTF-8"));
+    }
+    let records: Vec<&RawValue> = match text.trim_start().chars().next() {
+        None => return Err(ImportError::new("it is empty", EXPECTED)),
+        Some('[') => serde_json::from_str(&text)?,
+        Some('{') => {
+            serde_json::Deserializer::from_str(&text).into_iter().collect::<Result<_, _>>()?
+        }
+        Some(_) => return Err(ImportError::new("it is not a JSON array or object", EXPECTED)),
+    };
+    if let Some(app) = records.first().map(|first| App::that_wrote(first)).transpose()?.flatten() {
+        return app.read(&records, file);
+    }
+    let session = if text.trim_start().starts_with('[') {
+        check_count(records.len())?;
+        openai::parse(&text)?.into_session()
+    } else if records.len() == 1 {
+        parse_object(&text)?
+    } else {
+        return Err(ImportError::new(
+            "it is JSON Lines from an app that nkeep does not know",
+            EXPECTED,
+        ));
+    };
+    Ok(Import { sessions: vec![session], notes: Vec::new() })
+}
+
+/// Our own export, or a request that holds OpenAI-style messages.
+fn parse_object(text: &str) -> Result<Session, ImportError> {
+    let outline: Outline = serde_json::from_str(text)?;
+    let Some(messages) = outline.messages else {
+        return Err(ImportError::new(r#"it has no "messages""#, EXPECTED));
+    };
+    check_count(messages.len())?;
+    if !matches!(outline.format, Some(Lenient::Known(format)) if format == EXPORT_FORMAT) {
+        return openai::parse(text).map(Transcript::into_session);
+    }
+    if let Some(Lenient::Known(version)) = outline.version
+        && version > EXPORT_VERSION
+    {
+        let cause = format!("it is from a newer nkeep (export version {version})");
+        return Err(ImportError::new(cause, "upgrade nkeep"));
+    }
+    let damaged = |cause: String| ImportError::new(cause, "export the session again");
+    let export: Export = serde_json::from_str(text).map_err(|error| damaged(error.to_string()))?;
+    let session = export.into_session().map_err(damaged)?;
+    if session.is_blank() {
+        return Err(ImportError::new("it has no messages", "export a session that has some"));
+    }
+    Ok(session)
+}
