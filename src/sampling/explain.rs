@@ -66,15 +66,15 @@ impl Sampler {
     /// Adds the pool's chances for each side of XTC's coin, scaled by `share`.
     fn add_chances(&mut self, share: f64, chances: &mut Vec<(TokenId, f64)>, trace: &mut Trace) {
         let xtc_chance = filters::xtc_chance(&self.settings);
+        let mut narrowed = (xtc_chance > 0.0).then(|| self.pool.clone());
         for (acts, side) in [(false, 1.0 - xtc_chance), (true, xtc_chance)] {
             if side == 0.0 {
                 continue;
             }
-            if acts {
-                filters::xtc(&mut self.pool, &self.settings);
-                trace.note_pool(Stage::Xtc, &self.pool);
+            if let Some(narrowed) = narrowed.take_if(|_| acts) {
+                self.pool.clone_from(&narrowed);
             }
-            filters::weigh(&self.pool, &self.settings, &mut self.chances);
+            self.weigh(acts, trace);
             let weighed = self.pool.iter().zip(&self.chances);
             chances.extend(weighed.map(|(entry, chance)| (entry.id, chance * side * share)));
         }

@@ -27,6 +27,14 @@ impl Entry {
     }
 }
 
+/// Leaves them in no order.
+pub fn keep_likeliest(pool: &mut Vec<Entry>, count: usize) {
+    if count < pool.len() {
+        pool.select_nth_unstable_by(count, Entry::rank);
+        pool.truncate(count);
+    }
+}
+
 /// A floor that only impossible tokens are below.
 pub const NO_FLOOR: f64 = f32::MIN as f64;
 
@@ -58,21 +66,6 @@ impl<'a> Draft<'a> {
         Self { whole, len: logits.len(), scratch }
     }
 
-    /// Ignores an id that is out of range.
-    pub fn edit(&mut self, token: TokenId, change: impl FnOnce(f32) -> f32) {
-        let token = token as usize;
-        if token >= self.len {
-            return;
-        }
-        let Scratch { slots, copies, .. } = self.scratch;
-        let slot = *slots[token / BLOCK].get_or_insert_with(|| {
-            copies.push(self.whole[token / BLOCK]);
-            copies.len() as u32 - 1
-        });
-        let logit = &mut copies[slot as usize][token % BLOCK];
-        *logit = change(*logit);
-    }
-
     fn block(&self, index: usize) -> &Block {
         match self.scratch.slots[index] {
             Some(slot) => &self.scratch.copies[slot as usize],
@@ -94,6 +87,37 @@ impl<'a> Draft<'a> {
             f32::INFINITY => Err(SampleError::BrokenLogits),
             f32::NEG_INFINITY => Err(SampleError::NothingLeft),
             _ => Ok(Field { logits: self, top }),
+        }
+    }
+}
+
+/// Logits that penalties can change.
+pub trait Editable {
+    /// Ignores a token that is not among them.
+    fn edit(&mut self, token: TokenId, change: impl FnOnce(f32) -> f32);
+}
+
+impl Editable for Draft<'_> {
+    fn edit(&mut self, token: TokenId, change: impl FnOnce(f32) -> f32) {
+        let token = token as usize;
+        if token >= self.len {
+            return;
+        }
+        let Scratch { slots, copies, .. } = self.scratch;
+        let slot = *slots[token / BLOCK].get_or_insert_with(|| {
+            copies.push(self.whole[token / BLOCK]);
+            copies.len() as u32 - 1
+        });
+        let logit = &mut copies[slot as usize][token % BLOCK];
+        *logit = change(*logit);
+    }
+}
+
+/// A pool in order of id.
+impl Editable for [Entry] {
+    fn edit(&mut self, token: TokenId, change: impl FnOnce(f32) -> f32) {
+        if let Ok(index) = self.binary_search_by_key(&token, |entry| entry.id) {
+            self[index].logit = change(self[index].logit).clamp(f32::MIN, f32::MAX);
         }
     }
 }
@@ -136,10 +160,7 @@ impl Field<'_> {
             None => f32::MIN,
         };
         self.gather(floor.into(), pool);
-        if count < pool.len() {
-            pool.select_nth_unstable_by(count, Entry::rank);
-            pool.truncate(count);
-        }
+        keep_likeliest(pool, count);
     }
 
     /// The sum of all weights, within [`kernel::MASS_ERROR`].
@@ -166,13 +187,18 @@ impl Field<'_> {
 
     /// The standard deviation of the possible tokens' logits.
     pub fn deviation(&self) -> f64 {
-        let (mut count, mut sum, mut squares) = (0.0, 0.0, 0.0);
-        for &logit in self.logits.blocks().flatten().filter(|logit| logit.is_finite()) {
-            let gap = f64::from(self.top) - f64::from(logit);
-            (count, sum, squares) = (count + 1.0, sum + gap, squares + gap * gap);
-        }
-        (squares / count - (sum / count).powi(2)).max(0.0).sqrt()
+        deviation(self.logits.blocks().flatten().copied(), self.top)
     }
+}
+
+/// The standard deviation of the finite logits, of which `top` is the largest.
+pub fn deviation(logits: impl Iterator<Item = f32>, top: f32) -> f64 {
+    let (mut count, mut sum, mut squares) = (0.0, 0.0, 0.0);
+    for logit in logits.filter(|logit| logit.is_finite()) {
+        let gap = f64::from(top) - f64::from(logit);
+        (count, sum, squares) = (count + 1.0, sum + gap, squares + gap * gap);
+    }
+    (squares / count - (sum / count).powi(2)).max(0.0).sqrt()
 }
 
 fn gather_block(block: &Block, first: TokenId, floor: f32, pool: &mut Vec<Entry>) {

@@ -21,7 +21,7 @@ impl Trace {
     }
 
     pub fn note_pool(&mut self, stage: Stage, pool: &[Entry]) {
-        self.note(stage, |entry| pool.contains(entry));
+        self.note(stage, |entry| pool.iter().any(|kept| kept.id == entry.id));
     }
 
     fn lowest(&self) -> f64 {
@@ -39,8 +39,7 @@ pub fn narrow(
     pool: &mut Vec<Entry>,
     trace: &mut Trace,
 ) {
-    trace.note(Stage::Banned, |entry| entry.logit.is_finite());
-    let temperature = settings.get(Param::Temperature);
+    let temperature = settings.effective(Param::Temperature);
     if temperature == 0.0 {
         field.likeliest(1, pool);
         trace.note_pool(Stage::Temperature, pool);
@@ -56,7 +55,7 @@ pub fn narrow(
 fn truncate(field: &mut Field, settings: &Settings, pool: &mut Vec<Entry>, trace: &mut Trace) {
     let [sigmas, top_k, typical_p, top_p, min_p] =
         [Param::TopNSigma, Param::TopK, Param::Typical, Param::TopP, Param::MinP]
-            .map(|param| settings.get(param));
+            .map(|param| settings.effective(param));
     let top_k = Some(top_k as usize).filter(|k| (1..field.size()).contains(k));
     let min_p_floor = |top: f32| f64::from(top) + min_p.ln();
 
@@ -76,10 +75,7 @@ fn truncate(field: &mut Field, settings: &Settings, pool: &mut Vec<Entry>, trace
             trace.note_pool(Stage::Typical, pool);
         }
         if top_p < 1.0 {
-            let top = top_of(pool);
-            let mass = mass_of(pool, top);
-            let kept = nucleus(pool, top, mass, top_p);
-            pool.truncate(kept);
+            self::top_p(pool, top_p);
         }
     } else {
         // The pool would be the whole vocabulary, so leave out what min-p is sure to remove.
@@ -96,11 +92,11 @@ fn truncate(field: &mut Field, settings: &Settings, pool: &mut Vec<Entry>, trace
     trace.note(Stage::MinP, reaches(floor));
 }
 
-fn reaches(floor: f64) -> impl Fn(&Entry) -> bool {
+pub fn reaches(floor: f64) -> impl Fn(&Entry) -> bool {
     move |entry| f64::from(entry.logit) >= floor
 }
 
-fn top_of(pool: &[Entry]) -> f32 {
+pub fn top_of(pool: &[Entry]) -> f32 {
     pool.iter().map(|entry| entry.logit).fold(f32::NEG_INFINITY, f32::max)
 }
 
@@ -148,6 +144,13 @@ fn nucleus(pool: &mut [Entry], top: f32, mass: f64, share: f64) -> usize {
     })
 }
 
+pub fn top_p(pool: &mut Vec<Entry>, share: f64) {
+    let top = top_of(pool);
+    let mass = mass_of(pool, top);
+    let kept = nucleus(pool, top, mass, share);
+    pool.truncate(kept);
+}
+
 /// The part at or above `floor` of the whole vocabulary's nucleus.
 fn nucleus_of_field(field: &Field, floor: f64, share: f64, pool: &mut Vec<Entry>) {
     let mass = field.rough_mass(1.0);
@@ -164,7 +167,7 @@ fn nucleus_of_field(field: &Field, floor: f64, share: f64, pool: &mut Vec<Entry>
     pool.truncate(kept);
 }
 
-fn typical(pool: &mut Vec<Entry>, share: f64) {
+pub fn typical(pool: &mut Vec<Entry>, share: f64) {
     let top = top_of(pool);
     let (mass, mean_gap) = mass_and_mean_gap(pool, top);
     // Equal to the distance between the token's surprise and the entropy.
@@ -210,9 +213,8 @@ pub fn xtc(pool: &mut Vec<Entry>, settings: &Settings) {
 }
 
 /// Applies the temperature, and fills `chances` with each survivor's probability.
-pub fn weigh(pool: &[Entry], settings: &Settings, chances: &mut Vec<f64>) {
+pub fn weigh(pool: &[Entry], temperature: f64, chances: &mut Vec<f64>) {
     let top = top_of(pool);
-    let temperature = temperature(pool, top, settings);
     chances.clear();
     if temperature > 0.0 {
         chances.extend(pool.iter().map(|entry| entry.weight(top, temperature)));
@@ -224,14 +226,15 @@ pub fn weigh(pool: &[Entry], settings: &Settings, chances: &mut Vec<f64>) {
     }
 }
 
-fn temperature(pool: &[Entry], top: f32, settings: &Settings) -> f64 {
-    let centre = settings.get(Param::Temperature);
+/// With dynamic temperature, it depends on the pool's entropy.
+pub fn temperature(pool: &[Entry], settings: &Settings) -> f64 {
+    let centre = settings.effective(Param::Temperature);
     if pool.len() < 2 || !settings.has_effect(Param::DynatempExponent) {
         return centre;
     }
     let range = settings.get(Param::DynatempRange);
     let (low, high) = ((centre - range).max(0.0), centre + range);
-    let (mass, mean_gap) = mass_and_mean_gap(pool, top);
+    let (mass, mean_gap) = mass_and_mean_gap(pool, top_of(pool));
     let doubt = (mass.ln() + mean_gap) / (pool.len() as f64).ln();
     low + (high - low) * doubt.powf(settings.get(Param::DynatempExponent))
 }

@@ -10,11 +10,12 @@ pub enum Key {
     Stop,
     LogitBias,
     DryBreaker,
+    Samplers,
 }
 
 impl Key {
     pub fn all() -> impl Iterator<Item = Self> {
-        let others = [Self::Seed, Self::Stop, Self::LogitBias, Self::DryBreaker];
+        let others = [Self::Seed, Self::Stop, Self::LogitBias, Self::DryBreaker, Self::Samplers];
         Param::ALL.into_iter().map(Self::Param).chain(others)
     }
 
@@ -26,6 +27,7 @@ impl Key {
             Self::Stop => "stop",
             Self::LogitBias => "logit-bias",
             Self::DryBreaker => "dry-sequence-breaker",
+            Self::Samplers => "samplers",
         }
     }
 
@@ -43,6 +45,7 @@ impl Key {
             Self::Stop => "End the reply at this text; repeatable, and empty clears the list",
             Self::LogitBias => "ID+BIAS or ID-BIAS shifts a token, ID-inf bans it; none clears",
             Self::DryBreaker => "Text that ends a repeat for DRY; repeatable, and none clears",
+            Self::Samplers => "The samplers that run, in order, such as top_k;top_p;temperature",
         }
     }
 

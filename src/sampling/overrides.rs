@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Key, Param, SettingError, TokenId};
+use super::{Key, Order, Param, SettingError, TokenId};
 
 /// Only valid values get in. A list in one layer replaces the list of the layers below.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -13,6 +13,7 @@ pub struct Overrides {
     pub(super) stop: Option<Vec<String>>,
     pub(super) logit_bias: Option<BTreeMap<TokenId, f32>>,
     pub(super) dry_breakers: Option<Vec<String>>,
+    pub(super) samplers: Option<Order>,
 }
 
 /// What follows `general.sampling.` in a GGUF's keys.
@@ -35,11 +36,11 @@ impl Overrides {
     pub fn from_model(lookup: impl Fn(&str) -> Option<String>) -> Self {
         let values = MODEL_KEYS.into_iter().filter_map(|(key, param)| {
             let value: f64 = lookup(&format!("general.sampling.{key}"))?.trim().parse().ok()?;
-            // Models write -1 for "no top-k".
-            let value = if param == Param::TopK && value == -1.0 { 0.0 } else { value };
             Some((param, param.validate(value).ok()?))
         });
-        Self { values: values.collect(), ..Self::default() }
+        let samplers = lookup("general.sampling.sequence").filter(|names| !names.is_empty());
+        let samplers = samplers.and_then(|names| Order::from_names(&names).ok());
+        Self { values: values.collect(), samplers, ..Self::default() }
     }
 
     /// Sets a value, or adds to a list, from text as typed. An error changes nothing.
@@ -63,6 +64,7 @@ impl Overrides {
             }
             Key::DryBreaker if matches!(text, "" | "none") => self.dry_breakers = Some(Vec::new()),
             Key::DryBreaker => add_once(&mut self.dry_breakers, text),
+            Key::Samplers => self.set_samplers(Order::from_names(text)?),
         }
         Ok(())
     }
@@ -77,6 +79,10 @@ impl Overrides {
         self.seed = Some(seed);
     }
 
+    pub fn set_samplers(&mut self, order: Order) {
+        self.samplers = Some(order);
+    }
+
     pub fn get(&self, param: Param) -> Option<f64> {
         self.values.get(&param).copied()
     }
@@ -89,6 +95,7 @@ impl Overrides {
             Key::Stop => self.stop = None,
             Key::LogitBias => self.logit_bias = None,
             Key::DryBreaker => self.dry_breakers = None,
+            Key::Samplers => self.samplers = None,
         }
     }
 
@@ -99,6 +106,7 @@ impl Overrides {
         self.stop = above.stop.clone().or(self.stop.take());
         self.logit_bias = above.logit_bias.clone().or(self.logit_bias.take());
         self.dry_breakers = above.dry_breakers.clone().or(self.dry_breakers.take());
+        self.samplers = above.samplers.or(self.samplers);
     }
 
     pub fn is_empty(&self) -> bool {

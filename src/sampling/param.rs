@@ -93,7 +93,7 @@ table! {
     RepeatLastN {
         name: "repeat-last-n", aliases: &[], group: Group::Penalties, default: 64.0, off: Some(0.0),
         range: LOOK_BACK, slider: (0.0, 1024.0), step: 16.0, integer: true,
-        help: "How many tokens the three penalties look back",
+        help: "How many tokens the three penalties look back (-1: the most)",
     }
     FrequencyPenalty {
         name: "frequency-penalty", aliases: &[], group: Group::Penalties, default: 0.0,
@@ -123,7 +123,7 @@ table! {
     DryLastN {
         name: "dry-penalty-last-n", aliases: &[], group: Group::Dry, default: 64.0, off: Some(0.0),
         range: LOOK_BACK, slider: (0.0, 4096.0), step: 64.0, integer: true,
-        help: "How many tokens DRY looks back",
+        help: "How many tokens DRY looks back (-1: the most)",
     }
     TopNSigma {
         name: "top-nsigma", aliases: &["top-n-sigma"], group: Group::Filters, default: 0.0,
@@ -208,8 +208,9 @@ impl Param {
     fn accepted(self, value: f64) -> Option<f64> {
         let Spec { range: (low, high), integer, off, .. } = *self.spec();
         match self {
-            // llama.cpp's spelling of "off".
-            Self::TopNSigma if value == -1.0 => off,
+            // llama.cpp's spellings of "off", and of "as far as possible".
+            Self::TopK | Self::TopNSigma if value == -1.0 => off,
+            Self::RepeatLastN | Self::DryLastN if value == -1.0 => Some(high),
             Self::Mirostat if value == 1.0 => None,
             _ if integer && value.fract() != 0.0 => None,
             // `abs` turns -0 into 0.

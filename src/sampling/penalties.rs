@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::field::Draft;
+use super::field::{Draft, Editable};
 use super::history::History;
+use super::order::Step;
 use super::{HISTORY_CAPACITY, Param, Settings, TokenId, VocabFacts};
 
 /// DRY grows exponentially, but must stay a penalty and never become a ban.
@@ -32,20 +33,32 @@ impl Penalties {
         }
     }
 
-    pub fn apply(&mut self, settings: &Settings, logits: &mut Draft) {
+    pub fn bias(&self, settings: &Settings, logits: &mut Draft) {
         let bans = self.banned.iter().map(|token| (token, &f32::NEG_INFINITY));
         for (&token, bias) in settings.logit_bias.iter().chain(bans) {
             logits.edit(token, |logit| logit + bias);
         }
-        if settings.has_effect(Param::RepeatLastN) {
-            self.penalise_tokens(settings, logits);
-        }
-        if settings.has_effect(Param::DryLastN) {
-            self.penalise_phrases(settings, logits);
+    }
+
+    /// Does nothing for a step that is off, or is no penalty.
+    pub fn apply(
+        &mut self,
+        step: Step,
+        settings: &Settings,
+        logits: &mut (impl Editable + ?Sized),
+    ) {
+        match step {
+            Step::Penalties if settings.has_effect(Param::RepeatLastN) => {
+                self.penalise_tokens(settings, logits)
+            }
+            Step::Dry if settings.has_effect(Param::DryLastN) => {
+                self.penalise_phrases(settings, logits)
+            }
+            _ => {}
         }
     }
 
-    fn penalise_tokens(&self, settings: &Settings, logits: &mut Draft) {
+    fn penalise_tokens(&self, settings: &Settings, logits: &mut (impl Editable + ?Sized)) {
         let [repeat, frequency, presence] =
             [Param::RepeatPenalty, Param::FrequencyPenalty, Param::PresencePenalty]
                 .map(|param| settings.get(param) as f32);
@@ -59,7 +72,7 @@ impl Penalties {
         }
     }
 
-    fn penalise_phrases(&mut self, settings: &Settings, logits: &mut Draft) {
+    fn penalise_phrases(&mut self, settings: &Settings, logits: &mut (impl Editable + ?Sized)) {
         let recent = self.history.newest_first();
         let look_back = settings.get(Param::DryLastN) as usize;
         let span = look_back.min(recent.len());

@@ -7,8 +7,10 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::field::{Draft, Entry, Scratch};
 use super::filters::{self, Trace};
+use super::order::Step;
 use super::penalties::Penalties;
-use super::{Param, Settings, TokenId, VocabFacts};
+use super::reordered::{Reordered, Run};
+use super::{Param, Settings, Stage, TokenId, VocabFacts};
 
 /// A grammar: which tokens may come next.
 pub trait Mask {
@@ -35,6 +37,7 @@ pub enum SampleError {
 
 pub struct Sampler {
     pub(super) settings: Settings,
+    reordered: Option<Reordered>,
     penalties: Penalties,
     rng: Xoshiro256PlusPlus,
     /// How far Mirostat has moved its limit from twice the target, so that it follows a new target.
@@ -49,6 +52,7 @@ impl Sampler {
     pub fn new(facts: Arc<VocabFacts>, settings: Settings, seed: u64) -> Self {
         let mut sampler = Self {
             settings: Settings::default(),
+            reordered: None,
             rng: Xoshiro256PlusPlus::seed_from_u64(seed),
             mirostat_drift: 0.0,
             scratch: Scratch::default(),
@@ -68,6 +72,7 @@ impl Sampler {
     /// The history, the random stream and Mirostat's state carry on.
     pub fn set_settings(&mut self, settings: Settings) {
         self.penalties.history.set_window(settings.get(Param::RepeatLastN) as usize);
+        self.reordered = Reordered::new(&settings);
         self.settings = settings;
     }
 
@@ -115,7 +120,11 @@ impl Sampler {
     pub(super) fn narrow(&mut self, logits: &[f32], trace: &mut Trace) -> Result<(), SampleError> {
         let surprise_limit = self.surprise_limit();
         let mut draft = Draft::new(logits, &mut self.scratch);
-        self.penalties.apply(&self.settings, &mut draft);
+        self.penalties.bias(&self.settings, &mut draft);
+        let usual = [Step::Penalties, Step::Dry];
+        for &step in self.reordered.as_ref().map_or(&usual[..], |chain| &chain.leading) {
+            self.penalties.apply(step, &self.settings, &mut draft);
+        }
         let mut field = draft.finish().map_err(|error| {
             if logits.iter().any(|logit| logit.is_finite()) {
                 error
@@ -126,8 +135,30 @@ impl Sampler {
         for (entry, cut) in &mut trace.0 {
             (*entry, *cut) = (field.entry(entry.id), None);
         }
-        filters::narrow(&mut field, &self.settings, surprise_limit, &mut self.pool, trace);
+        trace.note(Stage::Banned, |entry| entry.logit.is_finite());
+        let Self { pool, settings, penalties, .. } = self;
+        match &self.reordered {
+            None => filters::narrow(&mut field, settings, surprise_limit, pool, trace),
+            Some(chain) => chain.narrow(&mut field, Run { pool, settings, penalties, trace }),
+        }
         Ok(())
+    }
+
+    /// Runs the rest of the chain on the pool, and fills `chances` for what is left of it.
+    pub(super) fn weigh(&mut self, xtc_acts: bool, trace: &mut Trace) {
+        let Self { pool, settings, penalties, .. } = self;
+        if xtc_acts {
+            filters::xtc(pool, settings);
+            trace.note_pool(Stage::Xtc, pool);
+        }
+        let temperature = match &self.reordered {
+            None => filters::temperature(pool, settings),
+            Some(chain) => {
+                chain.finish(Run { pool, settings, penalties, trace });
+                1.0
+            }
+        };
+        filters::weigh(pool, temperature, &mut self.chances);
     }
 
     /// Call it after `narrow` has accepted the same logits, so that a failure is the grammar's.
@@ -155,10 +186,8 @@ impl Sampler {
     /// Returns an index into the pool. How many random numbers it takes never depends on the logits.
     fn draw(&mut self) -> usize {
         let xtc_chance = filters::xtc_chance(&self.settings);
-        if xtc_chance > 0.0 && self.uniform() < xtc_chance {
-            filters::xtc(&mut self.pool, &self.settings);
-        }
-        filters::weigh(&self.pool, &self.settings, &mut self.chances);
+        let xtc_acts = xtc_chance > 0.0 && self.uniform() < xtc_chance;
+        self.weigh(xtc_acts, &mut Trace::default());
         let (point, mut passed, mut drawn) = (self.uniform(), 0.0, 0);
         for (index, &chance) in self.chances.iter().enumerate().filter(|(_, chance)| **chance > 0.0)
         {

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use super::order::Step;
 use super::overrides::format_bias;
-use super::{Key, Overrides, Param, SettingError, TokenId};
+use super::{Key, Order, Overrides, Param, SettingError, TokenId};
 
 const DRY_BREAKERS: [&str; 4] = ["\n", ":", "\"", "*"];
 
@@ -17,6 +18,7 @@ pub struct Settings {
     /// Added to the token's logit; minus infinity bans it.
     pub logit_bias: BTreeMap<TokenId, f32>,
     pub dry_breakers: Vec<String>,
+    pub samplers: Order,
 }
 
 /// One setting that differs, formatted for display.
@@ -41,6 +43,7 @@ impl Default for Settings {
             stop: Vec::new(),
             logit_bias: BTreeMap::new(),
             dry_breakers: DRY_BREAKERS.map(String::from).into(),
+            samplers: Order::default(),
         }
     }
 }
@@ -62,6 +65,7 @@ impl Settings {
             stop: layer.stop.clone().unwrap_or(self.stop),
             logit_bias: layer.logit_bias.clone().unwrap_or(self.logit_bias),
             dry_breakers: layer.dry_breakers.clone().unwrap_or(self.dry_breakers),
+            samplers: layer.samplers.unwrap_or(self.samplers),
         }
     }
 
@@ -75,6 +79,7 @@ impl Settings {
         let items: Vec<String> = match key {
             Key::Param(param) => return param.format(self.get(param)),
             Key::Seed => return self.seed.map_or("random".into(), |seed| seed.to_string()),
+            Key::Samplers => return self.samplers.to_string(),
             Key::Stop => quoted(&self.stop),
             Key::LogitBias => self.logit_bias.iter().map(format_bias).collect(),
             Key::DryBreaker => quoted(&self.dry_breakers),
@@ -98,6 +103,7 @@ impl Settings {
             stop: Some(self.stop.clone()),
             logit_bias: Some(self.logit_bias.clone()),
             dry_breakers: Some(self.dry_breakers.clone()),
+            samplers: Some(self.samplers),
         }
     }
 
@@ -114,9 +120,10 @@ impl Settings {
     pub fn has_effect(&self, param: Param) -> bool {
         let on = |param: Param| !param.is_off(self.get(param));
         match param {
-            Param::Temperature | Param::Mirostat => true,
+            Param::Mirostat => true,
             Param::MirostatTarget | Param::MirostatRate => on(Param::Mirostat),
-            _ if on(Param::Mirostat) => false,
+            _ if on(Param::Mirostat) => param == Param::Temperature,
+            _ if Step::of(param).is_some_and(|step| !self.samplers.contains(step)) => false,
             Param::RepeatLastN => {
                 [Param::RepeatPenalty, Param::FrequencyPenalty, Param::PresencePenalty]
                     .into_iter()
@@ -126,6 +133,15 @@ impl Settings {
             Param::XtcThreshold => on(Param::XtcProbability),
             Param::DynatempExponent => on(Param::DynatempRange),
             _ => true,
+        }
+    }
+
+    /// Its value, or the one that does nothing if it is idle.
+    pub(super) fn effective(&self, param: Param) -> f64 {
+        match param {
+            _ if self.has_effect(param) => self.get(param),
+            Param::Temperature => 1.0,
+            _ => param.spec().off.unwrap_or(param.spec().default),
         }
     }
 

@@ -70,6 +70,7 @@ impl Overrides {
                 Value::List(self.logit_bias.as_ref()?.iter().map(format_bias).collect())
             }
             Key::DryBreaker => Value::List(self.dry_breakers.clone()?),
+            Key::Samplers => Value::Text(self.samplers?.to_string()),
         })
     }
 
@@ -80,6 +81,7 @@ impl Overrides {
             (_, Value::Integer(number)) => self.set_key(key, &number.to_string()),
             (_, Value::Float(number)) => self.set_key(key, &number.to_string()),
             (_, Value::Text(text)) => self.set_key(key, &text),
+            (Key::Samplers, Value::List(names)) => self.set_key(key, &names.join(";")),
             (_, Value::List(items)) if key.is_list() => {
                 self.set_key(key, "")?;
                 let mut items = items.iter().filter(|item| !item.is_empty());
@@ -100,7 +102,9 @@ impl Serialize for Overrides {
 
 impl Serialize for Settings {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.to_overrides().serialize(serializer)
+        // Every reply stores its settings, and the usual order is long.
+        let samplers = Some(self.samplers).filter(|order| !order.is_default());
+        Overrides { samplers, ..self.to_overrides() }.serialize(serializer)
     }
 }
 

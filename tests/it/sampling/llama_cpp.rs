@@ -11,6 +11,7 @@ use llama_cpp_2::token::data::LlamaTokenData;
 use llama_cpp_2::token::data_array::LlamaTokenDataArray;
 use llama_cpp_2::token::logit_bias::LlamaLogitBias;
 use nkeep::sampling::{Param, Sampler, Settings, TokenId, VocabFacts};
+use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::{Rng, layer, only, random_logits, sampler, survivors};
@@ -36,16 +37,15 @@ fn chain(model: &LlamaModel, settings: &Settings, seed: u32) -> LlamaSampler {
             LlamaSampler::mirostat_v2(seed, get(Param::MirostatTarget), get(Param::MirostatRate)),
         ]);
     }
-    LlamaSampler::chain_simple([
-        bias,
-        LlamaSampler::penalties(
+    let step = |name| match name {
+        "penalties" => LlamaSampler::penalties(
             model.n_vocab(),
             get(Param::RepeatLastN) as i32,
             get(Param::RepeatPenalty),
             get(Param::FrequencyPenalty),
             get(Param::PresencePenalty),
         ),
-        LlamaSampler::dry(
+        "dry" => LlamaSampler::dry(
             model,
             get(Param::DryMultiplier),
             get(Param::DryBase),
@@ -53,19 +53,26 @@ fn chain(model: &LlamaModel, settings: &Settings, seed: u32) -> LlamaSampler {
             get(Param::DryLastN) as i32,
             &settings.dry_breakers,
         ),
-        LlamaSampler::top_n_sigma(get(Param::TopNSigma)),
-        LlamaSampler::top_k(get(Param::TopK) as i32),
-        LlamaSampler::typical(get(Param::Typical), 0),
-        LlamaSampler::top_p(get(Param::TopP), 0),
-        LlamaSampler::min_p(get(Param::MinP), 0),
-        LlamaSampler::xtc(get(Param::XtcProbability), get(Param::XtcThreshold), 0, seed),
-        LlamaSampler::temp_ext(
+        "top_n_sigma" if get(Param::TopNSigma) == 0.0 => LlamaSampler::top_n_sigma(0.0),
+        // It leaves the tokens that it cuts in the list, where they make typical's entropy NaN.
+        "top_n_sigma" => LlamaSampler::chain_simple([
+            LlamaSampler::top_n_sigma(get(Param::TopNSigma)),
+            LlamaSampler::min_p(1e-30, 0),
+        ]),
+        "top_k" => LlamaSampler::top_k(get(Param::TopK) as i32),
+        "typ_p" => LlamaSampler::typical(get(Param::Typical), 0),
+        "top_p" => LlamaSampler::top_p(get(Param::TopP), 0),
+        "min_p" => LlamaSampler::min_p(get(Param::MinP), 0),
+        "xtc" => LlamaSampler::xtc(get(Param::XtcProbability), get(Param::XtcThreshold), 0, seed),
+        "temperature" => LlamaSampler::temp_ext(
             get(Param::Temperature),
             get(Param::DynatempRange),
             get(Param::DynatempExponent),
         ),
-        LlamaSampler::dist(seed),
-    ])
+        other => panic!("llama.cpp has no sampler {other}"),
+    };
+    let steps = settings.samplers.names().into_iter().map(step);
+    LlamaSampler::chain_simple([bias].into_iter().chain(steps).chain([LlamaSampler::dist(seed)]))
 }
 
 fn compare(ours: &mut Sampler, theirs: &mut LlamaSampler, logits: &[f32], case: &str) {
@@ -128,6 +135,35 @@ fn every_stage_alone_and_together() {
             theirs.accept_many(history.iter().map(|&id| LlamaToken(id as i32)));
             compare(&mut ours, &mut theirs, &random_logits(size, &mut rng), case);
         }
+    }
+}
+
+#[test]
+fn any_choice_of_samplers_in_any_order() {
+    let model = model();
+    let size = model.n_vocab() as usize;
+    let mut rng = Rng::seed_from_u64(5);
+    let values = "temp=1.6 top-k=60 top-p=0.9 min-p=0.02 typical=0.9 top-nsigma=2.5 \
+        logit-bias=9+3 repeat-penalty=1.3 presence-penalty=0.4 dry-multiplier=0.8 \
+        dry-allowed-length=1 xtc-probability=1";
+    for round in 0..300 {
+        let mut names = Settings::default().samplers.names();
+        if round % 5 > 0 {
+            names.shuffle(&mut rng);
+        }
+        names.retain(|_| rng.random_bool(0.7));
+        let dynamic = if round % 3 == 0 { "dynatemp-range=0.4" } else { "" };
+        let case = format!("{values} {dynamic} samplers={}", names.join(";"));
+        let settings = Settings::layered([&layer(&case)]);
+        let history: Vec<TokenId> = (0..100).map(|_| rng.random_range(5..12)).collect();
+        let mut logits = random_logits(size, &mut rng);
+        // The penalised tokens must outlast the filters, or a late penalty would not show.
+        logits[5..12].iter_mut().for_each(|logit| *logit = rng.random_range(4.0..8.0));
+        let mut ours = sampler(size, settings.clone(), 0);
+        ours.set_history(&history);
+        let mut theirs = chain(&model, &settings, 0);
+        theirs.accept_many(history.iter().map(|&id| LlamaToken(id as i32)));
+        compare(&mut ours, &mut theirs, &logits, &case);
     }
 }
 

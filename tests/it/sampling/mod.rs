@@ -5,6 +5,7 @@ mod docs;
 mod equivalence;
 mod explain;
 mod llama_cpp;
+mod order;
 mod reference;
 mod settings;
 

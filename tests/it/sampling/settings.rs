@@ -76,6 +76,10 @@ fn an_unknown_name_suggests_the_nearest() {
 #[test]
 fn off_has_a_word_and_llama_cpps_spelling() {
     assert_eq!(layer("top-p=off top-n-sigma=-1"), layer("top-p=1 top-nsigma=0"));
+    assert_eq!(
+        layer("top-k=-1 repeat-last-n=-1 dry-penalty-last-n=-1"),
+        layer("top-k=0 repeat-last-n=32768 dry-penalty-last-n=32768")
+    );
 }
 
 #[test]

@@ -77,6 +77,7 @@ fn every_setting_can_be_reached_typed_and_reset() {
             Key::Param(Param::DryBase) => "1.5",
             Key::Param(_) => "0.33",
             Key::LogitBias => "3-inf",
+            Key::Samplers => "min_p;top_k",
             Key::Stop | Key::DryBreaker => " </pre>",
         };
         let screen = stage.press("enter").enter(typed).screen();
