@@ -1,61 +1,95 @@
-//! llama.cpp's grammar engine, as a mask for the sampler.
+//! Holds a reply to a GBNF grammar, with llama.cpp.
 #![allow(unsafe_code)]
 
 use std::ffi::CString;
+use std::time::{Duration, Instant};
 
 use llama_cpp_2::sampling::LlamaSampler;
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token::data::LlamaTokenData;
 use llama_cpp_2::token::data_array::LlamaTokenDataArray;
 use llama_cpp_sys_2 as sys;
-use serde_json::Value;
 
-use super::backend;
-use super::model::Model;
-use super::protocol::Constraint;
-use super::stderr::capturing_stderr;
-use crate::chat::ReplyFormat;
+use super::Matcher;
+use crate::engine::backend;
+use crate::engine::model::Model;
+use crate::engine::stderr::capturing_stderr;
 use crate::sampling::{Mask, TokenId};
 
 /// llama.cpp parses by recursion, so both the size and the nesting are limited.
 const MOST_BYTES: usize = 1 << 20;
 const DEEPEST: usize = 256;
-/// llama.cpp's time grows with the square of an object's optional properties.
-const MOST_PROPERTIES: usize = 500;
+/// llama.cpp follows every way to read the reply apart, and an ambiguous grammar can double them
+/// with each token. An ordinary grammar takes under a tenth of this.
+const TIME_FOR_A_TOKEN: Duration = Duration::from_secs(3);
+/// llama.cpp cannot be interrupted, so it gets the vocabulary in parts.
+const TOKENS_AT_ONCE: usize = 512;
 
-pub(super) struct Grammar(LlamaSampler);
+pub struct GbnfMatcher {
+    sampler: LlamaSampler,
+    /// Since the last token was accepted.
+    spent: Duration,
+}
 
-impl Grammar {
-    pub fn new(model: &Model, constraint: &Constraint, _: &ReplyFormat) -> Result<Self, String> {
-        let source = &match constraint {
-            Constraint::Gbnf(source) => source.clone(),
-            Constraint::JsonSchema(schema) => from_json_schema(schema)?,
-        };
-        parse(source, || LlamaSampler::grammar(&model.llama, source, "root")).map(Self)
+impl GbnfMatcher {
+    pub fn new(model: &Model, source: &str) -> Result<Self, String> {
+        let sampler = parse(source, || LlamaSampler::grammar(&model.llama, source, "root"))?;
+        Ok(Self { sampler, spent: Duration::ZERO })
     }
 
-    /// Whether the grammar allowed `token`; if so, it has moved past it.
-    pub fn accept(&mut self, token: TokenId) -> bool {
-        self.allows(token) && self.0.try_accept(LlamaToken(token as i32)).is_ok()
-    }
-
-    fn masked(&mut self, logits: impl Iterator<Item = (TokenId, f32)>) -> Vec<LlamaTokenData> {
-        let data = logits.map(|(id, logit)| LlamaTokenData::new(LlamaToken(id as i32), logit, 0.0));
+    /// Masks the logits of the tokens from `first` on.
+    fn mask(&mut self, first: TokenId, logits: &mut [f32]) {
+        if self.failure().is_some() {
+            return logits.fill(f32::NEG_INFINITY);
+        }
+        let started = Instant::now();
+        let data = (first as i32..)
+            .zip(&*logits)
+            .map(|(id, &logit)| LlamaTokenData::new(LlamaToken(id), logit, 0.0));
         let mut candidates = LlamaTokenDataArray::from_iter(data, false);
-        self.0.apply(&mut candidates);
-        candidates.data
+        self.sampler.apply(&mut candidates);
+        logits.iter_mut().zip(candidates.data).for_each(|(logit, data)| *logit = data.logit());
+        self.spent += started.elapsed();
     }
 }
 
-impl Mask for Grammar {
+impl Matcher for GbnfMatcher {
+    fn accept(&mut self, token: TokenId) -> bool {
+        if !self.allows(token) {
+            return false;
+        }
+        let started = Instant::now();
+        let accepted = self.sampler.try_accept(LlamaToken(token as i32)).is_ok();
+        self.spent = started.elapsed();
+        accepted
+    }
+
+    fn failure(&self) -> Option<&str> {
+        (self.spent > TIME_FOR_A_TOKEN).then_some(
+            "the grammar has too many ways to read this reply, and took over 3 s for one token; \
+             join the alternatives that start alike, or use --json-schema",
+        )
+    }
+}
+
+impl Mask for GbnfMatcher {
     fn allows(&mut self, token: TokenId) -> bool {
-        self.masked([(token, 0.0)].into_iter()).iter().all(|data| data.logit().is_finite())
+        let mut logit = [0.0];
+        self.mask(token, &mut logit);
+        logit[0].is_finite()
     }
 
     fn apply(&mut self, logits: &mut [f32]) {
-        for data in self.masked((0..).zip(logits.iter().copied())) {
-            logits[data.id().0 as usize] = data.logit();
+        let before = self.spent;
+        for (first, part) in (0..).step_by(TOKENS_AT_ONCE).zip(logits.chunks_mut(TOKENS_AT_ONCE)) {
+            self.mask(first, part);
         }
+        // A token from half a vocabulary would be a wrong one.
+        if self.failure().is_some() {
+            return logits.fill(f32::NEG_INFINITY);
+        }
+        // While a reply is paused, the panel asks about one position again and again.
+        self.spent = before;
     }
 }
 
@@ -77,32 +111,6 @@ pub fn check(source: &str) -> Result<(), String> {
     });
     // A token named in the grammar can only be looked up once there is a model.
     checked.or_else(|error| if error.contains("no vocab") { Ok(()) } else { Err(error) })
-}
-
-pub fn from_json_schema(schema: &str) -> Result<String, String> {
-    backend::init();
-    if schema.len() > MOST_BYTES {
-        return Err(format!("the JSON schema is over {MOST_BYTES} bytes; simplify it"));
-    }
-    let json = serde_json::from_str(schema)
-        .map_err(|error| format!("the JSON schema is not valid JSON: {error}"))?;
-    if most_properties(&json) > MOST_PROPERTIES {
-        return Err(format!(
-            "an object in the JSON schema has over {MOST_PROPERTIES} properties; nest some of them"
-        ));
-    }
-    let (grammar, _) = capturing_stderr(|| llama_cpp_2::json_schema_to_grammar(schema));
-    let grammar = grammar.map_err(|_| {
-        "llama.cpp cannot turn this JSON schema into a grammar; check its `type`, `pattern` and `$ref` values"
-    })?;
-    check(&grammar).map(|()| grammar)
-}
-
-fn most_properties(schema: &Value) -> usize {
-    let own = schema["properties"].as_object().map_or(0, |properties| properties.len());
-    let items = schema.as_array().into_iter().flatten();
-    let fields = schema.as_object().into_iter().flat_map(|fields| fields.values());
-    items.chain(fields).map(most_properties).fold(own, usize::max)
 }
 
 /// Runs llama.cpp's parser, and turns its complaint into one line that says where.
@@ -192,12 +200,5 @@ mod tests {
             assert!(check(&deep).unwrap_err().contains("deep"), "{level}");
         }
         assert_eq!(check(&format!("root ::= \"{}\"", "(".repeat(1000))), Ok(()));
-    }
-
-    #[test]
-    fn a_schema_becomes_a_grammar_or_says_why_not() {
-        assert!(from_json_schema(r#"{"type": "integer"}"#).unwrap().contains("root"));
-        assert!(from_json_schema("{\n\"type\" 1}").unwrap_err().contains("line 2"));
-        assert!(from_json_schema(r#"{"type": "colour"}"#).unwrap_err().contains("`type`"));
     }
 }
