@@ -15,7 +15,7 @@ pub struct Conversation {
     /// No template: the messages are one text, which the model continues.
     pub raw: bool,
     pub keep: Keep,
-    /// The template's `enable_thinking`; `None` leaves it undefined.
+    /// Whether the model should reason; `None` leaves that to the template.
     pub thinking: Option<bool>,
     /// More variables for the template, such as `reasoning_effort`.
     pub template_kwargs: serde_json::Map<String, serde_json::Value>,
@@ -24,6 +24,11 @@ pub struct Conversation {
 }
 
 impl Conversation {
+    /// `thinking`, or else `enable_thinking` among the template's keyword arguments.
+    pub fn wants_thinking(&self) -> Option<bool> {
+        self.thinking.or_else(|| self.template_kwargs.get("enable_thinking")?.as_bool())
+    }
+
     /// The reply being written or continued.
     pub fn open_reply(&self) -> Option<&Message> {
         self.messages.last().map(Arc::as_ref).filter(|last| last.role == Role::Assistant)

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Vocabulary;
 use super::attachment::File;
 use super::content::{Content, Part, Span, files_in, parts_from};
-use super::reasoning::{self, Parts, ReplyFormat};
+use super::reasoning::{ReplyFormat, Split};
 use crate::sampling::{ALTERNATIVES, Odds, Settings, TokenId};
 
 /// Random, so that two processes can add to one session without agreeing on numbers.
@@ -232,11 +232,12 @@ impl Message {
     }
 
     /// The text split into reasoning and answer. Only a model's messages have reasoning.
-    pub fn split_reasoning(&self) -> Parts<'_> {
+    pub fn split_reasoning(&self) -> Split<'_> {
         if self.role != Role::Assistant {
-            return Parts::plain(&self.text);
+            return Split::plain(&self.text);
         }
-        reasoning::split(&self.text, self.opened_reasoning())
+        let format = self.reply.as_ref().map_or(ReplyFormat::well_known(), |reply| &reply.format);
+        format.split(&self.text, self.opened_reasoning())
     }
 
     pub(super) fn opened_reasoning(&self) -> bool {

@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
+use serde_json::Value as Json;
+
 use super::encoder::{Encoder, Passage, Run, Tokenizer};
-use super::marked::{self, Unmarked};
 use super::message::whole_prefix;
-use super::template::{Entry, RenderOptions, Template, TemplateError};
-use super::{Conversation, Message, ReplyFormat, Role, Vocabulary, common_prefix, reasoning};
+use super::template::marked::{self, Unmarked};
+use super::template::{RenderOptions, Template, TemplateError, TemplateMessage};
+use super::{Conversation, Message, ReplyFormat, Role, Vocabulary, common_prefix};
 use crate::sampling::TokenId;
 
 #[derive(Debug, thiserror::Error)]
@@ -37,7 +39,7 @@ pub enum PromptError {
 
 /// One message of a prompt.
 #[derive(Clone, Copy)]
-pub(super) enum Part<'a> {
+pub(super) enum PromptPart<'a> {
     /// The message at this depth, from this byte on.
     Message { depth: usize, skip: usize },
     /// A user's message that is not in the conversation.
@@ -75,6 +77,19 @@ impl<'a> Prompter<'a> {
         self.template.is_some()
     }
 
+    /// A sentence for each option of `conversation` that the template cannot honour.
+    pub fn ignored_options(&self, conversation: &Conversation) -> Vec<String> {
+        let template = self.template().ok().filter(|_| !conversation.raw);
+        template.map_or(Vec::new(), |template| {
+            template.ignored_options(conversation.wants_thinking(), &conversation.template_kwargs)
+        })
+    }
+
+    fn template(&self) -> Result<&Template, PromptError> {
+        let template = self.template.as_ref().ok_or(PromptError::NoTemplate)?;
+        Ok(template.as_ref().map_err(Clone::clone)?)
+    }
+
     /// The whole conversation as the template renders it, with the reply so far.
     pub fn text(&self, conversation: &Conversation) -> Result<String, PromptError> {
         let messages = &conversation.messages;
@@ -83,7 +98,7 @@ impl<'a> Prompter<'a> {
         }
         let reply = conversation.open_reply();
         let depths = 0..messages.len() - usize::from(reply.is_some());
-        let parts: Vec<_> = depths.map(|depth| Part::Message { depth, skip: 0 }).collect();
+        let parts: Vec<_> = depths.map(|depth| PromptPart::Message { depth, skip: 0 }).collect();
         let prompt = self.render(conversation, &parts, true)?.text;
         Ok(prompt + reply.map_or("", |reply| &reply.text))
     }
@@ -129,14 +144,14 @@ impl<'a> Prompter<'a> {
     pub(super) fn encode_chat(
         &self,
         conversation: &Conversation,
-        parts: &[Part],
+        parts: &[PromptPart],
         generation_prompt: bool,
     ) -> Result<Encoded, PromptError> {
         let Unmarked { text, literal, anchors } =
             self.render(conversation, parts, generation_prompt)?;
         let runs = anchors.iter().flat_map(|&(depth, at)| {
             let skip = parts.iter().find_map(|part| match *part {
-                Part::Message { depth: d, skip } if d == depth => Some(skip),
+                PromptPart::Message { depth: d, skip } if d == depth => Some(skip),
                 _ => None,
             });
             skip.map_or(Vec::new(), |skip| {
@@ -151,25 +166,33 @@ impl<'a> Prompter<'a> {
         if let Some(bos) = self.bos().filter(|bos| tokens.first() != Some(bos)) {
             tokens.insert(0, bos);
         }
+        let format = self.template()?.reply_format();
+        // A reply that is under way keeps the markers that it began with.
+        let begun = conversation.open_reply().filter(|reply| !reply.tokens().is_empty());
+        let kept = begun.and_then(|message| Some(&message.reply.as_ref()?.format));
         Ok(Encoded {
             tokens,
-            opened_reasoning: reasoning::is_opened_by(&text),
-            format: ReplyFormat::default(),
+            opened_reasoning: format.is_opened_by(&text),
+            format: kept
+                .filter(|kept| kept.has_reasoning() || kept.may_close_alone())
+                .unwrap_or(format)
+                .clone(),
         })
     }
 
     /// Appends the reply being written, from byte `skip` on. The markers around its reasoning are
     /// never skipped, so that the model knows whether it is thinking or answering.
     pub(super) fn encode_reply(&self, reply: &Message, skip: usize, out: &mut Vec<TokenId>) {
-        let parts = reply.split_reasoning();
-        let answer = reply.text.len() - parts.answer.len();
-        let thought = parts.reasoning.map_or(answer..answer, |text| {
+        let split = reply.split_reasoning();
+        let range = |text: &str| {
             let start = text.as_ptr().addr() - reply.text.as_ptr().addr();
             start..start + text.len()
-        });
-        let is_literal = |at| thought.contains(&at) || at >= answer;
+        };
+        let answer = reply.text.len() - split.answer.len()..reply.text.len();
+        let contents: Vec<_> = split.thoughts().map(range).chain([answer]).collect();
+        let is_literal = |at| contents.iter().any(|content| content.contains(&at));
         let mut from = 0;
-        for content in [thought.clone(), answer..reply.text.len()] {
+        for content in &contents {
             if skip > content.start && !content.is_empty() {
                 self.encode_span(reply, from..content.start, &is_literal, false, out);
                 from = skip.min(content.end);
@@ -215,32 +238,39 @@ impl<'a> Prompter<'a> {
     fn render(
         &self,
         conversation: &Conversation,
-        parts: &[Part],
+        parts: &[PromptPart],
         generation_prompt: bool,
     ) -> Result<Unmarked, PromptError> {
-        let template = self.template.as_ref().ok_or(PromptError::NoTemplate)?;
-        let template = template.as_ref().map_err(Clone::clone)?;
-        let system =
-            conversation.system.iter().map(|text| Entry::new(Role::System, self.protect(text)));
-        let entries: Vec<_> =
-            system.chain(parts.iter().map(|&part| self.entry(conversation, part))).collect();
+        let template = self.template()?;
+        let system = conversation
+            .system
+            .iter()
+            .map(|text| TemplateMessage::new(Role::System, self.protect(text)));
+        let messages: Vec<_> = system
+            .chain(parts.iter().map(|&part| self.template_message(conversation, part)))
+            .collect();
+        let mut kwargs = conversation.template_kwargs.clone();
+        kwargs.values_mut().for_each(|json| self.protect_strings(json));
         let options = RenderOptions {
             generation_prompt,
-            thinking: conversation.thinking,
+            thinking: conversation.wants_thinking(),
+            kwargs: Some(&kwargs),
             date: conversation.date,
         };
-        let mut prompt = marked::unmark(&template.render(&entries, options)?);
+        let mut prompt = marked::unmark(&template.render(&messages, options)?);
         if generation_prompt {
             let reply = conversation.open_reply();
-            prompt.text += reasoning::bridge(&prompt.text, reply, conversation.thinking);
+            prompt.text += &template.bridge(&prompt.text, reply, options.thinking);
         }
         Ok(prompt)
     }
 
-    fn entry(&self, conversation: &Conversation, part: Part) -> Entry {
+    fn template_message(&self, conversation: &Conversation, part: PromptPart) -> TemplateMessage {
         let (depth, skip) = match part {
-            Part::Message { depth, skip } => (depth, skip),
-            Part::Question(text) => return Entry::new(Role::User, self.protect(text)),
+            PromptPart::Message { depth, skip } => (depth, skip),
+            PromptPart::Question(text) => {
+                return TemplateMessage::new(Role::User, self.protect(text));
+            }
         };
         let message = &conversation.messages[depth];
         let (start, anchor) = answer_offsets(message, skip);
@@ -249,8 +279,23 @@ impl<'a> Prompter<'a> {
             content += &marked::anchor(depth);
         }
         content += &self.protect(&message.text[anchor..]);
-        let reasoning = message.split_reasoning().reasoning.filter(|_| skip == 0);
-        Entry { role: message.role, content, reasoning: reasoning.map(|text| self.protect(text)) }
+        let split = message.split_reasoning();
+        let thoughts = || self.protect(&split.thoughts().collect::<Vec<_>>().join("\n\n"));
+        let reasoning = (split.reasoning.is_some() && skip == 0).then(thoughts);
+        // Templates refuse a tool's result that answers no call they were shown.
+        let role = if message.role == Role::Tool { Role::User } else { message.role };
+        TemplateMessage { role, content, reasoning }
+    }
+
+    fn protect_strings(&self, json: &mut Json) {
+        match json {
+            Json::String(text) => *text = self.protect(text),
+            Json::Array(items) => items.iter_mut().for_each(|item| self.protect_strings(item)),
+            Json::Object(fields) => {
+                fields.values_mut().for_each(|field| self.protect_strings(field))
+            }
+            _ => {}
+        }
     }
 
     fn protect(&self, text: &str) -> String {

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use super::{Layout, MIN_KEEP, Planner, Window, is_unstarted, largest};
-use crate::chat::prompter::{Encoded, Part};
+use crate::chat::prompter::{Encoded, PromptPart};
 use crate::chat::{Conversation, Cut, Keep, PromptError, Role, common_prefix};
 
 /// Stands in for a question that did not fit beside its reply.
 const LOST_QUESTION: &str = "…";
 /// Unlike any real one, so a prompt with it parts from the window where a question starts.
-const ANOTHER_QUESTION: Part = Part::Question("\u{1}");
+const ANOTHER_QUESTION: PromptPart = PromptPart::Question("\u{1}");
 
 pub struct ChatLayout<'a> {
     planner: Planner<'a>,
@@ -74,13 +74,13 @@ impl<'a> ChatLayout<'a> {
     /// The tokens that these messages put before any next question, unless they are far too many.
     fn head_length(&self, depths: &[usize]) -> Result<Option<usize>, PromptError> {
         let mut parts: Vec<_> =
-            depths.iter().map(|&depth| Part::Message { depth, skip: 0 }).collect();
+            depths.iter().map(|&depth| PromptPart::Message { depth, skip: 0 }).collect();
         let system = self.conversation.system.as_ref().map_or(0, String::len);
         if self.planner.overflows(system + self.bytes_of(&parts), self.planner.size) {
             return Ok(None);
         }
         let mut followed_by = |question| {
-            parts.push(Part::Question(question));
+            parts.push(PromptPart::Question(question));
             let encoded = self.planner.prompter.encode_chat(self.conversation, &parts, true);
             parts.pop();
             encoded.map(|encoded| encoded.tokens)
@@ -89,16 +89,16 @@ impl<'a> ChatLayout<'a> {
     }
 
     /// What the template is given under `cut`: all but the open reply.
-    fn parts(&self, cut: Cut) -> Vec<Part<'static>> {
+    fn parts(&self, cut: Cut) -> Vec<PromptPart<'static>> {
         let clipped = self.clipped(cut);
-        let part = |depth| Part::Message {
+        let part = |depth| PromptPart::Message {
             depth,
             skip: if Some(depth) == clipped { cut.skip } else { 0 },
         };
         let mut parts: Vec<_> =
             (0..cut.message).filter(|&depth| self.in_head[depth]).map(part).collect();
         if clipped == Some(cut.message) && cut.message > 0 && !self.in_head[cut.message - 1] {
-            parts.push(Part::Question(LOST_QUESTION));
+            parts.push(PromptPart::Question(LOST_QUESTION));
         }
         parts.extend((cut.message..self.reply()).map(part));
         parts
@@ -108,7 +108,7 @@ impl<'a> ChatLayout<'a> {
     fn shared(
         &self,
         window: &Window,
-        parts: &[Part],
+        parts: &[PromptPart],
         generation_prompt: bool,
     ) -> Result<usize, PromptError> {
         let other =
@@ -121,13 +121,13 @@ impl<'a> ChatLayout<'a> {
     }
 
     /// Reasoning does not count, since the template may leave it out.
-    fn bytes_of(&self, parts: &[Part]) -> usize {
-        let bytes = |part: &Part| match *part {
-            Part::Message { depth, skip } => {
+    fn bytes_of(&self, parts: &[PromptPart]) -> usize {
+        let bytes = |part: &PromptPart| match *part {
+            PromptPart::Message { depth, skip } => {
                 let message = &self.conversation.messages[depth];
                 message.split_reasoning().answer.len().min(message.text.len() - skip)
             }
-            Part::Question(text) => text.len(),
+            PromptPart::Question(text) => text.len(),
         };
         parts.iter().map(bytes).sum()
     }
@@ -241,8 +241,7 @@ impl Layout for ChatLayout<'_> {
 
     fn kept_stretches(&self, window: &Window) -> Result<Vec<Range<usize>>, PromptError> {
         let parts = self.parts(window.cut.unwrap_or_default());
-        let stays =
-            |part: &Part| matches!(*part, Part::Message { depth, .. } if self.in_head[depth]);
+        let stays = |part: &PromptPart| matches!(*part, PromptPart::Message { depth, .. } if self.in_head[depth]);
         let start_of = |index: usize| {
             let another = (index < parts.len()).then_some(ANOTHER_QUESTION);
             let before: Vec<_> = parts[..index].iter().copied().chain(another).collect();
@@ -262,7 +261,7 @@ impl Layout for ChatLayout<'_> {
 
     fn branch_points(&self, window: &Window) -> Result<Vec<usize>, PromptError> {
         let shared =
-            |parts: &[Part], generation_prompt| self.shared(window, parts, generation_prompt);
+            |parts: &[PromptPart], generation_prompt| self.shared(window, parts, generation_prompt);
         let mut parts = self.parts(window.cut.unwrap_or_default());
         // One token short, since regenerating needs the logits of the prompt's last token.
         let before_reply = shared(&parts, false)?.min(shared(&parts, true)?.saturating_sub(1));

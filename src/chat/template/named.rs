@@ -12,7 +12,7 @@ macro_rules! named {
         NamedTemplate {
             name: $name,
             used_by: $used_by,
-            source: include_str!(concat!("../../assets/templates/", $name, ".jinja")),
+            source: include_str!(concat!("../../../assets/templates/", $name, ".jinja")),
         }
     };
 }
@@ -39,17 +39,18 @@ impl NamedTemplate {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::chat::template::{Entry, RenderOptions};
+    use crate::chat::template::{RenderOptions, TemplateMessage};
     use crate::chat::{Role, Template};
 
     #[test]
     fn each_renders_its_family_s_format() {
         let roles = [Role::System, Role::User, Role::Assistant, Role::User];
-        let entries = roles.into_iter().zip(["S", "Q", "A", "R"]).map(|(r, t)| Entry::new(r, t));
-        let entries: Vec<_> = entries.collect();
+        let messages =
+            roles.into_iter().zip(["S", "Q", "A", "R"]).map(|(r, t)| TemplateMessage::new(r, t));
+        let messages: Vec<_> = messages.collect();
         let rendered = NAMED_TEMPLATES.each_ref().map(|named| {
             let options = RenderOptions { generation_prompt: true, ..RenderOptions::default() };
-            Template::new(named.source, "<s>", "</s>").unwrap().render(&entries, options).unwrap()
+            Template::new(named.source, "<s>", "</s>").unwrap().render(&messages, options).unwrap()
         });
         let header = |role| format!("<|start_header_id|>{role}<|end_header_id|>\n\n");
         let [system, user, assistant] = ["system", "user", "assistant"].map(header);
