@@ -81,7 +81,7 @@ impl Bench {
 
     pub fn measure(&mut self, options: &EngineOptions) -> Result<Measurement> {
         let started = Instant::now();
-        // Guessing would measure the text, not the machine.
+        // Speculative decoding would measure the text, not the machine.
         let options = EngineOptions { speculate: false, ..options.clone() };
         self.engine.send(Command::Load { path: self.model.clone(), options });
         let model =

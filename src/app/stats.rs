@@ -4,15 +4,17 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::chat::Usage;
-use crate::engine::TurnEvent;
-use crate::sampling::{Candidate, LOOP_SPAN, TokenId, is_looping};
+use crate::engine::{Prepared, TurnEvent};
+use crate::sampling::{Candidate, TokenId};
 
-/// The live rate goes back to the last token that is at least this old. Guessed tokens come in
+/// The live rate goes back to the last token that is at least this old. Draft tokens come in
 /// bursts, and the wait before a burst is part of their time.
 const RATE_SPAN: Duration = Duration::from_secs(1);
 const SHORTEST_SPAN: Duration = Duration::from_millis(50);
 const HISTORY_STEP: Duration = Duration::from_millis(250);
 const HISTORY_LENGTH: usize = 32;
+/// How both engines start their refusal of a message that is longer than the window.
+const OVERFLOW: &str = "the message does not fit";
 
 /// Progress through the tokens of a prompt or a swap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +36,8 @@ pub struct Stats {
     pub draft_tokens: usize,
     /// Why the draft would be refused if it were sent.
     pub draft_problem: Option<String>,
+    /// The problem is that the draft does not fit, so `usage` shows a full window.
+    pub draft_overflows: bool,
     pub evaluation: Option<Evaluation>,
     /// Only while they are watched.
     pub candidates: Vec<Candidate>,
@@ -41,7 +45,6 @@ pub struct Stats {
     pub drawn: Option<TokenId>,
     /// The reply is repeating itself.
     pub looping: bool,
-    last_tokens: Vec<TokenId>,
     recent: VecDeque<Duration>,
     last_sample: Duration,
 }
@@ -65,7 +68,6 @@ impl Stats {
                 }
                 self.time_token(at);
                 self.drawn.get_or_insert(token.odds.id);
-                self.watch_for_loop(token.odds.id);
             }
             TurnEvent::Candidates(candidates) => {
                 self.candidates.clone_from(candidates);
@@ -81,6 +83,17 @@ impl Stats {
         }
     }
 
+    pub(super) fn record_prepared(&mut self, result: Result<Prepared, String>, size: usize) {
+        self.draft_problem = result.as_ref().err().cloned();
+        self.draft_overflows = result.as_ref().is_err_and(|why| why.starts_with(OVERFLOW));
+        self.draft_tokens = 0;
+        if let Ok(Prepared { usage, draft_tokens }) = result {
+            (self.usage, self.draft_tokens) = (Some(usage), draft_tokens);
+        } else if self.draft_overflows {
+            self.usage = Some(Usage { size, used: size, ..self.usage.take().unwrap_or_default() });
+        }
+    }
+
     pub(super) fn end_turn(&mut self) {
         self.evaluation = None;
         self.looping = false;
@@ -89,14 +102,6 @@ impl Stats {
     /// Keeps a pause out of the rate.
     pub(super) fn restart_rate(&mut self) {
         self.recent.clear();
-    }
-
-    fn watch_for_loop(&mut self, token: TokenId) {
-        if self.last_tokens.len() == 2 * LOOP_SPAN {
-            self.last_tokens.drain(..LOOP_SPAN);
-        }
-        self.last_tokens.push(token);
-        self.looping = is_looping(&self.last_tokens);
     }
 
     fn time_token(&mut self, at: Duration) {

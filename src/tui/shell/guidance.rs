@@ -125,7 +125,11 @@ impl Ui {
         if let [first, rest @ ..] = app.queued() {
             let more =
                 if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-            add("Queued:", &(text::clip(first, columns.saturating_sub(24)) + &more), theme.muted);
+            add(
+                "Queued:",
+                &(text::clip(first.text(), columns.saturating_sub(24)) + &more),
+                theme.muted,
+            );
         }
         lines
     }

@@ -191,7 +191,7 @@ impl Ui {
                 Update::WindowText(window) => {
                     self.overlays.iter_mut().for_each(|overlay| overlay.show_window(&window))
                 }
-                Update::Turn(..) => {}
+                _ => {}
             }
         }
         if let Some(overlay) = self.overlays.last_mut() {

@@ -1,10 +1,10 @@
-use nkeep::app::Pick;
+use nkeep::app::{Pick, attached_file};
 use nkeep::chat::StopReason;
-use nkeep::engine::TurnEvent;
+use nkeep::engine::{Steer, TurnEvent};
 use nkeep::sampling::Param;
 
-use super::{id_at, prompt_of, ready, stored};
-use crate::support::scripted::done;
+use super::{id_at, prompt_of, ready, steers, stored};
+use crate::support::scripted::{Scripted, accepted, done, token};
 
 #[test]
 fn regenerating_draws_a_new_seed_even_when_one_is_set() {
@@ -38,16 +38,42 @@ fn edits_are_siblings_that_are_answered_or_continued() {
 }
 
 #[test]
-fn a_refused_edit_returns_to_the_branch_it_left() {
-    let (_home, mut s) = ready();
-    s.exchange("Old", "1");
-    s.app.edit(id_at(&s, 0), "New", false).unwrap();
-    s.answer("2");
-    s.app.step_sibling(id_at(&s, 0), -1);
-    s.app.edit(id_at(&s, 0), "Huge", false).unwrap();
-    s.turn();
-    s.play([TurnEvent::Failed("it does not fit".into())]);
-    assert_eq!((s.transcript(), s.app.draft()), (vec!["Old", "1"], "Huge"));
+fn a_refused_edit_stays_where_it_was_made_and_can_be_sent_again() {
+    let (home, mut s) = ready();
+    s.exchange("Old", "a b");
+    let (question, reply) = (id_at(&s, 0), id_at(&s, 1));
+    let refuse = |s: &mut Scripted| {
+        s.turn();
+        s.play([TurnEvent::Failed("429 Too Many Requests".into())]);
+        assert!(s.messages().contains("/continue"));
+    };
+    s.app.edit(reply, "x", true).unwrap();
+    refuse(&mut s);
+    assert_eq!(stored(&home), [["Old", "x"]]);
+    s.app.branch_at_token(reply, 1, Pick::Text("y".into())).unwrap();
+    refuse(&mut s);
+    assert_eq!(stored(&home), [["Old", "a y"]]);
+    s.app.edit(question, "New", false).unwrap();
+    refuse(&mut s);
+    assert_eq!(stored(&home), [["New"]]);
+    s.app.continue_reply().unwrap();
+    assert_eq!(prompt_of(&s.turn()), ["New", ""]);
+}
+
+#[test]
+fn an_edit_tells_of_an_attachment_that_has_changed() {
+    let (home, mut s) = ready();
+    home.write("notes.txt", "Monday");
+    let mut message = attached_file(&home.path().join("notes.txt")).unwrap();
+    message.push_text("When?");
+    s.app.send(&message).unwrap();
+    s.answer("Soon");
+    s.app.edit(id_at(&s, 0), &message, false).unwrap();
+    s.answer("Soon");
+    assert_eq!(s.messages(), "");
+    home.write("notes.txt", "Friday");
+    s.app.edit(id_at(&s, 0), &message, false).unwrap();
+    assert!(s.messages().contains("notes.txt has changed"));
 }
 
 #[test]
@@ -85,25 +111,46 @@ fn a_deleted_branch_comes_back_and_a_fork_stands_alone() {
 }
 
 #[test]
-fn a_comparison_runs_each_preset_in_turn_until_stopped() {
+fn a_comparison_writes_its_presets_together_and_keeping_one_stops_the_rest() {
     let (_home, mut s) = ready();
     s.exchange("Hi", "Plain");
-    assert!(s.app.compare(&["precise"]).is_err());
-    assert!(s.app.compare(&["precise", "wild"]).is_err());
+    for refused in [&["precise"][..], &["precise", "wild"], &["1"], &["5"]] {
+        assert!(s.app.compare(refused).is_err());
+    }
     s.app.compare(&["Precise", "creative", "balanced"]).unwrap();
-    let cool = s.answer("Cool").settings.get(Param::Temperature);
-    let hot = s.begin("Hot").settings.get(Param::Temperature);
-    assert!(cool < hot);
-    s.app.stop();
-    s.play([done(StopReason::Cancel)]);
-    assert!(s.next_turn().is_none());
+    let [cool, hot, last] = &s.turns()[..] else { panic!("expected three turns") };
+    assert!(cool.settings.get(Param::Temperature) < hot.settings.get(Param::Temperature));
+    s.play_in(hot.id, [accepted(), token("Hot")]);
+    s.play_in(cool.id, [accepted(), token("Cool")]);
+    let replies = s.app.comparison().unwrap().replies.clone();
+    assert!(replies.iter().all(|&reply| s.app.is_writing(reply)));
 
+    assert_eq!(s.app.keep_compared(1).unwrap(), "creative");
+    assert_eq!(steers(&s), [(cool.id, Steer::Stop), (last.id, Steer::Stop)]);
+    s.play_in(cool.id, [done(StopReason::Cancel)]);
+    s.play_in(last.id, [done(StopReason::Cancel)]);
+    s.play_in(hot.id, [token("ter"), done(StopReason::Eos)]);
+    assert_eq!(s.transcript(), ["Hi", "Hotter"]);
     let tree = &s.app.session().tree;
-    let replies = &s.app.comparison().unwrap().replies;
-    assert_eq!(tree.siblings(replies[0])[1..], replies[..]);
+    assert_eq!(tree.siblings(replies[0])[1..], replies[..2]);
     let preset = |id| tree.get(id).unwrap().reply.as_ref().unwrap().preset.clone().unwrap();
     assert_eq!([preset(replies[0]), preset(replies[1])], ["precise", "creative"]);
     assert_eq!(s.app.settings().preset, None);
+}
+
+#[test]
+fn a_comparison_of_seeds_differs_in_nothing_else() {
+    let (_home, mut s) = ready();
+    s.app.set("seed", "7").unwrap();
+    s.exchange("Hi", "Plain");
+    s.app.compare(&["2"]).unwrap();
+    let [a, b] = &s.turns()[..] else { panic!("expected two turns") };
+    assert!(a.seed != b.seed && a.settings == b.settings && prompt_of(a) == prompt_of(b));
+    assert_eq!(s.app.comparison().unwrap().labels, [a, b].map(|t| format!("seed {}", t.seed)));
+
+    s.play_in(a.id, [TurnEvent::Failed("refused".into())]);
+    s.play_in(b.id, [TurnEvent::Failed("refused".into())]);
+    assert_eq!((s.messages().as_str(), s.transcript()), ("refused", vec!["Hi", "Plain"]));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use nkeep::app::{Activity, App, Events, Launch, Limit, Pick, Start, Update};
+use nkeep::app::{Activity, App, EVENT_BACKLOG, Events, Launch, Limit, Pick, Start, Update};
 use nkeep::chat::{Message, StopReason, TokenKind};
 use nkeep::cli::start_app;
 use nkeep::engine::{TurnEvent, TurnStats, WindowText};
@@ -40,19 +40,24 @@ impl Live {
     }
 
     fn until_update<T>(&mut self, wanted: impl Fn(Update) -> Option<T>) -> T {
+        let mut found = None;
+        self.until_state(|app| {
+            found = app.take_updates().into_iter().find_map(|update| match update {
+                Update::Error(error) => panic!("{error}"),
+                update => wanted(update),
+            });
+            found.is_some()
+        });
+        found.expect("it was found")
+    }
+
+    fn until_state(&mut self, mut is_reached: impl FnMut(&mut App) -> bool) {
         let deadline = Instant::now() + Duration::from_secs(60);
-        loop {
+        while !is_reached(&mut self.app) {
             assert!(Instant::now() < deadline, "the event never came");
             match self.events.try_recv() {
                 Ok(event) => self.app.handle(event),
                 Err(_) => std::thread::sleep(Duration::from_millis(1)),
-            }
-            let found = self.app.take_updates().into_iter().find_map(|update| match update {
-                Update::Error(error) => panic!("{error}"),
-                update => wanted(update),
-            });
-            if let Some(found) = found {
-                return found;
             }
         }
     }
@@ -82,7 +87,7 @@ impl Live {
 }
 
 #[test]
-fn a_reply_stopped_by_a_switch_or_a_quit_goes_on_from_its_snapshot() {
+fn a_reply_stopped_before_a_switch_or_by_a_quit_goes_on_from_its_snapshot() {
     // Whole characters, so that every token adds to the text.
     let letters = Some("root ::= [a-z]+");
     let question = "Tell me all about it. ".repeat(4);
@@ -93,9 +98,10 @@ fn a_reply_stopped_by_a_switch_or_a_quit_goes_on_from_its_snapshot() {
         live.app.send(&question).unwrap();
         (0..12).for_each(|_| live.next_token());
         let first = live.app.session().id;
+        live.app.stop();
+        assert_eq!(live.finish().0, StopReason::Cancel);
         live.app.new_session(None).unwrap();
         live.app.send("Something else").unwrap();
-        assert_eq!(live.finish().0, StopReason::Cancel);
         assert_eq!(live.finish().0, StopReason::Limit);
 
         live.app.open_id(first).unwrap();
@@ -180,6 +186,7 @@ fn the_view_of_the_window_agrees_with_the_gauge_around_swaps() {
         live.app.send("Tell me more.").unwrap();
         live.finish();
         live.app.set_draft("And then?");
+        live.until_state(|app| app.stats().draft_tokens > 0);
         let window = live.window();
         assert!(window.text.contains("And then?"), "{}", window.text);
         assert_eq!(Some(&window.usage), live.app.stats().usage.as_ref());
@@ -203,4 +210,35 @@ fn a_pinned_turn_is_marked_as_kept_where_it_stands() {
     let is_kept =
         ["Rules.", "First.", "Second.", &reply.text, "Third."].map(|text| kept.contains(text));
     assert_eq!(is_kept, [true, false, true, true, false], "{kept}");
+}
+
+#[test]
+fn the_gauge_is_full_while_the_draft_overflows() {
+    let home = Home::new();
+    let mut live = Live::start(&home, Kind::Plain, None);
+    live.app.set("ctx-size", "256").unwrap();
+    live.app.send("Hi").unwrap();
+    live.finish();
+    for (draft, overflows) in [("long ".repeat(100), true), ("short".into(), false)] {
+        live.app.set_draft(draft);
+        live.until_state(|app| app.stats().draft_overflows == overflows);
+        assert_eq!(live.app.stats().usage.as_ref().unwrap().used == 256, overflows);
+    }
+}
+
+#[test]
+fn generation_waits_for_a_front_end_that_does_not_read_and_a_quit_still_ends_it() {
+    let home = Home::new();
+    let mut live = Live::start(&home, Kind::Recurrent, Some("root ::= [a-z]+"));
+    live.app.set("endless", "on").unwrap();
+    live.app.send("Hi").unwrap();
+    live.next_token();
+    while live.events.len() < EVENT_BACKLOG {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    std::thread::sleep(Duration::from_millis(200));
+    assert_eq!(live.events.len(), EVENT_BACKLOG);
+    live.app.shutdown(live.events).unwrap();
+    let written = stored(&home)[0][1].len();
+    assert!(written > EVENT_BACKLOG / 2, "{written}");
 }

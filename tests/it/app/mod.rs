@@ -1,6 +1,8 @@
 //! The controller, on a scripted engine and on the real one.
 
+mod background;
 mod branches;
+mod deleting;
 mod local;
 mod models;
 mod sessions;
@@ -10,7 +12,7 @@ mod turns;
 use std::time::Duration;
 
 use nkeep::chat::MessageId;
-use nkeep::engine::Turn;
+use nkeep::engine::{Command, Steer, Turn, TurnId};
 use nkeep::store::Store;
 
 use crate::support::binary::Home;
@@ -28,6 +30,15 @@ fn id_at(scripted: &Scripted, depth: usize) -> MessageId {
 
 fn prompt_of(turn: &Turn) -> Vec<&str> {
     turn.prompt.conversation.messages.iter().map(|message| message.text.as_str()).collect()
+}
+
+/// Takes the commands, and returns the `Steer`s among them.
+fn steers(scripted: &Scripted) -> Vec<(TurnId, Steer)> {
+    let steer = |command| match command {
+        Command::Steer(turn, steer) => Some((turn, steer)),
+        _ => None,
+    };
+    scripted.commands().into_iter().filter_map(steer).collect()
 }
 
 fn store(home: &Home) -> Store {

@@ -1,4 +1,4 @@
-use nkeep::app::{Launch, ModelState};
+use nkeep::app::{Launch, ModelState, Update};
 use nkeep::engine::{Command, Event};
 use nkeep::sampling::Overrides;
 use nkeep::store::{Session, to_json};
@@ -133,4 +133,28 @@ fn a_session_keeps_its_missing_model_until_another_is_chosen() {
     assert_eq!(s.app.session().model, session.model);
     choose(&mut s, Kind::Plain);
     assert_eq!(s.app.session().model, Some(fixture(Kind::Plain).display().to_string()));
+}
+
+#[test]
+fn the_model_that_a_question_names_is_remembered_for_questions_only() {
+    let home = Home::new();
+    let start = |interactive, kind: Option<Kind>| {
+        let mut launch = Launch { interactive, ..launch(home.path()) };
+        launch.flags.model = kind.map(|kind| fixture(kind).display().to_string());
+        Scripted::start(launch).finish_loading().0
+    };
+    start(true, Some(Kind::Plain));
+    assert_eq!(start(false, None), fixture(Kind::Plain));
+    start(false, Some(Kind::Hybrid));
+    assert_eq!([start(true, None), start(false, None)], [Kind::Plain, Kind::Hybrid].map(fixture));
+}
+
+#[test]
+fn models_are_listed_on_another_thread() {
+    let (_home, mut s) = ready();
+    s.app.list_models();
+    assert!(s.app.take_updates().is_empty());
+    s.app.handle(s.events.blocking_recv().unwrap());
+    let [Update::Models(list)] = &s.app.take_updates()[..] else { panic!("expected the list") };
+    assert_eq!(list.local[list.loaded.unwrap()].path, fixture(Kind::Plain));
 }

@@ -1,11 +1,11 @@
 use std::time::{Duration, Instant};
 
-use nkeep::app::{Activity, DEFAULT_LIMIT};
+use nkeep::app::{Activity, DEFAULT_LIMIT, Launch, Wait};
 use nkeep::chat::StopReason;
 use nkeep::engine::{Command, Preparation, Steer, TurnEvent};
-use nkeep::sampling::Param;
+use nkeep::sampling::{LOOP_SPAN, Param};
 
-use super::{prompt_of, ready, store, stored};
+use super::{prompt_of, ready, steers, store, stored};
 use crate::support::binary::Home;
 use crate::support::scripted::{Scripted, accepted, done, launch, token};
 
@@ -41,7 +41,7 @@ fn messages_wait_for_the_model_and_for_each_other() {
     let mut s = Scripted::start(launch(home.path()));
     s.app.send("One").unwrap();
     s.app.send("Two").unwrap();
-    assert_eq!((s.app.activity(), s.app.queued()), (Activity::Waiting, &["Two".to_owned()][..]));
+    assert_eq!((s.app.wait_reason(), s.app.queued()), (Some(Wait::Model), &["Two".into()][..]));
     assert_eq!(store(&home).load(s.app.session().id).unwrap().draft, "Two");
 
     s.finish_loading();
@@ -65,16 +65,35 @@ fn a_stop_shows_at_once_and_the_next_prompt_has_the_late_tokens() {
 }
 
 #[test]
-fn late_tokens_reach_their_reply_after_a_switch_or_a_quit() {
+fn late_tokens_reach_their_reply_after_a_quit() {
     let (home, mut s) = ready();
     s.app.send("A").unwrap();
     s.begin("a ");
-    s.app.new_session(None).unwrap();
-    s.app.send("B").unwrap();
-    s.play([token("late"), done(StopReason::Cancel)]);
-    s.begin("b ");
-    s.quit([token("later"), done(StopReason::Cancel)]).unwrap();
-    assert_eq!(stored(&home), [["B", "b later"], ["A", "a late"]]);
+    s.quit([token("late"), done(StopReason::Cancel)]).unwrap();
+    assert_eq!(stored(&home), [["A", "a late"]]);
+}
+
+#[test]
+fn a_stop_hands_the_queue_back() {
+    let (_home, mut s) = ready();
+    s.app.send("One").unwrap();
+    s.begin("1");
+    s.app.send("Two").unwrap();
+    s.app.set_draft("Three");
+    s.app.stop();
+    s.play([done(StopReason::Cancel)]);
+    assert!(s.next_turn().is_none());
+    assert_eq!((s.transcript(), s.app.draft()), (vec!["One", "1"], "Two\n\nThree"));
+}
+
+#[test]
+fn the_first_message_waits_for_the_model_and_leaves_the_draft() {
+    let (home, mut first) = ready();
+    first.app.set_draft("unsent");
+    first.quit([]).unwrap();
+    let (start, first_message) = (nkeep::app::Start::Latest, Some("Hi".to_owned()));
+    let mut s = Scripted::ready(Launch { start, first_message, ..launch(home.path()) });
+    assert_eq!((prompt_of(&s.answer("Hello")), s.app.draft()), (vec!["Hi", ""], "unsent"));
 }
 
 #[test]
@@ -129,56 +148,76 @@ fn the_default_limit_says_so_and_endless_mode_has_none() {
 }
 
 #[test]
-fn work_ahead_follows_the_draft_and_agrees_with_the_turn() {
+fn a_key_sends_only_the_draft_and_the_prefill_agrees_with_the_turn() {
     let (_home, mut s) = ready();
     s.exchange("Hi", "one two three");
-    assert_eq!(preparations(&s).len(), 1);
+    let [ahead] = &preparations(&s)[..] else { panic!("expected one Prepare") };
     for draft in ["/", "/set temp", "Why?"] {
         s.app.set_draft(draft);
     }
-    let ahead = preparations(&s);
-    assert_eq!(ahead.iter().map(|p| p.draft.as_str()).collect::<Vec<_>>(), ["", "Why?"]);
+    s.app.tick(s.app.next_tick().unwrap());
+    let typed = s.commands();
+    assert!(
+        matches!(&typed[..], [Command::Draft(a), Command::Draft(b)] if a.is_empty() && b == "Why?"),
+        "{typed:?}"
+    );
 
     s.app.send("Why?").unwrap();
-    let (turn, ahead) = (s.begin("So"), &ahead[1]);
+    let turn = s.begin("So");
     assert!(ahead.evaluate);
     assert_eq!((ahead.prompt.reserve, turn.prompt.reserve), (103, 103));
     assert_eq!(ahead.prompt.cache, turn.prompt.cache);
     s.app.set_draft("during a reply");
-    assert!(preparations(&s).is_empty());
+    assert!(s.commands().is_empty());
 }
 
 #[test]
-fn stepping_pauses_first() {
+fn stepping_pauses() {
     let (_home, mut s) = ready();
     s.app.send("Hi").unwrap();
-    s.begin("a");
+    let id = s.begin("a").id;
     s.app.step();
     assert_eq!(s.app.activity(), Activity::Paused);
     s.app.resume();
-    assert!(matches!(
-        s.commands()[..],
-        [
-            Command::Steer(_, Steer::Pause),
-            Command::Steer(_, Steer::Step),
-            Command::Steer(_, Steer::Resume)
-        ]
-    ));
+    assert_eq!(steers(&s), [(id, Steer::Step), (id, Steer::Resume)]);
     assert_eq!(s.app.activity(), Activity::Writing);
 }
 
+fn repeat(scripted: &mut Scripted, tokens: usize) {
+    scripted.play(["and ", "so ", "on "].into_iter().cycle().take(tokens).map(token));
+}
+
 #[test]
-fn a_loop_is_noticed_and_its_remedy_reaches_the_turn() {
+fn a_loop_pauses_the_reply_and_its_remedy_resumes_it() {
     let (_home, mut s) = ready();
     s.app.send("Hi").unwrap();
-    s.begin("and so on ");
+    let id = s.begin("and so on ").id;
     assert!(!s.app.stats().looping);
-    s.play("and so on ".repeat(20).split_inclusive(' ').map(token));
+    repeat(&mut s, 60);
     assert!(s.app.stats().looping);
+    assert_eq!((s.app.activity(), steers(&s)), (Activity::Paused, vec![(id, Steer::Pause)]));
+
     s.app.break_loop();
-    assert!(
-        matches!(&s.commands()[..], [Command::Steer(_, Steer::Tune(to))] if to.get(Param::DryMultiplier) > 0.0)
-    );
+    let [(_, Steer::Tune(to)), (_, Steer::Resume)] = &steers(&s)[..] else { panic!("no remedy") };
+    assert!(to.get(Param::DryMultiplier) > 0.0);
+    repeat(&mut s, LOOP_SPAN - 3);
+    assert_eq!(s.app.activity(), Activity::Writing);
+    repeat(&mut s, 3);
+    assert_eq!(s.app.activity(), Activity::Paused);
+}
+
+#[test]
+fn a_loop_goes_on_in_endless_mode_and_where_nobody_could_resume_it() {
+    for (endless, interactive) in [(true, true), (false, false)] {
+        let home = Home::new();
+        let mut launch = Launch { interactive, ..launch(home.path()) };
+        launch.reply.endless = endless;
+        let mut s = Scripted::ready(launch);
+        s.app.send("Hi").unwrap();
+        s.begin("");
+        repeat(&mut s, 90);
+        assert_eq!((s.app.stats().looping, s.app.activity()), (true, Activity::Writing));
+    }
 }
 
 #[test]

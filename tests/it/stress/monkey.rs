@@ -132,7 +132,9 @@ impl Monkey {
 
     fn held_marks(&self) -> BTreeSet<usize> {
         let app = self.ui.app();
-        marks_in(app.session()).chain(app.queued().iter().flat_map(|text| marks(text))).collect()
+        marks_in(app.session())
+            .chain(app.queued().iter().flat_map(|text| marks(text.text())))
+            .collect()
     }
 
     fn use_mouse(&mut self) {

@@ -44,7 +44,8 @@ pub struct Scripted {
     playing: TurnId,
 }
 
-/// An interactive launch with all files under `home`, no network, and a model that exists.
+/// An interactive launch with all files under `home`, no network, and a model that exists. Every
+/// write has ended when the call that caused it returns.
 pub fn launch(home: &Path) -> Launch {
     let mut launch = Launch::new(Paths::under(home), Config::default());
     launch.models = Environment::from_variables(|name| match name {
@@ -52,6 +53,7 @@ pub fn launch(home: &Path) -> Launch {
         "HF_HUB_OFFLINE" => Some("1".into()),
         _ => None,
     });
+    launch.blocking_saves = true;
     launch.flags.model = Some(fixture(Kind::Plain).display().to_string());
     launch
 }
@@ -123,14 +125,20 @@ impl Scripted {
         std::mem::take(&mut self.script.borrow_mut().commands)
     }
 
-    /// Takes the commands, and returns the one `Generate` among them, if any.
-    pub fn next_turn(&mut self) -> Option<Turn> {
-        let mut turns = self.commands().into_iter().filter_map(|command| match command {
+    /// Takes the commands, and returns the `Generate`s among them.
+    pub fn turns(&mut self) -> Vec<Turn> {
+        let turn = |command| match command {
             Command::Generate(turn) => Some(*turn),
             _ => None,
-        });
-        let turn = turns.next()?;
-        assert!(turns.next().is_none(), "two turns were started at once");
+        };
+        self.commands().into_iter().filter_map(turn).collect()
+    }
+
+    /// The same, where there is at most one.
+    pub fn next_turn(&mut self) -> Option<Turn> {
+        let mut turns = self.turns();
+        let turn = turns.pop()?;
+        assert!(turns.is_empty(), "two turns were started at once");
         self.playing = turn.id;
         Some(turn)
     }
@@ -144,8 +152,12 @@ impl Scripted {
     }
 
     pub fn play(&mut self, events: impl IntoIterator<Item = TurnEvent>) {
+        self.play_in(self.playing, events);
+    }
+
+    pub fn play_in(&mut self, turn: TurnId, events: impl IntoIterator<Item = TurnEvent>) {
         for event in events {
-            self.emit(Event::Turn(self.playing, event));
+            self.emit(Event::Turn(turn, event));
         }
     }
 

@@ -1,14 +1,16 @@
 //! The app on llama.cpp and a real store, with every reply held against both oracles.
 
-use std::collections::VecDeque;
+use std::cell::RefCell;
+use std::collections::{HashMap, VecDeque};
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use nkeep::app::{Activity, App, AppEvent, Events, Launch, Start, Update};
+use nkeep::app::{Activity, App, AppEvent, Events, Launch, SessionStatus, Start, Update, Wait};
 use nkeep::chat::{Conversation, MessageId, StopReason, Usage, Vocabulary};
 use nkeep::config::{Config, Paths};
-use nkeep::engine::{Engine, Event, LocalEngine, TurnEvent, TurnStats};
+use nkeep::engine::{Command, Engine, Event, LocalEngine, TurnEvent, TurnId, TurnStats};
 
 use super::render::{Template, assert_spells};
 use crate::support::{Draw, Draws, Oracle};
@@ -19,13 +21,16 @@ pub struct Checked {
     pub finished: Vec<TurnStats>,
     pub errors: Vec<String>,
     pub checks: usize,
+    /// The most turns that the engine had at one time.
+    pub most_at_once: usize,
     events: Events,
     template: Template,
     oracle: Oracle,
     draws: Draws,
     unmatched: VecDeque<Draw>,
     vocabulary: Option<Arc<Vocabulary>>,
-    turn: Option<Followed>,
+    asked: Asked,
+    turns: HashMap<TurnId, Followed>,
     worked_ahead: bool,
     described: bool,
 }
@@ -40,6 +45,20 @@ struct Followed {
     /// The latest draw, unless it was checked already.
     unchecked: Option<Draw>,
     drawn: usize,
+}
+
+/// The conversation of each turn that was asked for and is not yet accepted.
+type Asked = Rc<RefCell<HashMap<TurnId, Conversation>>>;
+
+struct Tapped(LocalEngine, Asked);
+
+impl Engine for Tapped {
+    fn send(&self, command: Command) {
+        if let Command::Generate(turn) = &command {
+            self.1.borrow_mut().insert(turn.id, turn.prompt.conversation.clone());
+        }
+        self.0.send(command);
+    }
 }
 
 pub fn launch(home: &Path, model: &Path, template: Template) -> Launch {
@@ -61,9 +80,12 @@ impl Checked {
         let oracle = Oracle::new(Path::new(launch.flags.model.as_ref().unwrap()));
         let source = &launch.config.engine.chat_template;
         let template = Template::ALL.into_iter().find(|t| t.source() == *source).unwrap();
-        let draws = Draws::default();
+        let (draws, asked) = (Draws::default(), Asked::default());
         let engine = |snapshots, sink| -> Box<dyn Engine> {
-            Box::new(LocalEngine::observed(snapshots, sink, draws.observer()))
+            Box::new(Tapped(
+                LocalEngine::observed(snapshots, sink, draws.observer()),
+                asked.clone(),
+            ))
         };
         let (app, events) = App::start(launch, engine).unwrap();
         Self {
@@ -71,13 +93,15 @@ impl Checked {
             finished: Vec::new(),
             errors: Vec::new(),
             checks: 0,
+            most_at_once: 0,
             events,
             template,
             oracle,
             draws,
             unmatched: VecDeque::new(),
             vocabulary: None,
-            turn: None,
+            asked,
+            turns: HashMap::new(),
             worked_ahead: false,
             described: false,
         }
@@ -87,24 +111,58 @@ impl Checked {
         self.app.shutdown(self.events).unwrap();
     }
 
-    /// Waits until every reply has ended.
+    /// Waits until every reply of the session on screen has ended.
     pub fn finish(&mut self) {
         self.app.resume();
         self.until(Self::is_at_rest);
     }
 
+    /// Waits until every reply of every session has ended.
+    pub fn finish_all(&mut self) {
+        self.resume_all();
+        self.until(|this| {
+            let is_busy = |id| {
+                matches!(
+                    this.app.session_status(id),
+                    SessionStatus::Writing | SessionStatus::Waiting
+                )
+            };
+            let none_is_busy = !this.app.open_sessions().any(|session| is_busy(session.id));
+            none_is_busy && this.turns.is_empty() && this.is_at_rest()
+        });
+    }
+
+    /// Visits each session that waits, and comes back.
+    pub fn resume_all(&mut self) {
+        let here = self.app.session().id;
+        let others = self.app.open_sessions().map(|session| session.id).filter(|&id| id != here);
+        let waiting: Vec<_> =
+            others.filter(|&id| self.app.session_status(id) == SessionStatus::Waiting).collect();
+        let was_blank = self.app.session().is_blank();
+        for &id in &waiting {
+            self.app.open_id(id).unwrap();
+            self.app.resume();
+        }
+        if self.app.open_id(here).is_err() {
+            assert!(was_blank, "the session was lost");
+            self.app.new_session(None).unwrap();
+        }
+    }
+
     /// Waits until a reply has this many new tokens, or there is none to wait for.
     pub fn await_tokens(&mut self, count: usize) {
         self.until(|this| {
-            let active = this.turn.as_ref().filter(|t| Some(t.reply) == this.app.active_reply());
+            let active = this.turns.values().filter(|t| Some(t.reply) == this.app.active_reply());
+            let drawn = active.map(|turn| turn.drawn).max();
             let is_running = this.app.activity() != Activity::Waiting;
-            this.is_at_rest() || active.is_some_and(|turn| is_running && turn.drawn >= count)
+            this.is_at_rest() || (is_running && drawn.is_some_and(|drawn| drawn >= count))
         });
     }
 
     /// Types a finished sentence, and waits until the engine has done what it can with it.
     pub fn type_ahead(&mut self, sentence: &str) {
         self.finish();
+        self.finish_all();
         self.app.set_draft("-");
         self.app.set_draft(sentence);
         // The answer comes after that to the last draft.
@@ -120,7 +178,14 @@ impl Checked {
 
     fn until(&mut self, done: impl Fn(&Self) -> bool) {
         let deadline = Instant::now() + Duration::from_secs(60);
+        let mut has_made_way = false;
         while !done(self) {
+            // A reply that was left paused holds the model and its memory for as long as it likes.
+            let is_blocked =
+                matches!(self.app.wait_reason(), Some(Wait::OtherReplies | Wait::Memory));
+            if std::mem::replace(&mut has_made_way, is_blocked) != is_blocked && is_blocked {
+                self.resume_all();
+            }
             assert!(Instant::now() < deadline, "the app is stuck: {:?}", self.errors);
             match self.events.try_recv() {
                 Ok(event) => self.handle(event),
@@ -137,37 +202,51 @@ impl Checked {
             AppEvent::Engine(Event::Loaded(info)) => {
                 self.vocabulary = Some(info.vocabulary.clone())
             }
+            AppEvent::Engine(Event::Turn(id, event)) => self.follow(*id, event.clone()),
             _ => {}
         }
         self.app.handle(event);
+        if self.app.stats().looping && self.app.activity() == Activity::Paused {
+            self.app.resume();
+        }
         for update in self.app.take_updates() {
             match update {
                 Update::Error(error) => self.errors.push(error),
-                Update::Turn(reply, event) => self.follow(reply, event),
+                Update::Notice(notice) if notice.contains("repeating itself") => {
+                    self.app.resume();
+                    self.resume_all();
+                }
                 _ => {}
             }
         }
     }
 
-    fn follow(&mut self, reply: MessageId, event: TurnEvent) {
-        if let TurnEvent::Accepted { usage, .. } = event {
-            let conversation = self.app.conversation();
-            assert_eq!(conversation.open_reply().map(|open| open.id), Some(reply));
-            let (unchecked, drawn) = (None, 0);
-            self.turn = Some(Followed {
-                reply,
-                conversation,
-                usage,
-                is_new_window: true,
-                unchecked,
-                drawn,
-            });
+    /// The texts from the root down to this message, in whichever session has it.
+    fn branch_to(&self, id: MessageId) -> Option<Vec<&str>> {
+        let tree = &self.app.open_sessions().find(|session| session.tree.get(id).is_some())?.tree;
+        let mut texts: Vec<_> = tree.ancestry(id).map(|message| message.text.as_str()).collect();
+        texts.reverse();
+        Some(texts)
+    }
+
+    /// Sees each event just before the app does.
+    fn follow(&mut self, id: TurnId, event: TurnEvent) {
+        if let TurnEvent::Accepted { usage, .. } = &event {
+            let mut conversation = self.asked.borrow_mut().remove(&id).expect("it was asked for");
+            let reply = conversation.open_reply().expect("a reply is open").id;
+            event.apply(conversation.reply_mut(), self.vocabulary.as_ref().unwrap().id());
+            let (usage, is_new_window, unchecked, drawn) = (usage.clone(), true, None, 0);
+            self.turns.insert(
+                id,
+                Followed { reply, conversation, usage, is_new_window, unchecked, drawn },
+            );
+            self.most_at_once = self.most_at_once.max(self.turns.len());
             return;
         }
-        let Some(mut turn) = self.turn.take() else { return };
+        let Some(mut turn) = self.turns.remove(&id) else { return };
         match event {
             TurnEvent::Token { token, text, .. } => {
-                self.match_draw(&mut turn);
+                self.match_draw(id, &mut turn);
                 turn.conversation.reply_mut().push_token(token, &text);
             }
             TurnEvent::Swapped { usage, report, .. } => {
@@ -176,23 +255,24 @@ impl Checked {
             }
             TurnEvent::Done { stop, stats } => {
                 if stop == StopReason::Eos {
-                    self.match_draw(&mut turn);
+                    self.match_draw(id, &mut turn);
                 }
                 turn.unchecked.iter().for_each(|draw| self.check_logits(draw));
-                if let Some(shown) = self.app.session().tree.get(reply) {
-                    assert_eq!(shown.text, turn.conversation.reply_mut().text);
+                if let Some(shown) = self.branch_to(turn.reply) {
+                    let written = turn.conversation.messages.iter().map(|m| m.text.as_str());
+                    assert_eq!(shown, written.collect::<Vec<_>>());
                 }
                 return self.finished.push(stats);
             }
             TurnEvent::Failed(reason) => panic!("a reply broke off: {reason}"),
             _ => {}
         }
-        self.turn = Some(turn);
+        self.turns.insert(id, turn);
     }
 
     /// Every window is spelled. The logits are checked at the first draw from each prompt and
     /// swap, and at the last of the turn.
-    fn match_draw(&mut self, turn: &mut Followed) {
+    fn match_draw(&mut self, _id: TurnId, turn: &mut Followed) {
         self.unmatched.extend(self.draws.take());
         let draw = self.unmatched.pop_front().expect("each token has a draw");
         let Followed { conversation, usage, .. } = turn;

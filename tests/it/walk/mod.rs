@@ -18,12 +18,14 @@ fn walk(kind: Kind) {
         (number_from_env("NKEEP_WALK_STEPS", 40), number_from_env("NKEEP_WALK_SEED", 1));
     for template in Template::ALL {
         let mut walker = Walker::new(kind, template, seed * 8 + kind as u64 * 2 + template as u64);
+        walker.crowd();
         for step in 0..steps {
             println!("-- {kind:?}, {template:?}, step {step}");
             walker.step();
         }
         let tally = &walker.tally;
         println!("{kind:?}, {template:?}: {steps} steps, {tally:?}");
+        assert!(tally.most_at_once >= 1, "no replies ran together");
         assert!(tally.logit_checks as u64 >= steps && tally.swaps > 0, "too little was tried");
     }
 }

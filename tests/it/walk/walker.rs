@@ -24,7 +24,7 @@ const WORDS: [&str; 16] = [
 type Action = (&'static str, fn(&mut Walker));
 
 /// These ask for a reply. Repeats make an action likelier.
-const ASKING: [Action; 10] = [
+const ASKING: [Action; 11] = [
     ("send", Walker::send),
     ("send", Walker::send),
     ("send", Walker::send),
@@ -35,6 +35,7 @@ const ASKING: [Action; 10] = [
     ("edit", |walker| walker.edit(true)),
     ("pick", Walker::pick),
     ("compare", Walker::compare),
+    ("send in three sessions", Walker::crowd),
 ];
 
 const OTHER: [Action; 15] = [
@@ -61,6 +62,7 @@ pub struct Tally {
     pub replies: usize,
     pub swaps: usize,
     pub refusals: usize,
+    pub most_at_once: usize,
 }
 
 pub struct Walker {
@@ -91,7 +93,7 @@ impl Walker {
         let limit = self.one_of(&["1", "5", "20", "40", "60", "250"]);
         self.live().app.set("n-predict", limit).unwrap();
         self.act(&ASKING);
-        match self.rng.random_range(0..8) {
+        match self.rng.random_range(0..9) {
             // The prompt's evaluation is broken off, and taken up again.
             0 => {
                 self.live().app.stop();
@@ -101,6 +103,13 @@ impl Walker {
             }
             // The next step meets a reply in progress.
             1 | 2 => self.write_some(),
+            // It goes on behind another session.
+            8 => {
+                self.write_some();
+                self.live().app.resume();
+                self.switch();
+                self.live().await_tokens(0);
+            }
             3..6 => {
                 self.write_some();
                 self.live().app.answer_now();
@@ -132,6 +141,7 @@ impl Walker {
     fn take_stock(&mut self) {
         let live = self.live.as_mut().unwrap();
         self.tally.logit_checks += std::mem::take(&mut live.checks);
+        self.tally.most_at_once = self.tally.most_at_once.max(live.most_at_once);
         self.tally.replies += live.finished.len();
         self.tally.swaps += live.finished.drain(..).map(|stats| stats.swaps).sum::<usize>();
         for error in std::mem::take(&mut live.errors) {
@@ -228,10 +238,27 @@ impl Walker {
         self.live().app.branch_at_token(reply.id, index, pick).unwrap();
     }
 
+    /// Each reply is held before its first token, so that they all go on together.
+    pub fn crowd(&mut self) {
+        for _ in 0..2 {
+            let text = self.text();
+            let app = &mut self.live().app;
+            app.stop();
+            app.pause();
+            app.send(text.as_str()).unwrap();
+            self.live().await_tokens(0);
+            self.new_session();
+        }
+        self.send();
+        self.live().await_tokens(0);
+        self.live().resume_all();
+    }
+
     fn compare(&mut self) {
+        let words = self.one_of::<&[_]>(&[&["precise", "creative"], &["3"]]);
         let app = &mut self.live().app;
         if app.session().tree.branch().iter().any(|message| message.role == Role::User) {
-            app.compare(&["precise", "creative"]).unwrap();
+            app.compare(words).unwrap();
         } else {
             self.send();
         }

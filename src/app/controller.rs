@@ -1,0 +1,745 @@
+//! The facade that front ends call. Unless a method takes a session's id, it is about the session
+//! on screen.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::events::{AppEvent, EventSink, Events};
+use super::launch::{Launch, Start};
+use super::models::{Abilities, FirstModel, ModelState, Models};
+use super::open_sessions::{OpenSessions, SessionEntry, SessionStatus};
+use super::outbox::{Outbox, Update};
+use super::persistence::{Persistence, snapshot_guard};
+use super::reply_options::ReplyOptions;
+use super::session::{Activity, Comparison, OpenSession, Pick, Services, Wait};
+use super::settings::{Choices, Defaults, Effective};
+use super::stats::Stats;
+use super::transfer::{self, ExportFormat};
+use crate::chat::{Content, Conversation, Message, MessageId, Part, Role};
+use crate::config::{Config, Paths};
+use crate::engine::{Engine, Event, ModelInfo, Server, SnapshotOptions, Steer, TurnEvent};
+use crate::models::{Library, Resolved};
+use crate::sampling::{Key, Param, loop_remedy};
+use crate::store::{Scroll, SearchHit, Session, SessionId};
+
+/// Leaves room, within two seconds, for copying to a file what could not be saved.
+const EXIT_TIME: Duration = Duration::from_millis(1700);
+/// The part of that for the first save. The rest covers the longest wait for the engine.
+const FIRST_SAVE_TIME: Duration = Duration::from_millis(200);
+/// A question that was answered to its end can outwait another process's long import.
+const UNHURRIED_EXIT_TIME: Duration = Duration::from_secs(10);
+const FLUSH_TIME: Duration = Duration::from_secs(60);
+
+pub struct App {
+    sessions: OpenSessions,
+    services: Services,
+    /// The label of the stored session that it started in.
+    continued: Option<String>,
+    /// The user is waiting for it to end.
+    hurried: bool,
+}
+
+impl App {
+    /// Opens the session and starts loading its model; it does not wait for the model.
+    pub fn start(
+        launch: Launch,
+        start_engine: impl FnOnce(SnapshotOptions, EventSink) -> Box<dyn Engine>,
+    ) -> Result<(Self, Events)> {
+        let (sender, events) = Events::channel();
+        let has_session = launch.interactive || launch.start != Start::New;
+        let snapshots = SnapshotOptions {
+            dir: has_session.then(|| launch.paths.snapshots()),
+            ram_budget: launch.config.snapshot_ram,
+            disk_budget: launch.config.snapshot_disk,
+            guard: Some(snapshot_guard(launch.paths.data.clone())),
+        };
+        let mut services = Services {
+            outbox: Outbox::new(start_engine(snapshots, sender.sink())),
+            models: Models::new(&launch, sender.clone()),
+            persistence: Persistence::new(&launch, sender),
+            defaults: Defaults::new(launch.config, launch.flags),
+            interactive: launch.interactive,
+            watch: false,
+        };
+        let session = services.persistence.first_session(&launch.start)?;
+        let continued = session.is_stored().then(|| session.label());
+        let mut open = OpenSession::new(session, launch.reply, &services);
+        open.adopt_flags(&services.defaults);
+        open.enter(None, &mut services);
+        let sessions = OpenSessions::new(open);
+        let mut app = Self { sessions, services, continued, hurried: launch.interactive };
+        if let Some(message) = launch.first_message.filter(|text| !text.trim().is_empty()) {
+            app.act(|open, with| open.send(message.into(), false, with));
+        }
+        app.use_first_model();
+        Ok((app, events))
+    }
+
+    fn use_first_model(&mut self) {
+        let Services { models, outbox, .. } = &mut self.services;
+        match models.first(self.sessions.current().session(), outbox) {
+            FirstModel::None => {}
+            FirstModel::Found(model) => self.act(|open, with| open.use_model(model, false, with)),
+            FirstModel::Named(spec) => {
+                if let Err(error) = self.choose_model(&spec) {
+                    self.on_unavailable(spec, error.to_string(), self.session().id);
+                }
+            }
+        }
+    }
+
+    pub fn handle(&mut self, event: AppEvent) {
+        let (sessions, with) = (&mut self.sessions, &mut self.services);
+        match event {
+            AppEvent::Engine(event) => return self.on_engine_event(event),
+            AppEvent::FetchProgress(fetch, progress) => {
+                return with.models.on_fetch_progress(fetch, progress);
+            }
+            AppEvent::Listed(list) => return with.outbox.update(Update::Models(list)),
+            AppEvent::Fetched(fetch, result) => match (with.models.end_fetch(fetch), result) {
+                (Some((_, asker)), Ok(model)) => sessions.on_fetched(model, asker, with),
+                (Some((spec, asker)), Err(reason)) => self.on_unavailable(spec, reason, asker),
+                (None, _) => {}
+            },
+            AppEvent::Written => {}
+        }
+        self.tick(Instant::now());
+    }
+
+    fn on_engine_event(&mut self, event: Event) {
+        let (sessions, with) = (&mut self.sessions, &mut self.services);
+        let answer = match event {
+            Event::Idle => return,
+            Event::Notice(text) => return with.outbox.notice(text),
+            Event::Loading(fraction) => return with.models.on_load_progress(fraction),
+            Event::Prepared(result) => {
+                return sessions.current_mut().on_prepared(result, &with.models);
+            }
+            Event::WindowText(text) => return with.outbox.update(Update::WindowText(text)),
+            Event::Warm(keys) => return sessions.set_warm(keys),
+            Event::Crashed(reason) => return self.on_crash(reason),
+            Event::Turn(turn, event) => {
+                let is_last = matches!(event, TurnEvent::Done { .. } | TurnEvent::Failed(_));
+                sessions.on_turn_event(turn, event, with);
+                // A front end that is busy with tokens may not get to its timer.
+                let now = Instant::now();
+                if is_last || self.next_tick().is_some_and(|due| due <= now) {
+                    self.tick(now);
+                }
+                return;
+            }
+            Event::Loaded(info) => Ok(info),
+            Event::LoadFailed(reason) => Err(reason),
+        };
+        if let Some(outcome) = with.models.on_load_answer(answer) {
+            sessions.on_load_outcome(outcome, with);
+        }
+        self.tick(Instant::now());
+    }
+
+    fn on_unavailable(&mut self, spec: String, reason: String, asker: SessionId) {
+        self.services.outbox.error(&reason);
+        self.services.models.note_unavailable(spec, reason);
+        self.sessions.on_fetch_failed(asker, &mut self.services);
+    }
+
+    fn on_crash(&mut self, reason: String) {
+        tracing::warn!("the engine crashed");
+        let with = &mut self.services;
+        with.models.on_crash(reason.clone());
+        self.sessions.iter_mut().for_each(|open| open.abandon_turns(with));
+        with.outbox.error(&reason);
+        with.outbox.update(Update::Crashed(reason));
+        self.write_everything(Instant::now() + FIRST_SAVE_TIME);
+    }
+
+    pub fn take_updates(&mut self) -> Vec<Update> {
+        self.services.outbox.take_updates()
+    }
+
+    /// When [`Self::tick`] is next needed; `None` while there is nothing to do.
+    pub fn next_tick(&self) -> Option<Instant> {
+        self.services.persistence.next_tick()
+    }
+
+    /// Does whatever can be done now: saves what is due, and gives the engine its next work.
+    pub fn tick(&mut self, now: Instant) {
+        let is_blocking = self.services.persistence.is_blocking();
+        self.write_due(now, is_blocking.then(|| Instant::now() + FLUSH_TIME));
+        self.sessions.advance(&mut self.services);
+    }
+
+    /// Saves now, and waits for the slow writes too.
+    pub fn flush(&mut self) {
+        self.write_everything(Instant::now() + FLUSH_TIME);
+        self.sessions.advance(&mut self.services);
+    }
+
+    fn write_everything(&mut self, deadline: Instant) {
+        // The second round scrubs what the saves of the first have erased.
+        for is_first in [true, false] {
+            self.services.persistence.bring_forward(is_first);
+            self.write_due(Instant::now(), Some(deadline));
+        }
+    }
+
+    /// Without a `deadline` it waits for no slow write.
+    fn write_due(&mut self, now: Instant, deadline: Option<Instant>) {
+        let (sessions, with) = (&mut self.sessions, &mut self.services);
+        loop {
+            if with.persistence.take_due_save(now) {
+                sessions.save_all(with);
+            }
+            with.persistence.start_next_job(now);
+            let wait = deadline.map_or(Duration::ZERO, |end| end - Instant::now());
+            let Some(outcome) = with.persistence.finish_job(wait) else { break };
+            sessions.on_written(outcome, with);
+        }
+    }
+
+    /// Stops all work and saves, within two seconds. The error names what could not be saved.
+    pub fn shutdown(mut self, mut events: Events) -> Result<()> {
+        let start = Instant::now();
+        let deadline = start + if self.hurried { EXIT_TIME } else { UNHURRIED_EXIT_TIME };
+        events.lift_bound();
+        self.services.models.cancel_fetch();
+        self.sessions.iter_mut().for_each(|open| open.stop(&mut self.services));
+        // Saved before the wait for the engine too, in case the process is killed during it.
+        self.take_last_tokens(&mut events);
+        self.write_everything(start + FIRST_SAVE_TIME);
+        self.services.outbox.close_engine();
+        self.take_last_tokens(&mut events);
+        self.sessions.iter_mut().for_each(|open| open.abandon_turns(&mut self.services));
+        self.services.persistence.set_deadline(deadline);
+        self.write_everything(deadline);
+
+        let (session, with) = (self.sessions.current().session(), &mut self.services);
+        let made_by_question = !with.interactive && self.continued.is_none();
+        if made_by_question && with.persistence.is_touched() && session.tree.is_empty() {
+            with.persistence.discard_if_empty(session.id);
+        }
+        with.persistence.close(self.sessions.iter().map(OpenSession::session))
+    }
+
+    fn take_last_tokens(&mut self, events: &mut Events) {
+        for _ in 0..events.len() {
+            if let Ok(AppEvent::Engine(Event::Turn(turn, event))) = events.try_recv() {
+                self.sessions.on_turn_event(turn, event, &mut self.services);
+            }
+        }
+    }
+
+    /// Runs an action that may change the prompt, and then whatever follows from it.
+    fn act_on_all<T>(&mut self, action: impl FnOnce(&mut OpenSessions, &mut Services) -> T) -> T {
+        self.services.outbox.unprepare();
+        let result = action(&mut self.sessions, &mut self.services);
+        self.tick(Instant::now());
+        result
+    }
+
+    fn act<T>(&mut self, action: impl FnOnce(&mut OpenSession, &mut Services) -> T) -> T {
+        self.act_on_all(|sessions, with| action(sessions.current_mut(), with))
+    }
+
+    /// For an action that needs a model to answer it.
+    fn ask(
+        &mut self,
+        action: impl FnOnce(&mut OpenSession, &mut Services) -> Result<()>,
+    ) -> Result<()> {
+        if self.abilities().reconnects {
+            self.services.models.allow_retry();
+        }
+        if let ModelState::Failed { reason, .. } = self.model() {
+            bail!("no model is loaded: {reason}");
+        }
+        self.act(action)
+    }
+
+    pub fn config(&self) -> &Config {
+        self.services.defaults.config()
+    }
+
+    pub fn paths(&self) -> &Paths {
+        self.services.persistence.paths()
+    }
+
+    /// Stands for as long as something could not be saved.
+    pub fn save_warning(&self) -> Option<&str> {
+        self.services.persistence.warning()
+    }
+
+    /// False under `--no-save`.
+    pub fn is_saving(&self) -> bool {
+        self.services.persistence.writes()
+    }
+
+    // Models.
+
+    pub fn library(&self) -> &Library {
+        self.services.models.library()
+    }
+
+    /// For display: the server that writes the replies, if this machine does not.
+    pub fn server(&self) -> Option<&Server> {
+        self.services.models.server()
+    }
+
+    pub fn abilities(&self) -> Abilities {
+        self.services.models.abilities()
+    }
+
+    pub fn model(&self) -> ModelState<'_> {
+        self.services.models.state()
+    }
+
+    /// Only when it is ready, and this session does not wait for a download.
+    pub fn model_info(&self) -> Option<&ModelInfo> {
+        let models = &self.services.models;
+        models.loaded().filter(|_| !models.is_fetching_for(self.session().id)).map(|l| &*l.info)
+    }
+
+    /// The model that is loaded or loading.
+    pub fn model_file(&self) -> Option<&Resolved> {
+        self.services.models.target().map(|target| &target.model)
+    }
+
+    /// Asks for the models on this machine, which come as [`Update::Models`].
+    pub fn list_models(&self) {
+        self.services.models.list(self.services.persistence.used_models());
+    }
+
+    /// Changes model, downloading it if need be, and keeps the conversation.
+    pub fn choose_model(&mut self, spec: &str) -> Result<()> {
+        self.act_on_all(|sessions, with| {
+            let id = sessions.current().id();
+            if let Some(model) = with.models.choose(spec, id)? {
+                sessions.on_fetched(model, id, with);
+            }
+            Ok(())
+        })
+    }
+
+    /// The earlier model, if there is one, stays. A message that waited is handed back.
+    pub fn cancel_fetch(&mut self) {
+        if let Some(asker) = self.services.models.cancel_fetch() {
+            self.act_on_all(|sessions, with| sessions.on_fetch_failed(asker, with));
+        }
+    }
+
+    /// The loaded model cannot chat until a template is chosen for it.
+    pub fn lacks_template(&self) -> bool {
+        self.model_info().is_some_and(|info| !info.has_template)
+    }
+
+    /// The name that was chosen for the model.
+    pub fn chat_template(&self) -> Option<&'static str> {
+        self.services.models.template_name(&self.sessions.current().model()?.spec)
+    }
+
+    /// What replaces this model's own template, if anything does.
+    pub fn template_source(&self, spec: &str) -> Option<&str> {
+        self.services.models.template_source(spec)
+    }
+
+    /// Also leaves raw mode.
+    pub fn choose_template(&mut self, name: &str) -> Result<()> {
+        let model = self.sessions.current().model();
+        let spec = model.context("choose a model first, with /model")?.spec.clone();
+        self.services.models.choose_template(&spec, name)?;
+        self.act(OpenSession::stop_if_model_differs);
+        if self.settings().raw {
+            self.set("raw", "off")?;
+        }
+        self.services.models.remember_template(&spec)
+    }
+
+    // Settings.
+
+    pub fn settings(&self) -> &Effective {
+        self.sessions.current().settings()
+    }
+
+    pub fn reply_options(&self) -> &ReplyOptions {
+        self.sessions.current().options()
+    }
+
+    fn choices(&self) -> Choices {
+        self.sessions.current().choices()
+    }
+
+    fn change(&mut self, change: impl FnOnce(&mut Choices, &Defaults)) {
+        let mut choices = self.choices();
+        change(&mut choices, &self.services.defaults);
+        self.act(|open, with| open.change(choices, with));
+    }
+
+    /// Sets a sampling key or one of [`SETTING_NAMES`](super::SETTING_NAMES) from text as typed.
+    /// Sampling applies to the next token and the rest to the next reply. An error changes nothing.
+    pub fn set(&mut self, name: &str, text: &str) -> Result<()> {
+        let (mut choices, size) = (self.choices(), self.model_info().map(|m| m.vocabulary.size()));
+        self.services.defaults.set(&mut choices, name, text, size)?;
+        self.act(|open, with| open.change(choices, with));
+        Ok(())
+    }
+
+    pub fn set_param(&mut self, param: Param, value: f64) -> Result<()> {
+        let mut choices = self.choices();
+        choices.layer.sampling.set_value(param, value)?;
+        self.act(|open, with| open.change(choices, with));
+        Ok(())
+    }
+
+    /// Back to the preset's value.
+    pub fn reset(&mut self, key: Key) {
+        self.change(|choices, _| choices.layer.sampling.unset_key(key));
+    }
+
+    pub fn reset_all(&mut self) {
+        self.change(|choices, _| choices.layer.sampling = Default::default());
+    }
+
+    /// The answer to [`Stats::looping`]; stronger each time. A paused reply goes on.
+    pub fn break_loop(&mut self) {
+        let remedy = loop_remedy(&self.settings().sampling);
+        self.change(|choices, _| choices.layer.sampling.merge(&remedy));
+        if self.activity() == Activity::Paused {
+            self.resume();
+        }
+    }
+
+    /// Writes the current sampling values, but not the seed, to the config file, and selects them.
+    pub fn save_preset(&mut self, name: &str) -> Result<()> {
+        let (file, choices) = (self.paths().config_file.clone(), self.choices());
+        let name = self.services.defaults.save_preset(&file, name, &choices)?;
+        self.change(|choices, defaults| defaults.apply_preset(choices, &name));
+        Ok(())
+    }
+
+    // Sessions.
+
+    /// The transcript is `session().tree.branch()`. Read the draft from [`Self::draft_content`].
+    pub fn session(&self) -> &Session {
+        self.sessions.current().session()
+    }
+
+    /// The label of the stored session that the launch joined, if it joined one.
+    pub fn continued_session(&self) -> Option<String> {
+        self.continued.clone()
+    }
+
+    /// Newest first, unsaved ones included. It reads the database, so do not call it every frame.
+    pub fn sessions(&mut self) -> Result<Vec<SessionEntry>> {
+        self.sessions.list(&mut self.services.persistence)
+    }
+
+    /// Changes when [`Self::sessions`] has, other than by a message in the session on screen.
+    pub fn sessions_revision(&self) -> u64 {
+        self.sessions.revision()
+    }
+
+    pub fn session_status(&self, id: SessionId) -> SessionStatus {
+        self.sessions.status(id)
+    }
+
+    /// Every session in memory, the one on screen first.
+    pub fn open_sessions(&self) -> impl Iterator<Item = &Session> {
+        self.sessions.iter().map(OpenSession::session)
+    }
+
+    /// How many other sessions are writing.
+    pub fn background_replies(&self) -> usize {
+        self.sessions.background_replies()
+    }
+
+    pub fn is_warm(&self, id: SessionId) -> bool {
+        self.sessions.is_warm(id)
+    }
+
+    pub fn new_session(&mut self, name: Option<&str>) -> Result<()> {
+        let persistence = &mut self.services.persistence;
+        let name = name.map(|name| self.sessions.free_name(name, None, persistence)).transpose()?;
+        self.act_on_all(|sessions, with| sessions.open_new(name, with));
+        Ok(())
+    }
+
+    pub fn open(&mut self, name_or_id: &str) -> Result<()> {
+        let id = match self.sessions.find(name_or_id) {
+            Some(id) => id,
+            None => self.services.persistence.read(|store| store.resolve(name_or_id))?,
+        };
+        self.open_id(id)
+    }
+
+    pub fn open_id(&mut self, id: SessionId) -> Result<()> {
+        self.act_on_all(|sessions, with| sessions.open_id(id, with))
+    }
+
+    /// Switches to a new session that holds the branch down to this message.
+    pub fn fork(&mut self, message: MessageId) -> Result<()> {
+        let fork = self.sessions.current_mut().fork(message, &self.services)?;
+        self.act_on_all(|sessions, with| sessions.open(fork, with));
+        Ok(())
+    }
+
+    pub fn rename_session(&mut self, id: SessionId, name: &str) -> Result<()> {
+        self.act_on_all(|sessions, with| sessions.rename(id, name, with))
+    }
+
+    /// Deletes a session and its snapshots. If it is the one on screen, a new one opens.
+    pub fn delete_session(&mut self, id: SessionId) -> Result<()> {
+        self.act_on_all(|sessions, with| sessions.delete(id, with))
+    }
+
+    /// Searches the stored sessions.
+    pub fn search(&mut self, query: &str, limit: usize) -> Result<Vec<SearchHit>> {
+        let persistence = &mut self.services.persistence;
+        let mut hits = persistence.read(|store| store.search(query, limit))?;
+        hits.retain(|hit| !persistence.is_deleting(hit.session.id));
+        Ok(hits)
+    }
+
+    /// Messages sent earlier, newest first, for the composer's history.
+    pub fn recent_messages(&mut self, limit: usize) -> Result<Vec<Content>> {
+        Ok(self.services.persistence.read(|store| store.recent_prompts(limit))?)
+    }
+
+    /// The text of [`Self::recent_messages`].
+    pub fn recent_prompts(&mut self, limit: usize) -> Result<Vec<String>> {
+        Ok(self.recent_messages(limit)?.iter().map(|sent| sent.text().into()).collect())
+    }
+
+    /// Writes the session to a new file.
+    pub fn export(&mut self, path: &Path, format: ExportFormat) -> Result<()> {
+        transfer::export(self.session(), path, format)
+    }
+
+    /// Reads an export or an array of messages, and switches to it.
+    pub fn import(&mut self, path: &Path) -> Result<()> {
+        self.act_on_all(|sessions, with| {
+            let imported = transfer::import(path, &mut with.persistence, &mut with.outbox)?;
+            sessions.open_imported(imported, with)
+        })
+    }
+
+    pub fn set_scroll(&mut self, scroll: Scroll) {
+        self.sessions.current_mut().set_scroll(scroll, &mut self.services);
+    }
+
+    // The draft and the queue.
+
+    pub fn draft(&self) -> &str {
+        self.draft_content().text()
+    }
+
+    pub fn draft_content(&self) -> &Content {
+        self.sessions.current().draft()
+    }
+
+    pub fn set_draft(&mut self, draft: impl Into<Content>) {
+        self.sessions.current_mut().set_draft(draft.into(), &mut self.services);
+    }
+
+    /// The text of an edit that is under way, or nothing. If the session is left, it joins the draft.
+    pub fn set_unsent_edit(&mut self, edit: impl Into<Content>) {
+        self.sessions.current_mut().set_unsent_edit(edit.into(), &mut self.services);
+    }
+
+    /// Messages that wait for the reply to end, oldest first.
+    pub fn queued(&self) -> &[Content] {
+        &self.session().queue
+    }
+
+    /// Moves the queued messages back into the draft.
+    pub fn unqueue(&mut self) {
+        self.act(OpenSession::unqueue);
+    }
+
+    /// The current branch, with everything else that decides its prompt.
+    pub fn conversation(&self) -> Conversation {
+        self.sessions.current().prompt(&self.services).conversation
+    }
+
+    /// Asks for the exact text of the window, which comes as [`Update::WindowText`]. Between
+    /// replies it is the window that the draft would be sent in, as in [`Stats`].
+    pub fn describe_window(&mut self) -> Result<()> {
+        self.sessions.current().describe_window(&mut self.services)
+    }
+
+    // Replies.
+
+    /// Sends a message, or queues it during a reply, and clears the draft. An error changes nothing.
+    pub fn send(&mut self, message: impl Into<Content>) -> Result<()> {
+        let message = message.into();
+        ensure!(!is_blank(&message), "type a message first");
+        self.ask(|open, with| {
+            open.send(message, with.interactive, with);
+            Ok(())
+        })
+    }
+
+    /// Adds these to the branch and answers the last, or continues it if it is the model's.
+    pub fn send_messages(&mut self, messages: Vec<Message>) -> Result<()> {
+        ensure!(!messages.is_empty(), "there is no message to answer");
+        self.ask(|open, with| {
+            open.send_messages(messages, with);
+            Ok(())
+        })
+    }
+
+    /// Goes on with the last reply, or answers the last message if it has none.
+    pub fn continue_reply(&mut self) -> Result<()> {
+        self.ask(OpenSession::continue_reply)
+    }
+
+    /// Writes a sibling of this reply, or a new reply to this message, with a new seed.
+    pub fn regenerate(&mut self, id: MessageId) -> Result<()> {
+        self.ask(|open, with| open.regenerate(id, with))
+    }
+
+    /// Adds a sibling that reads `text`. A user's message is answered again; the model's is
+    /// continued from the edit if `go_on`.
+    pub fn edit(&mut self, id: MessageId, text: impl Into<Content>, go_on: bool) -> Result<()> {
+        let text = text.into();
+        ensure!(!is_blank(&text), "a message cannot be empty; delete it instead");
+        let answer = go_on || self.sessions.current().message(id)?.role != Role::Assistant;
+        let edit = |open: &mut OpenSession, with: &mut Services| open.edit(id, text, answer, with);
+        if answer { self.ask(edit) } else { self.act(edit) }
+    }
+
+    /// Starts a sibling that follows the reply up to its token `index`, and goes on from `pick`.
+    pub fn branch_at_token(&mut self, id: MessageId, index: usize, pick: Pick) -> Result<()> {
+        self.ask(|open, with| open.branch_at_token(id, index, &pick, with))
+    }
+
+    /// Answers the last message under each named preset at once, as siblings. One number instead
+    /// of names compares that many seeds.
+    pub fn compare(&mut self, words: &[impl AsRef<str>]) -> Result<()> {
+        let words: Vec<_> = words.iter().map(AsRef::as_ref).collect();
+        self.ask(|open, with| open.compare(&words, with))
+    }
+
+    /// Asks again for the compared replies that a stop left without a word, if there are any.
+    pub fn resume_comparison(&mut self) {
+        if self.model_info().is_some() {
+            self.act(|open, _| open.resume_comparison());
+        }
+    }
+
+    /// The last comparison, until another reply starts.
+    pub fn comparison(&self) -> Option<&Comparison> {
+        self.sessions.current().comparison()
+    }
+
+    /// Ends the comparison on its reply `index`, and returns that reply's label. The reply goes on
+    /// if it is still being written; the others stop, and stay as its siblings.
+    pub fn keep_compared(&mut self, index: usize) -> Result<String> {
+        self.act(|open, with| open.keep_compared(index, with))
+    }
+
+    pub fn stats(&self) -> &Stats {
+        self.sessions.current().stats()
+    }
+
+    pub fn activity(&self) -> Activity {
+        self.sessions.current().activity()
+    }
+
+    /// Only while the activity is `Waiting`.
+    pub fn wait_reason(&self) -> Option<Wait> {
+        self.sessions.current().wait_reason(&self.services.models)
+    }
+
+    /// The reply that is being written or waited for. It may still be empty.
+    pub fn active_reply(&self) -> Option<MessageId> {
+        self.sessions.current().active_reply()
+    }
+
+    /// Unlike [`Self::active_reply`], this knows of every reply in a comparison.
+    pub fn is_writing(&self, reply: MessageId) -> bool {
+        self.sessions.current().is_writing(reply)
+    }
+
+    /// The engine still owes the last event of a turn, if only of a stopped one.
+    pub fn has_open_turn(&self) -> bool {
+        self.sessions.current().has_open_turn()
+    }
+
+    /// The seed of the reply being written.
+    pub fn seed(&self) -> Option<u64> {
+        self.sessions.current().seed()
+    }
+
+    /// Stops the reply, or the whole comparison, and moves the queue back into the draft.
+    pub fn stop(&mut self) {
+        self.hurried = true;
+        self.act(OpenSession::stop);
+    }
+
+    fn steer(&mut self, steer: Steer) {
+        self.sessions.current_mut().steer(steer, &mut self.services.outbox);
+    }
+
+    /// Between replies, holds the next one before its first token.
+    pub fn pause(&mut self) {
+        self.steer(Steer::Pause);
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.sessions.current().is_paused()
+    }
+
+    /// Writes one token, pausing first if need be.
+    pub fn step(&mut self) {
+        self.steer(Steer::Step);
+    }
+
+    pub fn resume(&mut self) {
+        self.steer(Steer::Resume);
+    }
+
+    /// Cuts the reasoning short.
+    pub fn answer_now(&mut self) {
+        self.steer(Steer::AnswerNow);
+    }
+
+    /// Whether [`Stats::candidates`] is filled.
+    pub fn watch_candidates(&mut self, watch: bool) {
+        if std::mem::replace(&mut self.services.watch, watch) != watch {
+            self.sessions.advance(&mut self.services);
+        }
+    }
+
+    // The tree.
+
+    /// Moves to the sibling `step` places away and returns it; `None` past either end.
+    pub fn step_sibling(&mut self, id: MessageId, step: isize) -> Option<MessageId> {
+        let sibling = self.session().tree.sibling(id, step)?;
+        self.select(sibling);
+        Some(sibling)
+    }
+
+    /// Makes the branch run through this message. Leaving a reply that is being written stops it.
+    pub fn select(&mut self, id: MessageId) {
+        self.act(|open, with| open.select(id, with));
+    }
+
+    pub fn set_pinned(&mut self, id: MessageId, pinned: bool) {
+        self.act(|open, with| open.set_pinned(id, pinned, with));
+    }
+
+    /// Deletes the message and everything after it, and says how many messages that was.
+    pub fn delete_branch(&mut self, id: MessageId) -> Result<usize> {
+        self.act(|open, with| open.delete_branch(id, with))
+    }
+
+    /// Brings back the branch last deleted from this session in this run, and returns its top.
+    pub fn undo_delete(&mut self) -> Result<MessageId> {
+        self.act(OpenSession::undo_delete)
+    }
+}
+
+fn is_blank(content: &Content) -> bool {
+    content.parts().all(|part| matches!(part, Part::Text(text) if text.trim().is_empty()))
+}

@@ -1,0 +1,341 @@
+//! The sessions in memory: the one on screen, and those that go on behind it.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, ensure};
+
+use super::models::{LoadOutcome, Target, recommended_sampling};
+use super::outbox::Update;
+use super::persistence::{Outcome, Persistence};
+use super::session::{Activity, OpenSession, Services};
+use crate::engine::{Command, TurnEvent, TurnId};
+use crate::models::Resolved;
+use crate::store::{self, Session, SessionId, SessionSummary};
+
+/// Freeing more messages than this can take a good part of a frame.
+const QUICK_TO_FREE: usize = 2000;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SessionEntry {
+    pub summary: SessionSummary,
+    /// Its KV cache is at hand, so it answers without processing the conversation again.
+    pub warm: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SessionStatus {
+    Idle,
+    Writing,
+    /// For a model or for memory, or paused.
+    Waiting,
+    /// Its reply finished while it was not on screen.
+    Unread,
+}
+
+pub(super) struct OpenSessions {
+    current: OpenSession,
+    /// In the order they were left.
+    background: Vec<OpenSession>,
+    unread: HashSet<SessionId>,
+    warm: HashSet<String>,
+    /// What the session on screen cannot have loaded yet, as the user has been told.
+    deferred: Option<Target>,
+    revision: u64,
+}
+
+impl OpenSessions {
+    pub fn new(current: OpenSession) -> Self {
+        let (background, unread, warm, deferred, revision) = Default::default();
+        Self { current, background, unread, warm, deferred, revision }
+    }
+
+    pub fn current(&self) -> &OpenSession {
+        &self.current
+    }
+
+    pub fn current_mut(&mut self) -> &mut OpenSession {
+        &mut self.current
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &OpenSession> {
+        std::iter::once(&self.current).chain(&self.background)
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut OpenSession> {
+        std::iter::once(&mut self.current).chain(&mut self.background)
+    }
+
+    pub fn get(&self, id: SessionId) -> Option<&OpenSession> {
+        self.iter().find(|open| open.id() == id)
+    }
+
+    pub fn get_mut(&mut self, id: SessionId) -> Option<&mut OpenSession> {
+        self.iter_mut().find(|open| open.id() == id)
+    }
+
+    pub fn status(&self, id: SessionId) -> SessionStatus {
+        match self.get(id).map(OpenSession::activity) {
+            Some(Activity::Writing) => SessionStatus::Writing,
+            Some(Activity::Waiting | Activity::Paused) => SessionStatus::Waiting,
+            _ if self.unread.contains(&id) => SessionStatus::Unread,
+            _ => SessionStatus::Idle,
+        }
+    }
+
+    pub fn background_replies(&self) -> usize {
+        self.background.iter().filter(|open| open.activity() == Activity::Writing).count()
+    }
+
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    pub fn set_warm(&mut self, keys: Vec<String>) {
+        self.warm = keys.into_iter().collect();
+    }
+
+    pub fn is_warm(&self, id: SessionId) -> bool {
+        self.warm.contains(&id.to_string())
+    }
+
+    /// Newest first, unsaved ones included.
+    pub fn list(&self, persistence: &mut Persistence) -> Result<Vec<SessionEntry>> {
+        let mut summaries = persistence.list()?;
+        for open in self.iter().filter(|open| open.is_listed()) {
+            summaries.retain(|summary| summary.id != open.id());
+            summaries.push(summarize(open.session()));
+        }
+        summaries.sort_by_key(|summary| std::cmp::Reverse(summary.updated));
+        let entry =
+            |summary: SessionSummary| SessionEntry { warm: self.is_warm(summary.id), summary };
+        Ok(summaries.into_iter().map(entry).collect())
+    }
+
+    pub fn find(&self, name_or_id: &str) -> Option<SessionId> {
+        let wanted = name_or_id.trim().to_lowercase();
+        let is_named = |name: &String| name.to_lowercase() == wanted;
+        let mut sessions = self.iter().map(OpenSession::session);
+        let found =
+            sessions.find(|s| s.name.as_ref().is_some_and(is_named) || s.id.to_string() == wanted);
+        found.map(|session| session.id)
+    }
+
+    pub fn free_name(
+        &self,
+        name: &str,
+        owner: Option<SessionId>,
+        persistence: &mut Persistence,
+    ) -> Result<String> {
+        let name = store::check_name(name)?;
+        // A store that cannot be read must not keep the user from going on in memory.
+        let stored = persistence.read(|store| store.find(&name)).unwrap_or(None);
+        let holder = self.find(&name).or(stored);
+        ensure!(
+            holder.is_none() || holder == owner,
+            "a session is already named {name:?}; open it, or choose another name"
+        );
+        Ok(name)
+    }
+
+    pub fn rename(&mut self, id: SessionId, name: &str, with: &mut Services) -> Result<()> {
+        let name = self.free_name(name, Some(id), &mut with.persistence)?;
+        match self.get_mut(id) {
+            Some(open) => open.rename(name, with),
+            None => drop(with.persistence.write(|store| store.rename(id, &name))?),
+        }
+        self.revision += 1;
+        Ok(())
+    }
+
+    pub fn open_id(&mut self, id: SessionId, with: &mut Services) -> Result<()> {
+        ensure!(!with.persistence.is_deleting(id), "that session has been deleted");
+        if let Some(index) = self.background.iter().position(|open| open.id() == id) {
+            let open = self.background.remove(index);
+            self.switch_to(open, with);
+        } else if id != self.current.id() {
+            self.open(with.persistence.read(|store| store.load(id))?, with);
+        }
+        Ok(())
+    }
+
+    pub fn open(&mut self, session: Session, with: &mut Services) {
+        self.switch_to(self.adopt(session, with), with);
+    }
+
+    pub fn open_new(&mut self, name: Option<String>, with: &mut Services) {
+        let mut open = self.adopt(Session::new(name), with);
+        open.adopt_flags(&with.defaults);
+        self.switch_to(open, with);
+    }
+
+    /// Opens the last of them. Under `--no-save` the others have nowhere to live but here.
+    pub fn open_imported(&mut self, mut sessions: Vec<Session>, with: &mut Services) -> Result<()> {
+        let last = sessions.pop().context("the file holds no session")?;
+        if !with.persistence.writes() {
+            for session in sessions {
+                self.background.push(self.adopt(session, with));
+            }
+        }
+        self.open(last, with);
+        Ok(())
+    }
+
+    fn adopt(&self, session: Session, with: &Services) -> OpenSession {
+        OpenSession::new(session, self.current.options().clone(), with)
+    }
+
+    fn switch_to(&mut self, mut open: OpenSession, with: &mut Services) {
+        self.unread.remove(&open.id());
+        self.current.leave(with);
+        open.enter(Some(&self.current), with);
+        self.background.push(std::mem::replace(&mut self.current, open));
+        self.revision += 1;
+        with.persistence.save_at_once();
+    }
+
+    /// If it is the one on screen, a new one opens.
+    pub fn delete(&mut self, id: SessionId, with: &mut Services) -> Result<()> {
+        with.persistence.delete(id)?;
+        if let Some(open) = self.get_mut(id) {
+            open.discard(with);
+        }
+        if id == self.current.id() {
+            self.open_new(None, with);
+        }
+        self.background.extract_if(.., |open| open.id() == id).for_each(free);
+        self.warm.remove(&id.to_string());
+        self.unread.remove(&id);
+        self.revision += 1;
+        with.outbox.command(Command::Forget(id.to_string()));
+        Ok(())
+    }
+
+    /// What fails stays in memory, to be tried again.
+    pub fn save_all(&mut self, with: &mut Services) {
+        self.iter_mut().for_each(|open| open.save(with));
+    }
+
+    pub fn on_written(&mut self, outcome: Outcome, with: &mut Services) {
+        match outcome {
+            Outcome::Saved { id, copy, result } => {
+                if let Some(open) = self.get_mut(id) {
+                    open.finish_save(*copy, result, with);
+                }
+            }
+            Outcome::Deleted(_, Err(reason)) => {
+                self.revision += 1;
+                with.outbox.error(reason);
+            }
+            Outcome::Deleted(_, Ok(())) | Outcome::Scrubbed(_) => {}
+        }
+    }
+
+    pub fn on_turn_event(&mut self, turn: TurnId, event: TurnEvent, with: &mut Services) {
+        let on_screen = self.current.owns(turn);
+        let Some(open) = self.iter_mut().find(|open| open.owns(turn)) else { return };
+        if open.on_turn_event(turn, event, with) {
+            let (session, label) = (open.id(), open.session().label());
+            with.outbox.update(Update::ReplyFinished { session, label, on_screen });
+            if !on_screen {
+                self.unread.insert(session);
+                self.revision += 1;
+            }
+        }
+    }
+
+    pub fn on_fetched(&mut self, model: Resolved, asker: SessionId, with: &mut Services) {
+        let current = self.current.id();
+        let has_its_own = self.current.session().model.is_some() && self.current.model().is_some();
+        if asker != current && has_its_own {
+            with.outbox
+                .notice(format!("{} is ready; this session keeps its own model", model.spec));
+        }
+        let takes_it = |open: &&mut OpenSession| {
+            open.id() == asker || open.model().is_none() || (open.id() == current && !has_its_own)
+        };
+        self.iter_mut().filter(takes_it).for_each(|open| open.use_model(model.clone(), true, with));
+    }
+
+    /// A message that waited for the download is handed back, not answered by another model.
+    pub fn on_fetch_failed(&mut self, asker: SessionId, with: &mut Services) {
+        let waited = |open: &&mut OpenSession| open.id() == asker || open.model().is_none();
+        self.iter_mut().filter(waited).for_each(|open| open.withdraw_due(with));
+    }
+
+    pub fn on_load_outcome(&mut self, outcome: LoadOutcome, with: &mut Services) {
+        match outcome {
+            LoadOutcome::Ready(loaded) => {
+                loaded.info.notices.iter().for_each(|notice| with.outbox.notice(notice));
+                with.defaults.recommend(recommended_sampling(&loaded));
+                self.iter_mut().for_each(|open| open.resolve_settings(&with.defaults));
+                self.advance(with);
+                // Last, so that the first token does not wait for the disk.
+                if self.current.model() == Some(&loaded.target.model) {
+                    with.models.remember(&loaded.target.model);
+                }
+            }
+            LoadOutcome::Failed { target, reason, fallback } => {
+                with.outbox.error(reason);
+                for open in self.iter_mut() {
+                    if open.target(&with.models).as_ref() == Some(&target) {
+                        open.withdraw_due(with);
+                        fallback.iter().for_each(|good| open.fall_back_to(&good.target, with));
+                    }
+                }
+                if let Some(info) = fallback.map(|good| good.info) {
+                    let (name, window) = (&info.name, info.window);
+                    with.outbox.notice(format!("Going back to {name} with a window of {window}"));
+                }
+            }
+        }
+    }
+
+    /// Gives the engine all the work that it can take now, and closes the sessions that are done.
+    pub fn advance(&mut self, with: &mut Services) {
+        self.iter_mut().for_each(|open| open.advance(with));
+        self.load_wanted_model(with);
+        self.current.prepare(with);
+        self.background.extract_if(.., |open| open.can_close(&with.persistence)).for_each(free);
+    }
+
+    /// A reply that is due goes before a session that is only looked at, and one for the model in
+    /// the engine before one for another. No reply is cut short for either.
+    fn load_wanted_model(&mut self, with: &mut Services) {
+        let models = &with.models;
+        let due = self.iter().filter(|open| open.has_due_reply());
+        let due: Vec<_> = due.filter_map(|open| open.target(models)).collect();
+        let on_screen = self.current.target(models).filter(|target| models.needs_load(target));
+        let is_in_use = self.iter().any(OpenSession::has_live_turn)
+            || models.target().is_some_and(|held| due.contains(held));
+        if is_in_use {
+            if on_screen.is_some() && on_screen != self.deferred {
+                with.outbox.notice(
+                    "This session uses another model, window size or template, which loads once \
+                     the replies in other sessions end",
+                );
+            }
+            self.deferred = on_screen;
+        } else if let Some(target) = due.into_iter().find(|t| models.needs_load(t)).or(on_screen) {
+            self.deferred = None;
+            with.models.load(target, &mut with.outbox);
+        }
+    }
+}
+
+fn free(open: OpenSession) {
+    if open.message_count() > QUICK_TO_FREE {
+        std::thread::spawn(move || drop(open));
+    }
+}
+
+fn summarize(session: &Session) -> SessionSummary {
+    SessionSummary {
+        id: session.id,
+        name: session.name.clone(),
+        title: session.title(),
+        created: session.created,
+        updated: session.updated,
+        model: session.model.clone(),
+        messages: session.tree.len(),
+    }
+}

@@ -1,0 +1,175 @@
+//! The replies of one session: those that the engine is writing, and those that are due next.
+
+use std::fmt;
+
+use super::request::{ReplyRequest, Variant};
+use super::turn::{ActiveTurn, TurnState};
+use crate::app::outbox::Outbox;
+use crate::chat::{MessageId, Tree};
+use crate::engine::{Steer, TurnId};
+use crate::sampling::Settings;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    Idle,
+    /// A reply is due, and [`Wait`] tells what holds it up.
+    Waiting,
+    /// The prompt is being processed, or tokens are coming.
+    Writing,
+    Paused,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    Model,
+    Memory,
+    /// They use another model, window size or chat template.
+    OtherReplies,
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Model => "Waiting for the model",
+            Self::Memory => "Waiting for memory that other replies are using",
+            Self::OtherReplies => "Waiting for replies on another model or window size to end",
+        })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Turns {
+    /// More than one only in a comparison. The statistics follow the first.
+    active: Vec<ActiveTurn>,
+    /// They start together, once nothing is active and the model is ready.
+    due: Vec<ReplyRequest>,
+    /// The next reply waits before its first token.
+    hold_next: bool,
+}
+
+impl Turns {
+    pub fn activity(&self) -> Activity {
+        let running = || self.live().filter(|turn| !turn.is_paused());
+        match () {
+            () if running().any(|turn| turn.state() != TurnState::Queued) => Activity::Writing,
+            () if running().next().is_some() || !self.due.is_empty() => Activity::Waiting,
+            () if self.has_live() => Activity::Paused,
+            () => Activity::Idle,
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.active.is_empty() && self.due.is_empty()
+    }
+
+    /// The engine still owes the last event of a turn, if only of a stopped one.
+    pub fn has_active(&self) -> bool {
+        !self.active.is_empty()
+    }
+
+    pub fn has_live(&self) -> bool {
+        self.live().next().is_some()
+    }
+
+    pub fn has_due(&self) -> bool {
+        !self.due.is_empty()
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.hold_next
+    }
+
+    fn live(&self) -> impl Iterator<Item = &ActiveTurn> {
+        self.active.iter().filter(|turn| turn.is_live())
+    }
+
+    /// Those that are being written or waited for.
+    pub fn replies(&self) -> impl Iterator<Item = MessageId> {
+        self.live().map(|turn| &turn.request).chain(&self.due).map(|request| request.reply)
+    }
+
+    pub fn first(&self) -> Option<&ActiveTurn> {
+        self.active.first()
+    }
+
+    pub fn owns(&self, id: TurnId) -> bool {
+        self.active.iter().any(|turn| turn.id == id)
+    }
+
+    pub fn get_mut(&mut self, id: TurnId) -> Option<&mut ActiveTurn> {
+        self.active.iter_mut().find(|turn| turn.id == id)
+    }
+
+    pub fn remove(&mut self, id: TurnId) -> Option<ActiveTurn> {
+        let index = self.active.iter().position(|turn| turn.id == id)?;
+        Some(self.active.remove(index))
+    }
+
+    pub fn request(&mut self, request: ReplyRequest) {
+        self.due.push(request);
+    }
+
+    pub fn take_due(&mut self) -> Vec<ReplyRequest> {
+        std::mem::take(&mut self.due)
+    }
+
+    /// `start` is told whether the turn begins paused.
+    pub fn start_due(&mut self, mut start: impl FnMut(ReplyRequest, bool) -> ActiveTurn) {
+        let paused = std::mem::take(&mut self.hold_next);
+        self.active.extend(self.due.drain(..).map(|request| start(request, paused)));
+    }
+
+    pub fn steer(&mut self, steer: Steer, outbox: &mut Outbox) {
+        match steer {
+            Steer::Pause => self.hold_next = !self.has_live(),
+            Steer::Resume => self.hold_next = false,
+            _ => {}
+        }
+        self.active.iter_mut().for_each(|turn| turn.steer(steer.clone(), outbox));
+    }
+
+    /// A compared preset keeps its own values.
+    pub fn tune(&mut self, settings: &Settings, outbox: &mut Outbox) {
+        for turn in &mut self.active {
+            if !matches!(turn.request.variant, Some(Variant::Preset(_))) {
+                turn.steer(Steer::Tune(settings.clone()), outbox);
+            }
+        }
+    }
+
+    pub fn follow_screen(&mut self, on_screen: bool, watch: bool, outbox: &mut Outbox) {
+        for (index, turn) in self.active.iter_mut().enumerate() {
+            turn.steer(Steer::Foreground(on_screen), outbox);
+            turn.steer(Steer::Watch(watch && index == 0), outbox);
+        }
+    }
+
+    /// Stops the turns, and drops the requests, for every reply that `keeps` turns down.
+    pub fn cancel_unless(
+        &mut self,
+        keeps: impl Fn(MessageId, &Tree) -> bool,
+        tree: &mut Tree,
+        outbox: &mut Outbox,
+    ) {
+        let cancelled: Vec<_> = self.due.extract_if(.., |due| !keeps(due.reply, tree)).collect();
+        cancelled.iter().for_each(|request| request.drop_if_empty(tree));
+        for turn in self.active.iter_mut().filter(|turn| !keeps(turn.request.reply, tree)) {
+            turn.steer(Steer::Stop, outbox);
+        }
+        self.active.sort_by_key(|turn| !turn.is_live());
+    }
+
+    /// No more events will come for the active turns.
+    pub fn abandon(&mut self, tree: &mut Tree) {
+        self.active.drain(..).for_each(|turn| turn.request.drop_if_empty(tree));
+    }
+
+    /// Merging with another process's work can give a reply a new id.
+    pub fn follow_moves(&mut self, moved: &[(MessageId, MessageId)]) {
+        for request in self.active.iter_mut().map(|turn| &mut turn.request).chain(&mut self.due) {
+            if let Some(&(_, to)) = moved.iter().find(|&&(from, _)| from == request.reply) {
+                request.reply = to;
+            }
+        }
+    }
+}

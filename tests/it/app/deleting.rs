@@ -1,0 +1,143 @@
+//! Slow writes on their own thread, and deletions by another process.
+
+use std::time::{Duration, Instant};
+
+use nkeep::app::{Launch, Start};
+use nkeep::chat::StopReason;
+use nkeep::config::Paths;
+use nkeep::engine::Steer;
+use nkeep::store::{DATABASE_FILE, Scroll, Store};
+
+use super::{id_at, prompt_of, ready, steers, store, stored};
+use crate::support::binary::Home;
+use crate::support::scripted::{Scripted, done, launch, token};
+
+fn threaded() -> (Home, Scripted) {
+    let home = Home::new();
+    let scripted = Scripted::ready(Launch { blocking_saves: false, ..launch(home.path()) });
+    (home, scripted)
+}
+
+/// No write can end until this is dropped.
+fn lock(home: &Home) -> rusqlite::Connection {
+    let db = rusqlite::Connection::open(Paths::under(home.path()).data.join(DATABASE_FILE));
+    let db = db.expect("the store opens");
+    db.execute_batch("BEGIN IMMEDIATE").expect("nobody else is writing");
+    db
+}
+
+fn remove_elsewhere(home: &Home, scripted: &Scripted) {
+    let store = Store::open(&Paths::under(home.path()).data, Duration::from_secs(10));
+    store.and_then(|store| store.delete(scripted.app.session().id)).expect("it is deleted");
+}
+
+#[test]
+fn a_message_is_committed_before_its_reply_is_asked_for() {
+    let (home, mut s) = threaded();
+    s.app.send("Hi").unwrap();
+    assert_eq!(stored(&home), [["Hi"]]);
+}
+
+#[test]
+fn the_app_goes_on_while_a_deletion_is_under_way() {
+    let (home, mut s) = threaded();
+    s.exchange("About quinces", "a");
+    s.app.flush();
+    let id = s.app.session().id;
+    let lock = lock(&home);
+    s.app.delete_session(id).unwrap();
+    assert!(s.app.sessions().unwrap().is_empty() && s.app.search("quinces", 9).unwrap().is_empty());
+    assert!(s.app.open_id(id).is_err());
+    s.exchange("B", "b");
+    assert_eq!(stored(&home), [["About quinces", "a"]]);
+    drop(lock);
+    while stored(&home) != [["B", "b"]] {
+        s.app.handle(s.events.blocking_recv().unwrap());
+    }
+}
+
+#[test]
+fn what_changes_during_a_slow_save_is_saved_after_it() {
+    let (home, mut s) = threaded();
+    s.exchange("A", "a");
+    s.exchange("B", "b");
+    s.app.flush();
+    let lock = lock(&home);
+    s.app.delete_branch(id_at(&s, 2)).unwrap();
+    assert_eq!(s.exchange("C", "c").prompt.cache.unwrap().erasures, 1);
+    s.app.delete_branch(id_at(&s, 3)).unwrap();
+    let id = s.app.session().id;
+    s.app.new_session(None).unwrap();
+    drop(lock);
+    s.app.flush();
+    assert_eq!(stored(&home), [["A", "a", "C"]]);
+    assert_eq!(store(&home).erasures(id).unwrap(), Some(2));
+}
+
+#[test]
+fn a_quit_does_not_outwait_a_lock_and_leaves_a_copy() {
+    let (home, mut s) = threaded();
+    s.exchange("A", "a");
+    s.app.flush();
+    let _lock = lock(&home);
+    s.exchange("B", "b");
+    let start = Instant::now();
+    let error = s.quit([]).unwrap_err().to_string();
+    assert!(start.elapsed() < Duration::from_secs(8), "it took the wait of a single question");
+    assert!(error.contains("another process is holding") && error.contains("unsaved-"), "{error}");
+}
+
+#[test]
+fn looking_at_a_session_that_was_removed_does_not_bring_it_back() {
+    let touches: [fn(&mut Scripted); 4] = [
+        |s| s.app.set_draft("/quit"),
+        |s| s.app.set_scroll(Scroll::At { message: id_at(s, 0), line: 0 }),
+        |s| s.app.set("temp", "1").unwrap(),
+        |s| s.app.set_pinned(id_at(s, 0), true),
+    ];
+    for touch in touches {
+        let home = Home::new();
+        let mut s =
+            Scripted::ready(Launch { start: Start::Named("s".into()), ..launch(home.path()) });
+        s.exchange("A", "a");
+        remove_elsewhere(&home, &s);
+        touch(&mut s);
+        let typed = s.app.draft().to_owned();
+        s.app.flush();
+        assert!(s.messages().contains("has deleted this session"));
+        assert_eq!((s.transcript(), s.app.draft()), (vec![], typed.as_str()));
+        s.quit([]).unwrap();
+        assert!(stored(&home).is_empty());
+    }
+}
+
+#[test]
+fn new_text_in_a_session_that_was_removed_goes_to_a_new_one() {
+    let (home, mut s) = ready();
+    s.exchange("A", "a");
+    remove_elsewhere(&home, &s);
+    s.app.send("B").unwrap();
+    let turn = s.begin("old ");
+    assert_eq!(prompt_of(&turn), ["B", ""]);
+    s.app.flush();
+
+    remove_elsewhere(&home, &s);
+    s.app.set_draft("typing");
+    s.play([token("new ")]);
+    s.app.flush();
+    assert_eq!(steers(&s), [(turn.id, Steer::Stop)]);
+    s.play([token("late"), done(StopReason::Cancel)]);
+    assert_eq!((stored(&home), s.app.draft()), (vec![vec!["new late".to_owned()]], "typing"));
+}
+
+#[test]
+fn a_message_that_another_process_deleted_leaves_the_next_prompt() {
+    let (home, mut a) = ready();
+    a.exchange("A", "a");
+    a.exchange("Secret", "s");
+    let mut b = Scripted::ready(Launch { start: Start::Latest, ..launch(home.path()) });
+    a.app.delete_branch(id_at(&a, 2)).unwrap();
+    let turn = b.exchange("B", "b");
+    assert_eq!(prompt_of(&turn), ["A", "a", "B", ""]);
+    assert_eq!(turn.prompt.cache.unwrap().erasures, 1);
+}
