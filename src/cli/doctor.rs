@@ -10,8 +10,9 @@ use indicatif::DecimalBytes;
 use crate::chat::printable;
 use crate::config::{Config, Paths};
 use crate::engine::{System, snapshots};
+use crate::models::Library;
 use crate::store::Store;
-use crate::tui;
+use crate::{logging, tui};
 
 const LOW_DISK_BYTES: u64 = 200_000_000;
 
@@ -25,6 +26,7 @@ pub fn run(paths: &Paths, config: Result<Config>) -> Result<ExitCode> {
         Store::open_read_only(&paths.data, Duration::from_secs(2)).and_then(|store| store.list());
     problems.extend(sessions.as_ref().err().map(ToString::to_string));
     problems.extend(data_folder_problem(paths));
+    problems.extend(Library::new(&paths.cache, Vec::new()).problems());
 
     let or_none = |names: &[String]| if names.is_empty() { "none".into() } else { names.join(" ") };
     let mut rows = vec![
@@ -60,6 +62,10 @@ pub fn run(paths: &Paths, config: Result<Config>) -> Result<ExitCode> {
             ),
         ),
         ("Cache", format!("{} (snapshots: {warm})", paths.cache.display())),
+        (
+            "Log",
+            format!("{} (written when NKEEP_LOG is set)", logging::path(&paths.cache).display()),
+        ),
     ]);
     rows.extend(problems.iter().map(|problem| ("Problem", problem.clone())));
     rows.extend(problems.is_empty().then(|| ("Problems", "none found".into())));

@@ -20,6 +20,9 @@ One folder for the config file, the sessions and the cache. \fBnkeep doctor\fR p
 .B NKEEP_API_KEY
 The key for \fB\-\-server\fR.
 .TP
+.B NKEEP_LOG
+error, warn, info, debug or trace: writes a log, which holds no conversation text, to the cache folder.
+.TP
 .B HF_TOKEN, HF_HUB_CACHE, HF_HUB_OFFLINE, HF_ENDPOINT
 As in Hugging Face's own tools.
 .SH "EXIT STATUS"

@@ -68,6 +68,7 @@ fn status_for(error: &anyhow::Error) -> u8 {
 
 fn run(cli: Cli) -> Result<ExitCode> {
     let mut paths = Paths::from_env()?;
+    crate::logging::start(&paths.cache)?;
     let is_named = cli.config.is_some();
     paths.config_file = cli.config.unwrap_or(paths.config_file);
     let config = || match is_named || paths.config_file.exists() {
@@ -88,8 +89,9 @@ fn run(cli: Cli) -> Result<ExitCode> {
             Ok(ExitCode::SUCCESS)
         }
         Some(Command::Models(command)) => {
-            let library = Library::new(&paths.cache, config()?.model_folders);
-            models::run(&command, &library, &cancel_on_ctrl_c()?)?;
+            let config = config()?;
+            let library = Library::new(&paths.cache, config.model_folders.clone());
+            models::run(&command, &library, &config.engine_options(), &cancel_on_ctrl_c()?)?;
             Ok(ExitCode::SUCCESS)
         }
         Some(Command::Completions { shell }) => {

@@ -7,8 +7,9 @@ use clap::Subcommand;
 use indicatif::{DecimalBytes, HumanCount};
 use unicode_width::UnicodeWidthStr;
 
-use super::one_line;
 use super::progress::with_progress_bar;
+use super::{one_line, tell};
+use crate::engine::EngineOptions;
 use crate::models::{Cancel, Capacity, Library, Listed, ModelSpec, catalogue};
 
 #[derive(Debug, Subcommand)]
@@ -35,20 +36,29 @@ pub enum ModelsCommand {
     },
 }
 
-pub fn run(command: &ModelsCommand, library: &Library, cancel: &Cancel) -> Result<()> {
+/// `options` are those that a model would be loaded with.
+pub fn run(
+    command: &ModelsCommand,
+    library: &Library,
+    options: &EngineOptions,
+    cancel: &Cancel,
+) -> Result<()> {
     let mut out = io::stdout().lock();
     match command {
-        ModelsCommand::List { json: true } => {
-            writeln!(out, "{}", json(&library.list(), Capacity::probe(0)))?
+        ModelsCommand::List { json: as_json } => {
+            library.problems().iter().for_each(|problem| tell(problem));
+            let capacity = Capacity::probe(0).under(options);
+            let fits = |model: &Listed| capacity.exact_fit_of(model, options).label();
+            match library.list().as_slice() {
+                models if *as_json => writeln!(out, "{}", json(models, fits))?,
+                [] => writeln!(
+                    io::stderr(),
+                    "No models yet. Try: nkeep models pull {}",
+                    catalogue()[0].spec
+                )?,
+                models => out.write_all(table(models, fits).as_bytes())?,
+            }
         }
-        ModelsCommand::List { json: false } => match library.list().as_slice() {
-            [] => writeln!(
-                io::stderr(),
-                "No models yet. Try: nkeep models pull {}",
-                catalogue()[0].spec
-            )?,
-            models => out.write_all(table(models, Capacity::probe(0)).as_bytes())?,
-        },
         ModelsCommand::Pull { spec, update } => {
             let fetch = if *update { Library::update } else { Library::resolve };
             let model = with_progress_bar(|report| fetch(library, spec, report, cancel))?;
@@ -62,7 +72,7 @@ pub fn run(command: &ModelsCommand, library: &Library, cancel: &Cancel) -> Resul
     Ok(())
 }
 
-fn json(models: &[Listed], capacity: Capacity) -> serde_json::Value {
+fn json(models: &[Listed], fits: impl Fn(&Listed) -> &'static str) -> serde_json::Value {
     let object = |model: &Listed| {
         serde_json::json!({
             "name": model.name,
@@ -71,31 +81,32 @@ fn json(models: &[Listed], capacity: Capacity) -> serde_json::Value {
             "size": model.size,
             "quant": model.quant,
             "context_length": model.context_length,
-            "fits": capacity.fit(model.size).label(),
+            "fits": if model.ollama_only { "no" } else { fits(model) },
+            "ollama_only": model.ollama_only,
         })
     };
     models.iter().map(object).collect()
 }
 
-fn table(models: &[Listed], capacity: Capacity) -> String {
+fn table(models: &[Listed], fits: impl Fn(&Listed) -> &'static str) -> String {
     let row = |model: &Listed| {
         [
             one_line(&model.name),
             DecimalBytes(model.size).to_string(),
             model.quant.as_deref().map_or("-".into(), one_line),
             model.context_length.map_or("-".into(), |tokens| HumanCount(tokens).to_string()),
-            capacity.fit(model.size).label().into(),
+            if model.ollama_only { "ollama only" } else { fits(model) }.into(),
             model.source.label().into(),
         ]
     };
     let heading = ["NAME", "SIZE", "QUANT", "CONTEXT", "FITS", "SOURCE"].map(String::from);
     let rows: Vec<_> = std::iter::once(heading).chain(models.iter().map(row)).collect();
-    let [names, sizes, quants, contexts, fits] =
+    let [names, sizes, quants, contexts, places] =
         [0, 1, 2, 3, 4].map(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
     let line = |[name, size, quant, context, fit, source]: &[String; 6]| {
         let gap = " ".repeat(names - name.width());
         format!(
-            "{name}{gap}  {size:>sizes$}  {quant:quants$}  {context:>contexts$}  {fit:fits$}  {source}\n"
+            "{name}{gap}  {size:>sizes$}  {quant:quants$}  {context:>contexts$}  {fit:places$}  {source}\n"
         )
     };
     rows.iter().map(line).collect()
@@ -115,12 +126,10 @@ mod tests {
             size: 2_500_000_000,
             quant: quant.map(String::from),
             context_length: Some(32_768),
+            ..Listed::default()
         };
         assert_eq!(
-            table(
-                &[model("模型", Some("Q4_K_M")), model("a\u{7}\nb", None)],
-                Capacity { gpu: 0, ram: Some(1 << 33) }
-            ),
+            table(&[model("模型", Some("Q4_K_M")), model("a\u{7}\nb", None)], |_| "RAM"),
             "NAME     SIZE  QUANT   CONTEXT  FITS  SOURCE\n\
              模型  2.50 GB  Q4_K_M   32,768  RAM   folder\n\
              a b   2.50 GB  -        32,768  RAM   folder\n"

@@ -75,6 +75,12 @@ impl Config {
         })
     }
 
+    /// With the window's size.
+    pub fn engine_options(&self) -> EngineOptions {
+        let ctx_size = self.layer.ctx_size.filter(|&size| size > 0);
+        EngineOptions { ctx_size, ..self.engine.clone() }
+    }
+
     /// The text of the system prompt with this name, or else the text as given.
     pub fn system_prompt<'a>(&'a self, name_or_text: &'a str) -> &'a str {
         let mut prompts = self.system_prompts.iter();

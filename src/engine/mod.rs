@@ -38,7 +38,7 @@ pub use options::{
     CacheType, EngineOptions, LoadMode, MAX_WINDOW, MIN_WINDOW, SnapshotGuard, SnapshotOptions,
     SwapMode, TensorOverride, WeightOptions,
 };
-pub use placement::{CPU_WINDOW, GPU_MARGIN, SMALLEST_FITTED_WINDOW};
+pub use placement::{CPU_WINDOW, GPU_MARGIN, GpuShare, SMALLEST_FITTED_WINDOW};
 pub use protocol::{
     CacheKey, Command, Constraint, Engine, Event, ModelInfo, Preparation, Prepared, Prompt, Steer,
     SwapReport, Turn, TurnEvent, TurnId, TurnStats, WindowText,
@@ -46,6 +46,7 @@ pub use protocol::{
 pub use quantize::{WeightType, file_type, quantization_name};
 pub use remote::{RemoteEngine, Server};
 pub use rope::{Rope, RopeScaling};
+pub use setup::gpu_share;
 pub use system::{Gpu, System, host_memory};
 pub use thread::is_abandoned;
 pub use transfer::logits_copy_time;

@@ -18,6 +18,14 @@ pub const SMALLEST_FITTED_WINDOW: usize = 4096;
 /// Bytes left free on each GPU for the desktop and other programs.
 pub const GPU_MARGIN: u64 = 1 << 30;
 
+/// How much of a model goes to the GPUs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GpuShare {
+    All,
+    Part,
+    None,
+}
+
 /// Where the weights went.
 #[derive(Clone, Debug, Default)]
 pub struct Placement {
@@ -38,8 +46,16 @@ impl Placement {
     }
 
     pub fn is_all_on_gpu(&self, model: &Model) -> bool {
-        let has_every_layer = self.layers.is_none_or(|layers| layers > model.llama.n_layer());
-        self.uses_gpu() && has_every_layer && !self.has_overrides
+        self.share(model.llama.n_layer()) == GpuShare::All
+    }
+
+    fn share(&self, model_layers: u32) -> GpuShare {
+        let has_every_layer = self.layers.is_none_or(|layers| layers > model_layers);
+        match self.gpu {
+            None => GpuShare::None,
+            Some(_) if has_every_layer && !self.has_overrides => GpuShare::All,
+            Some(_) => GpuShare::Part,
+        }
     }
 
     /// The window to use if the user gave none, for a model that was trained on `trained` tokens.
@@ -79,6 +95,16 @@ pub fn load(
     Ok((Model::load(path, &params, progress)?, placement))
 }
 
+/// What [`load`] would decide for a model of so many layers, without reading its weights.
+pub fn gpu_share(
+    path: &Path,
+    layers: u32,
+    options: &WeightOptions,
+    context: LlamaContextParams,
+) -> Result<GpuShare> {
+    Ok(plan(path, options, context)?.1.share(layers))
+}
+
 fn plan(
     path: &Path,
     options: &WeightOptions,
@@ -103,6 +129,7 @@ fn plan(
         _ => Placement { gpu: Some(gpu.backend.clone()), fitted_window, ..Placement::default() },
     };
     let has_overrides = params.has_overrides();
+    tracing::info!(?layers, ?fitted_window, has_overrides, "fitted the model to the GPUs");
     Ok((params, Placement { layers, has_overrides, ..placement }))
 }
 

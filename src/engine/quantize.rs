@@ -27,6 +27,8 @@ pub enum WeightType {
     F16,
     Q4_0,
     Q8_0,
+    Q4K,
+    Q6K,
 }
 
 impl WeightType {
@@ -41,6 +43,8 @@ impl WeightType {
             Self::F16 => sys::GGML_TYPE_F16,
             Self::Q4_0 => sys::GGML_TYPE_Q4_0,
             Self::Q8_0 => sys::GGML_TYPE_Q8_0,
+            Self::Q4K => sys::GGML_TYPE_Q4_K,
+            Self::Q6K => sys::GGML_TYPE_Q6_K,
         }
     }
 
@@ -49,6 +53,7 @@ impl WeightType {
         match self {
             Self::F32 | Self::F16 => 1,
             Self::Q4_0 | Self::Q8_0 => 32,
+            Self::Q4K | Self::Q6K => 256,
         }
     }
 
@@ -59,6 +64,8 @@ impl WeightType {
             Self::F16 => 2,
             Self::Q4_0 => 18,
             Self::Q8_0 => 34,
+            Self::Q4K => 144,
+            Self::Q6K => 210,
         };
         count / self.block_len() * block_bytes
     }

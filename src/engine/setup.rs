@@ -25,6 +25,11 @@ pub fn load(
     placement::load(path, &options.weights, context_to_fit(options), progress)
 }
 
+/// Where [`load`] would put a model of so many layers.
+pub fn gpu_share(path: &Path, layers: u32, options: &EngineOptions) -> Result<placement::GpuShare> {
+    placement::gpu_share(path, layers, &options.weights, context_to_fit(options))
+}
+
 /// The context that the weights must leave room for on a GPU.
 fn context_to_fit(options: &EngineOptions) -> LlamaContextParams {
     // A window of 0 is the one that llama.cpp may choose.

@@ -7,13 +7,16 @@ use std::time::Duration;
 
 use super::{ModelSpec, disk};
 
+/// Where ollama's Linux service keeps its models: as its installer sets it up, and as Arch does.
+const OLLAMA_SERVICE_STORES: [&str; 2] = ["/usr/share/ollama/.ollama/models", "/var/lib/ollama"];
+
 /// The environment as plain data.
 #[derive(Clone, Debug)]
 pub struct Environment {
     pub home: Option<PathBuf>,
     /// `None` without a home folder; downloads then go to nkeep's own cache.
     pub hub_cache: Option<PathBuf>,
-    pub ollama_store: Option<PathBuf>,
+    pub ollama_stores: Vec<PathBuf>,
     pub endpoint: String,
     pub offline: bool,
     /// A connection that is silent for this long has stalled.
@@ -38,7 +41,11 @@ impl fmt::Debug for TokenSource {
 
 impl Environment {
     pub fn from_process() -> Self {
-        Self::from_variables(|name| std::env::var_os(name))
+        let mut environment = Self::from_variables(|name| std::env::var_os(name));
+        if std::env::var_os("OLLAMA_MODELS").is_none_or(|folder| folder.is_empty()) {
+            environment.ollama_stores.extend(OLLAMA_SERVICE_STORES.map(PathBuf::from));
+        }
+        environment
     }
 
     /// Gives the `HF_*` variables the meaning and precedence that Hugging Face's own tools do.
@@ -65,7 +72,9 @@ impl Environment {
             hub_cache: path("HF_HUB_CACHE")
                 .or_else(|| path("HUGGINGFACE_HUB_CACHE"))
                 .or_else(|| in_hf_home("hub")),
-            ollama_store: path("OLLAMA_MODELS").or_else(|| in_home(".ollama/models")),
+            ollama_stores: Vec::from_iter(
+                path("OLLAMA_MODELS").or_else(|| in_home(".ollama/models")),
+            ),
             endpoint: text("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
             offline: flag("HF_HUB_OFFLINE"),
             stall_timeout: Duration::from_secs(
@@ -75,6 +84,11 @@ impl Environment {
             token: text("HF_TOKEN").map(TokenSource::Given).or(token_file.map(TokenSource::File)),
             home,
         }
+    }
+
+    /// Whether the token is one that a login left behind, rather than one given for this run.
+    pub(super) fn token_is_saved(&self) -> bool {
+        matches!(self.token, Some(TokenSource::File(_)))
     }
 
     pub(super) fn token(&self) -> Option<String> {

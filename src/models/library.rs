@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::hub::{self, Client, HubCache, HubSpec, RepoCache, Revision};
 use super::import::{self, Description, Origin, Quant, Shelf};
 use super::progress::Watch;
-use super::{Cancel, Environment, ModelSpec, Progress, disk, variant};
+use super::{Cancel, Environment, ModelSpec, Progress, ollama, variant};
 use crate::names::nearest_above;
 
 /// A model that is ready to load.
@@ -65,7 +65,7 @@ impl Library {
             Target::File(path) => Some(Resolved::file(path)),
             Target::Folder(folder, selector) => {
                 let gguf = || {
-                    let all = folder_variants(&folder);
+                    let all = variant::in_folder(&folder);
                     Some(Resolved::file(
                         folder.join(variant::choose(&all, selector.as_deref())?.first()),
                     ))
@@ -151,13 +151,16 @@ impl Library {
             );
         }
         let spelling = |name: &str| {
-            let name = name.trim_start_matches("ollama:");
+            let name = name.trim_start_matches(ollama::PREFIX);
             name.rsplit_once('/')
                 .filter(|_| !typed.contains('/'))
                 .map_or(name, |(_, own)| own)
                 .to_lowercase()
         };
         let names = self.list().into_iter().map(|model| (spelling(&model.name), model.name));
+        if let Some(problem) = self.problems().first() {
+            return anyhow!("no model named {spec} was found, but {problem}");
+        }
         match nearest_above(0.8, &typed, names) {
             Some(near) => anyhow!("there is no model named {spec}; did you mean {near:?}?"),
             None => anyhow!(
@@ -219,7 +222,7 @@ impl Library {
     ) -> Result<Resolved> {
         let place = folder.display().to_string();
         let quant =
-            quant_to_import(&place, &folder_variants(folder), has_weights(folder), selector)?;
+            quant_to_import(&place, &variant::in_folder(folder), has_weights(folder), selector)?;
         self.import(&Origin::folder(folder, quant), folder, watch)
     }
 
@@ -251,16 +254,8 @@ fn has_weights(folder: &Path) -> bool {
     import::holds_weights(|name| folder.join(name).exists())
 }
 
-/// The models directly in a folder.
-fn folder_variants(folder: &Path) -> Vec<variant::Variant> {
-    let files = disk::children(folder);
-    variant::variants(
-        &files.iter().map(|file| disk::file_name(file).to_owned()).collect::<Vec<_>>(),
-    )
-}
-
 fn holds_models(folder: &Path) -> bool {
-    has_weights(folder) || !folder_variants(folder).is_empty()
+    has_weights(folder) || !variant::in_folder(folder).is_empty()
 }
 
 fn absolute(path: PathBuf) -> PathBuf {

@@ -7,14 +7,13 @@ use serde_json::Value as Json;
 
 use super::gguf::Metadata;
 use super::variant::{self, Variant};
-use super::{Library, ModelSpec, Resolved, disk};
-
-const OLLAMA_PREFIX: &str = "ollama:";
+use super::{KvCacheSize, Library, ModelSpec, Resolved, disk, ollama};
 
 /// Where a listed model lives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
     /// Opened by its path.
+    #[default]
     File,
     Folder,
     Hub,
@@ -37,7 +36,7 @@ impl Source {
 }
 
 /// A model found on this machine.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Listed {
     /// A valid spec. It comes from disk, so it may hold control characters.
     pub name: String,
@@ -47,11 +46,26 @@ pub struct Listed {
     pub size: u64,
     pub quant: Option<String>,
     pub context_length: Option<u64>,
+    pub layers: u32,
+    pub kv_cache: KvCacheSize,
+    /// Its layout is ollama's own, which llama.cpp cannot load.
+    pub ollama_only: bool,
 }
 
 impl Listed {
     fn file(name: String, path: PathBuf, source: Source) -> Self {
-        Self { name, size: disk::size(&path), path, source, quant: None, context_length: None }
+        Self { name, size: disk::size(&path), path, source, ..Self::default() }
+    }
+
+    /// The model that starts with this file. `None` if it is not one.
+    pub(super) fn at(path: &Path) -> Option<Self> {
+        let (folder, name) = (path.parent()?, path.display().to_string());
+        let siblings = variant::in_folder(folder);
+        match siblings.iter().find(|variant| variant.first() == disk::file_name(path)) {
+            Some(variant) => Self::variant(name, folder, variant, Source::File),
+            None => Self::file(name, path.into(), Source::File),
+        }
+        .inspect()
     }
 
     fn variant(name: String, folder: &Path, variant: &Variant, source: Source) -> Self {
@@ -61,17 +75,25 @@ impl Listed {
 
     /// Adds what only the file's header says. `None` if it is not a model.
     fn inspect(mut self) -> Option<Self> {
+        let is_ollamas = self.source == Source::Ollama;
+        // The model's shape comes before its tokenizer. ollama's layouts show only in the tensors.
         let enough = |read: &Metadata| {
-            read.context_length().is_some() && (self.quant.is_some() || read.quant().is_some())
+            !is_ollamas
+                && read.context_length().is_some()
+                && read.text("tokenizer.ggml.model").is_some()
+                && (self.quant.is_some() || read.quant().is_some())
         };
         let metadata = Metadata::read(&self.path, enough).ok()?;
         self.context_length = Some(metadata.context_length()?);
         self.quant = self.quant.or(metadata.quant().map(String::from));
+        self.layers = metadata.shape("block_count").unwrap_or(0) as u32;
+        self.kv_cache = KvCacheSize::of(&metadata);
+        self.ollama_only = is_ollamas && ollama::has_own_layout(&metadata);
         Some(self)
     }
 
     fn answers_to(&self, name: &str) -> bool {
-        let short = self.name.strip_prefix(OLLAMA_PREFIX).unwrap_or(&self.name);
+        let short = self.name.strip_prefix(ollama::PREFIX).unwrap_or(&self.name);
         let stem = name.rsplit_once('.').filter(|_| variant::is_gguf(name)).map(|(stem, _)| stem);
         let name = stem.unwrap_or(name).to_lowercase();
         let same = |own: &str| own.to_lowercase() == name;
@@ -90,14 +112,19 @@ impl Library {
         all
     }
 
-    /// The same, after those of `used` that are files in no place that is searched.
+    /// What keeps models out of the list, each with the next step.
+    pub fn problems(&self) -> Vec<String> {
+        self.environment.ollama_stores.iter().filter_map(|store| ollama::problem(store)).collect()
+    }
+
+    /// The list, after those of `used` that are files in no place that is searched.
     pub fn list_with(&self, used: impl IntoIterator<Item = String>) -> Vec<Listed> {
         let known = self.list();
         let mut seen: HashSet<_> = known.iter().map(|model| model.path.clone()).collect();
         let files = used.into_iter().filter_map(|spec| {
             let path = PathBuf::from(&spec);
             let is_new = path.is_absolute() && seen.insert(path.clone()) && path.is_file();
-            is_new.then(|| Listed::file(spec, path, Source::File))?.inspect()
+            is_new.then(|| Listed::at(&path))?
         });
         files.chain(known).collect()
     }
@@ -156,7 +183,10 @@ impl Library {
                 model.name = model.path.display().to_string();
             }
         }
-        all.extend(self.environment.ollama_store.as_deref().into_iter().flat_map(ollama_models));
+        let mut names = HashSet::new();
+        let pulled = self.environment.ollama_stores.iter().flat_map(|store| ollama::models(store));
+        let pulled = pulled.filter(|(name, _)| names.insert(name.clone()));
+        all.extend(pulled.map(|(name, path)| Listed::file(name, path, Source::Ollama)));
         all
     }
 }
@@ -165,24 +195,4 @@ fn lm_studio_folders(home: &Path) -> Vec<PathBuf> {
     let settings: Json = disk::read_json(&home.join(".lmstudio/settings.json")).unwrap_or_default();
     let chosen = settings["downloadsFolder"].as_str().map(PathBuf::from);
     chosen.into_iter().chain([home.join(".lmstudio/models")]).collect()
-}
-
-/// A manifest at `HOST/NAMESPACE/MODEL/TAG` names the blob that is the model's GGUF.
-fn ollama_models(store: &Path) -> Vec<Listed> {
-    let manifests = store.join("manifests");
-    let read = |place: String| {
-        let manifest: Json = disk::read_json(&manifests.join(&place)).ok()?;
-        let mut layers = manifest["layers"].as_array()?.iter();
-        let layer =
-            layers.find(|layer| layer["mediaType"] == "application/vnd.ollama.image.model")?;
-        let blob = layer["digest"].as_str()?.replace(':', "-");
-        let path = Some(&blob)
-            .filter(|blob| disk::is_plain_relative(blob))
-            .map(|blob| store.join("blobs").join(blob));
-        let (model, tag) = place.rsplit_once('/')?;
-        let model = model.trim_start_matches("registry.ollama.ai/").trim_start_matches("library/");
-        let name = format!("{OLLAMA_PREFIX}{model}:{tag}");
-        Some(Listed::file(name, path.filter(|path| path.is_file())?, Source::Ollama))
-    };
-    disk::files_under(&manifests).into_iter().filter_map(read).collect()
 }

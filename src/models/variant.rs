@@ -8,6 +8,9 @@ use super::disk;
 /// With none named, the first of these that exists is taken, as in llama.cpp.
 const PREFERRED: [&str; 2] = ["Q4_K_M", "Q8_0"];
 
+/// What marks a draft head, which speeds up another model and cannot run alone.
+const DRAFT_MARKS: [&str; 4] = ["mtp-", "eagle3-", "dflash-", "dspark-"];
+
 /// One model: a single file, or every part of a split one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Variant {
@@ -59,7 +62,7 @@ pub fn is_gguf(name: &str) -> bool {
     name.to_ascii_lowercase().ends_with(".gguf")
 }
 
-/// The whole models among these files. Projectors and importance matrices are none.
+/// The whole models among these files. Projectors, importance matrices and draft heads are none.
 pub fn variants<'a>(files: impl IntoIterator<Item = &'a String>) -> Vec<Variant> {
     let mut groups: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
     for file in files.into_iter().filter(|file| is_gguf(file)) {
@@ -77,9 +80,17 @@ pub fn variants<'a>(files: impl IntoIterator<Item = &'a String>) -> Vec<Variant>
         .filter(|variant| {
             let name = variant.name().to_lowercase();
             // A model quantised with an importance matrix may say so beside its quantisation.
-            !(name.contains("mmproj") || name.contains("imatrix") && variant.quant().is_none())
+            let is_imatrix = name.contains("imatrix") && variant.quant().is_none();
+            let is_draft = DRAFT_MARKS.iter().any(|mark| name.starts_with(mark));
+            !(name.contains("mmproj") || is_imatrix || is_draft)
         })
         .collect()
+}
+
+/// The models directly in a folder.
+pub fn in_folder(folder: &Path) -> Vec<Variant> {
+    let files = disk::children(folder);
+    variants(&files.iter().map(|file| disk::file_name(file).to_owned()).collect::<Vec<_>>())
 }
 
 /// Reads `STEM-00002-of-00003`.
@@ -92,22 +103,28 @@ fn split_part(stem: &str) -> Option<(&str, u32, u32)> {
 
 /// The model that a quantisation or a file name selects, or the default one.
 pub fn choose<'a>(all: &'a [Variant], selector: Option<&str>) -> Option<&'a Variant> {
-    let with_quant = |wanted: &str| {
-        let matching = all.iter().filter(|variant| variant.quant().as_deref() == Some(wanted));
+    // llama.cpp also passes over a small-letter mark inside a name. If every file has one, they
+    // are whole models that include their draft head.
+    let is_marked = |variant: &Variant| DRAFT_MARKS.iter().any(|m| variant.name().contains(m));
+    let all_marked = all.iter().all(is_marked);
+    let mut models = all.iter().filter(|variant| all_marked || !is_marked(variant));
+    let exactly = |wanted: &str| {
+        let matching = models.clone().filter(|variant| variant.quant().as_deref() == Some(wanted));
         // Longer names are offshoots of the main model.
         matching.min_by_key(|variant| variant.stem.len())
     };
+    let with_quant = |quant: &str| exactly(quant).or_else(|| exactly(&format!("UD-{quant}")));
     let Some(selector) = selector else {
-        return PREFERRED.into_iter().find_map(with_quant).or(all.first());
+        let preferred = PREFERRED.into_iter().find_map(with_quant);
+        return preferred.or_else(|| models.next());
     };
-    let quant = selector.to_ascii_uppercase();
     let by_name = all.iter().find(|variant| variant.first().eq_ignore_ascii_case(selector));
-    by_name.or_else(|| with_quant(&quant)).or_else(|| with_quant(&format!("UD-{quant}")))
+    by_name.or_else(|| with_quant(&selector.to_ascii_uppercase()))
 }
 
 /// The selectors on offer, for an error message.
 pub fn choices(all: &[Variant]) -> String {
-    let label = |variant: &Variant| variant.quant().unwrap_or_else(|| variant.first().to_owned());
+    let label = |variant: &Variant| variant.selector(all);
     let labels: std::collections::BTreeSet<_> = all.iter().map(label).collect();
     Vec::from_iter(labels).join(", ")
 }
@@ -146,6 +163,28 @@ mod tests {
             assert_eq!(chosen(&files[..len], None).unwrap(), files[len - 1]);
         }
         assert_eq!(chosen(&files[..2], None), None);
+    }
+
+    #[test]
+    fn a_draft_head_is_never_taken_for_the_model() {
+        let model = "gpt-oss-20b-mxfp4.gguf";
+        for head in ["eagle3-m", "mtp-m", "MTP/mtp-m", "dflash-m", "DSpark-m", "m-mtp"] {
+            let files = [&format!("{head}-Q8_0.gguf"), model];
+            assert_eq!(chosen(&files, None).unwrap(), model, "{head}");
+            assert_eq!(chosen(&files, Some("Q8_0")), None, "{head}");
+        }
+        assert_eq!(of(&["eagle3-m-Q8_0.gguf"]), []);
+        for whole in [["m-MTP-Q8_0.gguf", "m-F16.gguf"], ["m-mtp-q8_0.gguf", "m-mtp-f16.gguf"]] {
+            assert_eq!(chosen(&whole, None).unwrap(), whole[0]);
+        }
+    }
+
+    #[test]
+    fn unsloths_q4_k_m_comes_after_the_plain_one_and_before_q8_0() {
+        let files = ["m-Q8_0.gguf", "m-UD-Q4_K_M.gguf", "m-Q4_K_M.gguf"];
+        for len in 1..=3 {
+            assert_eq!(chosen(&files[..len], None).unwrap(), files[len - 1]);
+        }
     }
 
     #[test]

@@ -13,11 +13,19 @@ const MAX_TEXT: u64 = 8192;
 /// Real files have under a hundred keys. The limit keeps a damaged one from being read to its end.
 const MAX_KEYS: u64 = 1024;
 
+/// The same for tensors, of which real files have a few thousand, and for layers.
+const MAX_TENSORS: u64 = 1 << 16;
+const MAX_LAYERS: u64 = 1024;
+
 /// A file's whole numbers and short strings.
 #[derive(Debug, Default)]
 pub struct Metadata {
     numbers: HashMap<String, u64>,
     texts: HashMap<String, String>,
+    /// The total of each array that has a whole number for each layer.
+    sums: HashMap<String, u64>,
+    /// Empty unless the header was read to its end.
+    tensors: Vec<String>,
 }
 
 impl Metadata {
@@ -28,7 +36,7 @@ impl Metadata {
         if reader.bytes()? != *MAGIC || !matches!(reader.u32()?, 2 | 3) {
             return Err(io::ErrorKind::InvalidData.into());
         }
-        let (_tensors, keys) = (reader.u64()?, reader.u64()?);
+        let (tensors, keys) = (reader.u64()?, reader.u64()?);
         let mut metadata = Self::default();
         for _ in 0..keys.min(MAX_KEYS) {
             let key = reader.text()?;
@@ -38,14 +46,21 @@ impl Metadata {
                 code::STRING => drop(metadata.texts.insert(key, reader.text()?)),
                 code::ARRAY => {
                     let (item, count) = (reader.u32()?, reader.u64()?);
-                    reader.skip_values(item, count)?;
+                    if matches!(item, code::U32 | code::I32) && count <= MAX_LAYERS {
+                        let items = (0..count).map(|_| reader.u32().map(u64::from));
+                        metadata.sums.insert(key, items.sum::<io::Result<_>>()?);
+                    } else {
+                        reader.skip_values(item, count)?;
+                    }
                 }
                 other => reader.skip_values(other, 1)?,
             }
             if enough(&metadata) {
-                break;
+                return Ok(metadata);
             }
         }
+        metadata.tensors =
+            (0..tensors.min(MAX_TENSORS)).map_while(|_| reader.tensor().ok()).collect();
         Ok(metadata)
     }
 
@@ -53,10 +68,28 @@ impl Metadata {
         self.texts.get(key).map(String::as_str)
     }
 
+    pub fn architecture(&self) -> &str {
+        self.text("general.architecture").unwrap_or_default()
+    }
+
+    /// A number under the architecture's name, such as `llama.block_count`.
+    pub fn shape(&self, key: &str) -> Option<u64> {
+        self.numbers.get(&format!("{}.{key}", self.architecture())).copied()
+    }
+
+    /// The same over all layers, whether the file has one number or one for each.
+    pub fn shape_over_layers(&self, key: &str) -> Option<u64> {
+        let alike = || self.shape(key)?.checked_mul(self.shape("block_count")?);
+        self.sums.get(&format!("{}.{key}", self.architecture())).copied().or_else(alike)
+    }
+
+    pub fn tensors(&self) -> impl Iterator<Item = &str> {
+        self.tensors.iter().map(String::as_str)
+    }
+
     /// Projectors, adapters and importance matrices have none.
     pub fn context_length(&self) -> Option<u64> {
-        let arch = self.text("general.architecture")?;
-        self.numbers.get(&format!("{arch}.context_length")).copied()
+        self.shape("context_length")
     }
 
     pub fn quant(&self) -> Option<&'static str> {
@@ -92,6 +125,13 @@ impl Reader {
         let mut bytes = vec![0; len as usize];
         self.file.read_exact(&mut bytes)?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// Its name. Its dimensions, type and offset follow that.
+    fn tensor(&mut self) -> io::Result<String> {
+        let (name, dimensions) = (self.text()?, self.u32()?);
+        self.skip(8 * u64::from(dimensions) + 4 + 8)?;
+        Ok(name)
     }
 
     fn skip(&mut self, bytes: u64) -> io::Result<()> {

@@ -42,6 +42,8 @@ pub struct Client<'a> {
     environment: &'a Environment,
     endpoint: Url,
     authorization: Option<HeaderValue>,
+    /// The hub refused the saved login, so requests go on without it.
+    login_expired: Cell<bool>,
     http: reqwest::Client,
     /// `None` only while dropping.
     runtime: Option<Runtime>,
@@ -56,11 +58,24 @@ impl<'a> Client<'a> {
             .context("HF_ENDPOINT is not a URL; it should look like https://huggingface.co")?;
         let stray = "the Hugging Face token has stray characters; check HF_TOKEN";
         let authorization =
-            environment.token().map(|token| http::bearer(&token).context(stray)).transpose()?;
+            match environment.token().map(|token| http::bearer(&token).context(stray)) {
+                Some(Err(_)) if environment.token_is_saved() => None,
+                other => other.transpose()?,
+            };
         let http = http::client(|builder| builder)?;
         let runtime = Some(tokio::runtime::Builder::new_current_thread().enable_all().build()?);
-        let answered = Cell::new(false);
-        Ok(Self { repo, watch, environment, endpoint, authorization, http, runtime, answered })
+        let (answered, login_expired) = Default::default();
+        Ok(Self {
+            repo,
+            watch,
+            environment,
+            endpoint,
+            authorization,
+            login_expired,
+            http,
+            runtime,
+            answered,
+        })
     }
 
     /// The endpoint followed by `path`, with each of its parts escaped.
@@ -81,7 +96,8 @@ impl<'a> Client<'a> {
             );
             let at_hub = url.origin() == self.endpoint.origin();
             let mut request = self.http.get(url.clone());
-            if let Some(token) = self.authorization.as_ref().filter(|_| at_hub) {
+            let token = self.authorization.as_ref().filter(|_| at_hub && !self.login_expired.get());
+            if let Some(token) = token {
                 request = request.header(AUTHORIZATION, token);
             }
             if offset > 0 {
@@ -94,6 +110,14 @@ impl<'a> Client<'a> {
                     url = url.join(next).context("the hub sent a broken redirect")?;
                 }
                 _ if response.status().is_success() => return Ok(response),
+                // The hub refuses an expired token even for a public repository.
+                _ if response.status() == StatusCode::UNAUTHORIZED
+                    && token.is_some()
+                    && self.environment.token_is_saved() =>
+                {
+                    tracing::info!("the hub refused the saved login; going on without it");
+                    self.login_expired.set(true);
+                }
                 _ => return Err(self.refusal(&response, at_hub)),
             }
         }
@@ -141,6 +165,7 @@ impl<'a> Client<'a> {
 
     pub fn gated(&self) -> anyhow::Error {
         let next = match self.authorization {
+            Some(_) if self.login_expired.get() => "and renew your login with `hf auth login`",
             Some(_) => "with the account that your token belongs to",
             None => "and set HF_TOKEN",
         };
@@ -191,6 +216,9 @@ impl<'a> Client<'a> {
             _ if status.is_server_error() || status == StatusCode::REQUEST_TIMEOUT || !at_hub => {
                 Transient::because(format!("the server answered {status}"))
             }
+            StatusCode::UNAUTHORIZED if self.login_expired.get() => anyhow!(
+                "{repo} is not public, and the hub refused your saved login; check the name, or run `hf auth login`"
+            ),
             StatusCode::UNAUTHORIZED if self.authorization.is_some() && code.is_none() => {
                 anyhow!("the hub did not accept your token for {repo}; renew HF_TOKEN or unset it")
             }

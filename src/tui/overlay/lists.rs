@@ -35,11 +35,12 @@ pub fn models(
     catalogue: &[CatalogueEntry],
     capacity: Capacity,
 ) -> Picker {
-    let sized = |size| {
-        let fit = match capacity.fit(size) {
-            Fit::TooBig => "too big".into(),
-            Fit::Unknown => String::new(),
-            fit => format!("fits {}", fit.label()),
+    let sized = |size, fit| {
+        let fit = match fit {
+            None => "ollama only".into(),
+            Some(Fit::TooBig) => "too big".into(),
+            Some(Fit::Unknown) => String::new(),
+            Some(fit) => format!("fits {}", Fit::label(fit)),
         };
         format!("{}  {fit:<8}", DecimalBytes(size))
     };
@@ -52,12 +53,12 @@ pub fn models(
         let file_name = model.path.file_name().filter(|_| model.source == Source::File);
         let label = file_name.map_or(model.name.as_str().into(), |name| name.to_string_lossy());
         Item::new(label, facts.join(" · "), Call::new(Action::Model, &model.name))
-            .tagged(sized(model.size))
+            .tagged(sized(model.size, (!model.ollama_only).then(|| capacity.fit_of(model))))
     });
     let missing = |entry: &&CatalogueEntry| local.iter().all(|model| model.name != entry.spec);
     let offered = catalogue.iter().filter(missing).map(|entry| {
         Item::new(&entry.name, &entry.blurb, Call::new(Action::Model, &entry.spec))
-            .tagged(format!("↓ {}", sized(entry.size)))
+            .tagged(format!("↓ {}", sized(entry.size, Some(capacity.fit(entry.size)))))
     });
     let typed = |spec: &str| {
         Item::new(spec, "Open this file, or fetch this repository", Call::new(Action::Model, spec))
@@ -85,6 +86,7 @@ mod tests {
             size: 4_100_000_000,
             quant: Some("Q4_K_M".into()),
             context_length: Some(32_768),
+            ..Listed::default()
         };
         let offered = CatalogueEntry {
             name: "Small".into(),
@@ -93,9 +95,13 @@ mod tests {
             blurb: "Quick on any machine".into(),
             sampling: Default::default(),
         };
-        let mut picker =
-            models(&[local], None, &[offered], Capacity { gpu: 0, ram: Some(1 << 32) })
-                .with_problem(Some("the hub did not answer".into()));
+        let mut picker = models(
+            &[local],
+            None,
+            &[offered],
+            Capacity { gpu: 0, ram: Some(1 << 32), window: None },
+        )
+        .with_problem(Some("the hub did not answer".into()));
         let look = Look::default();
         let mut draw = |width, height| {
             let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));

@@ -211,6 +211,17 @@ fn the_token_goes_to_the_hub_and_nowhere_else() {
 }
 
 #[test]
+fn an_expired_saved_login_blocks_only_what_is_not_public() {
+    let (hub, machine) = hub_and_machine();
+    machine.write(".cache/huggingface/token", "expired");
+    hub.fail("/revision/", Fault::Status(401, String::new()));
+    assert!(machine.bytes(REPO) == model());
+    let sent = Vec::from_iter(hub.state().requests.iter().map(|sent| sent.authorization.is_some()));
+    assert_eq!(sent, [true, false, false, false]);
+    machine.refuses("owner/private", "hf auth login");
+}
+
+#[test]
 fn names_from_the_server_stay_inside_the_cache() {
     let hub = Hub::serving([("../../m.gguf", model()), ("a/../../m.gguf", model())]);
     let machine = Machine::using(&hub);

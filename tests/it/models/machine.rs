@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use nkeep::models::gguf::{Header, TensorType, Value};
 use nkeep::models::{Cancel, Environment, Library, ModelSpec, Progress, Resolved};
 use tempfile::TempDir;
 
@@ -12,6 +13,21 @@ use crate::support::{Kind, fixture};
 
 pub fn gguf(kind: Kind) -> Vec<u8> {
     fs::read(fixture(kind)).unwrap()
+}
+
+/// A header with a trained length of 32,768, these keys under its architecture, and tiny tensors.
+pub fn header(architecture: &str, shape: Vec<(&str, Value)>, tensors: &[&str]) -> Vec<u8> {
+    let mut header = Header::default();
+    header.set("general.architecture", architecture);
+    for (key, value) in [("context_length", Value::U32(32_768))].into_iter().chain(shape) {
+        header.set(&format!("{architecture}.{key}"), value);
+    }
+    header.set("tokenizer.ggml.model", "llama");
+    tensors.iter().for_each(|name| header.add_tensor(name, &[8], TensorType::F32));
+    let mut bytes = Vec::new();
+    drop(header.write_to(&mut bytes).unwrap());
+    bytes.resize(bytes.len() + 64 * (tensors.len() + 1), 0);
+    bytes
 }
 
 pub fn spec(text: &str) -> ModelSpec {

@@ -2,11 +2,13 @@
 
 mod checkpoint;
 mod download;
+mod fit;
 mod fixtures;
 mod hub;
 mod import;
 mod library;
 mod llama;
 mod machine;
+mod ollama;
 mod real;
 mod refusals;
