@@ -1,6 +1,7 @@
 //! One message, and what is recorded about a generated one.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -103,6 +104,19 @@ impl Reply {
         self.changes.pop_if(|last| last.offset == offset);
         if self.changes.last().map_or(&self.settings, |last| &last.settings) != settings {
             self.changes.push(SettingsChange { offset, settings: settings.clone() });
+        }
+    }
+
+    /// Words that were edited away must not outlive the message that had them.
+    fn blank_unused_pieces(&mut self) {
+        if self.pieces.is_empty() {
+            return;
+        }
+        let tokens = self.tokens.iter().map(|record| record.token);
+        let odds = tokens.flat_map(|token| token.alternatives.into_iter().chain([token.odds]));
+        let used: HashSet<_> = odds.map(|odds| odds.id as usize).collect();
+        for (_, piece) in self.pieces.iter_mut().enumerate().filter(|(id, _)| !used.contains(id)) {
+            piece.clear();
         }
     }
 
@@ -276,6 +290,7 @@ impl Message {
             reply.tokens.truncate(whole_prefix(&reply.tokens[..inside]));
             reply.changes.retain(|change| change.offset <= shared);
             reply.recalled.retain(|passage| passage.offset <= shared);
+            reply.blank_unused_pieces();
             // The cut may lie past the end of the new text.
             Reply { cut: None, stop: None, ..reply }
         });

@@ -186,10 +186,19 @@ pub(super) fn set_name(db: &Connection, id: SessionId, name: Option<&str>) -> Re
 
 /// `name`, or "name (2)" and so on if other sessions have it.
 pub(super) fn free_name(db: &Connection, id: SessionId, name: &str) -> Result<String, Fault> {
-    let (mut candidate, mut number) = (name.to_owned(), 1);
-    while id_named(db, &candidate)?.is_some_and(|owner| owner != id) {
-        number += 1;
-        candidate = format!("{name} ({number})");
+    let numbered =
+        |number: u64| if number == 1 { name.into() } else { format!("{name} ({number})") };
+    let is_taken = |number| {
+        id_named(db, &numbered(number)).map(|owner| owner.is_some_and(|owner| owner != id))
+    };
+    // Doubles and then bisects, since an import can have thousands of chats called "New chat".
+    let (mut taken, mut free) = (0, 1);
+    while is_taken(free)? {
+        (taken, free) = (free, free * 2);
     }
-    Ok(candidate)
+    while free - taken > 1 {
+        let middle = taken.midpoint(free);
+        (taken, free) = if is_taken(middle)? { (middle, free) } else { (taken, middle) };
+    }
+    Ok(numbered(free))
 }

@@ -237,7 +237,7 @@ fn grow_tree(session: &mut Session, nodes: Vec<Node>, current: &str) -> Result<(
         {
             next.continue_from(start);
         }
-        let created = repair::time(node.time.unwrap_or(time));
+        let created = node.time.unwrap_or(time).clamp(0, session.updated);
         let mut summary = Some(node.summary).filter(|text| !text.is_empty());
         for entry in node.entries {
             let mut message = Message { created, ..entry.into_message(parent, &node.model) };

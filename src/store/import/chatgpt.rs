@@ -1,6 +1,6 @@
 //! ChatGPT's `conversations.json`: for each conversation, a `mapping` of nodes by id.
 
-use std::cell::LazyCell;
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -132,31 +132,35 @@ fn with_links(text: &str, metadata: &Value) -> String {
 
 /// The images that were unpacked with the file. Each one's name starts with its id.
 pub(super) struct Images<'a> {
-    by_name:
-        LazyCell<BTreeMap<String, PathBuf>, Box<dyn FnOnce() -> BTreeMap<String, PathBuf> + 'a>>,
+    folder: Option<&'a Path>,
+    by_name: OnceCell<BTreeMap<String, PathBuf>>,
     bytes_left: u64,
 }
 
 impl<'a> Images<'a> {
     pub fn beside(file: Option<&'a Path>) -> Self {
-        let list = move || {
-            let entries =
-                |folder: &Path| fs::read_dir(folder.join(".")).into_iter().flatten().flatten();
-            let top = file.and_then(Path::parent).into_iter().flat_map(entries);
-            // Generated images are one folder down.
-            let all = top.flat_map(|entry| entries(&entry.path()).chain([entry]));
-            let files = all.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
-            let named =
-                files.filter_map(|file| Some((file.file_name().into_string().ok()?, file.path())));
-            named.filter(|(name, _)| name.starts_with("file")).collect()
-        };
-        Self { by_name: LazyCell::new(Box::new(list)), bytes_left: MAX_IMPORT_BYTES }
+        Self {
+            folder: file.and_then(Path::parent),
+            by_name: OnceCell::new(),
+            bytes_left: MAX_IMPORT_BYTES,
+        }
+    }
+
+    fn list(folder: Option<&Path>) -> BTreeMap<String, PathBuf> {
+        let entries =
+            |folder: &Path| fs::read_dir(folder.join(".")).into_iter().flatten().flatten();
+        // Generated images are one folder down.
+        let all =
+            folder.into_iter().flat_map(entries).flat_map(|top| entries(&top.path()).chain([top]));
+        let files = all.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
+        files.filter_map(|file| Some((file.file_name().into_string().ok()?, file.path()))).collect()
     }
 
     /// An id is only compared with the names that are there, so it cannot lead to another folder.
     fn take(&mut self, id: &str) -> Option<Image> {
-        let (name, path) = self.by_name.range(id.to_owned()..).next()?;
-        let is_its_own = id.len() > "file-".len() && name.strip_prefix(id)?.starts_with(['-', '.']);
+        let by_name = self.by_name.get_or_init(|| Self::list(self.folder));
+        let (name, path) = by_name.range(id.to_owned()..).next()?;
+        let is_its_own = id.starts_with("file") && name.strip_prefix(id)?.starts_with(['-', '.']);
         let kind = match path.extension().filter(|_| is_its_own)?.to_str()?.to_lowercase().as_str()
         {
             "png" => "image/png",

@@ -69,12 +69,17 @@ pub fn is_empty(value: &Value) -> bool {
     }
 }
 
+/// A number, which may be in quotes.
+pub(super) fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.parse().ok())
+}
+
 pub(super) fn milliseconds(value: &Value) -> Option<i64> {
-    value.as_f64().filter(|&time| time > 0.0).map(|time| time as i64)
+    number(value).filter(|&time| time > 0.0).map(|time| time as i64)
 }
 
 /// A time in seconds, as milliseconds. Apps that count in seconds have some in milliseconds too.
 pub(super) fn seconds(value: &Value) -> Option<i64> {
-    let time = value.as_f64().filter(|&time| time > 0.0)?;
+    let time = number(value).filter(|&time| time > 0.0)?;
     Some(if time < 1e11 { time * 1000.0 } else { time } as i64)
 }

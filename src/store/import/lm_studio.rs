@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::chat::{Chat, Node, role};
-use super::json::{first_of, is_empty, label, list, milliseconds, spelt, text};
+use super::json::{first_of, is_empty, label, list, milliseconds, number, spelt, text};
 use super::notes::{Loss, Notes};
 
 pub(super) fn read(record: &Value, notes: &mut Notes) -> Result<Chat, String> {
@@ -30,7 +30,7 @@ pub(super) fn read(record: &Value, notes: &mut Notes) -> Result<Chat, String> {
     }
     for message in list(&record["messages"])? {
         let versions = message["versions"].as_array().ok_or(r#"a message has no "versions""#)?;
-        let selected = message["currentlySelected"].as_u64().map_or(usize::MAX, |n| n as usize);
+        let selected = number(&message["currentlySelected"]).map_or(usize::MAX, |n| n as usize);
         chat.push_versions(versions.len(), selected, |index, key, parent| {
             node(&versions[index], key, parent, notes)
         })?;

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use serde_json::Value;
 
 use super::chat::{Chat, Node, add_paragraph};
-use super::json::{first_of, is_empty, label, list, milliseconds, spelt, text};
+use super::json::{first_of, is_empty, label, list, milliseconds, number, spelt, text};
 use super::notes::{Loss, Notes};
 use crate::chat::Role;
 
@@ -65,7 +65,7 @@ fn add_message(chat: &mut Chat, line: &Value, notes: &mut Notes) -> Result<(), S
     }
     let swipes = list(&line["swipes"])?;
     // A swipe that was being written when the chat was saved has an id past the end.
-    let selected = line["swipe_id"].as_u64().map_or(0, |id| id as usize).min(swipes.len());
+    let selected = number(&line["swipe_id"]).map_or(0, |id| id as usize).min(swipes.len());
     chat.push_versions(swipes.len().max(selected + 1), selected, |index, key, parent| {
         // The line itself is the selected swipe, and has any edits.
         let (said, info) = match index == selected {

@@ -54,7 +54,8 @@ fn a_scrub_is_busy_during_a_read_and_closing_the_store_makes_up_for_it() {
     assert!(!folder.holds("zqxword"));
 }
 
-/// SQLite moves rows between pages as others are deleted, and leaves the old bytes behind.
+/// SQLite moves rows between pages as others are deleted, and older versions of it left the old
+/// bytes behind even with `secure_delete`.
 #[test]
 fn no_page_keeps_a_copy_of_a_row_that_has_moved() {
     let folder = Folder::new();
@@ -230,4 +231,29 @@ fn unsaved_copies_lose_what_is_deleted_and_keep_the_rest() {
     let second_copy = write_unsaved_copy(dir, &session).unwrap();
     store.delete(imported.id).unwrap();
     assert!(!copy.exists() && !second_copy.exists() && other.exists());
+}
+
+#[test]
+fn an_edit_of_a_reply_from_a_server_keeps_no_token_of_what_it_cut() {
+    let folder = Folder::new();
+    let store = folder.open();
+    let mut session = stored(&store, "edited", &["q", ""]);
+    let original = session.tree.leaf().unwrap();
+    session.tree.update(original, |message| {
+        for (id, word) in [(0, "It is "), (5, "zqxword")] {
+            message.push_token(token(id, true), word);
+            message
+                .reply
+                .as_mut()
+                .unwrap()
+                .pieces
+                .extend([word, "a", "b", "c", "d"].map(String::from));
+        }
+    });
+    let edit = session.tree.add(session.tree.get(original).unwrap().edited("It is secret"));
+    session.tree.remove(original);
+    store.save(&mut session).unwrap();
+    let reply = session.tree.get(edit).unwrap().reply.as_ref().unwrap();
+    assert_eq!(reply.token_text(0, None).unwrap(), "It is ");
+    assert!(!folder.holds("zqxword"));
 }

@@ -134,3 +134,11 @@ fn a_fork_recalls_from_its_own_messages() {
     let recalled = fork.tree.messages().flat_map(|m| &m.reply).flat_map(|reply| &reply.recalled);
     assert!(recalled.map(|passage| passage.message).eq([fork.tree.branch()[0].id]));
 }
+
+#[test]
+fn imports_of_one_name_are_numbered_in_order() {
+    let folder = Folder::new();
+    let sessions = folder.open().import_all((0..11).map(|_| named("Chat")).collect()).unwrap();
+    let numbered = (2..=11).map(|number| format!("Chat ({number})"));
+    assert!(sessions.iter().map(Session::label).eq(["Chat".into()].into_iter().chain(numbered)));
+}
