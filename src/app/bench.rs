@@ -69,7 +69,7 @@ impl Bench {
             }
             drop(sender.send(event));
         };
-        let on_logits = move |_: &[_], _: &[_]| {
+        let on_logits = move |_: crate::engine::Observation| {
             if let Ok(mut clock) = at_logits.lock() {
                 clock.0 = Instant::now();
             }

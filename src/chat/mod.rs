@@ -24,7 +24,7 @@ pub use template::{NAMED_TEMPLATES, NamedTemplate, Template};
 pub use text::printable;
 pub use tree::*;
 pub use vocabulary::{TokenKind, Vocabulary};
-pub use window::{Planner, Window};
+pub use window::*;
 
 /// The length of the start that `a` and `b` share.
 pub fn common_prefix<T: PartialEq>(a: &[T], b: &[T]) -> usize {

@@ -21,6 +21,8 @@ thread_local! {
 pub fn init() -> &'static LlamaBackend {
     static BACKEND: OnceLock<LlamaBackend> = OnceLock::new();
     BACKEND.get_or_init(|| {
+        #[cfg(unix)]
+        super::lazy_pages::install();
         // SAFETY: the callback is a plain function that needs no data.
         unsafe { sys::llama_log_set(Some(keep_errors), std::ptr::null_mut()) };
         if let Some(path) = std::env::var(BACKEND_LIBRARY).ok().and_then(|p| CString::new(p).ok()) {

@@ -1,4 +1,4 @@
-//! A llama.cpp context with one sequence, behind calls that cannot abort the process.
+//! A llama.cpp context with a unified KV cache, behind calls that cannot abort the process.
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
@@ -8,34 +8,59 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use anyhow::{Result, anyhow, ensure};
 use llama_cpp_2::DecodeError;
 use llama_cpp_2::context::LlamaContext;
-use llama_cpp_2::context::params::LlamaContextParams;
 use llama_cpp_2::context::session::LlamaStateSeqFlags;
 use llama_cpp_2::llama_batch::LlamaBatch;
 use llama_cpp_2::token::LlamaToken;
-use llama_cpp_sys_2 as sys;
 
-use super::backend;
-use super::kernels::Hook;
 use super::model::Model;
-use super::setup::ContextSetup;
+use super::setup::{Capacity, ContextSetup};
+use super::{backend, kernels};
 use crate::sampling::TokenId;
 
-const SEQUENCE: i32 = 0;
 /// What `llama_decode` returns when the abort callback stopped it.
 const ABORTED: i32 = 2;
 
-/// Lets another thread break off a batch, which on a CPU can take seconds.
+/// Lets another thread abort a batch, which on a CPU can take seconds.
 #[derive(Debug, Default)]
-pub struct Brake {
+pub struct AbortFlag {
     /// Commands in the queue that should not wait for the batch.
-    pub urgent: AtomicUsize,
+    urgent: AtomicUsize,
     armed: AtomicBool,
+}
+
+impl AbortFlag {
+    pub fn raise(&self) {
+        self.urgent.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Once for each `raise`.
+    pub fn lower(&self) {
+        self.urgent.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SequenceId(pub usize);
+
+impl SequenceId {
+    fn raw(self) -> i32 {
+        self.0 as i32
+    }
+}
+
+/// One sequence's share of a batch.
+pub struct Span<'a> {
+    pub sequence: SequenceId,
+    pub position: usize,
+    pub tokens: &'a [TokenId],
+    /// How many of the last tokens get logits.
+    pub outputs: usize,
 }
 
 #[derive(Clone, Copy)]
 pub enum Extent {
     Whole,
-    /// Only the part of the memory that cannot rewind.
+    /// Only the part of the cache that cannot rewind.
     Checkpoint,
 }
 
@@ -53,84 +78,65 @@ pub struct Context<'m> {
     batch: LlamaBatch<'static>,
     model: &'m Model,
     setup: ContextSetup,
+    capacity: Capacity,
     /// llama.cpp points at these, so they are declared, and dropped, after the context.
-    brake: Arc<Brake>,
-    _attention: Option<Arc<Hook>>,
+    abort: Arc<AbortFlag>,
+    _hook: Option<Arc<kernels::Hook>>,
 }
 
 impl<'m> Context<'m> {
-    /// With room for `capacity` tokens.
     pub fn new(
         model: &'m Model,
         setup: &ContextSetup,
-        capacity: usize,
-        brake: Arc<Brake>,
+        capacity: Capacity,
+        abort: Arc<AbortFlag>,
     ) -> Result<Self> {
         let mut params = setup.params(capacity);
-        const { assert!(size_of::<LlamaContextParams>() == size_of::<sys::llama_context_params>()) };
-        // SAFETY: the wrapper has no setter for callbacks. Its one field is this struct, and
-        // has the wrapper's size, so it lies at offset 0.
-        let raw =
-            unsafe { &mut *std::ptr::from_mut(&mut params).cast::<sys::llama_context_params>() };
+        let raw = super::setup::raw_params(&mut params);
         raw.abort_callback = Some(should_abort);
-        raw.abort_callback_data = Arc::as_ptr(&brake).cast_mut().cast();
-        let _attention = super::kernels::install(raw, setup.kernels);
+        raw.abort_callback_data = Arc::as_ptr(&abort).cast_mut().cast();
+        let _hook = kernels::install(raw, setup.kernels);
         let llama = backend::with_reason(|| model.llama.new_context(backend::init(), params)).map_err(|reason| {
             anyhow!(
                 "cannot make room for {} tokens: {reason}; lower --ctx-size or check the cache settings",
-                capacity
+                capacity.cells
             )
         })?;
+        tracing::info!(capacity.cells, capacity.sequences, "made a KV cache");
         let batch = LlamaBatch::new(llama.n_batch() as usize, 1);
-        Ok(Self { llama, batch, model, setup: setup.clone(), brake, _attention })
+        let capacity = Capacity { cells: llama.n_ctx() as usize, ..capacity };
+        Ok(Self { llama, batch, model, setup: setup.clone(), capacity, abort, _hook })
     }
 
-    pub fn has_room_for(&self, length: usize) -> bool {
-        length.min(self.setup.window) <= self.capacity()
+    pub fn capacity(&self) -> Capacity {
+        self.capacity
     }
 
-    fn capacity(&self) -> usize {
-        self.llama.n_ctx() as usize
-    }
-
-    /// Replaces this with an empty context that has room for `needed` tokens and for more to come.
-    pub fn grow(&mut self, needed: usize) -> Result<()> {
-        let capacity = (needed + needed / 8).max(2 * self.capacity()).min(self.setup.window);
-        let with_capacity =
-            |old: &Self, capacity| Self::new(old.model, &old.setup, capacity, old.brake.clone());
-        if self.capacity() > 2 * self.setup.first_capacity {
-            // By way of a small one, so that two large caches are never in memory together.
-            *self = with_capacity(self, self.setup.first_capacity)?;
+    /// Replaces this with an empty context. After a failure it has next to no capacity.
+    pub fn resize(&mut self, capacity: Capacity) -> Result<()> {
+        // By way of a small one, so that two large caches are never in memory together.
+        for capacity in [Capacity { cells: 1, sequences: 1 }, capacity] {
+            *self = Self::new(self.model, &self.setup, capacity, self.abort.clone())?;
         }
-        *self = with_capacity(self, capacity)?;
         Ok(())
     }
 
-    /// Evaluates `tokens` from `position` on, with logits for the last `outputs` of them. Returns
-    /// false if it was `interruptible` and the brake stopped it.
-    pub fn decode(
-        &mut self,
-        tokens: &[TokenId],
-        position: usize,
-        outputs: usize,
-        interruptible: bool,
-    ) -> Result<bool> {
+    /// Returns false if the batch was `abortable` and was aborted.
+    pub fn decode(&mut self, spans: &[Span], abortable: bool) -> Result<bool> {
         self.batch.clear();
-        for (index, &token) in tokens.iter().enumerate() {
-            let wanted = index + outputs >= tokens.len();
-            self.batch.add(
-                LlamaToken(token as i32),
-                (position + index) as i32,
-                &[SEQUENCE],
-                wanted,
-            )?;
+        for span in spans {
+            for (index, &token) in span.tokens.iter().enumerate() {
+                let (token, position) = (LlamaToken(token as i32), (span.position + index) as i32);
+                let has_logits = index + span.outputs >= span.tokens.len();
+                self.batch.add(token, position, &[span.sequence.raw()], has_logits)?;
+            }
         }
-        self.brake.armed.store(interruptible, Ordering::Relaxed);
+        self.abort.armed.store(abortable, Ordering::Relaxed);
         let finished = backend::with_reason(|| match self.llama.decode(&mut self.batch) {
             Err(DecodeError::Unknown(ABORTED)) => Ok(false),
             result => result.map(|()| true),
         });
-        self.brake.armed.store(false, Ordering::Relaxed);
+        self.abort.armed.store(false, Ordering::Relaxed);
         finished.map_err(|reason| {
             anyhow!("the model failed to run: {reason}; try a smaller --ctx-size or --batch-size")
         })
@@ -141,60 +147,55 @@ impl<'m> Context<'m> {
         self.llama.get_logits_ith(index as i32)
     }
 
-    pub fn clear(&mut self) {
-        // Unlike clearing the cache, this does not write to all of its memory.
-        if !self.remove(0, None) {
-            self.llama.clear_kv_cache();
-        }
+    /// Whether llama.cpp agreed to forget positions `from..to`. It always agrees to forget all.
+    pub fn remove(&mut self, sequence: SequenceId, from: usize, to: Option<usize>) -> bool {
+        let (from, to) = (Some(from as u32), to.map(|to| to as u32));
+        self.llama.clear_kv_cache_seq(Some(sequence.0 as u32), from, to) == Ok(true)
     }
 
-    /// Whether llama.cpp agreed to forget positions `from..to`.
-    pub fn remove(&mut self, from: usize, to: Option<usize>) -> bool {
-        let removed = self.llama.clear_kv_cache_seq(
-            Some(SEQUENCE as u32),
-            Some(from as u32),
-            to.map(|to| to as u32),
-        );
-        removed == Ok(true)
+    /// Lets `copy`, which must be empty, use the cells of `original`. No data moves.
+    pub fn share(&mut self, original: SequenceId, copy: SequenceId) -> bool {
+        self.llama.kv_cache_seq_cp(original.raw(), copy.raw(), None, None).is_ok()
     }
 
     /// Moves the positions from `from` on back by `distance`. Only for `Model::can_shift`.
-    pub fn shift_back(&mut self, from: usize, distance: usize) -> Result<()> {
-        Ok(self.llama.kv_cache_seq_add(SEQUENCE, Some(from as u32), None, -(distance as i32))?)
+    pub fn shift_back(&mut self, sequence: SequenceId, from: usize, distance: usize) -> Result<()> {
+        let (from, delta) = (Some(from as u32), -(distance as i32));
+        Ok(self.llama.kv_cache_seq_add(sequence.raw(), from, None, delta)?)
     }
 
     /// The oldest position that every layer still holds.
-    pub fn oldest_position(&self) -> Option<usize> {
-        usize::try_from(self.llama.kv_cache_seq_pos_min(SEQUENCE)).ok()
+    pub fn oldest_position(&self, sequence: SequenceId) -> Option<usize> {
+        usize::try_from(self.llama.kv_cache_seq_pos_min(sequence.raw())).ok()
     }
 
-    pub fn state_size(&self, extent: Extent) -> usize {
-        self.llama.state_seq_get_size_ext(SEQUENCE, extent.flags())
+    pub fn state_size(&self, sequence: SequenceId, extent: Extent) -> usize {
+        self.llama.state_seq_get_size_ext(sequence.raw(), extent.flags())
     }
 
-    pub fn save_state(&self, extent: Extent, out: &mut [u8]) -> Result<()> {
+    pub fn save_state(&self, sequence: SequenceId, extent: Extent, out: &mut [u8]) -> Result<()> {
         ensure!(
-            out.len() == self.state_size(extent),
+            out.len() == self.state_size(sequence, extent),
             "the buffer does not match the model's state"
         );
         // SAFETY: `out` has the size that llama.cpp asked for.
         let written = unsafe {
-            self.llama.state_seq_get_data_ext(out.as_mut_ptr(), SEQUENCE, extent.flags())
+            self.llama.state_seq_get_data_ext(out.as_mut_ptr(), sequence.raw(), extent.flags())
         };
         ensure!(written == out.len(), "llama.cpp could not save the model's state");
         Ok(())
     }
 
     /// `state` must come from `save_state` on the same model and cache settings. After a failure
-    /// the memory must be cleared.
-    pub fn load_state(&mut self, extent: Extent, state: &[u8]) -> bool {
+    /// the sequence must be cleared.
+    pub fn load_state(&mut self, sequence: SequenceId, extent: Extent, state: &[u8]) -> bool {
         // SAFETY: llama.cpp reads no more than the slice's length.
-        unsafe { self.llama.state_seq_set_data_ext(state, SEQUENCE, extent.flags()) }
+        unsafe { self.llama.state_seq_set_data_ext(state, sequence.raw(), extent.flags()) }
     }
 }
 
-unsafe extern "C" fn should_abort(brake: *mut c_void) -> bool {
-    // SAFETY: the `Context` that owns the llama.cpp context keeps the brake alive.
-    let brake = unsafe { &*brake.cast::<Brake>() };
-    brake.armed.load(Ordering::Relaxed) && brake.urgent.load(Ordering::Relaxed) > 0
+unsafe extern "C" fn should_abort(flag: *mut c_void) -> bool {
+    // SAFETY: the `Context` that owns the llama.cpp context keeps the flag alive.
+    let flag = unsafe { &*flag.cast::<AbortFlag>() };
+    flag.armed.load(Ordering::Relaxed) && flag.urgent.load(Ordering::Relaxed) > 0
 }

@@ -8,11 +8,11 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::Command;
-use super::context::Brake;
+use super::context::AbortFlag;
 
 pub fn channel() -> (Outbox, Inbox) {
     let (sender, receiver) = mpsc::channel();
-    let (brake, closed) = (Arc::<Brake>::default(), Arc::<AtomicBool>::default());
+    let (brake, closed) = (Arc::<AbortFlag>::default(), Arc::<AtomicBool>::default());
     let outbox = Outbox { sender, brake: brake.clone(), closed: closed.clone() };
     (outbox, Inbox { receiver, taken: VecDeque::new(), brake, closed })
 }
@@ -24,13 +24,15 @@ fn is_urgent(command: &Command) -> bool {
 
 pub struct Outbox {
     sender: Sender<Command>,
-    brake: Arc<Brake>,
+    brake: Arc<AbortFlag>,
     closed: Arc<AtomicBool>,
 }
 
 impl Outbox {
     pub fn send(&self, command: Command) {
-        self.brake.urgent.fetch_add(is_urgent(&command).into(), Ordering::Relaxed);
+        if is_urgent(&command) {
+            self.brake.raise();
+        }
         // If the thread has panicked, that was reported then.
         let _ = self.sender.send(command);
     }
@@ -72,7 +74,7 @@ pub struct Inbox {
     receiver: Receiver<Command>,
     /// Looked at, or put back, but not yet acted on.
     taken: VecDeque<Command>,
-    pub brake: Arc<Brake>,
+    pub brake: Arc<AbortFlag>,
     /// The engine is being dropped.
     pub closed: Arc<AtomicBool>,
 }
@@ -90,7 +92,9 @@ impl Inbox {
             (None, Some(patience)) => self.receiver.recv_timeout(patience)?,
             (None, None) => self.receiver.recv()?,
         };
-        self.brake.urgent.fetch_sub(is_urgent(&command).into(), Ordering::Relaxed);
+        if is_urgent(&command) {
+            self.brake.lower();
+        }
         Ok(command)
     }
 
@@ -102,7 +106,9 @@ impl Inbox {
 
     /// Makes `command` the next one again.
     pub fn put_back(&mut self, command: Command) {
-        self.brake.urgent.fetch_add(is_urgent(&command).into(), Ordering::Relaxed);
+        if is_urgent(&command) {
+            self.brake.raise();
+        }
         self.taken.push_front(command);
     }
 }

@@ -1,15 +1,15 @@
-//! The inference thread, llama.cpp's memory and its snapshots.
+//! The engines that write replies: llama.cpp in this process, or a server.
 
-mod ahead;
 mod backend;
+mod cache;
 mod context;
-mod fingerprint;
 pub mod grammar;
 pub(crate) mod http;
 mod inbox;
-mod kernels;
+pub mod kernels;
+#[cfg(unix)]
+mod lazy_pages;
 mod local;
-mod memory;
 mod model;
 mod options;
 mod output;
@@ -20,19 +20,19 @@ mod quantize;
 mod remote;
 mod rope;
 mod setup;
-mod snapshot;
-pub mod snapshots;
-mod speculate;
 mod stderr;
 mod system;
 mod thread;
 mod transfer;
-mod turn;
 mod weights;
-mod worker;
+
+/// The folder of snapshot files, for those who delete sessions or list the warm ones.
+pub mod snapshots {
+    pub use super::cache::{remove_snapshot as remove, stored_keys};
+}
 
 pub use backend::{default_threads, init};
-pub use local::{LocalEngine, Observer};
+pub use local::{LocalEngine, Observation, Observer};
 pub use model::render_prompt;
 pub use options::{
     CacheType, EngineOptions, LoadMode, MAX_WINDOW, MIN_WINDOW, SnapshotGuard, SnapshotOptions,

@@ -14,7 +14,9 @@ use llama_cpp_sys_2 as sys;
 
 use super::quantization_name;
 use super::weights::WeightParams;
-use crate::chat::{Conversation, Prompter, Template, TokenKind, Tokenizer, Vocabulary, reasoning};
+use crate::chat::{
+    Conversation, Prompter, ReplyFormat, Template, TokenKind, Tokenizer, Vocabulary,
+};
 use crate::sampling::{TokenId, VocabFacts};
 
 /// Architectures whose cache is known to survive a shift of positions.
@@ -137,13 +139,16 @@ impl Model {
     }
 
     /// Tokens that must never be drawn.
-    pub fn banned(&self, ends: bool, other_markers: bool) -> Vec<TokenId> {
+    /// `endless` also bans the control tokens that a reply of that format does not need.
+    pub fn banned(&self, ends: bool, endless: Option<&ReplyFormat>) -> Vec<TokenId> {
         let mut banned: Vec<_> =
             self.llama.vocab().suppress_tokens().iter().map(|t| t.0 as TokenId).collect();
-        if ends || other_markers {
+        if ends || endless.is_some() {
             let markers = self.vocabulary.tokens().filter(|&(id, _, kind)| match kind {
                 TokenKind::End => ends,
-                TokenKind::Control => other_markers && !reasoning::needs(&self.vocabulary.text(id)),
+                TokenKind::Control => {
+                    endless.is_some_and(|format| !format.needs(&self.vocabulary.text(id)))
+                }
                 _ => false,
             });
             banned.extend(markers.map(|(id, ..)| id));

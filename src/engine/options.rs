@@ -25,6 +25,8 @@ pub struct EngineOptions {
     pub rope: Rope,
     pub swap: SwapMode,
     pub speculate: bool,
+    /// The bytes that the KV cache may take for several replies. One window is always allowed.
+    pub cache_budget: Option<u64>,
     /// Jinja source to use instead of the model's own.
     pub chat_template: Option<String>,
 }
@@ -44,6 +46,7 @@ impl Default for EngineOptions {
             rope: Rope::default(),
             swap: SwapMode::Reevaluate,
             speculate: true,
+            cache_budget: None,
             chat_template: None,
         }
     }

@@ -3,10 +3,18 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Event, TurnEvent, TurnId, TurnStats};
+use super::protocol::{Event, TurnEvent, TurnId, TurnStats};
 use crate::chat::stream::{Released, StopFilter, Utf8Stream};
-use crate::chat::{Message, Token};
+use crate::chat::{Message, StopReason, Token};
 use crate::sampling::{ALTERNATIVES, Odds};
+
+/// The marker that ends an answer which its model wraps in markers.
+enum Terminator {
+    /// The answer has not begun.
+    Unknown,
+    None,
+    Marker(String),
+}
 
 pub struct Output {
     emit: Arc<dyn Fn(Event) + Send + Sync>,
@@ -17,6 +25,7 @@ pub struct Output {
     /// The length of the reply at the front end.
     shown_bytes: usize,
     generated: usize,
+    terminator: Terminator,
     /// The request, moved later by each pause.
     started: Instant,
     first_and_last: Option<(Duration, Duration)>,
@@ -37,8 +46,24 @@ impl Output {
             stop_filter: StopFilter::default(),
             shown_bytes: written,
             generated: 0,
+            terminator: Terminator::None,
             started,
             first_and_last: None,
+        }
+    }
+
+    /// Lets the marker after a wrapped answer end the reply, as the end of turn would.
+    pub fn end_at_terminator(&mut self) {
+        self.terminator = Terminator::Unknown;
+    }
+
+    /// Why the reply has ended, once `push` says that it has.
+    pub fn stop_reason(&self, reply: &Message) -> StopReason {
+        match &self.terminator {
+            Terminator::Marker(marker) if reply.text[self.shown_bytes..].starts_with(marker) => {
+                StopReason::Eos
+            }
+            _ => StopReason::Stop,
         }
     }
 
@@ -71,9 +96,28 @@ impl Output {
         let at = self.started.elapsed();
         self.first_and_last = Some((self.first_and_last.map_or(at, |(first, _)| first), at));
         self.generated += 1;
+        let stops = match self.terminator(reply) {
+            Some(marker) => &[stops, &[marker.to_owned()]].concat(),
+            None => stops,
+        };
         let (released, stopped) = self.stop_filter.push((token, at), &text, stops);
         self.show(released, used);
         stopped
+    }
+
+    fn terminator(&mut self, reply: &Message) -> Option<&str> {
+        if let Terminator::Unknown = self.terminator {
+            let split = reply.split_reasoning();
+            self.terminator = match split.terminator {
+                Some(marker) => Terminator::Marker(marker.into()),
+                None if split.undecided || split.answer.is_empty() => Terminator::Unknown,
+                None => Terminator::None,
+            };
+        }
+        match &self.terminator {
+            Terminator::Marker(marker) => Some(marker),
+            Terminator::Unknown | Terminator::None => None,
+        }
     }
 
     /// Shows what was held back, and completes `stats`.

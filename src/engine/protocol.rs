@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use super::options::EngineOptions;
 use crate::chat::{
-    Conversation, Cut, Message, Planner, PromptError, ReplyFormat, StopReason, Token, Usage,
-    Vocabulary,
+    Conversation, Cut, DraftUsage, Message, Planner, PromptError, ReplyFormat, StopReason, Token,
+    Usage, Vocabulary,
 };
 use crate::sampling::{Candidate, Overrides, Settings, TokenId};
 
@@ -32,7 +32,7 @@ pub enum Command {
         options: EngineOptions,
     },
     /// Measures, and prefills, a prompt that is likely to come. Answered by `Prepared` unless a
-    /// later `Prepare`, `Draft` or `Generate` overtakes it.
+    /// later `Prepare`, `Draft` or `Generate` overtakes it, and maybe again when typing pauses.
     Prepare(Preparation),
     /// The last `Prepare` again, with this draft. It spares copying the conversation at each key.
     /// Ignored if a `Load`, or a `Generate` or `Forget` for that session, has come since.
@@ -158,6 +158,12 @@ pub struct Prepared {
     pub draft_tokens: usize,
 }
 
+impl From<DraftUsage> for Prepared {
+    fn from(DraftUsage { usage, draft_tokens }: DraftUsage) -> Self {
+        Self { usage, draft_tokens }
+    }
+}
+
 /// The window, spelled out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct WindowText {
@@ -278,6 +284,8 @@ pub struct TurnStats {
     pub reused_tokens: usize,
     pub evaluated_tokens: usize,
     pub generated_tokens: usize,
+    /// Evaluated for speculative decoding, whether or not they were then drawn.
+    pub drafted_tokens: usize,
     pub swaps: usize,
     pub first_token: Option<Duration>,
     /// Swaps included and pauses left out; `None` under two tokens.

@@ -9,12 +9,28 @@ use llama_cpp_sys_2 as sys;
 
 use super::kernels::{self, Scope};
 use super::model::Model;
-pub use super::placement::{Placement, same_weights};
-use super::speculate::GuessCost;
+use super::placement::Placement;
 use super::{
     CacheType, EngineOptions, MAX_WINDOW, MIN_WINDOW, ModelInfo, Rope, SwapMode, backend, placement,
 };
 use crate::sampling::Overrides;
+
+/// For replies, their standbys and the draft together.
+pub const MOST_SEQUENCES: usize = 10;
+pub const MOST_DRAFT_TOKENS: usize = 24;
+
+/// The size of a KV cache. All of its sequences draw on the same cells, one for each token.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Capacity {
+    pub cells: usize,
+    pub sequences: usize,
+}
+
+impl Capacity {
+    pub fn covers(self, other: Self) -> bool {
+        self.cells >= other.cells && self.sequences >= other.sequences
+    }
+}
 
 /// `progress` returns false to give up.
 pub fn load(
@@ -34,20 +50,22 @@ pub fn gpu_share(path: &Path, layers: u32, options: &EngineOptions) -> Result<pl
 fn context_to_fit(options: &EngineOptions) -> LlamaContextParams {
     // A window of 0 is the one that llama.cpp may choose.
     let window = options.ctx_size.unwrap_or(0);
-    ContextSetup::with_window(options, true, window).params(window)
+    ContextSetup::with_window(options, true, window)
+        .params(Capacity { cells: window, sequences: 1 })
 }
 
 /// Every setting of a context, decided.
 #[derive(Clone, Debug)]
 pub struct ContextSetup {
     pub window: usize,
-    /// The tokens to make room for at first. Clearing a whole window's cache is most of the wait
-    /// at launch, so on a CPU the context grows as it fills. A GPU's memory is claimed at once.
-    pub first_capacity: usize,
+    pub uses_gpu: bool,
+    pub cache_budget: Option<u64>,
     /// The most tokens in one call to llama.cpp.
     pub batch: usize,
     /// The same for work ahead, which must give way quickly.
     pub idle_batch: usize,
+    /// The same for a prompt beside a reply that is streaming, which must not stall.
+    pub shared_batch: usize,
     pub threads: usize,
     pub threads_batch: usize,
     /// `None` lets llama.cpp ask the device.
@@ -57,8 +75,7 @@ pub struct ContextSetup {
     pub cache_types: (CacheType, CacheType),
     pub rope: Rope,
     pub swap: SwapMode,
-    /// `None` turns speculation off.
-    pub guess_cost: Option<GuessCost>,
+    pub speculate: bool,
 }
 
 impl ContextSetup {
@@ -94,9 +111,11 @@ impl ContextSetup {
         let batch = options.batch().unwrap_or(if gpu { 1024 } else { 128 }).max(1);
         Self {
             window,
-            first_capacity: if gpu { window } else { window.min(batch.max(256)) },
+            uses_gpu: gpu,
+            cache_budget: options.cache_budget,
             batch: if window > 0 { batch.min(window) } else { batch },
             idle_batch: if gpu { batch } else { batch.min(32) },
+            shared_batch: if gpu { 128 } else { 16 },
             threads,
             threads_batch: options.threads_batch.unwrap_or(threads).max(1),
             flash_attn: options.flash_attn,
@@ -104,19 +123,20 @@ impl ContextSetup {
             cache_types: (options.cache_type_k, options.cache_type_v),
             rope: options.rope,
             swap: options.swap,
-            guess_cost: options.speculate.then_some(if gpu {
-                GuessCost::GPU
-            } else {
-                GuessCost::CPU
-            }),
+            speculate: options.speculate,
         }
     }
 
-    pub fn params(&self, capacity: usize) -> LlamaContextParams {
-        self.rope
+    pub fn params(&self, capacity: Capacity) -> LlamaContextParams {
+        // Every sequence gets its next token, however small the batch.
+        let batch = self.batch + MOST_SEQUENCES;
+        let mut params = self
+            .rope
             .params()
-            .with_n_ctx(NonZeroU32::new(capacity as u32))
-            .with_n_batch(self.batch as u32)
+            .with_n_ctx(NonZeroU32::new(capacity.cells as u32))
+            .with_n_seq_max(capacity.sequences as u32)
+            .with_kv_unified(true)
+            .with_n_batch(batch as u32)
             .with_n_ubatch(self.batch as u32)
             .with_n_threads(self.threads as i32)
             .with_n_threads_batch(self.threads_batch as i32)
@@ -128,8 +148,20 @@ impl ContextSetup {
             .with_type_k(self.cache_types.0.into())
             .with_type_v(self.cache_types.1.into())
             // Checkpoints do the rewinding, so the cells behind a sliding window need no room.
-            .with_swa_full(false)
+            .with_swa_full(false);
+        // Unset, a GPU reserves logits for every token of a batch.
+        raw_params(&mut params).n_outputs_max =
+            batch.min(MOST_DRAFT_TOKENS + MOST_SEQUENCES) as u32;
+        params
     }
+}
+
+/// For the fields that the wrapper has no setter for.
+#[allow(unsafe_code)]
+pub fn raw_params(params: &mut LlamaContextParams) -> &mut sys::llama_context_params {
+    const { assert!(size_of::<LlamaContextParams>() == size_of::<sys::llama_context_params>()) };
+    // SAFETY: the wrapper's one field is this struct, and has its size, so it lies at offset 0.
+    unsafe { &mut *std::ptr::from_mut(params).cast() }
 }
 
 pub fn describe(

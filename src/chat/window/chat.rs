@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Layout, MIN_KEEP, Planner, Window, is_unstarted, largest};
+use super::{Layout, MIN_KEEP, Planner, Selection, Window, is_unstarted, largest};
 use crate::chat::prompter::{Encoded, PromptPart};
 use crate::chat::{Conversation, Cut, Keep, PromptError, Role, common_prefix};
 
@@ -174,6 +174,10 @@ impl Layout for ChatLayout<'_> {
         let reply = &self.conversation.messages[self.reply()];
         prompter.encode_reply(reply, self.reply_skip(cut), &mut encoded.tokens);
         Ok(encoded)
+    }
+
+    fn selection(&self, cut: Cut) -> Selection {
+        Selection::Chat(self.parts(cut))
     }
 
     fn clipped(&self, cut: Cut) -> Option<usize> {

@@ -4,6 +4,7 @@
 //! and a cut are in their mode; this file holds what they share.
 
 mod chat;
+mod draft;
 mod raw;
 #[cfg(test)]
 mod tests;
@@ -11,9 +12,14 @@ mod tests;
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
-use super::prompter::Encoded;
-use super::{Conversation, Cut, Message, PromptError, Prompter, ReplyFormat, Usage};
-use crate::sampling::TokenId;
+pub use draft::{DraftUsage, DraftWindow, Fit};
+
+use super::message::whole_prefix;
+use super::prompter::{Encoded, PromptPart};
+use super::{
+    Conversation, Cut, Message, PromptError, Prompter, ReplyFormat, Token, TokenKind, Usage,
+};
+use crate::sampling::{Odds, TokenId};
 
 /// The first tokens anchor attention, so they are always kept.
 const MIN_KEEP: usize = 4;
@@ -43,6 +49,7 @@ trait Layout {
     /// The bytes of message text that `cut` leaves, which bound its tokens from below.
     fn bytes(&self, cut: Cut) -> usize;
     fn encode(&self, cut: Cut) -> Result<Encoded, PromptError>;
+    fn selection(&self, cut: Cut) -> Selection;
     /// The message that `cut.skip` applies to.
     fn clipped(&self, cut: Cut) -> Option<usize>;
     fn hidden(&self, cut: Cut) -> Vec<usize>;
@@ -54,6 +61,26 @@ trait Layout {
     }
     /// Where later prompts are likely to part from this one.
     fn branch_points(&self, window: &Window) -> Result<Vec<usize>, PromptError>;
+}
+
+/// What a cut leaves of a conversation whose reply has not started. Encoding it again takes no
+/// look at the messages that were dropped.
+enum Selection {
+    Chat(Vec<PromptPart<'static>>),
+    Raw(Cut),
+}
+
+impl Selection {
+    fn encode(
+        &self,
+        planner: Planner,
+        conversation: &Conversation,
+    ) -> Result<Encoded, PromptError> {
+        match self {
+            Self::Chat(parts) => planner.prompter.encode_chat(conversation, parts, true),
+            Self::Raw(cut) => planner.layout(conversation)?.encode(*cut),
+        }
+    }
 }
 
 /// Fits conversations that end with an open reply into a window of `size` tokens.
@@ -71,7 +98,7 @@ impl<'a> Planner<'a> {
         let layout = layout.as_ref();
         let basis = self.basis(conversation);
         let inherited = inherited_cut(conversation, layout, basis);
-        let room = if is_unstarted(conversation) { reserve.clamp(1, self.size / 4) } else { 1 };
+        let room = if is_unstarted(conversation) { room_wanted(reserve, self.size) } else { 1 };
 
         let (cut, encoded) = match self.within(layout, inherited, self.size - room)? {
             Some(encoded) => (inherited, encoded),
@@ -140,21 +167,25 @@ impl<'a> Planner<'a> {
         self.layout(conversation)?.kept_stretches(window)
     }
 
-    /// How much of `window` stays as it is if the last question keeps only its first `bytes`.
-    pub fn settled(
+    /// The window that `plan` will give once the open reply has `more` tokens, which it ends with.
+    /// A cut depends only on the number of tokens to come, so any stand in for them.
+    pub fn forecast(
         &self,
         conversation: &Conversation,
-        window: &Window,
-        bytes: usize,
-    ) -> Result<usize, PromptError> {
-        let mut other = conversation.clone();
-        let question = other.messages.len() - 2;
-        let text = &mut std::sync::Arc::make_mut(&mut other.messages[question]).text;
-        // Unlike the end of the question, and unlike what it really goes on with.
-        let ending = if text[bytes..].starts_with('\u{1}') { "\u{2}" } else { "\u{1}" };
-        text.replace_range(bytes.., ending);
-        let tokens = self.layout(&other)?.encode(window.cut.unwrap_or_default())?.tokens;
-        Ok(super::common_prefix(&window.tokens, &tokens))
+        more: usize,
+    ) -> Result<Window, PromptError> {
+        let mut tokens = self.prompter.vocabulary().tokens();
+        let letter = tokens.find(|&(_, piece, kind)| piece == b"a" && kind == TokenKind::Text);
+        let odds = Odds { id: letter.ok_or(PromptError::Empty)?.0, p: 1.0 };
+        let mut future = conversation.clone();
+        let reply = future.reply_mut();
+        // A character that the reply has begun is finished by tokens that are not known yet.
+        let unfinished = reply.tokens().len() - whole_prefix(reply.tokens());
+        reply.begin_reply(self.prompter.vocabulary().id());
+        for _ in 0..unfinished + more {
+            reply.push_token(Token { odds, whole: true, ..Token::default() }, "a");
+        }
+        self.plan(&future, 0)
     }
 
     fn layout<'b>(
@@ -239,6 +270,11 @@ impl<'a> Planner<'a> {
         // 53 bits survive any JSON reader.
         digest.finish() >> 11
     }
+}
+
+/// The free tokens that a new reply should start with.
+fn room_wanted(reserve: usize, size: usize) -> usize {
+    reserve.clamp(1, size / 4)
 }
 
 fn is_unstarted(conversation: &Conversation) -> bool {

@@ -1,6 +1,6 @@
 //! Raw text is cut by token.
 
-use super::{Layout, MIN_KEEP, Planner, Window, is_unstarted, largest};
+use super::{Layout, MIN_KEEP, Planner, Selection, Window, is_unstarted, largest};
 use crate::chat::prompter::Encoded;
 use crate::chat::{Conversation, Cut, Keep, Message, PromptError, Role};
 use crate::sampling::TokenId;
@@ -79,6 +79,10 @@ impl Layout for RawLayout<'_> {
         let reply = self.conversation.open_reply().and_then(|message| message.reply.as_ref());
         let format = reply.map(|reply| reply.format.clone()).unwrap_or_default();
         Ok(Encoded { tokens, opened_reasoning, format })
+    }
+
+    fn selection(&self, cut: Cut) -> Selection {
+        Selection::Raw(cut)
     }
 
     fn clipped(&self, cut: Cut) -> Option<usize> {

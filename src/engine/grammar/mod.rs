@@ -7,7 +7,6 @@ mod schema;
 
 use super::model::Model;
 use super::protocol::Constraint;
-use crate::chat::ReplyFormat;
 use crate::sampling::{Mask, TokenId};
 pub use gbnf::check;
 pub use json::check_schema;
@@ -29,7 +28,7 @@ trait Matcher: Mask {
 pub(super) struct Grammar(Box<dyn Matcher>);
 
 impl Grammar {
-    pub fn new(model: &Model, constraint: &Constraint, _: &ReplyFormat) -> Result<Self, String> {
+    pub fn new(model: &Model, constraint: &Constraint) -> Result<Self, String> {
         Ok(Self(match constraint {
             Constraint::Gbnf(source) => Box::new(gbnf::GbnfMatcher::new(model, source)?),
             Constraint::JsonSchema(schema) => {

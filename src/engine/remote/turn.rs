@@ -13,7 +13,6 @@ use super::stream::{Item, Stream};
 use super::window::Plan;
 use super::writer::Writer;
 use crate::chat::StopReason;
-use crate::engine::turn::ends_turn;
 use crate::engine::{Command, SwapReport, Turn, TurnEvent, TurnStats};
 use crate::sampling::Settings;
 
@@ -47,6 +46,13 @@ pub fn run(host: &mut Host, link: &mut Link, mut turn: Turn) {
         Ok(stop) => TurnEvent::Done { stop, stats },
         Err(error) => TurnEvent::Failed(format!("{error:#}")),
     });
+}
+
+fn ends_turn(command: &Command) -> bool {
+    matches!(
+        command,
+        Command::Steer(_, crate::engine::Steer::Stop) | Command::Generate(_) | Command::Load { .. }
+    )
 }
 
 /// The request that is being answered.

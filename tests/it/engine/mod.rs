@@ -1,7 +1,9 @@
 //! The real engine on the four fixtures, through its commands and events.
 
+mod cache;
 mod loading;
-mod memory;
 mod rig;
+mod scheduler;
+mod standby;
 mod steering;
 mod warm;

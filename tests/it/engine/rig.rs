@@ -8,7 +8,7 @@ use std::time::Duration;
 use nkeep::chat::{Conversation, Role, StopReason};
 use nkeep::engine::{
     CacheKey, Command, Constraint, Engine, EngineOptions, Event, LocalEngine, ModelInfo, Prompt,
-    SnapshotOptions, SwapReport, Turn, TurnEvent, TurnStats,
+    SnapshotOptions, SwapReport, Turn, TurnEvent, TurnId, TurnStats,
 };
 use nkeep::sampling::{Overrides, Settings};
 
@@ -111,11 +111,15 @@ impl Rig {
         mut react: impl FnMut(&TurnEvent),
     ) -> Result<Outcome, String> {
         turn.prompt.conversation = conversation.clone();
+        let own = turn.id;
         self.send(Command::Generate(Box::new(turn)));
         let reply = conversation.begin_reply(self.info.vocabulary.id());
         let mut swaps = Vec::new();
         loop {
-            let Event::Turn(_, event) = self.next() else { continue };
+            let Event::Turn(id, event) = self.next() else { continue };
+            if id != own {
+                continue;
+            }
             react(&event);
             event.apply(reply, self.info.vocabulary.id());
             match event {
@@ -129,7 +133,51 @@ impl Rig {
         }
     }
 
-    /// The same, checking the first and last draws against the oracle.
+    /// Runs the turns together, numbered from 0, and shows `react` each of their events. The
+    /// draws after every swap, and the first and last, are checked against the oracle.
+    pub fn together(
+        &self,
+        turns: Vec<(&mut Conversation, Turn)>,
+        mut react: impl FnMut(TurnId, &TurnEvent),
+    ) -> Vec<Outcome> {
+        let mut replies = Vec::new();
+        for (id, (conversation, mut turn)) in (0..).zip(turns) {
+            turn.prompt.conversation = conversation.clone();
+            self.send(Command::Generate(Box::new(Turn { id, ..turn })));
+            replies.push((conversation.begin_reply(self.info.vocabulary.id()), Vec::new(), None));
+        }
+        while replies.iter().any(|(.., end)| end.is_none()) {
+            let Event::Turn(id, event) = self.next() else { continue };
+            let (reply, swaps, end) = &mut replies[id as usize];
+            react(id, &event);
+            event.apply(reply, self.info.vocabulary.id());
+            match event {
+                TurnEvent::Swapped { report, .. } => swaps.push(report),
+                TurnEvent::Done { stop, stats } => *end = Some((stop, stats)),
+                TurnEvent::Failed(reason) => panic!("turn {id} failed: {reason}"),
+                _ => {}
+            }
+        }
+        let draws = self.draws.take();
+        let outcome = |(id, (_, swaps, end)): (TurnId, (_, _, Option<_>))| {
+            let draws: Vec<_> = draws.iter().filter(|draw| draw.turn == id).cloned().collect();
+            let swapped =
+                draws.windows(2).filter(|pair| pair[1].window.len() <= pair[0].window.len());
+            let checked = swapped.map(|pair| &pair[1]).chain(draws.first()).chain(draws.last());
+            checked.for_each(|draw| self.oracle.check(draw, &self.info.name));
+            let (stop, stats) = end.unwrap();
+            Outcome { stop, stats, swaps, draws }
+        };
+        (0..).zip(replies).map(outcome).collect()
+    }
+
+    /// Waits for a turn that was sent by hand, and returns the draws since the last look.
+    pub fn await_end(&self, turn: TurnId) -> Vec<Draw> {
+        while !matches!(self.next(), Event::Turn(id, TurnEvent::Done { .. }) if id == turn) {}
+        self.draws.take()
+    }
+
+    /// `reply`, checking the first and last draws against the oracle.
     #[track_caller]
     pub fn checked_reply(&self, conversation: &mut Conversation, turn: Turn) -> Outcome {
         let outcome = self.reply(conversation, turn);

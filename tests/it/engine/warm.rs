@@ -4,10 +4,12 @@ use std::fs;
 use std::path::Path;
 
 use nkeep::chat::{Conversation, Role};
-use nkeep::engine::{Command, Event, Preparation, Prompt, SnapshotOptions, Turn};
+use nkeep::engine::{
+    Command, EngineOptions, Event, Preparation, Prompt, SnapshotOptions, SwapMode, Turn,
+};
 
 use super::rig::{Rig, asking, new_turn_tokens, options, turn_in};
-use crate::support::{Kind, fixture, fixture_with_seed};
+use crate::support::{Kind, fixture, fixture_with_seed, tolerance};
 
 fn start(model: &Path, dir: &Path, ram_budget: u64) -> Rig {
     let snapshots =
@@ -86,6 +88,11 @@ fn a_damaged_or_foreign_snapshot_is_evaluated_again() {
 fn type_ahead(rig: &Rig, turn: &Turn, conversation: &Conversation, draft: &str) -> usize {
     let prompt = Prompt { conversation: conversation.clone(), ..turn.prompt.clone() };
     rig.send(Command::Prepare(Preparation { prompt, draft: draft.into(), evaluate: true }));
+    await_idle(rig)
+}
+
+/// Returns the draft's length in tokens.
+fn await_idle(rig: &Rig) -> usize {
     let mut draft_tokens = 0;
     loop {
         match rig.next() {
@@ -120,12 +127,9 @@ fn a_draft_is_evaluated_while_it_is_typed_and_is_never_stored() {
         );
 
         type_ahead(&rig, &turn_in("a", 0), &conversation, "a secret draft, never sent");
-        let secret: Vec<_> =
-            "secret".bytes().flat_map(|byte| (u32::from(byte) + 229).to_le_bytes()).collect();
-        assert_eq!(rig.info.vocabulary.text(u32::from(secret[0]) + 256), "s");
+        assert_eq!(rig.info.vocabulary.text(u32::from(b's') + 229), "s");
         drop(rig);
-        let stored = fs::read(dir.path().join("a.snapshot")).unwrap();
-        assert!(!stored.windows(secret.len()).any(|bytes| bytes == secret), "{kind:?}");
+        assert!(!holds_secret(&dir.path().join("a.snapshot")), "{kind:?}");
         let continued =
             start(&fixture(kind), dir.path(), 0).checked_reply(&mut conversation, turn_in("a", 3));
         assert_eq!(continued.stats.evaluated_tokens, 1, "{kind:?}");
@@ -169,5 +173,82 @@ fn a_reply_that_was_stopped_after_its_last_token_was_evaluated_continues_after_a
         let continued =
             start(&fixture(kind), dir.path(), 0).checked_reply(&mut conversation, turn_in("a", 3));
         assert!(continued.stats.evaluated_tokens <= 1, "{kind:?}: {:?}", continued.stats);
+    }
+}
+
+#[test]
+fn an_erased_draft_is_not_stored_after_the_reply_is_continued() {
+    for kind in Kind::ALL {
+        let dir = tempfile::tempdir().unwrap();
+        let rig = start(&fixture(kind), dir.path(), 0);
+        let mut conversation = asking("First");
+        rig.reply(&mut conversation, turn_in("a", 80));
+        rig.reply(&mut conversation, turn_in("a", 0));
+        type_ahead(&rig, &turn_in("a", 0), &conversation, "a secret draft, never sent.");
+        // It needs no evaluation, so nothing rewinds the sequence.
+        rig.reply(&mut conversation, turn_in("a", 1));
+        drop(rig);
+        assert!(!holds_secret(&dir.path().join("a.snapshot")), "{kind:?}");
+    }
+}
+
+fn holds_secret(snapshot: &Path) -> bool {
+    let ids = "secret".bytes().flat_map(|byte| (u32::from(byte) + 229).to_le_bytes());
+    let secret: Vec<_> = ids.collect();
+    fs::read(snapshot).unwrap().windows(secret.len()).any(|bytes| bytes == secret)
+}
+
+#[test]
+fn a_shift_made_while_typing_survives_a_restart() {
+    let first_logits = |restarts: bool| {
+        let dir = tempfile::tempdir().unwrap();
+        let start = || {
+            let (dir, disk_budget) = (Some(dir.path().into()), 1 << 30);
+            let snapshots = SnapshotOptions { dir, disk_budget, ..SnapshotOptions::default() };
+            let options = EngineOptions { swap: SwapMode::Shift, ..options(400) };
+            Rig::load(&fixture(Kind::Plain), options, snapshots).unwrap()
+        };
+        let (mut rig, mut conversation) = (start(), Conversation::default());
+        for _ in 0..5 {
+            conversation.push(Role::User, "Go on");
+            rig.reply(&mut conversation, turn_in("a", 40));
+        }
+        let mut turn = turn_in("a", 1);
+        type_ahead(&rig, &turn, &conversation, "");
+        // All of the swapped history is held already, so the shift is the last thing done.
+        turn.prompt.reserve = 100;
+        type_ahead(&rig, &turn, &conversation, "");
+        if restarts {
+            drop(rig);
+            rig = start();
+        }
+        conversation.push(Role::User, "More");
+        let mut outcome = rig.reply(&mut conversation, turn);
+        assert!(
+            outcome.stats.swaps == 1 && outcome.stats.reused_tokens > 100,
+            "{:?}",
+            outcome.stats
+        );
+        outcome.draws.remove(0).logits
+    };
+    let (unbroken, resumed) = (first_logits(false), first_logits(true));
+    assert!(unbroken.iter().zip(resumed).all(|(a, b)| (a - b).abs() < tolerance()));
+}
+
+#[test]
+fn each_key_of_a_draft_is_measured_and_evaluated() {
+    for kind in Kind::ALL {
+        let rig = Rig::new(&fixture(kind), options(1024));
+        let mut conversation = asking("First");
+        rig.reply(&mut conversation, turn_in("a", 80));
+        type_ahead(&rig, &turn_in("a", 0), &conversation, "");
+        let draft = "A question, typed one key at a time?";
+        for length in (1..draft.len()).step_by(5).chain([draft.len()]) {
+            rig.send(Command::Draft(draft[..length].into()));
+            assert_eq!(await_idle(&rig), length);
+        }
+        conversation.push(Role::User, draft);
+        let stats = rig.checked_reply(&mut conversation, turn_in("a", 5)).stats;
+        assert!(stats.evaluated_tokens < new_turn_tokens(""), "{kind:?}: {stats:?}");
     }
 }

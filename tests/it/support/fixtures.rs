@@ -30,10 +30,13 @@ pub enum Kind {
     Recurrent,
     /// Attention and recurrence with M-RoPE: no tail can be removed, and shifting aborts.
     Hybrid,
+    /// Plain attention whose positions rotate differently in a cache of over 512 cells.
+    LongRope,
 }
 
 impl Kind {
-    pub const ALL: [Self; 4] = [Self::Plain, Self::Sliding, Self::Recurrent, Self::Hybrid];
+    pub const ALL: [Self; 5] =
+        [Self::Plain, Self::Sliding, Self::Recurrent, Self::Hybrid, Self::LongRope];
 
     /// The model's `general.name`, and its file's stem.
     pub fn name(self) -> &'static str {
@@ -42,6 +45,7 @@ impl Kind {
             Self::Sliding => "sliding",
             Self::Recurrent => "recurrent",
             Self::Hybrid => "hybrid",
+            Self::LongRope => "longrope",
         }
     }
 }
@@ -76,6 +80,7 @@ fn build(kind: Kind, seed: u64) -> Model {
         Kind::Sliding => ("gemma3", gemma3),
         Kind::Recurrent => ("mamba", mamba),
         Kind::Hybrid => ("qwen35", qwen35),
+        Kind::LongRope => ("phi3", phi3),
     };
     let mut model = Model::new(kind.name(), arch, seed);
     add_blocks(&mut model);
@@ -200,6 +205,20 @@ fn llama(model: &mut Model) {
         model.norms(block, &["attn_norm", "ffn_norm"], EMBD);
         model.attention(block, HEADS * HEAD);
         model.feed_forward(block);
+    }
+}
+
+fn phi3(model: &mut Model) {
+    model.heads();
+    model.sizes(&[("rope.scaling.original_context_length", 512)]);
+    model.fill("rope_factors_short.weight", HEAD / 2, 1.0);
+    model.put("rope_factors_long.weight", &[HEAD / 2], |rng| rng.random_range(1.0..8.0));
+    for block in BLOCKS {
+        model.norms(block, &["attn_norm", "ffn_norm"], EMBD);
+        model.dense(&format!("{block}.attn_qkv"), (HEADS + 2 * KV_HEADS) * HEAD, EMBD, 1.0);
+        model.dense(&format!("{block}.attn_output"), EMBD, HEADS * HEAD, 1.0);
+        model.dense(&format!("{block}.ffn_up"), 2 * FF, EMBD, 1.0);
+        model.dense(&format!("{block}.ffn_down"), EMBD, FF, 1.0);
     }
 }
 

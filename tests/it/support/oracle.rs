@@ -9,7 +9,7 @@ use llama_cpp_2::llama_batch::LlamaBatch;
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::model::params::LlamaModelParams;
 use llama_cpp_2::token::LlamaToken;
-use nkeep::engine::{self, Observer};
+use nkeep::engine::{self, Observation, Observer, TurnId};
 use nkeep::sampling::TokenId;
 
 /// Above what another batch split does to a logit of the fixtures, and below what one wrong token
@@ -21,6 +21,8 @@ pub fn tolerance() -> f32 {
 /// The window and the logits at one draw.
 #[derive(Clone, Debug)]
 pub struct Draw {
+    pub turn: TurnId,
+    pub window_size: usize,
     pub window: Vec<TokenId>,
     pub logits: Vec<f32>,
 }
@@ -32,8 +34,9 @@ pub struct Draws(Arc<Mutex<Vec<Draw>>>);
 impl Draws {
     pub fn observer(&self) -> Observer {
         let draws = self.0.clone();
-        Box::new(move |window, logits| {
-            draws.lock().unwrap().push(Draw { window: window.into(), logits: logits.into() })
+        Box::new(move |Observation { turn, tokens, window_size, logits }| {
+            let draw = Draw { turn, window_size, window: tokens.into(), logits: logits.into() };
+            draws.lock().unwrap().push(draw)
         })
     }
 
@@ -55,7 +58,8 @@ impl Oracle {
     pub fn distance(&self, draw: &Draw) -> f32 {
         let length = draw.window.len();
         let mut params = LlamaContextParams::default()
-            .with_n_ctx(NonZeroU32::new(length as u32))
+            // A LongRoPE model chooses its rotation by this.
+            .with_n_ctx(NonZeroU32::new(draw.window_size as u32))
             .with_n_batch(length.max(32) as u32)
             .with_n_threads(1)
             .with_n_threads_batch(1);

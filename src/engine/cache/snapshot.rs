@@ -1,4 +1,4 @@
-//! A copy of the model's memory, laid out the same in RAM and in its file.
+//! A copy of one sequence of the KV cache, laid out the same in RAM and in its file.
 //!
 //! All numbers are little-endian: the magic, a 128-bit fingerprint, then 64-bit counts of tokens
 //! and checkpoints, three for each checkpoint (tokens, state bytes and logits), the 32-bit tokens,
@@ -7,6 +7,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::Result;
 use memmap2::{Mmap, MmapMut, MmapOptions};
@@ -17,11 +18,11 @@ use crate::sampling::TokenId;
 const MAGIC: &[u8; 8] = b"nkeepKV1";
 const CHECKSUM_BYTES: usize = 16;
 
-/// The part of the memory that cannot rewind, as it was at `length` tokens.
+/// The part of a sequence that cannot rewind, as it was at `length` tokens.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checkpoint {
     pub length: usize,
-    pub state: Vec<u8>,
+    pub state: Arc<Vec<u8>>,
     /// Those that followed, if they were at hand: getting them again would mean going back further.
     pub logits: Vec<f32>,
 }
@@ -110,7 +111,7 @@ impl Snapshot {
     pub fn checkpoints(&self) -> impl Iterator<Item = Checkpoint> {
         self.layout.checkpoints.iter().cloned().map(|(length, state, logits)| Checkpoint {
             length,
-            state: self.bytes[state].to_vec(),
+            state: self.bytes[state].to_vec().into(),
             logits: self.bytes[logits]
                 .as_chunks()
                 .0
@@ -164,8 +165,8 @@ mod tests {
 
     fn checkpoints() -> [Checkpoint; 2] {
         [
-            Checkpoint { length: 1, state: b"a".into(), logits: vec![] },
-            Checkpoint { length: 2, state: b"bc".into(), logits: vec![0.5, -1.0] },
+            Checkpoint { length: 1, state: b"a".to_vec().into(), logits: vec![] },
+            Checkpoint { length: 2, state: b"bc".to_vec().into(), logits: vec![0.5, -1.0] },
         ]
     }
 

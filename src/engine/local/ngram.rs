@@ -1,11 +1,11 @@
-//! Guesses the next tokens from where the window last said the same thing.
+//! Drafts tokens for speculative decoding, from where the window last said the same thing.
 //!
-//! Every token tests the guess that would have been made, at no cost, so the odds of a guess are
-//! always known and guessing stops by itself where it does not pay. Nothing here reads the clock.
+//! Every token tests the draft that would have been made, at no cost, so the odds of a draft are
+//! always known and drafting stops by itself where it does not pay. Nothing here reads the clock.
 
+use crate::engine::setup::MOST_DRAFT_TOKENS;
 use crate::sampling::TokenId;
 
-const LONGEST_GUESS: usize = 24;
 const LONGEST_MATCH: usize = 32;
 
 /// The shortest match of each class, and the odds that the class starts with.
@@ -28,21 +28,21 @@ struct Match {
     window: usize,
 }
 
-/// What guessing adds to the time for a token, as shares of that time.
+/// What drafting adds to the time for a token, as shares of that time.
 #[derive(Clone, Copy, Debug)]
-pub struct GuessCost {
+pub struct DraftCost {
     per_token: f32,
     per_batch: f32,
 }
 
-impl GuessCost {
+impl DraftCost {
     pub const CPU: Self = Self { per_token: 0.35, per_batch: 0.35 };
     /// More tokens cost little, but a batch of a new size loses the compiled graph.
     pub const GPU: Self = Self { per_token: 0.1, per_batch: 1.5 };
 }
 
-pub struct Speculator {
-    cost: GuessCost,
+pub struct NgramDrafter {
+    cost: DraftCost,
     odds: [f32; CLASSES.len()],
     /// The class of the last match, and the token that it predicts.
     prediction: Option<(usize, TokenId)>,
@@ -50,13 +50,13 @@ pub struct Speculator {
     copy: Option<Match>,
 }
 
-impl Speculator {
-    pub fn new(cost: GuessCost) -> Self {
+impl NgramDrafter {
+    pub fn new(cost: DraftCost) -> Self {
         Self { cost, odds: CLASSES.map(|(_, odds)| odds), prediction: None, copy: None }
     }
 
     /// The tokens after `window` that are worth evaluating. Call it once for each token.
-    pub fn guess<'a>(&mut self, window: &'a [TokenId]) -> &'a [TokenId] {
+    pub fn draft<'a>(&mut self, window: &'a [TokenId]) -> &'a [TokenId] {
         let Some(best) = self.best_match(window) else { return &[] };
         let Match { strength: length, end: next, .. } = best;
         if length >= COPYING {
@@ -64,7 +64,7 @@ impl Speculator {
         }
         self.prediction = class(length).map(|class| (class, window[next]));
         let (mut count, mut all_right, mut gain) = (0, 1.0, 0.0);
-        while count < LONGEST_GUESS.min(window.len() - next) {
+        while count < MOST_DRAFT_TOKENS.min(window.len() - next) {
             all_right *= class(length + count).map_or(0.0, |class| self.odds[class]);
             if all_right <= self.cost.per_token {
                 break;
@@ -117,12 +117,12 @@ fn class(length: usize) -> Option<usize> {
 mod tests {
     use super::*;
 
-    /// How many tokens were guessed while `text` was written after `window`.
-    fn guessed(mut window: Vec<TokenId>, text: impl Iterator<Item = TokenId>) -> Vec<usize> {
-        let mut speculator = Speculator::new(GuessCost::CPU);
+    /// How many tokens were drafted while `text` was written after `window`.
+    fn drafted(mut window: Vec<TokenId>, text: impl Iterator<Item = TokenId>) -> Vec<usize> {
+        let mut drafter = NgramDrafter::new(DraftCost::CPU);
         let step = |token| {
-            let count = speculator.guess(&window).len();
-            speculator.learn(token);
+            let count = drafter.draft(&window).len();
+            drafter.learn(token);
             window.push(token);
             count
         };
@@ -130,22 +130,22 @@ mod tests {
     }
 
     #[test]
-    fn copying_earns_long_guesses() {
-        let counts = guessed((0..200).collect(), 0..100);
-        assert_eq!((counts[1], counts[99]), (0, LONGEST_GUESS));
+    fn copying_earns_long_drafts() {
+        let counts = drafted((0..200).collect(), 0..100);
+        assert_eq!((counts[1], counts[99]), (0, MOST_DRAFT_TOKENS));
     }
 
     #[test]
-    fn guessing_takes_up_again_right_after_an_edit() {
-        let counts = guessed((0..200).collect(), (0..50).chain([999]).chain(51..60));
+    fn drafting_takes_up_again_right_after_an_edit() {
+        let counts = drafted((0..200).collect(), (0..50).chain([999]).chain(51..60));
         assert!(counts[51] == 0 && counts[52] > 0, "{counts:?}");
     }
 
     #[test]
-    fn matches_that_keep_failing_are_no_longer_guessed_from() {
+    fn matches_that_keep_failing_are_no_longer_drafted_from() {
         // The same six tokens come back, each time followed by a new one.
         let text = (0..30).flat_map(|round| [1, 2, 3, 4, 5, 6, 100 + round]);
-        let counts = guessed(Vec::new(), text);
+        let counts = drafted(Vec::new(), text);
         assert_eq!(counts.last(), Some(&0));
     }
 }

@@ -1,4 +1,4 @@
-//! After swaps, rewinds and guesses, the logits are those of a fresh evaluation.
+//! After swaps, rewinds and drafts, the logits are those of a fresh evaluation.
 
 use nkeep::chat::{Conversation, Role, StopReason};
 use nkeep::engine::{
@@ -76,17 +76,18 @@ fn a_turn_evaluates_only_what_is_new() {
 
 #[test]
 fn the_logits_match_on_several_threads_with_either_attention() {
-    for (kind, flash_attn) in
-        [Kind::Plain, Kind::Sliding, Kind::Hybrid].into_iter().zip([None, None, Some(false)])
-    {
-        let threads =
-            EngineOptions { threads: Some(2), threads_batch: Some(3), flash_attn, ..options(512) };
-        Rig::new(&fixture(kind), threads).checked_reply(&mut asking(&"words ".repeat(50)), turn(8));
+    for kind in Kind::ALL {
+        for flash_attn in [None, Some(false)] {
+            let (threads, threads_batch) = (Some(2), Some(3));
+            let options = EngineOptions { threads, threads_batch, flash_attn, ..options(512) };
+            Rig::new(&fixture(kind), options)
+                .checked_reply(&mut asking(&"words ".repeat(50)), turn(8));
+        }
     }
 }
 
 #[test]
-fn a_stopped_evaluation_leaves_the_memory_sound() {
+fn a_stopped_evaluation_leaves_the_cache_sound() {
     for kind in Kind::ALL {
         let rig =
             Rig::new(&fixture(kind), EngineOptions { batch_size: Some(256), ..options(4096) });
@@ -104,12 +105,12 @@ fn a_stopped_evaluation_leaves_the_memory_sound() {
 }
 
 #[test]
-fn guessed_tokens_change_neither_the_logits_nor_the_text() {
+fn draft_tokens_change_neither_the_logits_nor_the_text() {
     for kind in [Kind::Plain, Kind::Sliding] {
         let write = |speculate| {
             let rig = Rig::new(&fixture(kind), EngineOptions { speculate, ..options(256) });
             let mut conversation = asking("Repeat");
-            // Mostly a repeated line, so that guesses are made, and some of them wrong.
+            // Mostly a repeated line, so that tokens are drafted, and some of them wrong.
             let constraint = Some(Constraint::Gbnf(
                 r#"root ::= ("the-same-line-again-and-again" [ab])*"#.into(),
             ));
@@ -118,6 +119,7 @@ fn guessed_tokens_change_neither_the_logits_nor_the_text() {
                 Turn { constraint, settings: settings(&[("temp", "5")]), ..turn(400) },
             );
             outcome.draws.iter().step_by(7).for_each(|draw| rig.oracle.check(draw, kind.name()));
+            assert_eq!(outcome.stats.drafted_tokens > 0, speculate, "{:?}", outcome.stats);
             conversation.messages[1].text.clone()
         };
         assert_eq!(write(true), write(false));
@@ -156,4 +158,16 @@ fn the_oracle_allows_for_a_batch_split_but_not_for_a_wrong_token() {
         println!("{kind:?}: {split} from the split, {wrong} from a wrong token");
         assert!(split < tolerance() && tolerance() < wrong, "{kind:?}: {split}, {wrong}");
     }
+}
+
+#[test]
+fn a_long_rope_model_writes_the_same_whatever_the_batch_size() {
+    let write = |batch| {
+        let options = EngineOptions { batch_size: Some(batch), ..options(2048) };
+        let mut conversation = asking(&"some words ".repeat(40));
+        let greedy = Turn { settings: settings(&[("temp", "0")]), ..turn(150) };
+        Rig::new(&fixture(Kind::LongRope), options).checked_reply(&mut conversation, greedy);
+        conversation.messages[1].text.clone()
+    };
+    assert_eq!(write(128), write(2048));
 }

@@ -7,9 +7,10 @@ use std::path::Path;
 
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::backend;
-use super::model::Model;
-use super::setup::ContextSetup;
+use super::limits::is_stretched;
+use crate::engine::backend;
+use crate::engine::model::Model;
+use crate::engine::setup::ContextSetup;
 
 const SAMPLES: u64 = 64;
 const SAMPLE_BYTES: u64 = 1024;
@@ -47,11 +48,10 @@ fn hash_identity(metadata: &Metadata, digest: &mut Xxh3Default) {
 }
 
 pub fn of_context(weights: u128, model: &Model, setup: &ContextSetup) -> u128 {
-    // Long-RoPE models rotate positions differently once the window passes their original one.
-    let original = model.shape("rope.scaling.original_context_length").and_then(|n| n.parse().ok());
-    let stretched = original.is_some_and(|original: usize| setup.window > original);
+    let stretched = is_stretched(model, setup.window);
     let mut digest = Xxh3Default::new();
     (weights, backend::llama_version(), env!("CARGO_PKG_VERSION")).hash(&mut digest);
-    (setup.cache_types, setup.flash_attn, setup.swap, stretched).hash(&mut digest);
+    (setup.cache_types, setup.flash_attn, setup.swap, setup.rope, stretched).hash(&mut digest);
+    (setup.kernels.products, setup.kernels.attention).hash(&mut digest);
     digest.digest128()
 }

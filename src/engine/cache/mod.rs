@@ -1,0 +1,18 @@
+//! The KV cache: its sequences, who may use its cells, and its snapshots.
+
+mod fingerprint;
+mod ledger;
+mod limits;
+mod sequence;
+mod slot;
+mod snapshot;
+mod snapshot_files;
+mod snapshots;
+mod table;
+
+pub use fingerprint::of_weights as fingerprint_weights;
+pub use limits::standby_share;
+pub use sequence::{Goal, Step};
+pub use snapshot_files::{remove as remove_snapshot, stored_keys};
+pub use snapshots::Snapshots;
+pub use table::KvCache;

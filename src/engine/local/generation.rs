@@ -1,0 +1,403 @@
+//! One turn as the scheduler steps it: its window, the sequence that holds it, and its swaps.
+
+use anyhow::{Context as _, Result};
+
+use super::ngram::{DraftCost, NgramDrafter};
+use super::runtime::{Observation, Runtime};
+use super::standby::{Standby, Work};
+use super::writer::{Drawn, Writer};
+use crate::chat::{StopReason, Window};
+use crate::engine::cache::{Goal, KvCache, Step};
+use crate::engine::context::SequenceId;
+use crate::engine::model::MemoryKind;
+use crate::engine::options::SwapMode;
+use crate::engine::protocol::{CacheKey, Steer, SwapReport, Turn, TurnEvent, TurnId, TurnStats};
+use crate::sampling::TokenId;
+
+/// A turn is admitted only with room for this many new tokens, or it would soon wait again.
+const HEADROOM: usize = 128;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Priority {
+    PausedInBackground,
+    Background,
+    Foreground,
+}
+
+pub enum Status {
+    Going,
+    /// It cannot go on until another job gives up its sequence.
+    NoRoom,
+    Ended(StopReason),
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    New,
+    /// It has said that it waits for memory.
+    Queued,
+    Admitted(SequenceId),
+}
+
+/// A window that is being evaluated.
+struct Prefilling {
+    work: Work,
+    checkpoints: Vec<usize>,
+    /// The turn's first window.
+    is_prompt: bool,
+    /// A swap that is yet to be reported.
+    is_swap: bool,
+    /// Whether the front end is told the progress.
+    is_shown: bool,
+}
+
+enum Stage {
+    Prefilling(Prefilling),
+    Streaming,
+}
+
+enum NextWindow {
+    NotDue,
+    Standby(Standby),
+    /// It will be evaluated at the swap.
+    NoStandby,
+}
+
+pub struct Generation<'a> {
+    runtime: Runtime<'a>,
+    writer: Writer<'a>,
+    owner: Option<CacheKey>,
+    foreground: bool,
+    window: Window,
+    place: Place,
+    stage: Stage,
+    next_window: NextWindow,
+    drafter: Option<NgramDrafter>,
+    draft_tokens: Vec<TokenId>,
+    stats: TurnStats,
+}
+
+impl<'a> Generation<'a> {
+    pub fn start(runtime: Runtime<'a>, turn: Turn) -> Result<Self> {
+        let (owner, foreground) = (turn.prompt.cache.clone(), turn.foreground);
+        let (writer, window) = Writer::start(runtime, turn)?;
+        let prefilling = Prefilling {
+            work: Work::NONE,
+            checkpoints: runtime.checkpoints(writer.conversation(), &window)?,
+            is_prompt: true,
+            is_swap: window.is_swapped(),
+            is_shown: true,
+        };
+        let rewinds = runtime.model.memory_kind() != MemoryKind::Recurrent;
+        let cost = if runtime.setup.uses_gpu { DraftCost::GPU } else { DraftCost::CPU };
+        Ok(Self {
+            runtime,
+            writer,
+            owner,
+            foreground,
+            window,
+            place: Place::New,
+            stage: Stage::Prefilling(prefilling),
+            next_window: NextWindow::NotDue,
+            drafter: (runtime.setup.speculate && rewinds).then(|| NgramDrafter::new(cost)),
+            draft_tokens: Vec::new(),
+            stats: TurnStats::default(),
+        })
+    }
+
+    pub fn id(&self) -> TurnId {
+        self.writer.id()
+    }
+
+    pub fn priority(&self) -> Priority {
+        match (self.foreground, self.writer.is_held()) {
+            (true, _) => Priority::Foreground,
+            (false, false) => Priority::Background,
+            (false, true) => Priority::PausedInBackground,
+        }
+    }
+
+    pub fn steer(&mut self, steer: Steer) {
+        if let Steer::Foreground(on) = steer {
+            self.foreground = on;
+        }
+        self.writer.steer(steer);
+    }
+
+    fn sequence(&self) -> Option<SequenceId> {
+        match self.place {
+            Place::Admitted(id) => Some(id),
+            Place::New | Place::Queued => None,
+        }
+    }
+
+    pub fn is_admitted(&self) -> bool {
+        self.sequence().is_some()
+    }
+
+    /// Whether `leader` is still evaluating this very prompt, which can then be forked from it.
+    pub fn can_follow(&self, leader: &Self, cache: &KvCache) -> bool {
+        leader.window.tokens == self.window.tokens
+            && leader.sequence().is_some_and(|id| !cache.sequence(id).holds(leader.goal()))
+    }
+
+    /// False if there is no room for it.
+    pub fn admit(&mut self, cache: &mut KvCache) -> bool {
+        let room = (self.window.tokens.len() + HEADROOM).min(self.runtime.planner.size);
+        let claimed = cache.claim(self.owner.as_ref(), &self.window.tokens, room);
+        self.place = claimed.map_or(self.place, Place::Admitted);
+        claimed.is_some()
+    }
+
+    /// Gives up its sequence, and waits for room.
+    pub fn preempt(&mut self, cache: &mut KvCache) {
+        self.drop_standby(cache);
+        match std::mem::replace(&mut self.place, Place::Queued) {
+            Place::Queued => return,
+            Place::Admitted(id) => cache.release(id, &self.window.tokens),
+            Place::New => {}
+        }
+        tracing::info!(id = self.id(), "a turn waits for room in the KV cache");
+        self.writer.announce(TurnEvent::Queued);
+    }
+
+    /// False if it had none.
+    pub fn drop_standby(&mut self, cache: &mut KvCache) -> bool {
+        let standby = self.take_standby();
+        standby.map(|(id, _)| cache.discard(id)).is_some()
+    }
+
+    fn take_standby(&mut self) -> Option<(SequenceId, Work)> {
+        match std::mem::replace(&mut self.next_window, NextWindow::NoStandby) {
+            NextWindow::Standby(standby) => Some(standby.into_parts()),
+            other => {
+                self.next_window = other;
+                None
+            }
+        }
+    }
+
+    fn goal(&self) -> Goal<'_> {
+        let goal = Goal { tokens: &self.window.tokens, logits: true, ..Goal::default() };
+        match &self.stage {
+            Stage::Prefilling(stage) => Goal { checkpoints: &stage.checkpoints, ..goal },
+            Stage::Streaming => Goal { draft_tokens: &self.draft_tokens, ..goal },
+        }
+    }
+
+    /// Draws every token that the cache has logits for, and readies the sequence for the next batch.
+    pub fn advance(&mut self, cache: &mut KvCache) -> Result<Status> {
+        while let Some(id) = self.sequence() {
+            self.shift(cache, id)?;
+            if !cache.sequence(id).holds(self.goal()) {
+                return self.ready_batch(cache, id);
+            }
+            self.end_prefill()?;
+            if self.writer.left() == 0 {
+                return Ok(Status::Ended(StopReason::Limit));
+            }
+            let (tokens, window_size) = (&self.window.tokens, self.runtime.planner.size);
+            let logits = cache.sequence(id).logits_after(tokens.len());
+            let logits = logits.context("the model gave no logits")?;
+            if !self.writer.is_held() {
+                (self.runtime.observer)(Observation {
+                    turn: self.id(),
+                    tokens,
+                    window_size,
+                    logits,
+                });
+            }
+            match self.writer.draw(logits, tokens.len())? {
+                None => break,
+                Some(Drawn::Token(token)) => self.push(cache, id, token)?,
+                // It stays unevaluated, so that continuing needs no rewind.
+                Some(Drawn::Last(token, stop)) => {
+                    self.window.tokens.push(token);
+                    return Ok(Status::Ended(stop));
+                }
+                Some(Drawn::EndOfTurn) => return Ok(Status::Ended(StopReason::Eos)),
+            }
+        }
+        Ok(Status::Going)
+    }
+
+    /// Under `--swap shift`, once for each swap.
+    fn shift(&mut self, cache: &mut KvCache, id: SequenceId) -> Result<()> {
+        if let Stage::Prefilling(Prefilling { work, is_swap: true, .. }) = &mut self.stage
+            && self.runtime.setup.swap == SwapMode::Shift
+            && work.reused == Work::NONE.reused
+        {
+            work.shifted = cache.shift_for(id, &self.window.tokens)?;
+        }
+        Ok(())
+    }
+
+    fn ready_batch(&mut self, cache: &mut KvCache, id: SequenceId) -> Result<Status> {
+        let length = self.window.tokens.len();
+        cache.rewind_for(id, self.goal());
+        let held = cache.sequence(id).ledger().len();
+        // It has lost its sequence, or could rewind only to a checkpoint.
+        if matches!(self.stage, Stage::Streaming) && held + 1 < length {
+            self.begin_prefill(Work::NONE, false)?;
+        }
+        if let Stage::Prefilling(Prefilling { work, .. }) = &mut self.stage {
+            work.reused = work.reused.min(held);
+        }
+        self.start_standby(cache, id);
+        let room = match self.next_window {
+            NextWindow::Standby(_) => self.runtime.planner.size,
+            _ => length + self.goal().draft_tokens.len(),
+        };
+        Ok(if cache.reserve(id, room) { Status::Going } else { Status::NoRoom })
+    }
+
+    fn free(&self) -> usize {
+        self.runtime.planner.size - self.window.tokens.len()
+    }
+
+    fn start_standby(&mut self, cache: &mut KvCache, id: SequenceId) {
+        let Self { runtime, writer, .. } = &*self;
+        if matches!((&self.stage, &self.next_window), (Stage::Streaming, NextWindow::NotDue))
+            && runtime.setup.swap == SwapMode::Reevaluate
+            && Standby::is_due(self.free(), runtime.planner.size)
+            && writer.left() > self.free()
+        {
+            let standby = Standby::start(*runtime, cache, id, writer.conversation(), self.free());
+            self.next_window = standby.map_or(NextWindow::NoStandby, NextWindow::Standby);
+        }
+    }
+
+    fn push(&mut self, cache: &mut KvCache, id: SequenceId, token: TokenId) -> Result<()> {
+        self.window.tokens.push(token);
+        if let NextWindow::Standby(standby) = &mut self.next_window {
+            standby.push(token);
+        }
+        self.draft_tokens.clear();
+        if let Some(drafter) = &mut self.drafter {
+            drafter.learn(token);
+        }
+        if self.free() == 0 {
+            return self.swap(cache, id);
+        }
+        let useful = self.free().min(self.writer.left()) - 1;
+        if let Some(drafter) = &mut self.drafter {
+            self.draft_tokens.extend(drafter.draft(&self.window.tokens).iter().take(useful));
+        }
+        Ok(())
+    }
+
+    /// Plans the next window, and changes over to the standby if there is one.
+    fn swap(&mut self, cache: &mut KvCache, id: SequenceId) -> Result<()> {
+        self.window = self.runtime.planner.plan(self.writer.conversation(), 0)?;
+        let mut work = Work::NONE;
+        if let Some((standby, done)) = self.take_standby() {
+            cache.discard(id);
+            (self.place, work) = (Place::Admitted(standby), done);
+        }
+        self.next_window = NextWindow::NotDue;
+        self.begin_prefill(work, self.window.is_swapped())
+    }
+
+    fn begin_prefill(&mut self, work: Work, is_swap: bool) -> Result<()> {
+        let checkpoints = self.runtime.checkpoints(self.writer.conversation(), &self.window)?;
+        let (is_prompt, is_shown) = (false, work.batches == 0);
+        self.stage =
+            Stage::Prefilling(Prefilling { work, checkpoints, is_prompt, is_swap, is_shown });
+        Ok(())
+    }
+
+    fn end_prefill(&mut self) -> Result<()> {
+        let stage = std::mem::replace(&mut self.stage, Stage::Streaming);
+        let Stage::Prefilling(Prefilling { work, is_prompt, is_swap, is_shown, .. }) = stage else {
+            return Ok(());
+        };
+        let length = self.window.tokens.len();
+        let reused = work.reused.min(length);
+        let (evaluated, shifted) = (length - reused, work.shifted.min(reused));
+        if is_prompt {
+            (self.stats.reused_tokens, self.stats.evaluated_tokens) = (reused, evaluated);
+        }
+        // A pause here brings no token that would tell the front end that the prefill is over.
+        if is_shown && evaluated > 0 {
+            let (done, total) = (evaluated, evaluated);
+            self.writer.announce(TurnEvent::Evaluating { done, total, swap: is_swap });
+        }
+        if is_swap {
+            let before =
+                self.runtime.planner.length_before(self.writer.conversation(), &self.window)?;
+            let report = SwapReport {
+                kept: reused - shifted,
+                dropped: before.saturating_sub(length),
+                reevaluated: evaluated,
+                shifted,
+                batches: work.batches,
+                max_batch: work.max_batch,
+            };
+            tracing::debug!(id = self.id(), ?report, "swapped");
+            self.stats.swaps += 1;
+            let (usage, cut) = (self.window.usage.clone(), self.window.cut);
+            self.writer.announce(TurnEvent::Swapped { report, usage, cut });
+        }
+        Ok(())
+    }
+
+    /// The token that was drawn last, and draft tokens after it.
+    pub fn plan_decode(&self, cache: &KvCache, most: usize) -> Option<Step> {
+        let id = self.sequence().filter(|_| matches!(self.stage, Stage::Streaming))?;
+        cache.sequence(id).plan(self.goal(), most)
+    }
+
+    /// Only beside a step of the reply itself, so that a paused reply costs nothing.
+    pub fn plan_standby(&self, cache: &KvCache, most: usize) -> Option<Step> {
+        let NextWindow::Standby(standby) = &self.next_window else { return None };
+        self.plan_decode(cache, 1)?;
+        standby.plan(cache, self.free() / (1 + self.draft_tokens.len()), most)
+    }
+
+    /// The next part of a prompt or of a swap, whose progress it reports.
+    pub fn plan_prefill(&mut self, cache: &KvCache, most: usize) -> Option<Step> {
+        let Stage::Prefilling(Prefilling { work, is_swap, is_shown, .. }) = self.stage else {
+            return None;
+        };
+        let sequence = cache.sequence(self.sequence()?);
+        let step = sequence.plan(self.goal(), most)?;
+        if is_shown {
+            let done = sequence.ledger().len().saturating_sub(work.reused);
+            let total = self.window.tokens.len() - work.reused;
+            self.writer.announce(TurnEvent::Evaluating { done, total, swap: is_swap });
+        }
+        Some(step)
+    }
+
+    pub fn is_in(&self, steps: &[Step]) -> bool {
+        steps.iter().any(|step| Some(step.sequence) == self.sequence())
+    }
+
+    /// Counts its share of a batch that was evaluated.
+    pub fn note_batch(&mut self, steps: &[Step]) {
+        if let NextWindow::Standby(standby) = &mut self.next_window {
+            standby.note_batch(steps);
+        }
+        if let Some(step) = steps.iter().find(|step| Some(step.sequence) == self.sequence()) {
+            self.stats.drafted_tokens += step.drafted;
+            if let Stage::Prefilling(stage) = &mut self.stage {
+                stage.work.count(step);
+            }
+        }
+    }
+
+    pub fn finish(mut self, cache: &mut KvCache, outcome: Result<StopReason>) {
+        self.drop_standby(cache);
+        let sequence = self.sequence();
+        if let Stage::Prefilling(Prefilling { work, is_prompt: true, .. }) = self.stage {
+            let held =
+                sequence.map_or(0, |id| cache.sequence(id).ledger().matching(&self.window.tokens));
+            self.stats.reused_tokens = work.reused.min(held);
+            self.stats.evaluated_tokens = held - self.stats.reused_tokens;
+        }
+        self.writer.finish(outcome, self.window.tokens.len(), self.stats);
+        if let Some(id) = sequence {
+            cache.release_after_reply(id, &self.window.tokens);
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Loads models, and runs a scheduler for each context.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+
+use super::inbox::Inbox;
+use super::runtime::{Observer, Runtime};
+use super::scheduler::Scheduler;
+use crate::chat::Planner;
+use crate::engine::cache::{KvCache, Snapshots, fingerprint_weights};
+use crate::engine::model::Model;
+use crate::engine::options::{EngineOptions, SnapshotOptions};
+use crate::engine::placement::{Placement, same_weights};
+use crate::engine::protocol::{Command, Event, TurnEvent};
+use crate::engine::setup::{self, ContextSetup};
+use crate::engine::thread::Emit;
+
+const NO_MODEL: &str = "no model is loaded; choose one with -m or /model";
+
+/// What outlives each model.
+pub struct Host {
+    inbox: Inbox,
+    emit: Emit,
+    snapshots: Snapshots,
+    observer: Observer,
+}
+
+impl Host {
+    pub fn new(inbox: Inbox, emit: Emit, snapshots: SnapshotOptions, observer: Observer) -> Self {
+        Self { inbox, emit, snapshots: Snapshots::new(snapshots), observer }
+    }
+
+    pub fn run(mut self) {
+        (self.emit)(Event::Warm(self.snapshots.keys()));
+        let mut next = None;
+        while let Some(command) = next.take().or_else(|| self.inbox.next(None).ok()) {
+            let answer = match command {
+                Command::Load { path, options } => match self.serve_model(path, options) {
+                    Ok(load) => {
+                        next = load;
+                        continue;
+                    }
+                    Err(error) => {
+                        tracing::warn!("cannot load the model: {error:#}");
+                        Event::LoadFailed(format!("{error:#}"))
+                    }
+                },
+                Command::Generate(turn) => Event::Turn(turn.id, TurnEvent::Failed(NO_MODEL.into())),
+                Command::Prepare(_) => Event::Prepared(Err(NO_MODEL.into())),
+                Command::Describe(_) => Event::WindowText(Err(NO_MODEL.into())),
+                Command::Forget(key) => {
+                    self.snapshots.forget(&key);
+                    Event::Warm(self.snapshots.keys())
+                }
+                Command::Draft(_) | Command::Steer(..) => continue,
+            };
+            (self.emit)(answer);
+        }
+    }
+
+    /// Returns the `Load` that asks for other weights, or `None` when the engine is dropped.
+    fn serve_model(
+        &mut self,
+        path: PathBuf,
+        mut options: EngineOptions,
+    ) -> Result<Option<Command>> {
+        let identify = |path: &Path| {
+            fingerprint_weights(path)
+                .with_context(|| format!("cannot read the model {}", path.display()))
+        };
+        let weights = identify(&path)?;
+        let mut shown = -1.0;
+        let (model, placement) = setup::load(&path, &options, |done| {
+            if done >= shown + 0.01 {
+                shown = done;
+                (self.emit)(Event::Loading(done));
+            }
+            !self.inbox.signals.is_closed()
+        })?;
+        loop {
+            match self.serve_context(&model, &placement, weights, &options)? {
+                Some(Command::Load { path, options: next })
+                    if identify(&path).is_ok_and(|next| next == weights)
+                        && same_weights(&placement, &options, &next) =>
+                {
+                    options = next;
+                }
+                other => return Ok(other),
+            }
+        }
+    }
+
+    fn serve_context(
+        &mut self,
+        model: &Model,
+        placement: &Placement,
+        weights: u128,
+        options: &EngineOptions,
+    ) -> Result<Option<Command>> {
+        let setup = ContextSetup::new(model, placement, options)?;
+        tracing::info!(architecture = model.architecture(), ?setup, "loaded a model");
+        let prompter = model.prompter(options.chat_template.as_deref())?;
+        let abort = &self.inbox.signals.abort;
+        let cache = KvCache::new(model, weights, &setup, &mut self.snapshots, abort)?;
+        let info = setup::describe(model, placement, &setup, prompter.has_template());
+        (self.emit)(Event::Loaded(Arc::new(info)));
+        let runtime = Runtime {
+            model,
+            planner: Planner { prompter: &prompter, size: setup.window },
+            setup: &setup,
+            emit: &self.emit,
+            observer: &self.observer,
+        };
+        Ok(Scheduler::new(runtime, cache).run(&self.inbox))
+    }
+}

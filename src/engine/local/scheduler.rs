@@ -1,0 +1,259 @@
+//! Steps every job: take commands, ask each job for its next tokens, and decode them in one batch.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+
+use super::generation::{Generation, Status};
+use super::inbox::Inbox;
+use super::prefill::Prefill;
+use super::runtime::Runtime;
+use crate::chat::StopReason;
+use crate::engine::cache::{KvCache, Step};
+use crate::engine::protocol::{Command, Event, Prompt, Steer, Turn, TurnEvent, WindowText};
+use crate::sampling::TokenId;
+
+/// How long the engine must be idle before it stores a snapshot unasked.
+const QUIET_SPELL: Duration = Duration::from_secs(20);
+
+pub struct Scheduler<'a> {
+    runtime: Runtime<'a>,
+    cache: KvCache<'a>,
+    /// By priority, and then oldest first.
+    generations: Vec<Generation<'a>>,
+    prefill: Option<Prefill<'a>>,
+    /// Each notice is given once.
+    told: HashSet<String>,
+}
+
+impl<'a> Scheduler<'a> {
+    pub fn new(runtime: Runtime<'a>, cache: KvCache<'a>) -> Self {
+        Self { runtime, cache, generations: Vec::new(), prefill: None, told: HashSet::new() }
+    }
+
+    /// Returns the next `Load`, or `None` when the engine is dropped.
+    pub fn run(mut self, inbox: &Inbox) -> Option<Command> {
+        let mut is_busy = false;
+        let load = loop {
+            let until_due = self.prefill.as_ref().and_then(Prefill::until_due);
+            let patience = if is_busy { Some(Duration::ZERO) } else { until_due };
+            let quiet_spell = self.cache.wants_storing().then_some(QUIET_SPELL);
+            match inbox.next(patience.or(quiet_spell)) {
+                Ok(load @ Command::Load { .. }) => break Some(load),
+                Ok(command) => {
+                    self.obey(command);
+                    is_busy = true;
+                }
+                Err(RecvTimeoutError::Timeout) if patience.is_some() => is_busy = self.step(),
+                Err(RecvTimeoutError::Timeout) => self.cache.store_idle(),
+                Err(RecvTimeoutError::Disconnected) => break None,
+            }
+        };
+        self.drop_prefill();
+        for generation in self.generations.drain(..) {
+            generation.finish(&mut self.cache, Ok(StopReason::Cancel));
+        }
+        self.cache.store_idle();
+        load
+    }
+
+    fn obey(&mut self, command: Command) {
+        match command {
+            Command::Generate(turn) => self.start(*turn),
+            Command::Steer(id, steer) => {
+                let Some(index) = self.generations.iter().position(|job| job.id() == id) else {
+                    return;
+                };
+                match steer {
+                    Steer::Stop => self.finish(index, Ok(StopReason::Cancel)),
+                    steer => self.generations[index].steer(steer),
+                }
+            }
+            Command::Prepare(preparation) => {
+                self.drop_prefill();
+                self.prefill = Some(Prefill::new(self.runtime, preparation));
+            }
+            Command::Draft(draft) => {
+                if let Some(prefill) = &mut self.prefill {
+                    prefill.retype(draft);
+                }
+            }
+            Command::Describe(prompt) => {
+                let text = self.window_text(prompt).map_err(|error| error.to_string());
+                (self.runtime.emit)(Event::WindowText(text));
+            }
+            Command::Forget(name) => {
+                // It would claim the cache again for the text that is to be forgotten.
+                if self.prefill.as_ref().is_some_and(|prefill| prefill.session() == Some(&name)) {
+                    self.drop_prefill();
+                }
+                self.cache.forget(&name);
+            }
+            Command::Load { .. } => {}
+        }
+    }
+
+    fn start(&mut self, turn: Turn) {
+        let (id, session) = (turn.id, turn.prompt.cache.as_ref().map(|key| &key.name));
+        if self.prefill.as_ref().is_some_and(|prefill| prefill.session() == session) {
+            self.drop_prefill();
+        }
+        let ignored = self.runtime.planner.prompter.ignored_options(&turn.prompt.conversation);
+        for notice in ignored.into_iter().filter(|notice| self.told.insert(notice.clone())) {
+            (self.runtime.emit)(Event::Notice(notice));
+        }
+        match Generation::start(self.runtime, turn) {
+            Ok(generation) => self.generations.push(generation),
+            Err(error) => {
+                tracing::info!(id, "refused a turn");
+                (self.runtime.emit)(Event::Turn(id, TurnEvent::Failed(format!("{error:#}"))))
+            }
+        }
+    }
+
+    fn finish(&mut self, index: usize, outcome: Result<StopReason>) {
+        self.generations.remove(index).finish(&mut self.cache, outcome);
+    }
+
+    fn drop_prefill(&mut self) {
+        if let Some(mut prefill) = self.prefill.take() {
+            prefill.release(&mut self.cache);
+        }
+    }
+
+    fn window_text(&self, Prompt { mut conversation, reserve, .. }: Prompt) -> Result<WindowText> {
+        let vocabulary = &self.runtime.model.vocabulary;
+        conversation.begin_reply(vocabulary.id());
+        let spell = |tokens: &[TokenId]| vocabulary.spell(tokens);
+        Ok(WindowText::new(self.runtime.planner, &conversation, reserve, spell)?)
+    }
+
+    /// Returns false if nothing more can happen until a command comes.
+    fn step(&mut self) -> bool {
+        let count = self.generations.len();
+        self.advance_generations();
+        if let Some(prefill) = &mut self.prefill {
+            prefill.advance(&mut self.cache);
+        }
+        if let Some(keys) = self.cache.take_warm_keys() {
+            (self.runtime.emit)(Event::Warm(keys));
+        }
+        let mut steps = self.plan_batch();
+        if steps.is_empty() {
+            // A turn that has ended leaves room for one that waits.
+            return self.generations.len() < count;
+        }
+        match self.cache.commit(&mut steps) {
+            Ok(true) => self.generations.iter_mut().for_each(|job| job.note_batch(&steps)),
+            Ok(false) => {}
+            Err(error) => self.fail_batch(&steps, &error),
+        }
+        true
+    }
+
+    /// Gives each generation a sequence if there is room, and lets it draw from the last batch.
+    fn advance_generations(&mut self) {
+        self.generations.sort_by_key(|job| (Reverse(job.priority()), job.id()));
+        // All are admitted before any draws, so that replies to one prompt fork at its very end.
+        for index in 0..self.generations.len() {
+            let (earlier, job) = (&self.generations[..index], &self.generations[index]);
+            if job.is_admitted() || earlier.iter().any(|leader| job.can_follow(leader, &self.cache))
+            {
+                continue;
+            }
+            while !self.generations[index].admit(&mut self.cache) && self.make_room(index) {}
+        }
+        let mut index = 0;
+        while index < self.generations.len() {
+            match self.generations[index].advance(&mut self.cache) {
+                Ok(Status::Going) => index += 1,
+                Ok(Status::Ended(stop)) => self.finish(index, Ok(stop)),
+                Ok(Status::NoRoom) if self.make_room(index) => {}
+                Ok(Status::NoRoom) if self.generations.len() == 1 => self.finish(
+                    index,
+                    Err(anyhow!("the KV cache has no room; free some memory, or lower --ctx-size")),
+                ),
+                Ok(Status::NoRoom) => {
+                    self.generations[index].preempt(&mut self.cache);
+                    index += 1;
+                }
+                Err(error) => self.finish(index, Err(error)),
+            }
+        }
+    }
+
+    /// Takes a sequence from a job that matters less than this one. False if there is none, and
+    /// then this one waits unless it has a sequence.
+    fn make_room(&mut self, index: usize) -> bool {
+        let cache = &mut self.cache;
+        if self.prefill.as_mut().is_some_and(|prefill| prefill.give_up(cache)) {
+            return true;
+        }
+        let job = &self.generations[index];
+        let (priority, is_admitted) = (job.priority(), job.is_admitted());
+        // Were one that waits to displace its equal, the two would take turns for ever.
+        let gives_way = |job: &Generation| is_admitted || job.priority() < priority;
+        let mut others = self.generations.iter_mut().rev().filter(|job| gives_way(job));
+        if others.any(|job| job.drop_standby(cache)) {
+            return true;
+        }
+        let mut later = self.generations[index + 1..].iter_mut().rev();
+        match later.find(|job| job.is_admitted() && gives_way(job)) {
+            Some(victim) => victim.preempt(cache),
+            None if is_admitted => return false,
+            None => {
+                self.generations[index].preempt(cache);
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Every streaming reply gets its next token. Prompts share what is left of the batch.
+    fn plan_batch(&mut self) -> Vec<Step> {
+        let (setup, cache) = (self.runtime.setup, &self.cache);
+        let mut steps: Vec<Step> = Vec::new();
+        let mut left = setup.batch;
+        let mut streaming = None;
+        for job in &self.generations {
+            // Only the first may draft: the context has outputs for one run of draft tokens.
+            let most = if streaming.is_none() { left } else { 1 };
+            if let Some(step) = job.plan_decode(cache, most) {
+                left = left.saturating_sub(step.tokens.len());
+                streaming = streaming.or(Some(job.priority()));
+                steps.push(step);
+            }
+        }
+        let mut add = |step: Option<Step>, left: &mut usize| {
+            *left -= step.as_ref().map_or(0, |step| step.tokens.len());
+            steps.extend(step);
+        };
+        for job in &self.generations {
+            add(job.plan_standby(cache, left), &mut left);
+        }
+        for job in &mut self.generations {
+            if streaming.is_some_and(|first| first > job.priority()) {
+                left = left.min(setup.shared_batch);
+            }
+            add(job.plan_prefill(cache, left), &mut left);
+        }
+        let most =
+            left.min(if streaming.is_some() { setup.shared_batch } else { setup.idle_batch });
+        add(self.prefill.as_ref().and_then(|prefill| prefill.plan(cache, most)), &mut left);
+        steps
+    }
+
+    /// The prefill's error waits for the turn itself.
+    fn fail_batch(&mut self, steps: &[Step], error: &anyhow::Error) {
+        tracing::warn!("a batch failed: {error:#}");
+        if let Some(prefill) = &mut self.prefill {
+            prefill.give_up(&mut self.cache);
+        }
+        for job in self.generations.extract_if(.., |job| job.is_in(steps)) {
+            job.finish(&mut self.cache, Err(anyhow!("{error:#}")));
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The window after the next swap, evaluated in a second sequence while the reply goes on.
+//!
+//! It is only a forecast. The swap itself is planned when the window is full, and takes from the
+//! standby whatever matches, so a reply is the same with or without one.
+
+use super::runtime::Runtime;
+use crate::chat::Conversation;
+use crate::engine::cache::{Goal, KvCache, Step, standby_share};
+use crate::engine::context::SequenceId;
+use crate::sampling::TokenId;
+
+/// A standby starts when this share of the window is free, so that half a window takes four tokens
+/// in each batch.
+const LEAD: usize = 8;
+
+/// How a window was evaluated.
+#[derive(Clone, Copy, Debug)]
+pub struct Work {
+    /// Tokens that were held already, `shifted` ones included.
+    pub reused: usize,
+    pub shifted: usize,
+    pub batches: usize,
+    pub max_batch: usize,
+}
+
+impl Work {
+    pub const NONE: Self = Self { reused: usize::MAX, shifted: 0, batches: 0, max_batch: 0 };
+
+    pub fn count(&mut self, step: &Step) {
+        self.batches += 1;
+        self.max_batch = self.max_batch.max(step.certain());
+    }
+}
+
+pub struct Standby {
+    sequence: SequenceId,
+    tokens: Vec<TokenId>,
+    checkpoints: Vec<usize>,
+    /// The length that it will have reached at the swap.
+    length: usize,
+    work: Work,
+}
+
+impl Standby {
+    pub fn is_due(free: usize, window_size: usize) -> bool {
+        free <= window_size / LEAD
+    }
+
+    /// For the reply in `original`, whose window has room for `free` more tokens. `None` if the
+    /// KV cache has no room for it.
+    pub fn start(
+        runtime: Runtime,
+        cache: &mut KvCache,
+        original: SequenceId,
+        conversation: &Conversation,
+        free: usize,
+    ) -> Option<Self> {
+        let window = runtime.planner.forecast(conversation, free).ok()?;
+        let checkpoints = runtime.checkpoints(conversation, &window).ok()?;
+        let mut tokens = window.tokens;
+        let full_length = tokens.len();
+        tokens.truncate(full_length.checked_sub(free)?);
+
+        // Reserved together, so that the standby is not dropped later for the reply's own tokens.
+        let size = runtime.planner.size;
+        let sequence = cache.reserve(original, size).then(|| cache.fork(original, &tokens))??;
+        let reused = cache.sequence(sequence).ledger().len();
+        let length =
+            full_length.min(cache.saved_by_sharing(reused) + standby_share(size)).max(reused);
+        if !cache.reserve(sequence, length) {
+            cache.discard(sequence);
+            return None;
+        }
+        Some(Self { sequence, tokens, checkpoints, length, work: Work { reused, ..Work::NONE } })
+    }
+
+    pub fn push(&mut self, token: TokenId) {
+        self.tokens.push(token);
+    }
+
+    /// An even share of what is left, for one of the `batches_left` batches before the swap.
+    pub fn plan(&self, cache: &KvCache, batches_left: usize, most: usize) -> Option<Step> {
+        let sequence = cache.sequence(self.sequence);
+        let share = (self.length - sequence.ledger().len()).div_ceil(batches_left + 1);
+        let tokens = &self.tokens[..self.length.min(self.tokens.len())];
+        let goal = Goal { tokens, checkpoints: &self.checkpoints, ..Goal::default() };
+        sequence.plan(goal, share.min(most))
+    }
+
+    pub fn note_batch(&mut self, steps: &[Step]) {
+        let own = steps.iter().filter(|step| step.sequence == self.sequence);
+        own.for_each(|step| self.work.count(step));
+    }
+
+    pub fn into_parts(self) -> (SequenceId, Work) {
+        (self.sequence, self.work)
+    }
+}
