@@ -22,9 +22,9 @@ impl MessageId {
         Self(rand::random_range(1..1 << 53))
     }
 
-    /// The id of what is left of a message without its first `bytes`. Every holder finds the same.
-    pub fn after(self, bytes: usize) -> Self {
-        let digest = xxhash_rust::xxh3::xxh3_64_with_seed(&self.0.to_le_bytes(), bytes as u64);
+    /// An id for what is left of this message, which everyone who knows `seed` arrives at.
+    pub fn derived(self, seed: u64) -> Self {
+        let digest = xxhash_rust::xxh3::xxh3_64_with_seed(&self.0.to_le_bytes(), seed);
         Self((digest >> 11) as i64)
     }
 }
@@ -230,7 +230,7 @@ impl Message {
     pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
         let split = self.split_reasoning();
         let rest = parts_from(self.text.len() - split.answer.len(), &self.text, &self.spans);
-        split.reasoning.map(Part::Reasoning).into_iter().chain(rest)
+        split.thoughts().map(Part::Reasoning).chain(rest)
     }
 
     pub fn files(&self) -> impl Iterator<Item = File<'_>> {

@@ -352,7 +352,7 @@ impl Tree {
                 message.relink_recalled(|id| (!erased.contains_key(&id)).then_some(id));
                 if let Some(bytes) = bytes {
                     message.drop_start(bytes);
-                    message.id = old.id.after(bytes);
+                    message.id = old.id.derived(bytes as u64);
                 }
                 heirs.insert(old.id, Some(message.id));
                 changes.written.insert(message.id);

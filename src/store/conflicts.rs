@@ -37,7 +37,8 @@ impl Conflicts {
         if db.prepare_cached(sql)?.query_row(known, first::<bool>)? {
             let mut rows = db.prepare_cached("SELECT id FROM messages WHERE session = ?")?;
             let ids: HashSet<i64> = rows.query_map([stored.0], first)?.collect::<Result<_, _>>()?;
-            conflicts.deleted = baseline.lengths().filter(|(id, _)| !ids.contains(&id.0)).collect();
+            let held = baseline.lengths().filter(|&(id, _)| session.tree.get(id).is_some());
+            conflicts.deleted = held.filter(|(id, _)| !ids.contains(&id.0)).collect();
         }
         Ok(conflicts)
     }

@@ -72,11 +72,8 @@ impl<'a> MessageWriter<'a> {
         let Session { tree, baseline, .. } = self.session;
         let mut deleted = HashSet::new();
         for &id in tree.changes().removed.iter().filter(|&&id| tree.get(id).is_none()) {
-            let (Some(row), Some(mark)) =
-                (find_row(self.db, self.id, id)?, baseline.messages.get(&id))
-            else {
-                continue;
-            };
+            let Some(mark) = baseline.messages.get(&id) else { continue };
+            let Some((id, row)) = self.find_with_end(id, mark)? else { continue };
             let sql = "SELECT parent, role, created FROM messages WHERE key = ?";
             let (mut heir, role, created): (Option<i64>, String, i64) =
                 self.db.prepare_cached(sql)?.query_row([row.key], |row| row.try_into())?;
@@ -87,7 +84,8 @@ impl<'a> MessageWriter<'a> {
                 let text = ContentReader::new(self.db)?.text(row.key)?;
                 if let Some(unseen) = text.get(mark.text_len..).filter(|rest| !rest.is_empty()) {
                     let rest = Message::new(heir.map(MessageId), role_named(&role)?, unseen);
-                    self.insert(&rest, None, rand::random())?;
+                    let rest = Message { id: id.derived(row.stamp as u64), ..rest };
+                    self.insert(&rest, None, row.stamp)?;
                     heir = Some(rest.id.0);
                 }
             }
@@ -97,6 +95,17 @@ impl<'a> MessageWriter<'a> {
             deleted.insert((id, created));
         }
         Ok(deleted)
+    }
+
+    /// The message's row. If another process has deleted it but spared an end that we had seen,
+    /// the row of that end, which is known by the stamp that the whole message had.
+    fn find_with_end(&self, id: MessageId, mark: &Mark) -> Result<Option<(MessageId, Row)>, Fault> {
+        if let Some(row) = find_row(self.db, self.id, id)? {
+            return Ok(Some((id, row)));
+        }
+        let end = id.derived(mark.stamp as u64);
+        let row = find_row(self.db, self.id, end)?.filter(|row| row.stamp == mark.stamp);
+        Ok(row.map(|row| (end, row)))
     }
 
     fn move_children(&self, from: MessageId, to: Option<i64>) -> Result<(), Fault> {

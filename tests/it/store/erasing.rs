@@ -1,7 +1,9 @@
 //! What is deleted is in no file, whoever else holds it.
 
+use std::collections::{BTreeSet, HashMap};
+
 use nkeep::store::{Fault, read_session, write_unsaved_copy};
-use rand::seq::SliceRandom;
+use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
@@ -256,4 +258,62 @@ fn an_edit_of_a_reply_from_a_server_keeps_no_token_of_what_it_cut() {
     let reply = session.tree.get(edit).unwrap().reply.as_ref().unwrap();
     assert_eq!(reply.token_text(0, None).unwrap(), "It is ");
     assert!(!folder.holds("zqxword"));
+}
+
+#[test]
+fn two_processes_that_write_and_delete_at_random_lose_nothing_and_bring_nothing_back() {
+    let words = |tree: &Tree| -> BTreeSet<String> {
+        tree.messages().flat_map(|m| m.text.split_whitespace()).map(String::from).collect()
+    };
+    for seed in 0..6 * crate::support::number_from_env("NKEEP_FUZZ", 1) {
+        let Shared { stores, a, b, folder: _folder } = shared(&["start "]);
+        let (id, mut sessions) = (a.id, [a, b]);
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        // What each has deleted but not yet saved, and what must never be stored again.
+        let (mut pending, mut deleted) = ([(); 2].map(|()| BTreeSet::new()), BTreeSet::new());
+        let (mut written, mut authors) = (words(&sessions[0].tree), HashMap::new());
+        for step in 0..300 {
+            let (who, word) = (random.random_range(0..2), format!("w{step}"));
+            let (store, session) = (&stores[who], &mut sessions[who]);
+            let ids: Vec<_> = session.tree.messages().map(|message| message.id).collect();
+            match (random.random_range(0..10), ids.choose(&mut random).copied()) {
+                (0..3, _) | (_, None) => {
+                    authors.insert(say(&mut session.tree, &format!("{word} ")), who);
+                    written.insert(word);
+                }
+                (3..5, Some(id)) if authors.get(&id) == Some(&who) => {
+                    stream(&mut session.tree, id, &format!("{word} "));
+                    written.insert(word);
+                }
+                (3..6, Some(id)) => _ = session.tree.select(id),
+                (6, Some(id)) => {
+                    let before = words(&session.tree);
+                    session.tree.remove(id);
+                    pending[who].extend(&before - &words(&session.tree));
+                }
+                (kind, _) => {
+                    if kind == 7 {
+                        let mut copy = session.begin_save();
+                        let result = store.save(&mut copy);
+                        session.finish_save(copy, &result);
+                    } else if kind == 8 {
+                        store.save(session).unwrap();
+                    } else {
+                        store.refresh(session).unwrap();
+                    }
+                    deleted.append(&mut pending[who]);
+                    let tree = store.load(id).unwrap().tree;
+                    assert_eq!(&words(&tree) & &deleted, BTreeSet::new(), "{seed} {step}");
+                    assert_eq!(store.list().unwrap()[0].messages, tree.len());
+                }
+            }
+        }
+        for who in [0, 1, 0] {
+            stores[who].refresh(&mut sessions[who]).unwrap();
+            deleted.append(&mut pending[who]);
+        }
+        for session in &sessions {
+            assert_eq!(words(&session.tree), &written - &deleted, "{seed}");
+        }
+    }
 }

@@ -163,6 +163,9 @@ fn typed_sample() -> Session {
         message.summary = Some(Summary { text: "They are hungry.".into(), edited: true });
     });
     let passage = Recalled { message: tree.branch()[0].id, start: 6, end: 12, offset: 0 };
-    tree.update(reply, |message| message.reply.get_or_insert_default().recalled.push(passage));
+    tree.update(reply, |message| {
+        let reply = message.reply.get_or_insert_default();
+        (reply.recalled, reply.format) = (vec![passage], nkeep::chat::ReplyFormat::unknown());
+    });
     session
 }
