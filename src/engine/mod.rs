@@ -5,7 +5,6 @@ mod cache;
 mod context;
 pub mod grammar;
 pub(crate) mod http;
-mod inbox;
 pub mod kernels;
 #[cfg(unix)]
 mod lazy_pages;

@@ -1,11 +1,17 @@
-//! One event of a streamed completion. Servers differ in what they leave out, so all is optional.
+//! One event of a completion. Servers differ in what they leave out, so all is optional.
 
 use serde_json::Value;
 
 use crate::sampling::ALTERNATIVES;
 
+/// The names under which servers send reasoning. Some send the same text under several.
+const REASONING_FIELDS: [&str; 5] =
+    ["reasoning_content", "reasoning", "reasoning_text", "thinking", "reasoning_details"];
+/// What a message may have beside its content that is not text.
+const MEDIA_FIELDS: [&str; 3] = ["audio", "images", "annotations"];
+
 /// A token, or several that the server did not tell apart.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Piece {
     pub text: String,
     pub reasoning: bool,
@@ -14,14 +20,38 @@ pub struct Piece {
     pub alternatives: Vec<(String, f32)>,
 }
 
+/// The server's own counts.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TokenCounts {
+    pub prompt: Option<usize>,
+    pub cached: Option<usize>,
+    pub completion: Option<usize>,
+    pub reasoning: Option<usize>,
+}
+
+impl TokenCounts {
+    pub fn or(self, earlier: Self) -> Self {
+        Self {
+            prompt: self.prompt.or(earlier.prompt),
+            cached: self.cached.or(earlier.cached),
+            completion: self.completion.or(earlier.completion),
+            reasoning: self.reasoning.or(earlier.reasoning),
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Chunk {
     pub pieces: Vec<Piece>,
+    /// It is among the pieces too.
+    pub refusal: String,
+    /// Each call's name, and the next stretch of its arguments.
+    pub tool_calls: String,
+    /// The kinds of content that have no text.
+    pub unreadable: Vec<String>,
     pub finish_reason: Option<String>,
-    pub prompt_tokens: Option<usize>,
-    pub cached_tokens: Option<usize>,
-    pub completion_tokens: Option<usize>,
-    /// Tokens of the prompt that have been evaluated, and that need to be.
+    pub counts: TokenCounts,
+    /// Tokens of the prompt that have been processed, and that need to be.
     pub progress: Option<(usize, usize)>,
 }
 
@@ -34,34 +64,101 @@ pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
+fn is_filled(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::String(text) => !text.is_empty(),
+        Value::Array(items) => !items.is_empty(),
+        _ => true,
+    }
+}
+
 impl Chunk {
-    pub fn read(json: &Value) -> Self {
+    /// `field` is `delta` in a stream, and `message` in a whole answer.
+    pub fn read(json: &Value, field: &str) -> Self {
         let (choice, usage, progress) =
             (&json["choices"][0], &json["usage"], &json["prompt_progress"]);
-        let delta = &choice["delta"];
-        let thought = delta["reasoning_content"].as_str().or(delta["reasoning"].as_str());
-        let answer = delta["content"].as_str().or(choice["text"].as_str());
-        let mut scored = scored_pieces(&choice["logprobs"]);
-        let mut pieces = Vec::new();
-        for (text, reasoning) in [(thought, true), (answer, false)] {
-            if let Some(text) = text.filter(|text| !text.is_empty()) {
-                let split = split(text, std::mem::take(&mut scored));
-                pieces.extend(split.into_iter().map(|piece| Piece { reasoning, ..piece }));
-            }
-        }
         let cached = count(&progress["cache"]);
         let fresh = |name: &str| Some(count(&progress[name])?.saturating_sub(cached?));
-        Self {
-            pieces,
+        let prompt = count(&usage["prompt_tokens"]).or(count(&progress["total"]));
+        let mut chunk = Self {
             finish_reason: choice["finish_reason"]
                 .as_str()
-                .filter(|r| !r.is_empty())
+                .filter(|reason| !reason.is_empty())
                 .map(Into::into),
-            prompt_tokens: count(&usage["prompt_tokens"]).or(count(&progress["total"])),
-            cached_tokens: count(&usage["prompt_tokens_details"]["cached_tokens"]).or(cached),
-            completion_tokens: count(&usage["completion_tokens"]),
+            counts: TokenCounts {
+                prompt: prompt.filter(|&tokens| tokens > 0),
+                cached: count(&usage["prompt_tokens_details"]["cached_tokens"]).or(cached),
+                completion: count(&usage["completion_tokens"]),
+                reasoning: count(&usage["completion_tokens_details"]["reasoning_tokens"]),
+            },
             progress: fresh("processed").zip(fresh("total")),
+            ..Self::default()
+        };
+        chunk.add_message(&choice[field], &choice["text"]);
+        if let Some(first) = chunk.pieces.first() {
+            let (scored, reasoning) = (scored_pieces(&choice["logprobs"]), first.reasoning);
+            let tokens = split(&first.text, scored).into_iter();
+            chunk.pieces.splice(..1, tokens.map(|piece| Piece { reasoning, ..piece }));
         }
+        chunk
+    }
+
+    pub fn has_content(&self) -> bool {
+        !(self.pieces.is_empty() && self.tool_calls.is_empty() && self.unreadable.is_empty())
+    }
+
+    /// `text` is where the endpoint for plain text has its content.
+    fn add_message(&mut self, message: &Value, text: &Value) {
+        if let Some(thought) = REASONING_FIELDS.iter().map(|f| &message[f]).find(|v| is_filled(v)) {
+            self.add_content(thought, true);
+        }
+        self.add_content(
+            if message["content"].is_null() { text } else { &message["content"] },
+            false,
+        );
+        self.add_refusal(&message["refusal"]);
+        let calls = items(&message["tool_calls"]).iter().map(|call| &call["function"]);
+        for call in calls.chain(Some(&message["function_call"]).filter(|call| is_filled(call))) {
+            if let Some(name) = call["name"].as_str().filter(|name| !name.is_empty()) {
+                self.tool_calls += &format!(" {name} ");
+            }
+            match &call["arguments"] {
+                Value::String(stretch) => self.tool_calls += stretch,
+                Value::Null => self.tool_calls.push(' '),
+                whole => self.tool_calls += &whole.to_string(),
+            }
+        }
+        let media = MEDIA_FIELDS.into_iter().filter(|&name| is_filled(&message[name]));
+        self.unreadable.extend(media.map(String::from));
+    }
+
+    /// Content is text, a typed part, or a list of either. Parts may nest.
+    fn add_content(&mut self, content: &Value, reasoning: bool) {
+        match content {
+            _ if !is_filled(content) => {}
+            Value::String(text) => {
+                self.pieces.push(Piece { text: text.clone(), reasoning, ..Piece::default() })
+            }
+            Value::Array(parts) => parts.iter().for_each(|part| self.add_content(part, reasoning)),
+            part if part["type"] == "refusal" => self.add_refusal(&part["refusal"]),
+            part => {
+                let kind = part["type"].as_str().unwrap_or("untyped");
+                let is_thought = kind.contains("thinking") || kind.contains("reasoning");
+                let names = ["text", "thinking", "reasoning", "summary", "content"];
+                match names.iter().map(|name| &part[name]).find(|inside| !inside.is_null()) {
+                    Some(inside) => self.add_content(inside, reasoning || is_thought),
+                    // A signature, or reasoning that is encrypted for the server's own use.
+                    None if is_thought => {}
+                    None => self.unreadable.push(format!("a part of type {kind}")),
+                }
+            }
+        }
+    }
+
+    fn add_refusal(&mut self, refusal: &Value) {
+        self.refusal += refusal.as_str().unwrap_or_default();
+        self.add_content(refusal, false);
     }
 }
 
@@ -120,7 +217,8 @@ mod tests {
             "top_logprobs": [{"x": -1000.0, "": -1.0, "a": 0.0}, null],
         });
         let pieces =
-            Chunk::read(&json!({"choices": [{"text": "ab", "logprobs": logprobs}]})).pieces;
+            Chunk::read(&json!({"choices": [{"text": "ab", "logprobs": logprobs}]}), "delta")
+                .pieces;
         assert_eq!(pieces[0].alternatives, [("a".into(), 1.0), ("x".into(), 0.0)]);
         assert_eq!(pieces[1], Piece { text: "b".into(), ..Piece::default() });
     }

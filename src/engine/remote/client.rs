@@ -1,7 +1,6 @@
 //! Blocking HTTP to one server, which gives way to the engine's commands.
 
 use std::pin::pin;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -11,18 +10,16 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use super::Server;
-use crate::engine::inbox::Inbox;
-use crate::engine::{Command, http};
+use super::server::Server;
+use crate::engine::http;
 
 /// How often a wait looks for commands.
 const TICK: Duration = Duration::from_millis(10);
 /// For an answer that takes the server no work.
 const PROMPT_ANSWER: Duration = Duration::from_secs(20);
 const MAX_BODY: usize = 16 << 20;
-const QUOTED_BYTES: usize = 300;
 
-/// A command came that makes the wait pointless. It is still in the inbox.
+/// A command came that makes the wait pointless. It is still in its mailbox.
 #[derive(Debug, thiserror::Error)]
 #[error("stopped before the server answered")]
 pub struct Interrupted;
@@ -30,21 +27,29 @@ pub struct Interrupted;
 /// An answer other than success.
 #[derive(Debug, thiserror::Error)]
 #[error("{line}")]
-pub struct Refusal {
-    pub status: StatusCode,
+pub struct HttpError {
+    status: StatusCode,
     /// As the server sent it, so not for display.
-    pub body: String,
+    body: String,
     line: String,
 }
 
-/// Which commands end a wait. Dropping the engine ends any.
-pub struct Watch<'a> {
-    pub inbox: &'a mut Inbox,
-    pub ends: fn(&Command) -> bool,
+impl HttpError {
+    pub fn status(&self) -> u16 {
+        self.status.as_u16()
+    }
+
+    /// `phrase` is in lower case.
+    pub fn mentions(&self, phrase: &str) -> bool {
+        self.body.to_lowercase().contains(phrase)
+    }
 }
 
+/// Asked throughout a wait whether to end it with `Interrupted`.
+pub type GiveWay<'a> = dyn FnMut() -> bool + 'a;
+
 pub struct Client {
-    pub server: Server,
+    server: Server,
     http: reqwest::Client,
     runtime: Handle,
     /// Dropping it ends the runtime's thread.
@@ -67,10 +72,14 @@ impl Client {
         Ok(Self { server, http, runtime: handle, _running: running })
     }
 
+    pub fn server(&self) -> &Server {
+        &self.server
+    }
+
     /// A POST if there is a body, else a GET.
-    pub fn json(&self, url: Url, body: Option<&Value>, watch: &mut Watch) -> Result<Value> {
-        let response = self.send(url, body, PROMPT_ANSWER, watch)?;
-        serde_json::from_slice(&self.body(response, watch)?).map_err(|_| {
+    pub fn json(&self, url: Url, body: Option<&Value>, give_way: &mut GiveWay) -> Result<Value> {
+        let response = self.send(url, body, PROMPT_ANSWER, give_way)?;
+        serde_json::from_slice(&self.body(response, give_way)?).map_err(|_| {
             anyhow!(
                 "{} does not answer as an OpenAI-compatible server; check --server",
                 self.server
@@ -83,7 +92,7 @@ impl Client {
         url: Url,
         body: Option<&Value>,
         patience: Duration,
-        watch: &mut Watch,
+        give_way: &mut GiveWay,
     ) -> Result<Response> {
         let mut request = match body {
             Some(body) => self.http.post(url).json(body),
@@ -93,25 +102,26 @@ impl Client {
             request = request.header(AUTHORIZATION, key);
         }
         let response =
-            self.wait(async { request.send().await }, Instant::now() + patience, watch)?;
+            self.wait(async { request.send().await }, Instant::now() + patience, give_way)?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
         }
-        let body = String::from_utf8_lossy(&self.body(response, watch)?).into_owned();
-        bail!(Refusal { status, line: self.explain(status, &body), body })
+        let body = String::from_utf8_lossy(&self.body(response, give_way)?).into_owned();
+        tracing::warn!(%status, "the server answered with an error");
+        bail!(HttpError { status, line: self.explain(status, &body), body })
     }
 
     pub fn wait<T>(
         &self,
         work: impl Future<Output = reqwest::Result<T>>,
         deadline: Instant,
-        watch: &mut Watch,
+        give_way: &mut GiveWay,
     ) -> Result<T> {
         let (server, mut work) = (&self.server, pin!(work));
         loop {
-            let closed = watch.inbox.closed.load(Ordering::Relaxed);
-            ensure!(!closed && !watch.inbox.waiting().any(watch.ends), Interrupted);
+            ensure!(!give_way(), Interrupted);
+            ensure!(Instant::now() < deadline, "{server} stopped answering; try again");
             match self.runtime.block_on(async { tokio::time::timeout(TICK, &mut work).await }) {
                 Ok(Ok(value)) => return Ok(value),
                 Ok(Err(error)) if error.is_connect() => bail!(
@@ -121,16 +131,14 @@ impl Client {
                 Ok(Err(error)) => {
                     bail!("lost the connection to {server} ({}); try again", http::cause(error))
                 }
-                Err(_) => {
-                    ensure!(Instant::now() < deadline, "{server} stopped answering; try again")
-                }
+                Err(_) => {}
             }
         }
     }
 
-    fn body(&self, mut response: Response, watch: &mut Watch) -> Result<Vec<u8>> {
+    fn body(&self, mut response: Response, give_way: &mut GiveWay) -> Result<Vec<u8>> {
         let (mut body, deadline) = (Vec::new(), Instant::now() + PROMPT_ANSWER);
-        while let Some(piece) = self.wait(response.chunk(), deadline, watch)? {
+        while let Some(piece) = self.wait(response.chunk(), deadline, give_way)? {
             body.extend_from_slice(&piece);
             ensure!(
                 body.len() <= MAX_BODY,
@@ -145,19 +153,21 @@ impl Client {
     pub fn quote(&self, error: &Value) -> Option<String> {
         let places = ["/error/message", "/error", "/message", "/detail", "/detail/0/msg", ""];
         let message = places.iter().find_map(|place| error.pointer(place)?.as_str())?;
-        let words = self.server.without_secrets(message);
-        let line = words.split_whitespace().collect::<Vec<_>>().join(" ");
-        Some(line[..line.floor_char_boundary(QUOTED_BYTES)].to_owned())
+        Some(self.server.excerpt(message))
     }
 
     fn explain(&self, status: StatusCode, body: &str) -> String {
         let server = &self.server;
         let next = match status.as_u16() {
             // Its words are left out, since they may quote part of the key.
-            401 | 403 if server.authorization().is_some() => {
+            401 if server.authorization().is_some() => {
                 return format!("{server} did not accept the key ({status}); check NKEEP_API_KEY");
             }
-            401 | 403 => return format!("{server} asks for a key ({status}); set NKEEP_API_KEY"),
+            401 => return format!("{server} asks for a key ({status}); set NKEEP_API_KEY"),
+            403 if server.authorization().is_some() => {
+                "check that the account of NKEEP_API_KEY may use this model"
+            }
+            403 => "if it needs a key, set NKEEP_API_KEY",
             300..=399 => "nkeep follows no redirects, so give --server the final address",
             404 | 405 => "check the --server address and the model's name",
             408 | 429 | 500.. => "try again later",

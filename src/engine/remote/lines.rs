@@ -2,16 +2,41 @@
 
 use anyhow::{Result, ensure};
 
+/// The payload that ends a stream.
+pub const DONE: &str = "[DONE]";
 const MAX_LINE: usize = 1 << 20;
+const MAX_DOCUMENT: usize = 16 << 20;
 
 #[derive(Default)]
 pub struct Lines {
     unfinished: Vec<u8>,
+    /// Whether the body is one JSON document, as from a server that does not stream. Its first
+    /// visible byte tells.
+    is_document: Option<bool>,
 }
 
 impl Lines {
+    /// Hands `take` what is left at the end of the body.
+    pub fn finish(&mut self, mut take: impl FnMut(&str) -> Result<()>) -> Result<()> {
+        if self.is_document != Some(true) {
+            return self.push(b"\n", take);
+        }
+        take(&String::from_utf8_lossy(&self.unfinished))?;
+        take(DONE)
+    }
+
     /// Hands `take` each payload that `bytes` completes. Comments and other fields are skipped.
     pub fn push(&mut self, bytes: &[u8], mut take: impl FnMut(&str) -> Result<()>) -> Result<()> {
+        let opens_document = bytes.trim_ascii_start().first().map(|&first| first == b'{');
+        self.is_document = self.is_document.or(opens_document);
+        if self.is_document == Some(true) {
+            self.unfinished.extend_from_slice(bytes);
+            ensure!(
+                self.unfinished.len() <= MAX_DOCUMENT,
+                "the server sent an answer of over 16 MiB; check --server"
+            );
+            return Ok(());
+        }
         let ends_line = |byte: &u8| matches!(byte, b'\n' | b'\r');
         for part in bytes.split_inclusive(ends_line) {
             ensure!(
@@ -86,7 +111,7 @@ mod tests {
             let found = payloads(&bytes, rng.random_range(1..40)).unwrap();
             assert_eq!(found, payloads(&bytes, bytes.len()).unwrap());
             for json in found.iter().filter_map(|data| serde_json::from_str(data).ok()) {
-                let pieces = Chunk::read(&json).pieces;
+                let pieces = Chunk::read(&json, "delta").pieces;
                 let text: String = pieces.iter().map(|piece| piece.text.as_str()).collect();
                 assert_eq!(text, json["choices"][0]["delta"]["content"].as_str().unwrap_or(""));
                 let all = pieces.iter().flat_map(|piece| &piece.alternatives).map(|(_, p)| *p);

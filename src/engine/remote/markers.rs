@@ -3,7 +3,7 @@
 //! A server tokenizes the rendered prompt as a whole, and cannot be told which parts were typed.
 
 /// Invisible, and enough to keep a tokenizer from matching the marker.
-const WORD_JOINER: char = '\u{2060}';
+pub const WORD_JOINER: char = '\u{2060}';
 const LONGEST_MARKER: usize = 48;
 /// For servers that do not show their template.
 const WELL_KNOWN: &str =

@@ -4,22 +4,14 @@ use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
 use super::chunk::{count, items};
-use super::client::{Client, Interrupted, Refusal, Watch};
-use super::fields::llama_name;
-use crate::engine::MIN_WINDOW;
+use super::client::{Client, GiveWay, HttpError, Interrupted};
+use super::dialect::{Dialect, llama_name};
+use crate::engine::options::MIN_WINDOW;
 use crate::sampling::{Overrides, Param};
 
 /// For a server that does not tell. It is ollama's default, which truncates without a word.
 const ASSUMED_WINDOW: usize = 4096;
 const NAMES_SHOWN: usize = 8;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dialect {
-    Llama,
-    Vllm,
-    /// Only what OpenAI's own API has.
-    Plain,
-}
 
 pub struct Profile {
     pub dialect: Dialect,
@@ -46,13 +38,13 @@ impl Profile {
         client: &Client,
         wanted: &str,
         ctx_size: Option<usize>,
-        watch: &mut Watch,
+        give_way: &mut GiveWay,
     ) -> Result<Self> {
-        let server = &client.server;
+        let server = client.server();
         let has_status = |error: &anyhow::Error, status: u16| {
-            error.downcast_ref().is_some_and(|refusal: &Refusal| refusal.status == status)
+            error.downcast_ref().is_some_and(|answer: &HttpError| answer.status() == status)
         };
-        let list = match client.json(server.api("models"), None, watch) {
+        let list = match client.json(server.api("models"), None, give_way) {
             Err(error) if has_status(&error, 404) && !wanted.is_empty() => Value::Null,
             list => list?,
         };
@@ -61,7 +53,7 @@ impl Profile {
 
         let mut url = server.native("props");
         url.query_pairs_mut().append_pair("model", model);
-        let props = match client.json(url, None, watch) {
+        let props = match client.json(url, None, give_way) {
             Err(error) if error.is::<Interrupted>() => return Err(error),
             // llama-server lists its models to anyone, so this is where a wrong key first shows.
             Err(error) if has_status(&error, 401) && entry["owned_by"] == "llamacpp" => {
@@ -110,7 +102,7 @@ impl Profile {
             template: text("chat_template"),
             bos: text("bos_token"),
             eos: text("eos_token"),
-            sampling: advice(&defaults["params"]),
+            sampling: recommended_sampling(&defaults["params"]),
             notices,
         })
     }
@@ -146,15 +138,15 @@ fn choose<'a>(
     }
 }
 
-fn advice(params: &Value) -> Overrides {
-    let mut advice = Overrides::default();
+fn recommended_sampling(params: &Value) -> Overrides {
+    let mut sampling = Overrides::default();
     for param in Param::ALL {
         // They are single-precision values, printed as doubles.
         let value = params[llama_name(param)].as_f64().map(|value| value as f32);
         if let Some(value) = value.filter(|&value| value != param.spec().default as f32) {
             // A value that nkeep has no equal for leaves its own default.
-            advice.set(param.name(), &value.to_string()).ok();
+            sampling.set(param.name(), &value.to_string()).ok();
         }
     }
-    advice
+    sampling
 }

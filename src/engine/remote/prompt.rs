@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::markers::Markers;
-use crate::chat::{Conversation, Message, Role, Usage, reasoning};
+use crate::chat::{Conversation, Message, ReplyFormat, Role, Usage};
 
 pub const THINK: &str = "<think>";
 pub const END_THINK: &str = "</think>";
@@ -29,7 +29,9 @@ pub fn messages(
             texts.push((Role::User, "…"));
         }
         let answer = message.text.len() - message.split_reasoning().answer.len();
-        texts.push((message.role, &message.text[answer.max(skipped(usage, depth))..]));
+        // A server takes a tool's result only after a call that it was offered.
+        let role = if message.role == Role::Tool { Role::User } else { message.role };
+        texts.push((role, &message.text[answer.max(skipped(usage, depth))..]));
     }
     if !with_reply {
         texts.pop();
@@ -59,7 +61,7 @@ pub fn with_reasoning(
 ) -> String {
     let depth = conversation.messages.len() - 1;
     let (reply, skip) = (&conversation.messages[depth], skipped(usage, depth));
-    if !reasoning::is_opened_by(&rendered) {
+    if !ReplyFormat::default().is_opened_by(&rendered) {
         rendered += &format!("{THINK}\n");
     }
     let (text, start) = (&reply.text, thought_start(reply).unwrap_or(0));

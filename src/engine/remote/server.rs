@@ -10,13 +10,17 @@ use reqwest::header::HeaderValue;
 
 use crate::engine::http;
 
+const EXCERPT_BYTES: usize = 300;
+/// A word that holds this much of the key's start is a quote of it.
+const TELLING_KEY_BYTES: usize = 6;
+
 /// Shown, with `Display` or `Debug`, as its host and port alone.
 #[derive(Clone)]
 pub struct Server {
     /// What `models` and `chat/completions` are under.
     api: Url,
     key: Option<String>,
-    /// A reply that is silent for this long has stalled.
+    /// A reply that gets no further for this long has stalled.
     pub stall_timeout: Duration,
 }
 
@@ -78,12 +82,19 @@ impl Server {
         self.key.is_some() && self.api.scheme() == "http" && !self.is_loopback()
     }
 
-    /// Some servers quote the credentials that they refuse.
-    pub(super) fn without_secrets(&self, text: &str) -> String {
+    /// The server's own words on one short line. Some quote the credentials that they refuse.
+    pub(super) fn excerpt(&self, text: &str) -> String {
         let login = self.api.password().unwrap_or(self.api.username());
         let secrets = [self.key.as_deref(), Some(login), self.api.query()];
         let secrets = secrets.into_iter().flatten().filter(|secret| !secret.is_empty());
-        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
+        let text = secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "***"));
+        let key_start = self.key.as_deref().and_then(|key| key.get(..TELLING_KEY_BYTES));
+        let words = text.split_whitespace().map(|word| {
+            if key_start.is_some_and(|start| word.contains(start)) { "***" } else { word }
+        });
+        let line = words.collect::<Vec<_>>().join(" ");
+        let kept = &line[..line.floor_char_boundary(EXCERPT_BYTES)];
+        if kept.len() < line.len() { format!("{kept}…") } else { line }
     }
 }
 

@@ -1,18 +1,21 @@
 //! The answer to one request, read a piece at a time.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use reqwest::Response;
 use serde_json::Value;
 
-use super::chunk::{Chunk, Piece};
-use super::client::{Client, Watch};
-use super::lines::Lines;
+use super::chunk::{Chunk, Piece, TokenCounts};
+use super::client::{Client, GiveWay};
+use super::lines::{DONE, Lines};
 
-/// Reading a long prompt, or waiting in the server's queue, may take this many stall timeouts.
+/// Processing a long prompt, or waiting in the server's queue, may take this many stall timeouts.
 pub const FIRST_TOKEN_PATIENCE: u32 = 5;
+/// More of a refusal or a tool call than an error quotes.
+const KEPT_BYTES: usize = 4096;
 
 pub enum Item {
     Piece(Piece),
@@ -20,6 +23,8 @@ pub enum Item {
         done: usize,
         total: usize,
     },
+    /// Content of this kind, which is not text.
+    Unreadable(String),
     /// `ran_out` if a length ended it, and not the model.
     End {
         ran_out: bool,
@@ -27,60 +32,78 @@ pub enum Item {
 }
 
 pub struct Stream {
+    client: Arc<Client>,
     response: Response,
+    not_applied: Vec<&'static str>,
     lines: Lines,
     /// A failure waits here behind the text that came before it.
     ready: VecDeque<Result<Item>>,
+    /// Events that had some of the reply.
+    contents: usize,
+    tokens: usize,
+    counts: TokenCounts,
     finish_reason: Option<String>,
-    last_heard: Instant,
-    /// Pieces handed out, or the server's own count once that has come.
-    pub tokens: usize,
-    pub prompt_tokens: Option<usize>,
-    pub cached_tokens: usize,
-    completion_tokens: usize,
+    refusal: String,
+    tool_calls: String,
+    unreadable: BTreeSet<String>,
 }
 
 impl Stream {
-    pub fn new(response: Response) -> Self {
+    pub fn new(client: Arc<Client>, response: Response, not_applied: Vec<&'static str>) -> Self {
         Self {
+            client,
             response,
+            not_applied,
             lines: Lines::default(),
             ready: VecDeque::new(),
-            finish_reason: None,
-            last_heard: Instant::now(),
+            contents: 0,
             tokens: 0,
-            prompt_tokens: None,
-            cached_tokens: 0,
-            completion_tokens: 0,
+            counts: TokenCounts::default(),
+            finish_reason: None,
+            refusal: String::new(),
+            tool_calls: String::new(),
+            unreadable: BTreeSet::new(),
         }
     }
 
-    /// Keeps a pause from counting as a stall.
-    pub fn wake(&mut self) {
-        self.last_heard = Instant::now();
+    /// The settings that the request went without.
+    pub fn not_applied(&self) -> &[&'static str] {
+        &self.not_applied
+    }
+
+    /// Pieces handed out, or the server's own count once that has come.
+    pub fn tokens(&self) -> usize {
+        self.tokens
+    }
+
+    pub fn counts(&self) -> TokenCounts {
+        self.counts
     }
 
     /// Nothing is lost if this is interrupted.
-    pub fn next(&mut self, client: &Client, watch: &mut Watch) -> Result<Item> {
+    pub fn next(&mut self, give_way: &mut GiveWay) -> Result<Item> {
+        // Keep-alive comments and empty events do not move this: a stalled server sends them too.
+        let mut last_content = Instant::now();
         loop {
             if let Some(item) = self.ready.pop_front() {
-                match item {
-                    Ok(Item::Piece(_)) => self.tokens += 1,
-                    Ok(Item::End { .. }) => self.tokens = self.tokens.max(self.completion_tokens),
-                    _ => {}
-                }
+                self.tokens = match item {
+                    Ok(Item::Piece(_)) => self.tokens + 1,
+                    Ok(Item::End { .. }) => self.tokens.max(self.counts.completion.unwrap_or(0)),
+                    _ => self.tokens,
+                };
                 return item;
             }
-            let stalls = if self.tokens == 0 { FIRST_TOKEN_PATIENCE } else { 1 };
-            let deadline = self.last_heard + client.server.stall_timeout * stalls;
-            match client.wait(self.response.chunk(), deadline, watch) {
-                Ok(Some(bytes)) => self.take(&bytes, client),
+            let contents = self.contents;
+            let stalls = if contents == 0 { FIRST_TOKEN_PATIENCE } else { 1 };
+            let deadline = last_content + self.client.server().stall_timeout * stalls;
+            match self.client.wait(self.response.chunk(), deadline, give_way) {
+                Ok(Some(bytes)) => self.take(Some(&bytes)),
                 // Only the token counts are missing.
                 _ if self.finish_reason.is_some() => self.end(),
                 Ok(None) => {
-                    self.take(b"\n", client);
-                    let cut_off =
-                        anyhow!("{} broke off before the reply's end; try again", client.server);
+                    self.take(None);
+                    let server = self.client.server();
+                    let cut_off = anyhow!("{server} broke off before the reply's end; try again");
                     match self.finish_reason {
                         Some(_) => self.end(),
                         None => self.ready.push_back(Err(cut_off)),
@@ -88,21 +111,26 @@ impl Stream {
                 }
                 Err(error) => return Err(error),
             }
+            if self.contents > contents {
+                last_content = Instant::now();
+            }
         }
     }
 
-    fn take(&mut self, bytes: &[u8], client: &Client) {
-        self.wake();
+    /// `None` is the end of the body.
+    fn take(&mut self, bytes: Option<&[u8]>) {
         let mut lines = std::mem::take(&mut self.lines);
-        if let Err(error) = lines.push(bytes, |data| self.read(data, client)) {
-            self.ready.push_back(Err(error));
-        }
+        let read = match bytes {
+            Some(bytes) => lines.push(bytes, |data| self.read(data)),
+            None => lines.finish(|data| self.read(data)),
+        };
+        self.ready.extend(read.err().map(Err));
         self.lines = lines;
     }
 
-    fn read(&mut self, data: &str, client: &Client) -> Result<()> {
-        let server = &client.server;
-        if data == "[DONE]" {
+    fn read(&mut self, data: &str) -> Result<()> {
+        let server = self.client.server();
+        if data == DONE {
             self.end();
             return Ok(());
         }
@@ -112,25 +140,55 @@ impl Stream {
         ensure!(
             json["error"].is_null() && json["object"] != "error",
             "{server} failed during the reply ({}); try again",
-            client.quote(&json).unwrap_or_else(|| "it gave no reason".into())
+            self.client.quote(&json).unwrap_or_else(|| "it gave no reason".into())
         );
-        let chunk = Chunk::read(&json);
-        self.prompt_tokens = chunk.prompt_tokens.filter(|&n| n > 0).or(self.prompt_tokens);
-        self.cached_tokens = chunk.cached_tokens.unwrap_or(self.cached_tokens);
-        self.completion_tokens = chunk.completion_tokens.unwrap_or(self.completion_tokens);
+        let mut chunk = Chunk::read(&json, "delta");
+        // After deltas, a whole message only repeats them.
+        if self.contents == 0 && !chunk.has_content() {
+            chunk = Chunk::read(&json, "message");
+        }
+        self.contents += usize::from(chunk.has_content());
+        self.counts = chunk.counts.or(self.counts);
+        self.finish_reason = chunk.finish_reason.or(self.finish_reason.take());
+        for (kept, more) in
+            [(&mut self.refusal, chunk.refusal), (&mut self.tool_calls, chunk.tool_calls)]
+        {
+            kept.push_str(&more[..more.floor_char_boundary(KEPT_BYTES - kept.len())]);
+        }
         self.ready.extend(chunk.progress.map(|(done, total)| Ok(Item::Progress { done, total })));
         self.ready.extend(chunk.pieces.into_iter().map(|piece| Ok(Item::Piece(piece))));
-        if let Some(reason @ ("abort" | "error" | "content_filter")) =
-            chunk.finish_reason.as_deref()
-        {
+        for kind in chunk.unreadable {
+            if self.unreadable.insert(kind.clone()) {
+                self.ready.push_back(Ok(Item::Unreadable(server.excerpt(&kind))));
+            }
+        }
+        if let Some(reason) = self.finish_reason.as_deref().filter(|reason| is_failure(reason)) {
             bail!("{server} ended the reply early ({reason}); try again");
         }
-        self.finish_reason = chunk.finish_reason.or(self.finish_reason.take());
         Ok(())
     }
 
     fn end(&mut self) {
-        let ran_out = self.finish_reason.as_deref() == Some("length");
-        self.ready.push_back(Ok(Item::End { ran_out }));
+        let (server, reason) = (self.client.server(), self.finish_reason.as_deref());
+        let calls_tool = matches!(reason, Some("tool_calls" | "function_call"));
+        self.ready.push_back(if !self.refusal.is_empty() {
+            let words = server.excerpt(&self.refusal);
+            Err(anyhow!("the model sent a refusal ({words}); reword the message"))
+        } else if calls_tool || !self.tool_calls.is_empty() {
+            let call = server.excerpt(&format!("tool_calls {}", self.tool_calls));
+            Err(anyhow!(
+                "the model asked for a tool ({call}), but nkeep offers none; \
+                 turn the server's tools off, or ask for an answer in words"
+            ))
+        } else {
+            Ok(Item::End { ran_out: matches!(reason, Some("length" | "model_length")) })
+        });
     }
+}
+
+fn is_failure(finish_reason: &str) -> bool {
+    matches!(
+        finish_reason,
+        "abort" | "error" | "content_filter" | "refusal" | "insufficient_system_resource"
+    )
 }

@@ -1,72 +1,119 @@
 //! Adds a server's pieces to the reply as tokens.
 
-use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::chunk::Piece;
-use super::estimate::Numbering;
+use super::markers::WORD_JOINER;
 use super::prompt::{END_THINK, THINK};
-use crate::chat::Message;
+use super::tokenizer::Numbering;
+use crate::chat::{Message, StopReason};
 use crate::engine::output::Output;
-use crate::engine::{Event, TurnEvent, TurnId};
+use crate::engine::protocol::{Event, TurnEvent, TurnId, TurnStats};
+use crate::engine::thread::Emit;
 use crate::sampling::{ALTERNATIVES, Odds};
 
-pub struct Writer {
-    pub output: Output,
-    emit: Arc<dyn Fn(Event) + Send + Sync>,
+pub struct ReplyWriter {
+    output: Output,
+    emit: Emit,
     id: TurnId,
     /// The reply's `pieces`, as the front end has them.
     pieces: Numbering,
+    /// The window's length.
+    used: usize,
     /// The server is sending reasoning apart from the answer, so the markers are nkeep's to add.
-    pub marking: bool,
+    is_marking: bool,
+    /// A reply has no place for reasoning after the start of its answer.
+    late_reasoning: String,
 }
 
-impl Writer {
-    pub fn new(emit: Arc<dyn Fn(Event) + Send + Sync>, id: TurnId, reply: &Message) -> Self {
-        let output = Output::new(emit.clone(), id, std::time::Instant::now(), reply.text.len());
+impl ReplyWriter {
+    pub fn new(emit: Emit, id: TurnId, reply: &Message) -> Self {
+        let output = Output::new(emit.clone(), id, Instant::now(), reply.text.len());
         let pieces = Numbering::of(reply.reply.as_ref().map_or(&[], |reply| &reply.pieces));
-        Self { output, emit, id, pieces, marking: false }
+        Self { output, emit, id, pieces, used: 0, is_marking: false, late_reasoning: String::new() }
     }
 
-    pub fn emit(&self, event: TurnEvent) {
-        (self.emit)(Event::Turn(self.id, event));
+    pub fn end_at_terminator(&mut self) {
+        self.output.end_at_terminator();
     }
 
-    /// Returns whether the piece completed a stop string.
+    /// Returns why the piece ends the reply, if it does.
     pub fn write(
         &mut self,
         piece: &Piece,
         stops: &[String],
         reply: &mut Message,
-        used: usize,
-    ) -> bool {
-        if piece.reasoning && !self.marking && reply.text.trim_start().is_empty() {
-            self.marking = true;
-            self.mark(format!("{THINK}\n"), reply, used);
-        } else if !piece.reasoning && self.marking {
-            self.close_reasoning(reply, used);
+    ) -> Option<StopReason> {
+        match (piece.reasoning, self.is_marking) {
+            (true, false) if reply.text.trim_start().is_empty() => {
+                self.is_marking = true;
+                self.mark(format!("{THINK}\n"), reply);
+            }
+            (true, false) => {
+                self.late_reasoning += &piece.text;
+                return None;
+            }
+            (false, true) if !piece.text.trim().is_empty() => self.close_reasoning(reply),
+            _ => {}
         }
-        self.push(piece, stops, reply, used)
+        let mut piece = piece.clone();
+        if self.is_marking {
+            // The server says that this is still reasoning, so it must not close the block.
+            let harmless = format!("<{WORD_JOINER}{}", &END_THINK[1..]);
+            piece.text = piece.text.replace(END_THINK, &harmless);
+        }
+        self.push(&piece, stops, reply).then(|| self.output.stop_reason(reply))
     }
 
-    pub fn close_reasoning(&mut self, reply: &mut Message, used: usize) {
-        self.marking = false;
-        self.mark(format!("{END_THINK}\n\n"), reply, used);
+    pub fn close_reasoning(&mut self, reply: &mut Message) {
+        self.is_marking = false;
+        self.mark(format!("{END_THINK}\n\n"), reply);
     }
 
-    fn mark(&mut self, text: String, reply: &mut Message, used: usize) {
-        self.push(&Piece { text, p: Some(1.0), ..Piece::default() }, &[], reply, used);
+    /// The next request continues the text as it stands, so its markers come as text.
+    pub fn end_request(&mut self) {
+        self.is_marking = false;
     }
 
-    fn push(&mut self, piece: &Piece, stops: &[String], reply: &mut Message, used: usize) -> bool {
-        let known = self.pieces.texts.len();
+    pub fn set_used(&mut self, used: usize) {
+        self.used = used;
+    }
+
+    pub fn leave_out(&mut self, pause: Duration) {
+        self.output.leave_out(pause);
+    }
+
+    pub fn generated(&self) -> usize {
+        self.output.generated()
+    }
+
+    pub fn shown_bytes(&self) -> usize {
+        self.output.shown_bytes()
+    }
+
+    pub fn late_reasoning(&self) -> Option<&str> {
+        Some(self.late_reasoning.trim()).filter(|text| !text.is_empty())
+    }
+
+    /// Shows what was held back, and completes `stats`.
+    pub fn finish(&mut self, stats: TurnStats) -> TurnStats {
+        self.output.finish(self.used, stats)
+    }
+
+    fn mark(&mut self, text: String, reply: &mut Message) {
+        self.push(&Piece { text, p: Some(1.0), ..Piece::default() }, &[], reply);
+    }
+
+    fn push(&mut self, piece: &Piece, stops: &[String], reply: &mut Message) -> bool {
+        let known = self.pieces.texts().len();
         let odds = Odds { id: self.pieces.number(&piece.text), p: piece.p.unwrap_or(0.0) };
         let mut alternatives = [Odds::default(); ALTERNATIVES];
         for (place, (text, p)) in alternatives.iter_mut().zip(&piece.alternatives) {
             *place = Odds { id: self.pieces.number(text), p: *p };
         }
-        if self.pieces.texts.len() > known {
-            self.emit(TurnEvent::Pieces(self.pieces.texts[known..].to_vec()));
+        if let new @ [_, ..] = &self.pieces.texts()[known..] {
+            (self.emit)(Event::Turn(self.id, TurnEvent::Pieces(new.to_vec())));
         }
-        self.output.push((odds, alternatives), piece.text.as_bytes(), stops, reply, used)
+        self.output.push((odds, alternatives), piece.text.as_bytes(), stops, reply, self.used)
     }
 }

@@ -4,17 +4,19 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::estimate::{self, Estimator, SCALES};
 use super::markers::Markers;
 use super::profile::Profile;
+use super::tokenizer::{self, SCALES, StandInTokenizer};
 use crate::chat::{Conversation, Planner, Prompter, Role, Template, Tokenizer, Vocabulary, Window};
-use crate::engine::{Prepared, WindowText};
+use crate::engine::protocol::{Prepared, WindowText};
 
 /// About as wordy as most, for a server whose own is unknown.
 const GENERIC_TEMPLATE: &str = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}\
     <|im_end|>\n{% endfor %}<|im_start|>assistant\n";
 /// In a shorter prompt the template's share would mislead.
 const TELLING_LENGTH: usize = 400;
+/// The most text that the server is asked to count.
+const SAMPLE_BYTES: usize = 256 << 10;
 
 pub struct Plan {
     pub window: Window,
@@ -24,60 +26,69 @@ pub struct Plan {
     pub dropped: usize,
 }
 
-pub struct Gauge {
-    pub markers: Markers,
-    pub vocabulary: Arc<Vocabulary>,
-    pub size: usize,
-    template: String,
+#[derive(Clone)]
+pub struct TokenEstimator {
+    markers: Arc<Markers>,
+    vocabulary: Arc<Vocabulary>,
+    size: usize,
+    template: Arc<str>,
     eos: String,
-    /// The server's tokens for each that `estimate::cost` expects.
+    /// The server's tokens for each that `tokenizer::cost` expects.
     scale: f64,
 }
 
-impl Gauge {
+impl TokenEstimator {
     pub fn new(profile: &Profile) -> Self {
         let Profile { template, bos, eos, .. } = profile;
         let markers = Markers::new(&[template, bos, eos]);
-        let mut gauge = Self {
-            vocabulary: Arc::new(estimate::vocabulary(&markers)),
-            markers,
+        let mut estimator = Self {
+            vocabulary: Arc::new(tokenizer::vocabulary(&markers)),
+            markers: Arc::new(markers),
             size: profile.window,
-            template: template.clone(),
+            template: template.as_str().into(),
             eos: eos.clone(),
             scale: 1.0,
         };
         let mut probe = Conversation::default();
         probe.push(Role::User, "probe");
         probe.begin_reply(0);
-        if !gauge.plan(&probe, 0).is_ok_and(|plan| plan.text.contains("probe")) {
-            gauge.template = GENERIC_TEMPLATE.into();
+        if !estimator.plan(&probe, 0).is_ok_and(|plan| plan.text.contains("probe")) {
+            estimator.template = GENERIC_TEMPLATE.into();
         }
-        gauge
+        estimator
+    }
+
+    pub fn markers(&self) -> &Markers {
+        &self.markers
+    }
+
+    pub fn vocabulary(&self) -> &Arc<Vocabulary> {
+        &self.vocabulary
     }
 
     /// The conversation ends with an open reply.
     pub fn plan(&self, conversation: &Conversation, reserve: usize) -> Result<Plan> {
-        self.with_planner(|planner, estimator| {
+        self.with_planner(|planner, tokenizer| {
             let window = planner.plan(conversation, reserve)?;
             let before = planner.length_before(conversation, &window)?;
             let (text, dropped) =
-                (estimator.spell(&window.tokens), before.saturating_sub(window.tokens.len()));
+                (tokenizer.spell(&window.tokens), before.saturating_sub(window.tokens.len()));
             Ok(Plan { window, text, dropped })
         })
     }
 
     /// The same, where the last question is a draft.
     pub fn measure(&self, conversation: &Conversation, reserve: usize) -> Result<Prepared> {
-        self.with_planner(|planner, estimator| {
+        self.with_planner(|planner, tokenizer| {
             let usage = planner.plan(conversation, reserve)?.usage;
             let draft = &conversation.messages[conversation.messages.len() - 2].text;
-            Ok(Prepared { usage, draft_tokens: estimator.tokenize(draft).len() })
+            Ok(Prepared { usage, draft_tokens: tokenizer.tokenize(draft).len() })
         })
     }
 
     pub fn describe(&self, conversation: &Conversation, reserve: usize) -> Result<WindowText> {
-        self.with_planner(|planner, estimator| {
-            Ok(WindowText::new(planner, conversation, reserve, |tokens| estimator.spell(tokens))?)
+        self.with_planner(|planner, tokenizer| {
+            Ok(WindowText::new(planner, conversation, reserve, |tokens| tokenizer.spell(tokens))?)
         })
     }
 
@@ -88,9 +99,19 @@ impl Gauge {
         }
     }
 
+    /// The newest text, for the server to count.
+    pub fn sample(&self, conversation: &Conversation) -> String {
+        let (most, mut sample) = (SAMPLE_BYTES.min(self.size * 8), String::new());
+        let texts = conversation.messages.iter().rev().map(|message| &message.text);
+        for text in texts.chain(&conversation.system) {
+            sample += &text[..text.floor_char_boundary(most - sample.len())];
+        }
+        sample
+    }
+
     /// Takes in that the server has `counted` tokens for `text`.
     pub fn learn_from(&mut self, text: &str, counted: usize) {
-        self.set_scale(counted as f64 / text.chars().map(estimate::cost).sum::<f64>().max(1.0));
+        self.set_scale(counted as f64 / text.chars().map(tokenizer::cost).sum::<f64>().max(1.0));
     }
 
     /// Expects more tokens of every text. Returns false if that has reached its limit.
@@ -99,18 +120,17 @@ impl Gauge {
         self.scale < SCALES.1
     }
 
-    pub fn scale(&self) -> f64 {
-        self.scale
-    }
-
     pub fn set_scale(&mut self, scale: f64) {
         self.scale = scale.clamp(SCALES.0, SCALES.1);
     }
 
-    fn with_planner<T>(&self, work: impl FnOnce(Planner, &Estimator) -> Result<T>) -> Result<T> {
-        let estimator = Estimator::new(&self.vocabulary, self.scale);
+    fn with_planner<T>(
+        &self,
+        work: impl FnOnce(Planner, &StandInTokenizer) -> Result<T>,
+    ) -> Result<T> {
+        let tokenizer = StandInTokenizer::new(&self.vocabulary, self.scale);
         let prompter =
-            Prompter::new(&estimator, Some(Template::new(&self.template, "", &self.eos)))?;
-        work(Planner { prompter: &prompter, size: self.size }, &estimator)
+            Prompter::new(&tokenizer, Some(Template::new(&self.template, "", &self.eos)))?;
+        work(Planner { prompter: &prompter, size: self.size }, &tokenizer)
     }
 }

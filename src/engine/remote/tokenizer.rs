@@ -31,13 +31,17 @@ pub fn cost(c: char) -> f64 {
 /// Numbers texts in the order in which they are first seen.
 #[derive(Default)]
 pub struct Numbering {
-    pub texts: Vec<String>,
+    texts: Vec<String>,
     numbers: HashMap<String, TokenId>,
 }
 
 impl Numbering {
     pub fn of(texts: &[String]) -> Self {
         Self { texts: texts.to_vec(), numbers: texts.iter().cloned().zip(0..).collect() }
+    }
+
+    pub fn texts(&self) -> &[String] {
+        &self.texts
     }
 
     pub fn number(&mut self, text: &str) -> TokenId {
@@ -51,13 +55,13 @@ impl Numbering {
 }
 
 /// Cuts text into about as many pieces as the server has tokens for it.
-pub struct Estimator<'a> {
+pub struct StandInTokenizer<'a> {
     vocabulary: &'a Vocabulary,
     scale: f64,
     pieces: RefCell<Numbering>,
 }
 
-impl<'a> Estimator<'a> {
+impl<'a> StandInTokenizer<'a> {
     pub fn new(vocabulary: &'a Vocabulary, scale: f64) -> Self {
         Self { vocabulary, scale, pieces: RefCell::default() }
     }
@@ -72,7 +76,7 @@ impl<'a> Estimator<'a> {
     }
 }
 
-impl Tokenizer for Estimator<'_> {
+impl Tokenizer for StandInTokenizer<'_> {
     fn vocabulary(&self) -> &Vocabulary {
         self.vocabulary
     }
@@ -112,10 +116,10 @@ mod tests {
         let vocabulary = vocabulary(&Markers::new(&[]));
         let text = format!("Hello, é語😀 12{}x\n", " ".repeat(200));
         let counts = [SCALES.0, 1.0, SCALES.1].map(|scale| {
-            let estimator = Estimator::new(&vocabulary, scale);
-            let tokens = estimator.tokenize(&text);
-            assert_eq!(estimator.spell(&tokens), text);
-            assert!(tokens.iter().all(|&id| estimator.spell(&[id]).len() <= LONGEST_PIECE));
+            let tokenizer = StandInTokenizer::new(&vocabulary, scale);
+            let tokens = tokenizer.tokenize(&text);
+            assert_eq!(tokenizer.spell(&tokens), text);
+            assert!(tokens.iter().all(|&id| tokenizer.spell(&[id]).len() <= LONGEST_PIECE));
             tokens.len()
         });
         assert!(counts.is_sorted_by(|a, b| a < b));
