@@ -201,16 +201,21 @@ impl App {
 
     /// Stops all work and saves, within two seconds. The error names what could not be saved.
     pub fn shutdown(mut self, mut events: Events) -> Result<()> {
+        self.finish(&mut events)
+    }
+
+    /// The same as `shutdown`, but the last updates can still be taken.
+    pub fn finish(&mut self, events: &mut Events) -> Result<()> {
         let start = Instant::now();
         let deadline = start + if self.hurried { EXIT_TIME } else { UNHURRIED_EXIT_TIME };
         events.lift_bound();
         self.services.models.cancel_fetch();
         self.sessions.iter_mut().for_each(|open| open.stop(&mut self.services));
         // Saved before the wait for the engine too, in case the process is killed during it.
-        self.take_last_tokens(&mut events);
+        self.take_last_tokens(events);
         self.write_everything(start + FIRST_SAVE_TIME);
         self.services.outbox.close_engine();
-        self.take_last_tokens(&mut events);
+        self.take_last_tokens(events);
         self.sessions.iter_mut().for_each(|open| open.abandon_turns(&mut self.services));
         self.services.persistence.set_deadline(deadline);
         self.write_everything(deadline);

@@ -83,7 +83,7 @@ fn a_one_off_question_remembers_only_the_model() {
     assert!(home.files().is_empty());
     ask(&home, "-t 1 -n 2 -m", &[model.to_str().unwrap(), "Hi"]).ok();
     assert_eq!(ask(&home, "-t 1 -n 2", &["Hi"]).ok().stderr, "");
-    assert_eq!(home.files(), [home.path().join("data/last-model")]);
+    assert_eq!(home.files(), [home.path().join("data/last-ask-model")]);
 }
 
 #[test]
@@ -98,6 +98,14 @@ fn a_session_resumes_with_its_settings_and_without_evaluating_again() {
         let text = |done: &Value| done["text"].as_str().unwrap().to_owned();
         assert_eq!(stored(&home), [[question, text(&first), "More".into(), text(&second)]]);
     }
+}
+
+#[test]
+fn continue_names_the_session_that_it_joins() {
+    let home = home();
+    let told = |question| ask(&home, "--continue -n 1 --ignore-eos", &[question]).ok().stderr;
+    assert!(told("About rivers").contains("no session to continue"));
+    assert!(told("More").contains("continuing the session \"About rivers\""));
 }
 
 #[test]

@@ -1,71 +1,38 @@
-//! Feeds the app its events, its timer and Ctrl+C.
+//! Feeds the app its events and its timer.
 
-use std::pin::Pin;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::runtime::Runtime;
 
-use crate::app::{App, Events, sleep_until};
+use crate::app::{App, Events};
 
 pub struct Driver {
     pub app: App,
     events: Events,
-    pub interrupted: bool,
-    interruption: Pin<Box<dyn Future<Output = ()>>>,
     runtime: Runtime,
 }
 
 impl Driver {
     pub fn new((app, events): (App, Events)) -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(Self {
-            app,
-            events,
-            interrupted: false,
-            interruption: Box::pin(interruption()),
-            runtime,
-        })
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+        Ok(Self { app, events, runtime })
     }
 
-    /// Waits for one thing to happen. Until the first call, Ctrl+C simply ends the process.
-    pub fn step(&mut self) {
-        self.runtime.block_on(async {
-            // Signals are only noticed when the runtime gets a turn, and a fast model leaves none.
-            tokio::task::yield_now().await;
-            tokio::select! {
-                biased;
-                () = &mut self.interruption, if !self.interrupted => {
-                    self.interrupted = true;
-                    self.app.stop();
-                }
-                Some(event) = self.events.recv() => self.app.handle(event),
-                () = sleep_until(self.app.next_tick()) => self.app.tick(Instant::now()),
-            }
-        });
+    /// Waits that long for one event, and returns whether it came.
+    pub fn step(&mut self, patience: Duration) -> bool {
+        let next = async { tokio::time::timeout(patience, self.events.recv()).await };
+        let event = self.runtime.block_on(next).ok().flatten();
+        let has_come = event.map(|event| self.app.handle(event)).is_some();
+        let now = Instant::now();
+        if self.app.next_tick().is_some_and(|due| due <= now) {
+            self.app.tick(now);
+        }
+        has_come
     }
 
-    pub fn shutdown(self) -> Result<()> {
-        self.app.shutdown(self.events)
+    /// Stops the reply and saves it. Its last events are left among the app's updates.
+    pub fn finish(&mut self) -> Result<()> {
+        self.app.finish(&mut self.events)
     }
-}
-
-/// Ctrl+C, or a request to end from `kill` or `timeout`.
-async fn interruption() {
-    tokio::select! {
-        Ok(()) = tokio::signal::ctrl_c() => {}
-        Some(()) = termination() => {}
-        else => std::future::pending().await,
-    }
-}
-
-#[cfg(unix)]
-async fn termination() -> Option<()> {
-    use tokio::signal::unix::{SignalKind, signal};
-    signal(SignalKind::terminate()).ok()?.recv().await
-}
-
-#[cfg(not(unix))]
-async fn termination() -> Option<()> {
-    None
 }

@@ -1,35 +1,59 @@
 //! Builds the question from the command line, attached files and stdin.
 
 use std::io::{IsTerminal, stdin};
+use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::AskArgs;
-use crate::app::attachment;
-use crate::chat::{Message, Role};
+use crate::app::attached_file;
+use crate::chat::{Content, Message, Role};
 use crate::cli::BadUsage;
 use crate::config::{TEXT_LIMIT, read_text};
 
-/// Fails before a model is loaded for nothing.
-pub fn check_there_is_some(args: &AskArgs) -> Result<(), BadUsage> {
-    let named_none = args.prompt().is_none() && args.messages.is_none() && args.files.is_empty();
-    if named_none && stdin().is_terminal() { Err(nothing_to_ask()) } else { Ok(()) }
+/// Where the question comes from.
+#[derive(Default)]
+pub struct Input {
+    /// The messages before the user's own.
+    pub earlier: Vec<Message>,
+    pub files: Vec<PathBuf>,
+    pub prompt: Option<String>,
+    /// Unless it is a terminal.
+    pub reads_stdin: bool,
 }
 
-/// `messages`, and after them the user's own, if there is one.
-pub fn complete(args: &AskArgs, mut messages: Vec<Message>, raw: bool) -> Result<Vec<Message>> {
-    let mut parts = args.files.iter().map(|path| attachment(path)).collect::<Result<Vec<_>>>()?;
-    parts.extend(args.prompt().cloned());
-    if !stdin().is_terminal() {
-        let piped = read_text(stdin().lock(), "stdin", TEXT_LIMIT)?;
+impl Input {
+    /// Fails before a model is loaded for nothing.
+    pub fn check_there_is_some(&self) -> Result<(), BadUsage> {
+        let named_none = self.prompt.is_none() && self.earlier.is_empty() && self.files.is_empty();
+        if named_none && !self.is_piped() { Err(nothing_to_ask()) } else { Ok(()) }
+    }
+
+    /// The messages to answer. It waits for the end of stdin.
+    pub fn read(self, raw: bool) -> Result<Vec<Message>> {
+        let mut content = Content::default();
+        for path in &self.files {
+            content.append(&attached_file(path)?);
+        }
+        let piped = match self.is_piped() {
+            true => read_text(stdin().lock(), "stdin", TEXT_LIMIT)?,
+            false => String::new(),
+        };
         // A closing line feed is part of raw text, but only an accident of `echo` in a chat.
-        parts.push(if raw { piped } else { piped.trim_end_matches('\n').to_owned() });
+        let piped = if raw { &piped } else { piped.trim_end_matches('\n') };
+        let texts = [self.prompt.as_deref().unwrap_or_default(), piped];
+        for text in texts.into_iter().filter(|text| !text.trim().is_empty()) {
+            content.append(&text.into());
+        }
+        let mut messages = self.earlier;
+        if !content.is_empty() {
+            messages.push(Message::new(None, Role::User, content));
+        }
+        if messages.is_empty() { Err(nothing_to_ask().into()) } else { Ok(messages) }
     }
-    parts.retain(|part| !part.trim().is_empty());
-    if !parts.is_empty() {
-        messages.push(Message::new(None, Role::User, parts.join("\n\n")));
+
+    fn is_piped(&self) -> bool {
+        self.reads_stdin && !stdin().is_terminal()
     }
-    if messages.is_empty() { Err(nothing_to_ask().into()) } else { Ok(messages) }
 }
 
 fn nothing_to_ask() -> BadUsage {

@@ -2,24 +2,31 @@
 
 mod driver;
 mod input;
+mod interrupt;
 mod output;
+mod printer;
+mod sorter;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Instant;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use clap::Args;
 
 use super::flags::ChatFlags;
 use super::progress::with_progress_bar;
-use super::{INTERRUPTED, start_app, tell};
-use crate::app::{App, Launch, ModelState, Update};
+use super::{INTERRUPTED, start_app};
+use crate::app::{App, Launch, ModelState, Start, Update};
 use crate::chat::{Message, StopReason};
 use crate::engine::{self, Command, Engine, TurnEvent, TurnStats};
 use crate::models::{Cancelled, catalogue};
 use crate::store::read_messages;
 use driver::Driver;
-use output::Output;
+use input::Input;
+use interrupt::{Interrupt, POLL};
+use output::{Output, Style};
+use printer::Printer;
 
 pub use output::report_failure;
 
@@ -48,10 +55,12 @@ pub struct AskArgs {
     pub chat: ChatFlags,
 }
 
-impl AskArgs {
-    fn prompt(&self) -> Option<&String> {
-        self.prompt.as_ref().or(self.flagged_prompt.as_ref())
-    }
+/// One question, as llama.cpp's tools ask it with `-st` or `-no-cnv`.
+pub struct Once {
+    pub prompt: Option<String>,
+    pub reads_stdin: bool,
+    /// Print the question before the reply.
+    pub echo: bool,
 }
 
 /// For what needs the model's file but not its weights.
@@ -62,37 +71,23 @@ impl Engine for NoEngine {
 }
 
 pub fn run(args: &AskArgs, mut launch: Launch) -> Result<ExitCode> {
-    input::check_there_is_some(args)?;
-    let mut messages = Vec::new();
+    let interrupt = Interrupt::install(INTERRUPTED)?;
+    let prompt = args.prompt.clone().or(args.flagged_prompt.clone());
+    let mut input =
+        Input { earlier: Vec::new(), files: args.files.clone(), prompt, reads_stdin: true };
     if let Some(path) = &args.messages {
         let transcript = read_messages(path)?;
         launch.flags.system = launch.flags.system.or(transcript.system);
-        messages = transcript.messages;
+        input.earlier = transcript.messages;
     }
-    launch.no_save |= args.print_prompt;
-    // The model loads while stdin is read.
-    let mut driver = Driver::new(match args.print_prompt {
-        true => App::start(launch, |_, _| Box::new(NoEngine))?,
-        false => start_app(launch)?,
-    })?;
-    let mut output = Output::new(args.json, driver.app.settings().raw);
-    let outcome = answer(args, messages, &mut driver, &mut output);
-    let interrupted = driver.interrupted;
+    let style = if args.json { Style::Json } else { Style::Plain };
+    Question::ask(input, launch, style, args.print_prompt, interrupt)
+}
 
-    // The summary waits for the save, whose failure would have to come last instead.
-    let printed = match driver.shutdown().and(outcome) {
-        Ok(Ending::Prompt(text)) => output.print_exactly(&text),
-        Ok(Ending::Reply(stop, stats)) => output.done(stop, &stats),
-        Err(error) => {
-            output.end_line().ok();
-            return Err(error);
-        }
-    };
-    if interrupted {
-        return Ok(ExitCode::from(INTERRUPTED));
-    }
-    printed?;
-    Ok(ExitCode::SUCCESS)
+pub fn run_once(Once { prompt, reads_stdin, echo }: Once, launch: Launch) -> Result<ExitCode> {
+    let input = Input { prompt, reads_stdin, ..Input::default() };
+    let style = if echo { Style::Echo } else { Style::Plain };
+    Question::ask(input, launch, style, false, Interrupt::install(INTERRUPTED)?)
 }
 
 enum Ending {
@@ -100,38 +95,125 @@ enum Ending {
     Reply(StopReason, TurnStats),
 }
 
-fn answer(
-    args: &AskArgs,
-    earlier: Vec<Message>,
-    driver: &mut Driver,
-    output: &mut Output,
-) -> Result<Ending> {
-    let messages = input::complete(args, earlier, driver.app.settings().raw)?;
-    check_model(&mut driver.app)?;
-    driver.app.send_messages(messages)?;
-    wait_for_fetch(driver);
-    loop {
-        let app = &mut driver.app;
+struct Question {
+    driver: Driver,
+    output: Output,
+    interrupt: Interrupt,
+}
+
+impl Question {
+    fn ask(
+        input: Input,
+        launch: Launch,
+        style: Style,
+        only_renders: bool,
+        interrupt: Interrupt,
+    ) -> Result<ExitCode> {
+        input.check_there_is_some()?;
+        let continues = launch.start == Start::Latest;
+        let launch =
+            Launch { interactive: false, no_save: launch.no_save || only_renders, ..launch };
+        let mut output = Output::new(style, Printer::new(interrupt.clone())?);
+        let driver = Driver::new(match only_renders {
+            true => App::start(launch, |_, _| Box::new(NoEngine))?,
+            false => start_app(launch)?,
+        })?;
+        if continues {
+            output.tell(&match driver.app.continued_session() {
+                Some(label) => {
+                    format!("continuing the session \"{label}\" ({})", driver.app.session().id)
+                }
+                None => "there is no session to continue, so this starts one".into(),
+            });
+        }
+        let mut question = Self { driver, output, interrupt };
+        let ending = question.answer(input, only_renders);
+        question.end(ending)
+    }
+
+    /// `None` if a signal came first.
+    fn answer(&mut self, input: Input, only_renders: bool) -> Result<Option<Ending>> {
+        let raw = self.driver.app.settings().raw;
+        let Some(messages) = self.read(input, raw)? else { return Ok(None) };
+        check_model(&mut self.driver.app)?;
+        // The model may have failed to load meanwhile.
+        self.show_updates()?;
+        self.output.expect_reply(&messages, raw);
+        self.driver.app.send_messages(messages)?;
+        wait_for_fetch(&mut self.driver, || self.interrupt.has_come());
+        loop {
+            if let Some(ending) = self.show_updates()? {
+                return Ok(Some(ending));
+            }
+            if self.interrupt.has_come() {
+                return Ok(None);
+            }
+            let app = &self.driver.app;
+            if let Some(model) = app.model_file().filter(|_| only_renders) {
+                let template = app.template_source(&model.spec);
+                let text = engine::render_prompt(&model.path, template, &app.conversation())?;
+                return Ok(Some(Ending::Prompt(text)));
+            }
+            if !self.driver.step(POLL) {
+                self.output.poll()?;
+            }
+        }
+    }
+
+    /// Reads on another thread, since the model loads meanwhile and stdin may never end.
+    fn read(&mut self, input: Input, raw: bool) -> Result<Option<Vec<Message>>> {
+        let reading = std::thread::Builder::new().spawn(move || input.read(raw))?;
+        let started = Instant::now();
+        while !reading.is_finished() {
+            if self.interrupt.has_come() {
+                return Ok(None);
+            }
+            // Most input is there at once, and should not wait for a whole poll.
+            self.driver.step(started.elapsed().min(POLL));
+        }
+        reading.join().map_err(|_| anyhow!("nkeep crashed reading the question"))?.map(Some)
+    }
+
+    /// Returns how the reply ended, once it has.
+    fn show_updates(&mut self) -> Result<Option<Ending>> {
+        let (app, mut ending) = (&mut self.driver.app, None);
+        self.output.note_seed(app);
         for update in app.take_updates() {
             match update {
-                Update::Notice(text) => tell(&text),
+                Update::Notice(text) => self.output.tell(&text),
                 Update::Error(text) => bail!(text),
                 Update::Turn(_, TurnEvent::Done { stop, stats }) => {
-                    return Ok(Ending::Reply(stop, stats));
+                    ending = Some(Ending::Reply(stop, stats));
                 }
-                Update::Turn(reply, event) => output.show(app, reply, &event)?,
+                Update::Turn(_, event) => self.output.show(app, &event)?,
                 _ => {}
             }
         }
-        if driver.interrupted && !app.has_open_turn() {
-            return Ok(Ending::Reply(StopReason::Cancel, TurnStats::default()));
+        Ok(ending)
+    }
+
+    /// The summary waits for the save, whose failure would have to come last instead.
+    fn end(mut self, ending: Result<Option<Ending>>) -> Result<ExitCode> {
+        if self.interrupt.has_come() {
+            // This also tells the app to save in a hurry.
+            self.driver.app.stop();
         }
-        if let Some(model) = app.model_file().filter(|_| args.print_prompt) {
-            let template = app.template_source(&model.spec);
-            let text = engine::render_prompt(&model.path, template, &app.conversation())?;
-            return Ok(Ending::Prompt(text));
+        let saved = self.interrupt.protect(|| self.driver.finish());
+        let ending = match ending {
+            // Whatever else the stop has made fail, it was asked for.
+            Ok(None) => Ok(self.show_updates().unwrap_or(None)),
+            ending => ending,
+        };
+        match saved.and(ending) {
+            Ok(Some(Ending::Prompt(text))) => self.output.finish_with(&text)?,
+            Ok(Some(Ending::Reply(stop, stats))) => self.output.finish(Some((stop, stats)))?,
+            Ok(None) => self.output.finish(Some((StopReason::Cancel, TurnStats::default())))?,
+            Err(error) => {
+                self.output.finish(None).ok();
+                return Err(error);
+            }
         }
-        driver.step();
+        Ok(if self.interrupt.has_come() { INTERRUPTED.into() } else { ExitCode::SUCCESS })
     }
 }
 
@@ -140,7 +222,8 @@ pub fn model_file(launch: Launch) -> Result<PathBuf> {
     let launch = Launch { interactive: false, no_save: true, ..launch };
     let mut driver = Driver::new(App::start(launch, |_, _| Box::new(NoEngine))?)?;
     check_model(&mut driver.app)?;
-    wait_for_fetch(&mut driver);
+    // Ctrl+C simply ends the process: nothing is to be saved, and a download resumes.
+    wait_for_fetch(&mut driver, || false);
     match (driver.app.model_file(), driver.app.model()) {
         (Some(model), _) => Ok(model.path.clone()),
         (_, ModelState::Failed { reason, .. }) => bail!("{reason}"),
@@ -160,13 +243,13 @@ fn check_model(app: &mut App) -> Result<()> {
     bail!("{cause}; pass -m with a GGUF file or a repository, such as -m {example}")
 }
 
-fn wait_for_fetch(driver: &mut Driver) {
+fn wait_for_fetch(driver: &mut Driver, gives_up: impl Fn() -> bool) {
     with_progress_bar(|report| {
         while let ModelState::Fetching { progress, .. } = driver.app.model()
-            && !driver.interrupted
+            && !gives_up()
         {
             progress.cloned().into_iter().for_each(report);
-            driver.step();
+            driver.step(POLL);
         }
     });
 }

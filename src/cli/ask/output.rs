@@ -1,13 +1,14 @@
 //! Writes a reply to stdout as it streams: the answer alone, or one JSON event a line.
 
-use std::io::{self, IsTerminal, Write};
-use std::ops::Range;
+use std::io::{self, Write};
+use std::time::Instant;
 
 use serde::Serialize;
 
-use crate::app::{App, Phase};
-use crate::chat::{Message, MessageId, StopReason, Usage, printable};
-use crate::cli::tell;
+use super::printer::Printer;
+use super::sorter::{Hold, SortedToken, Sorter};
+use crate::app::App;
+use crate::chat::{Message, StopReason, Usage};
 use crate::engine::{SwapReport, TurnEvent, TurnStats};
 use crate::sampling::{Odds, TokenId};
 
@@ -48,7 +49,7 @@ enum Line<'a> {
 }
 
 impl Line<'_> {
-    fn print(&self) -> io::Result<()> {
+    fn encode(&self) -> io::Result<String> {
         // JSON escapes the C0 controls, but a terminal acts on the C1 ones too.
         let mut line = String::new();
         for c in serde_json::to_string(self)?.chars() {
@@ -57,68 +58,117 @@ impl Line<'_> {
                 false => line.push(c),
             }
         }
-        write_now(&(line + "\n"))
+        Ok(line + "\n")
     }
 }
 
 /// The last line of a failed `--json` run.
 pub fn report_failure(message: &str) {
-    Line::Error { message }.print().ok();
+    let line = Line::Error { message }.encode();
+    line.and_then(|line| io::stdout().write_all(line.as_bytes())).ok();
 }
 
-/// A token that has not been printed, and where its text lies in the reply.
-struct Held {
-    odds: Odds,
-    text: String,
-    range: Range<usize>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    Plain,
+    /// Plain, after the question's own text.
+    Echo,
+    Json,
 }
 
 pub struct Output {
-    json: bool,
-    raw: bool,
-    is_terminal: bool,
-    phase: Phase,
-    /// Tokens that may yet turn out to open a reasoning block.
-    held: Vec<Held>,
-    answer: String,
+    style: Style,
+    printer: Printer,
+    sorter: Sorter,
+    /// Printed once the question is accepted.
+    echo: Option<String>,
+    /// Plain text has been printed since the last line feed.
+    is_mid_line: bool,
     seed: Option<u64>,
 }
 
 impl Output {
-    pub fn new(json: bool, raw: bool) -> Self {
-        let (held, answer, seed) = Default::default();
-        let is_terminal = io::stdout().is_terminal();
-        Self { json, raw, is_terminal, phase: Phase::Undecided, held, answer, seed }
+    pub fn new(style: Style, printer: Printer) -> Self {
+        let sorter = Sorter::new(false, None);
+        Self { style, printer, sorter, echo: None, is_mid_line: false, seed: None }
     }
 
-    /// Call it as each event is applied, before the next.
-    pub fn show(&mut self, app: &App, reply: MessageId, event: &TurnEvent) -> io::Result<()> {
+    /// Call it before any event of the reply to `messages`.
+    pub fn expect_reply(&mut self, messages: &[Message], raw: bool) {
+        let last = messages.last();
+        self.sorter = Sorter::new(raw, last);
+        self.echo = last.filter(|_| self.style == Style::Echo).map(|last| last.text.clone());
+    }
+
+    /// The app knows the seed only while the turn runs.
+    pub fn note_seed(&mut self, app: &App) {
         self.seed = self.seed.or(app.seed());
-        let Some(reply) = app.session().tree.get(reply) else { return Ok(()) };
+    }
+
+    pub fn show(&mut self, app: &App, event: &TurnEvent) -> io::Result<()> {
         match event {
             TurnEvent::Accepted { usage, .. } => {
-                self.phase = Phase::of(reply, self.raw);
-                report_hidden(usage.hidden.len(), usage.clipped.is_some(), usage.size);
-                Ok(())
+                let model = app.model_info().map_or("", |info| &info.name);
+                let is_terminal = self.printer.is_terminal();
+                self.sorter.begin(event, Hold::choose(model, app.settings().thinking, is_terminal));
+                self.report_hidden(usage);
+                self.echo.take().map_or(Ok(()), |question| self.print_text(&question))
             }
-            TurnEvent::Token { token, text, .. } => self.token(reply, token.odds, text),
+            TurnEvent::Token { token, text, .. } => {
+                let tokens = self.sorter.push(token.odds, text, Instant::now());
+                if self.sorter.take_withdrawal() {
+                    self.end_line()?;
+                    self.tell(
+                        "the text so far was the model's reasoning, and its answer follows; \
+                         pass --think to leave the reasoning out",
+                    );
+                }
+                self.print_tokens(tokens)
+            }
             TurnEvent::Swapped { report, usage, .. } => self.swap(report, usage),
             _ => Ok(()),
         }
     }
 
-    pub fn done(&mut self, stop: StopReason, stats: &TurnStats) -> io::Result<()> {
-        self.release(Some(0))?;
-        if !self.json {
-            if self.answer.is_empty() && matches!(self.phase, Phase::Reasoning { .. }) {
-                tell(
-                    "the reply ended while the model was still thinking; raise -n or pass --no-think",
-                );
-            }
-            return self.end_line();
+    /// Call it while no event comes.
+    pub fn poll(&mut self) -> io::Result<()> {
+        let tokens = self.sorter.poll(Instant::now());
+        self.print_tokens(tokens)
+    }
+
+    pub fn tell(&mut self, message: &str) {
+        if self.printer.is_terminal() && self.is_mid_line {
+            // Otherwise it would land in the middle of a line of the reply.
+            self.printer.print_to_stderr("\n".into());
         }
-        Line::Done {
-            text: &self.answer,
+        self.printer.tell(message);
+    }
+
+    /// Ends with `text` instead of a reply.
+    pub fn finish_with(mut self, text: &str) -> io::Result<()> {
+        self.printer.print(text)?;
+        self.printer.flush()
+    }
+
+    /// Prints the rest of the reply, and its summary unless it failed.
+    pub fn finish(mut self, ending: Option<(StopReason, TurnStats)>) -> io::Result<()> {
+        let tokens = self.sorter.finish();
+        self.print_tokens(tokens)?;
+        self.end_line()?;
+        match ending {
+            Some((stop, stats)) if self.style == Style::Json => self.summarise(stop, &stats)?,
+            Some((StopReason::Cancel, _)) | None => {}
+            Some(_) if self.sorter.is_reasoning() => self.tell(
+                "the reply ended while the model was still thinking; raise -n or pass --no-think",
+            ),
+            Some(_) => {}
+        }
+        self.printer.flush()
+    }
+
+    fn summarise(&mut self, stop: StopReason, stats: &TurnStats) -> io::Result<()> {
+        let line = Line::Done {
+            text: self.sorter.answer(),
             stop,
             seed: self.seed,
             prompt_tokens: stats.reused_tokens + stats.evaluated_tokens,
@@ -128,82 +178,55 @@ impl Output {
             swaps: stats.swaps,
             first_token_ms: stats.first_token.map(|time| time.as_micros() as f64 / 1000.0),
             tokens_per_second: stats.tokens_per_second,
-        }
-        .print()
+        };
+        self.printer.print(&line.encode()?)
     }
 
-    pub fn end_line(&self) -> io::Result<()> {
-        let is_open = !self.json && !self.answer.is_empty() && !self.answer.ends_with('\n');
-        if is_open { write_now("\n") } else { Ok(()) }
-    }
-
-    /// Unchanged, unless a terminal would act on it.
-    pub fn print_exactly(&self, text: &str) -> io::Result<()> {
-        if self.is_terminal { write_now(&printable(text)) } else { write_now(text) }
-    }
-
-    fn token(&mut self, reply: &Message, odds: Odds, text: &str) -> io::Result<()> {
-        let end = reply.text.len();
-        self.held.push(Held { odds, text: text.to_owned(), range: end - text.len()..end });
-        self.phase = self.phase.after(reply, text.len());
-        match self.phase {
-            Phase::Undecided => Ok(()),
-            Phase::Answer { start } => self.release(Some(start)),
-            Phase::Reasoning { .. } | Phase::Closed => self.release(None),
-        }
-    }
-
-    /// Prints the held tokens. Those before byte `answer_start` are reasoning.
-    fn release(&mut self, answer_start: Option<usize>) -> io::Result<()> {
-        for Held { odds: Odds { id, p }, text, range } in std::mem::take(&mut self.held) {
-            let start = answer_start.filter(|&start| range.end > start || range.start >= start);
-            // One token can both close the reasoning and begin the answer.
-            let text = &text[start.map_or(0, |start| start.saturating_sub(range.start))..];
-            let reasoning = start.is_none();
-            if !reasoning {
-                self.answer.push_str(text);
-            }
-            if self.json {
-                Line::Token { id, text, p, reasoning }.print()?;
-            } else if !reasoning {
-                self.print_exactly(text)?;
+    fn print_tokens(&mut self, tokens: Vec<SortedToken>) -> io::Result<()> {
+        for SortedToken { odds: Odds { id, p }, text, reasoning } in tokens {
+            if self.style == Style::Json {
+                self.printer.print(&Line::Token { id, text: &text, p, reasoning }.encode()?)?;
+            } else if !reasoning && !text.is_empty() {
+                self.print_text(&text)?;
             }
         }
         Ok(())
     }
 
-    fn swap(&self, report: &SwapReport, usage: &Usage) -> io::Result<()> {
+    fn print_text(&mut self, text: &str) -> io::Result<()> {
+        self.is_mid_line = !text.ends_with('\n');
+        self.printer.print(text)
+    }
+
+    fn end_line(&mut self) -> io::Result<()> {
+        if self.is_mid_line { self.print_text("\n") } else { Ok(()) }
+    }
+
+    fn swap(&mut self, report: &SwapReport, usage: &Usage) -> io::Result<()> {
         let &SwapReport { kept, dropped, reevaluated, shifted, batches, max_batch } = report;
-        if self.is_terminal && !self.json {
-            // Otherwise the report would land in the middle of a line of the reply.
-            writeln!(io::stderr()).ok();
-        }
-        tell(&format!(
+        self.tell(&format!(
             "the window was full: {dropped} tokens swapped out, the first {} and the last {} kept",
             usage.kept,
             usage.used - usage.kept
         ));
-        if !self.json {
+        if self.style != Style::Json {
             return Ok(());
         }
         let shifted = (shifted > 0).then_some(shifted);
-        Line::Swap { kept, dropped, reevaluated, shifted, batches, max_batch }.print()
+        let line = Line::Swap { kept, dropped, reevaluated, shifted, batches, max_batch };
+        self.printer.print(&line.encode()?)
     }
-}
 
-fn report_hidden(messages: usize, clipped: bool, window: usize) {
-    let what = match (messages, clipped) {
-        (0, false) => return,
-        (0, true) => "the start of a message is".to_owned(),
-        (1, _) => "1 earlier message is".to_owned(),
-        _ => format!("{messages} earlier messages are"),
-    };
-    tell(&format!("{what} swapped out of the {window}-token context; raise -c to keep more"));
-}
-
-fn write_now(text: &str) -> io::Result<()> {
-    let mut stdout = io::stdout().lock();
-    let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
-    written
-        .map_err(|error| io::Error::new(error.kind(), format!("cannot write to stdout: {error}")))
+    fn report_hidden(&mut self, usage: &Usage) {
+        let what = match (usage.hidden.len(), usage.clipped.is_some()) {
+            (0, false) => return,
+            (0, true) => "the start of a message is".to_owned(),
+            (1, _) => "1 earlier message is".to_owned(),
+            (messages, _) => format!("{messages} earlier messages are"),
+        };
+        let size = usage.size;
+        self.tell(&format!(
+            "{what} swapped out of the {size}-token context; raise -c to keep more"
+        ));
+    }
 }

@@ -11,10 +11,6 @@ use crate::support::{Kind, fixture};
 
 const KEY: &str = "sk-very-secret";
 
-fn ask(home: &Home, mock: &Mock, flags: &[&str]) -> Ran {
-    home.run(&[&["ask", "Hi", "--server", &mock.url], flags].concat())
-}
-
 fn holds(home: &Home, text: &str) -> bool {
     home.files().iter().any(|file| String::from_utf8_lossy(&fs::read(file).unwrap()).contains(text))
 }
@@ -36,29 +32,23 @@ fn a_reply_streams_with_its_odds_and_counts() {
 
 #[test]
 fn each_server_gets_the_settings_that_it_has() {
-    let flags =
-        ["-s", "7", "--repeat-penalty", "1.5", "--typical", "0.5", "--grammar", "root ::= .*"];
+    let flags = ["-s", "7", "--repeat-penalty", "1.5", "--typical", "0.5"];
     let sent = |make| {
         let mock = Mock::new(make, |_, _| reply("a"));
-        let told = ask(&Home::new(), &mock, &flags).ok().stderr;
+        let told = mock.ask(&Home::new(), &flags).ok().stderr;
         (mock.completions().remove(0), told)
     };
     let (body, told) = sent(Make::Llama);
-    let values =
-        ["seed", "repeat_penalty", "typical_p", "grammar", "top_p"].map(|name| &body[name]);
-    assert_eq!((json!(values), told.as_str()), (json!([7, 1.5, 0.5, "root ::= .*", 0.9]), ""));
+    let values = ["seed", "repeat_penalty", "typical_p", "top_p"].map(|name| &body[name]);
+    assert_eq!((json!(values), told.as_str()), (json!([7, 1.5, 0.5, 0.9]), ""));
 
     let (body, told) = sent(Make::Vllm);
     assert_eq!(body["repetition_penalty"], 1.5);
-    assert_eq!(body["structured_outputs"]["grammar"], "root ::= .*");
-    assert!(told.contains("typical") && !told.contains("grammar"), "{told}");
+    assert!(told.contains("typical"), "{told}");
 
     let (body, told) = sent(Make::Plain);
     assert!(body["top_k"].is_null() && body["seed"] == 7);
-    assert!(
-        told.contains("not apply top-k, min-p, repeat-penalty") && told.contains("grammar"),
-        "{told}"
-    );
+    assert!(told.contains("not apply top-k, min-p, repeat-penalty"), "{told}");
 }
 
 #[test]
@@ -70,7 +60,7 @@ fn a_strict_server_works_whether_or_not_it_names_the_field() {
                 None => Answer::Send(event(json!({"choices": [{"text": "Yes"}]})) + "data: [DONE]"),
             }
         });
-        let ran = ask(&Home::new(), &mock, &["--temp", "0.5"]).ok();
+        let ran = mock.ask(&Home::new(), &["--temp", "0.5"]).ok();
         assert_eq!(ran.stdout, "Yes\n");
         assert!(
             ran.stderr.contains("min-p, seed") && ran.stderr.contains("no probabilities"),
@@ -81,11 +71,28 @@ fn a_strict_server_works_whether_or_not_it_names_the_field() {
 }
 
 #[test]
+fn a_403_for_logprobs_is_no_bad_key() {
+    let mock = Mock::new(Make::Plain, |_, body| match body["model"].as_str() {
+        Some("small:latest") => refuse(403, &format!("{}***t has no access to it", &KEY[..9])),
+        _ if body["logprobs"].is_null() && body["top_logprobs"].is_null() => reply("Yes"),
+        _ => refuse(403, "You are not allowed to request logprobs from this model"),
+    });
+    let (home, ask) = (Home::new(), ["ask", "Hi", "-c", "256", "--server", &mock.url, "-m"]);
+    let ask = |model| {
+        let mut command = home.command(&[&ask[..], &[model]].concat());
+        Ran::from(command.env("NKEEP_API_KEY", KEY).stdin(Stdio::null()).output().unwrap())
+    };
+    assert_eq!(ask("big").ok().stdout, "Yes\n");
+    assert!(mock.completions()[1]["seed"].is_number(), "the other fields stay");
+    ask("small").assert_fails(1, "403 Forbidden (*** has no access to it)");
+}
+
+#[test]
 fn stop_strings_and_the_limit_hold_on_any_server() {
     let mock = Mock::new(Make::Plain, |_, _| Answer::Hold(tokens("a|bE|NDc|d")));
     for (flags, text, stop) in [(["--stop", "END"], "ab", "stop"), (["-n", "2"], "abE", "limit")] {
         let done =
-            ask(&Home::new(), &mock, &[flags[0], flags[1], "--json"]).ok().events().pop().unwrap();
+            mock.ask(&Home::new(), &[flags[0], flags[1], "--json"]).ok().events().pop().unwrap();
         assert_eq!((&done["text"], &done["stop"]), (&json!(text), &json!(stop)));
     }
 }
@@ -94,11 +101,11 @@ fn stop_strings_and_the_limit_hold_on_any_server() {
 fn the_model_comes_from_the_flag_or_the_list() {
     let (mock, home) = (Mock::new(Make::Plain, |_, _| reply("a")), Home::new());
     home.write("config.toml", "model = 'a/local-one'");
-    assert!(ask(&home, &mock, &[]).ok().stderr.contains("choose with -m from big, small:latest"));
-    ask(&home, &mock, &["-m", "small"]).ok();
+    assert!(mock.ask(&home, &[]).ok().stderr.contains("choose with -m from big, small:latest"));
+    mock.ask(&home, &["-m", "small"]).ok();
     let models: Vec<_> = mock.completions().iter().map(|body| body["model"].clone()).collect();
     assert_eq!(models, ["big", "small:latest"]);
-    ask(&home, &mock, &["-m", "none"]).assert_fails(1, "choose from big, small:latest");
+    mock.ask(&home, &["-m", "none"]).assert_fails(1, "choose from big, small:latest");
 }
 
 #[test]
@@ -125,7 +132,7 @@ fn a_failure_keeps_what_came_before_it() {
     for (ending, cause) in endings {
         let mock = Mock::new(Make::Llama, move |_, _| Answer::Send(tokens("Half| E") + &ending));
         let home = Home::new();
-        ask(&home, &mock, &["--session", "s", "--stop", "END"]).assert_fails(1, cause);
+        mock.ask(&home, &["--session", "s", "--stop", "END"]).assert_fails(1, cause);
         assert!(home.run(&["sessions", "show", "s"]).ok().stdout.contains("Half E"), "{cause}");
     }
 }
@@ -170,7 +177,7 @@ fn a_server_is_not_remembered_and_the_local_model_is() {
     let local = ["ask", "Hi", "-n", "2", "-t", "1"];
     let model = fixture(Kind::ALL[0]);
     home.run(&[&local[..], &["--session", "s", "-m", model.to_str().unwrap()]].concat()).ok();
-    ask(&home, &mock, &["--session", "s", "-m", "org/big"]).ok();
+    mock.ask(&home, &["--session", "s", "-m", "org/big"]).ok();
     assert!(!holds(&home, "127.0.0.1"));
     let requests = mock.requests().len();
     for flags in [&["--session", "s"][..], &[]] {

@@ -9,6 +9,7 @@ use nkeep::app::Pick;
 use nkeep::chat::StopReason;
 use serde_json::Value;
 
+use super::constraints::DIGITS;
 use super::rig::Rig;
 use crate::support::binary::Home;
 use crate::support::real_model;
@@ -67,6 +68,12 @@ fn a_real_server_answers_swaps_and_is_steered() {
     let done = server.ask(question, &["--temp", "0", "-n", "12"]);
     assert!(done["text"].as_str().unwrap().contains("Paris"), "{done}");
     assert_eq!(server.ask(question, &["--grammar", r#"root ::= "Lyon""#])["text"], "Lyon");
+    let digits = ["--temp", "0", "-j", DIGITS];
+    for flags in [&digits[..], &[&digits[..], &["--raw"]].concat()] {
+        let answer = server.ask("Name a colour.", flags)["text"].as_str().unwrap().to_owned();
+        let zip = serde_json::from_str::<Value>(&answer).unwrap()["zip"].to_string();
+        assert_eq!(zip.matches(|c: char| c.is_ascii_digit()).count(), 5, "{answer}");
+    }
     assert_eq!(server.ask("1, 2, 3,", &["--raw", "--temp", "0", "--stop", "6"])["text"], " 4, 5, ");
 
     let length = |prompt| server.ask(prompt, &["-n", "1"])["prompt_tokens"].as_u64().unwrap();

@@ -7,6 +7,8 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
+use crate::support::binary::{Home, Ran};
+
 pub const WINDOW: usize = 256;
 const TEMPLATE: &str = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<eot>\
     {% endfor %}<|im_start|>assistant\n{# </think> #}";
@@ -25,6 +27,8 @@ pub enum Answer {
     Send(String),
     /// The same, but it stays open and silent until the client hangs up.
     Hold(String),
+    /// The first text, and then the second again and again until the client hangs up.
+    Repeat(String, String),
 }
 
 #[derive(Clone, Debug)]
@@ -41,6 +45,7 @@ struct Shared {
     script: Box<Script>,
     requests: Mutex<Vec<Request>>,
     hang_ups: AtomicUsize,
+    repeats: AtomicUsize,
 }
 
 pub struct Mock {
@@ -63,7 +68,11 @@ pub fn tokens(text: &str) -> String {
 }
 
 pub fn thought(text: &str) -> String {
-    event(json!({"choices": [{"delta": {"reasoning_content": text}}]}))
+    delta(json!({"reasoning_content": text}))
+}
+
+pub fn delta(delta: Value) -> String {
+    event(json!({"choices": [{"delta": delta}]}))
 }
 
 pub fn finish(reason: &str, usage: Value) -> String {
@@ -93,8 +102,9 @@ impl Mock {
         make: Make,
         script: impl Fn(usize, &Value) -> Answer + Send + Sync + 'static,
     ) -> Self {
-        let (requests, hang_ups) = Default::default();
-        let shared = Arc::new(Shared { make, script: Box::new(script), requests, hang_ups });
+        let (requests, hang_ups, repeats) = Default::default();
+        let shared =
+            Arc::new(Shared { make, script: Box::new(script), requests, hang_ups, repeats });
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let serving = shared.clone();
@@ -105,6 +115,21 @@ impl Mock {
             }
         });
         Self { url, shared }
+    }
+
+    /// It gives every request these events and then ends the reply.
+    pub fn sending(make: Make, events: String) -> Self {
+        Self::new(make, move |_, _| Answer::Send(events.clone() + &finish("stop", Value::Null)))
+    }
+
+    /// Runs `nkeep ask Hi` on it.
+    pub fn ask(&self, home: &Home, flags: &[&str]) -> Ran {
+        home.run(&[&["ask", "Hi", "--server", &self.url], flags].concat())
+    }
+
+    /// How often `Answer::Repeat` has sent its text.
+    pub fn repeats(&self) -> usize {
+        self.shared.repeats.load(Ordering::SeqCst)
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -169,6 +194,14 @@ impl Shared {
             body: serde_json::from_slice(&body).unwrap_or_default(),
         };
         let (status, text, holds) = match self.answer(request) {
+            Answer::Repeat(first, again) => {
+                write!(stream, "HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{first}")?;
+                loop {
+                    stream.write_all(again.as_bytes())?;
+                    self.repeats.fetch_add(1, Ordering::SeqCst);
+                    std::thread::sleep(std::time::Duration::from_millis(1));
+                }
+            }
             Answer::Refuse(status, json) => (status, json.to_string(), false),
             Answer::Send(text) => ("200 OK".into(), text, false),
             Answer::Hold(text) => ("200 OK".into(), text, true),

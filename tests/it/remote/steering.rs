@@ -7,7 +7,7 @@ use nkeep::chat::StopReason;
 use nkeep::engine::Server;
 use serde_json::{Value, json};
 
-use super::mock::{Answer, Make, Mock, finish, reply, thought, tokens};
+use super::mock::{Answer, Make, Mock, delta, finish, reply, thought, tokens};
 use super::rig::Rig;
 use crate::support::binary::Home;
 
@@ -77,13 +77,28 @@ fn a_pause_stops_the_server_and_a_step_writes_one_token() {
 
 #[test]
 fn a_stall_keeps_the_partial_reply() {
-    let (mock, home) = (Mock::new(Make::Llama, |_, _| Answer::Hold(tokens("One"))), Home::new());
-    let mut server = Server::new(&mock.url, None).unwrap();
-    server.stall_timeout = Duration::from_millis(500);
+    for filler in [String::new(), ": keep-alive\n\n".into(), delta(json!({"content": ""}))] {
+        let mock = Mock::new(Make::Llama, move |_, _| match filler.as_str() {
+            "" => Answer::Hold(tokens("One")),
+            filler => Answer::Repeat(tokens("One"), filler.into()),
+        });
+        let (mut server, home) = (Server::new(&mock.url, None).unwrap(), Home::new());
+        server.stall_timeout = Duration::from_millis(500);
+        let mut rig = Rig::on(&home, server);
+        rig.begin("One");
+        assert_eq!(rig.finish().text, "One");
+        assert!(rig.told.contains("stopped answering"));
+    }
+}
+
+#[test]
+fn keep_alive_comments_alone_time_out() {
+    let mock = Mock::new(Make::Llama, |_, _| Answer::Repeat(String::new(), ":\n\n".into()));
+    let (mut server, home) = (Server::new(&mock.url, None).unwrap(), Home::new());
+    server.stall_timeout = Duration::from_millis(50);
     let mut rig = Rig::on(&home, server);
-    rig.begin("One");
-    assert_eq!(rig.finish().text, "One");
-    assert!(rig.told.contains("stopped answering"));
+    rig.app.send("Question").unwrap();
+    rig.until(|rig| rig.told.contains("stopped answering"));
 }
 
 #[test]

@@ -3,7 +3,8 @@
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -58,9 +59,14 @@ impl Home {
         let mut child = self.command(args).spawn().expect("nkeep starts");
         // It may exit without reading.
         child.stdin.take().expect("a pipe").write_all(stdin.as_ref()).ok();
-        let output = child.wait_with_output().expect("nkeep ends");
+        child.wait_with_output().expect("nkeep ends").into()
+    }
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).expect("the output is UTF-8");
-        Ran {
+        Self {
             status: output.status.code(),
             stdout: text(output.stdout),
             stderr: text(output.stderr),
@@ -89,4 +95,23 @@ impl Ran {
         assert_eq!(self.status, Some(status), "{self:?}");
         assert!(self.stderr.contains(cause) && self.stderr.lines().count() == 1, "{self:?}");
     }
+}
+
+/// Waits until `is_so`, and fails if that takes a minute.
+#[track_caller]
+pub fn wait_until(mut is_so: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !is_so() {
+        assert!(Instant::now() < deadline, "timed out");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// Sends `INT` or `TERM`, and waits for the exit status without reading any output.
+#[track_caller]
+pub fn interrupt(child: &mut Child, signal: &str) -> Option<i32> {
+    let kill = Command::new("sh").arg("-c").arg(format!("kill -{signal} {}", child.id())).status();
+    assert!(kill.expect("a shell").success());
+    wait_until(|| child.try_wait().expect("a child").is_some());
+    child.wait().expect("a child").code()
 }
