@@ -10,8 +10,8 @@ use anyhow::{Result, bail, ensure};
 use crate::chat::{Conversation, Role};
 use crate::config::ENGINE_KEYS;
 use crate::engine::{
-    CacheKey, Command, Engine, EngineOptions, Event, LocalEngine, ModelInfo, Preparation, Prompt,
-    SnapshotOptions, Turn, TurnEvent, TurnStats, logits_copy_time,
+    CacheKey, Command, Engine, EngineOptions, Event, LocalEngine, ModelInfo, Observation,
+    Preparation, Prompt, SnapshotOptions, Turn, TurnEvent, TurnStats, logits_copy_time,
 };
 
 const REPLY_TOKENS: usize = 48;
@@ -69,7 +69,7 @@ impl Bench {
             }
             drop(sender.send(event));
         };
-        let on_logits = move |_: crate::engine::Observation| {
+        let on_logits = move |_: Observation| {
             if let Ok(mut clock) = at_logits.lock() {
                 clock.0 = Instant::now();
             }

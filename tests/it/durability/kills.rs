@@ -9,6 +9,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::{ask_args, home_with, open_tui, replies_on_screen, reply_to, stored, tui_args};
 use crate::support::binary::Home;
+use crate::support::pty::Pty;
 use crate::support::{Kind, number_from_env};
 
 /// How much of a reply may be lost.
@@ -52,12 +53,16 @@ impl Witness {
     }
 }
 
-/// Nothing if the message was not seen to be sent; else some of the reply, from before `GRACE`.
-type Witnessed = Option<String>;
+/// The sessions in which the question was seen to be sent, each with some of its reply, from
+/// before `GRACE`.
+type Witnessed = Vec<(&'static str, String)>;
 
 /// The store is read only at the end, so that each start has to recover from the kill itself.
 fn kill_repeatedly(kind: Kind, kill: fn(&Home, &Round) -> Witnessed) {
     let home = home_with(kind);
+    for session in SESSIONS {
+        home.run(&ask_args(session, "5", "Hello.")).ok();
+    }
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(kind as u64);
     let play = |number| {
         let (mid_reply, limit, millis) = match number % 4 {
@@ -81,16 +86,19 @@ fn kill_repeatedly(kind: Kind, kill: fn(&Home, &Round) -> Witnessed) {
     for session in SESSIONS {
         assert_eq!(home.run(&ask_args(session, "5", "Still there?")).ok().stdout.trim().len(), 5);
         let tree = stored(&home, session);
-        for (witnessed, round) in rounds.iter().filter(|(_, round)| round.session == session) {
-            let Some(shown) = witnessed else { continue };
+        for (witnessed, round) in &rounds {
+            let Some((_, shown)) = witnessed.iter().find(|&&(seen_in, _)| seen_in == session)
+            else {
+                continue;
+            };
             let reply = reply_to(&tree, &round.question);
             assert!(reply.is_some(), "{} was lost", round.question);
             assert!(reply.unwrap().contains(shown), "the reply to {} lost text", round.question);
         }
     }
-    let sent = rounds.iter().filter_map(|(witnessed, _)| witnessed.as_ref());
-    let old = sent.clone().filter(|shown| !shown.is_empty()).count();
-    println!("{} kills, {} after sending, {old} over a second in", rounds.len(), sent.count());
+    let sent = rounds.iter().flat_map(|(witnessed, _)| witnessed);
+    let old = sent.clone().filter(|(_, shown)| !shown.is_empty()).count();
+    println!("{} kills, {} replies begun, {old} over a second in", rounds.len(), sent.count());
     assert!(old > 0);
 }
 
@@ -120,30 +128,52 @@ fn killing_a_question_loses_at_most_a_second() {
         let ended = child.wait_with_output().unwrap();
         assert!(ended.status.success() || ended.status.signal() == Some(9), "{ended:?}");
         stdout.read_to_string(&mut shown).unwrap();
-        (!shown.is_empty()).then(|| witness.old().cloned().unwrap_or_default())
+        let old = witness.old().cloned().unwrap_or_default();
+        Vec::from_iter((!shown.is_empty()).then_some((round.session, old)))
     });
 }
 
 #[test]
-fn killing_the_tui_loses_at_most_a_second() {
+fn killing_the_tui_loses_at_most_a_second_of_each_of_three_replies() {
     kill_repeatedly(Kind::Sliding, |home, round| {
-        let mut tui = open_tui(home, &tui_args(round.session, round.limit));
+        let mut tui = open_tui(home, &tui_args(round.session, "-1"));
         if !round.mid_reply {
             std::thread::sleep(round.delay);
-            return None;
+            return Vec::new();
         }
         tui.wait_for("tok/s");
-        let earlier = replies_on_screen(&tui);
-        let newest = |tui: &_| replies_on_screen(tui).pop().filter(|line| !earlier.contains(line));
-        tui.send(&format!("{}\r", round.question));
-        tui.wait_for("first token");
+        let mut witnessed = Vec::new();
+        for session in SESSIONS.into_iter().filter(|&session| session != round.session) {
+            let earlier = ask_in(&mut tui, session, &round.question);
+            tui.wait_until("a reply", |tui| newest(tui, &earlier).is_some());
+            // All the time from here on passes with this reply behind the screen.
+            let shown = newest(&tui, &earlier).filter(|_| round.outlasts_grace);
+            witnessed.push((session, shown.unwrap_or_default()));
+        }
+        tui.send(&format!("/set n-predict {}\r", round.limit));
+        let earlier = ask_in(&mut tui, round.session, &round.question);
 
         let (start, mut witness) = (Instant::now(), Witness::default());
         tui.wait_until("the time pass", |tui| {
-            newest(tui).into_iter().for_each(|line| witness.see(line));
+            newest(tui, &earlier).into_iter().for_each(|line| witness.see(line));
             start.elapsed() >= round.delay && (!round.outlasts_grace || witness.old().is_some())
         });
         tui.signal(libc::SIGKILL);
-        Some(witness.old().cloned().unwrap_or_default())
+        witnessed.push((round.session, witness.old().cloned().unwrap_or_default()));
+        witnessed
     });
+}
+
+/// Waits for the reply's first token, and returns the replies that were on screen before it.
+fn ask_in(tui: &mut Pty, session: &str, question: &str) -> Vec<String> {
+    tui.send(&format!("/open {session}\r"));
+    tui.wait_for(&format!("nkeep · {session} "));
+    let earlier = replies_on_screen(tui);
+    tui.send(&format!("{question}\r"));
+    tui.wait_for("first token");
+    earlier
+}
+
+fn newest(tui: &Pty, earlier: &[String]) -> Option<String> {
+    replies_on_screen(tui).pop().filter(|line| !earlier.contains(line))
 }

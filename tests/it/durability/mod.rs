@@ -1,5 +1,6 @@
 //! Nothing is lost and nothing is left behind, through the real binary.
 
+mod deleting;
 #[cfg(target_os = "linux")]
 mod full_disk;
 mod kills;

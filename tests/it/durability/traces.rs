@@ -86,23 +86,3 @@ fn removing_a_session_takes_its_snapshot_its_search_entries_and_its_text() {
         assert!(!bytes.windows(6).any(|word| word == b"quince"), "{}", path.display());
     }
 }
-
-#[test]
-fn a_deleted_message_leaves_the_snapshot() {
-    // The fixtures spell ASCII a byte to a token.
-    let word: Vec<_> = "quince".bytes().flat_map(|b| (u32::from(b) + 229).to_le_bytes()).collect();
-    for kind in Kind::ALL {
-        let home = home_with(kind);
-        let is_stored =
-            || contents(&home).values().any(|file| file.windows(word.len()).any(|at| at == word));
-        home.run(&ask_args("s", "40", "About marmalade.")).ok();
-        home.run(&ask_args("s", "40", "About quinces.")).ok();
-        assert!(is_stored(), "{kind:?}");
-        let mut tui = open_tui(&home, &tui_args("s", "40"));
-        tui.wait_for("tok/s");
-        tui.send("/delete\r/delete\r");
-        tui.wait_for_no("About quinces.");
-        quit(tui);
-        assert!(!is_stored(), "{kind:?}");
-    }
-}

@@ -27,7 +27,7 @@ pub struct Checked {
     template: Template,
     oracle: Oracle,
     draws: Draws,
-    unmatched: VecDeque<Draw>,
+    unmatched: HashMap<TurnId, VecDeque<Draw>>,
     vocabulary: Option<Arc<Vocabulary>>,
     asked: Asked,
     turns: HashMap<TurnId, Followed>,
@@ -98,7 +98,7 @@ impl Checked {
             template,
             oracle,
             draws,
-            unmatched: VecDeque::new(),
+            unmatched: HashMap::new(),
             vocabulary: None,
             asked,
             turns: HashMap::new(),
@@ -272,9 +272,12 @@ impl Checked {
 
     /// Every window is spelled. The logits are checked at the first draw from each prompt and
     /// swap, and at the last of the turn.
-    fn match_draw(&mut self, _id: TurnId, turn: &mut Followed) {
-        self.unmatched.extend(self.draws.take());
-        let draw = self.unmatched.pop_front().expect("each token has a draw");
+    fn match_draw(&mut self, id: TurnId, turn: &mut Followed) {
+        for draw in self.draws.take() {
+            self.unmatched.entry(draw.turn).or_default().push_back(draw);
+        }
+        let draw = self.unmatched.get_mut(&id).and_then(VecDeque::pop_front);
+        let draw = draw.expect("each token has a draw");
         let Followed { conversation, usage, .. } = turn;
         let vocabulary = self.vocabulary.as_ref().unwrap();
         assert_spells(vocabulary, &draw.window, self.template, conversation, usage);

@@ -17,7 +17,7 @@ fn walk(kind: Kind) {
     let (steps, seed) =
         (number_from_env("NKEEP_WALK_STEPS", 40), number_from_env("NKEEP_WALK_SEED", 1));
     for template in Template::ALL {
-        let mut walker = Walker::new(kind, template, seed * 8 + kind as u64 * 2 + template as u64);
+        let mut walker = Walker::new(kind, template, seed * 16 + kind as u64 * 2 + template as u64);
         walker.crowd();
         for step in 0..steps {
             println!("-- {kind:?}, {template:?}, step {step}");
@@ -25,7 +25,7 @@ fn walk(kind: Kind) {
         }
         let tally = &walker.tally;
         println!("{kind:?}, {template:?}: {steps} steps, {tally:?}");
-        assert!(tally.most_at_once >= 1, "no replies ran together");
+        assert!(tally.most_at_once >= 3, "no replies ran together");
         assert!(tally.logit_checks as u64 >= steps && tally.swaps > 0, "too little was tried");
     }
 }
@@ -48,4 +48,9 @@ fn recurrent_memory_survives_a_random_walk() {
 #[test]
 fn hybrid_memory_survives_a_random_walk() {
     walk(Kind::Hybrid);
+}
+
+#[test]
+fn long_rope_survives_a_random_walk() {
+    walk(Kind::LongRope);
 }

@@ -354,6 +354,10 @@ impl Walker {
         launch.config.layer.ctx_size = Some(256);
         launch.config.snapshot_ram = self.one_of(&[0, 1 << 26]);
         launch.config.snapshot_disk = 1 << 22;
+        // With no memory to spare, replies wait their turn and swaps have no standby sequence.
+        let is_restart = self.tally.logit_checks > 0;
+        launch.config.engine.cache_budget =
+            self.one_of(&[None, None, None, Some(0)]).filter(|_| is_restart);
         self.live = Some(Checked::start(launch));
     }
 
