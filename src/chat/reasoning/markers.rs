@@ -25,6 +25,10 @@ impl Markers {
         self.open.trim()
     }
 
+    pub fn closer(&self) -> Option<&str> {
+        Some(&*self.close).filter(|close| !close.is_empty())
+    }
+
     /// Whether these are control tokens, which no ordinary answer holds.
     pub fn are_control(&self) -> bool {
         self.open.contains("<|")

@@ -96,10 +96,17 @@ impl ReplyFormat {
         }
         let block =
             self.styles().find_map(|style| Some((style, start.strip_prefix(style.opener())?)));
-        match block.or(opened.then_some((own, start))) {
+        let split = match block.or(opened.then_some((own, start))) {
             Some((style, inside)) => self.split_block(style, inside),
             None => self.split_unopened(text),
+        };
+        if split.terminator.is_some() || split.undecided || split.answer.is_empty() {
+            return split;
         }
+        // The prompt may have opened the answer.
+        let wrapper = self.answers.first().filter(|wrapper| wrapper.are_control());
+        let end = if is_channelled { Some(&*own.close) } else { wrapper.and_then(Markers::closer) };
+        Split { terminator: end, ..split }
     }
 
     /// Whether a reply needs this control token to mark its parts.
@@ -182,16 +189,13 @@ impl ReplyFormat {
     fn unwrap_answer<'a>(&'a self, text: &'a str, after_reasoning: bool) -> Split<'a> {
         let start = text.trim_start();
         let wrappers = || self.wrappers().filter(|w| after_reasoning || w.are_control());
-        let terminator = |wrapper: &'a Markers| Some(&*wrapper.close).filter(|end| !end.is_empty());
         if let Some((wrapper, answer)) =
             wrappers().find_map(|w| Some((w, start.strip_prefix(w.opener())?)))
         {
-            return Split { terminator: terminator(wrapper), ..Split::plain(answer.trim_start()) };
+            return Split { terminator: wrapper.closer(), ..Split::plain(answer.trim_start()) };
         }
         Split {
             undecided: !start.is_empty() && wrappers().any(|w| w.opener().starts_with(start)),
-            // The prompt may have opened the answer.
-            terminator: self.answers.first().filter(|w| w.are_control()).and_then(terminator),
             ..Split::plain(text)
         }
     }
@@ -211,11 +215,6 @@ fn lone_closer(text: &str) -> Option<(usize, &'static str)> {
         }
     }
     None
-}
-
-/// Whether some well-known family marks its replies with this token.
-pub fn needs(token: &str) -> bool {
-    ReplyFormat::well_known().needs(token)
 }
 
 /// Whether a rendered prompt leaves the model inside a `<think>` block.

@@ -51,11 +51,19 @@ impl TemplateMessage {
         Self { role, content: content.into(), reasoning: None }
     }
 
-    fn value(&self) -> Value {
-        let mut fields = vec![("role", self.role.as_str()), ("content", &self.content)];
+    fn value(&self, content_in_parts: bool) -> Value {
+        let mut content = Value::from(self.content.as_str());
+        if content_in_parts {
+            content = vec![Value::from_pairs([("type", "text".into()), ("text", content)])].into();
+        }
+        let mut fields = vec![("role", self.role.as_str().into()), ("content", content)];
         if let Some(reasoning) = &self.reasoning {
             // Templates disagree on the name.
-            fields.extend(["reasoning_content", "thinking"].map(|name| (name, reasoning.as_str())));
+            let reasoning = Value::from(reasoning.as_str());
+            fields.extend(
+                ["reasoning_content", "thinking", "reasoning"]
+                    .map(|name| (name, reasoning.clone())),
+            );
         }
         Value::from_pairs(fields)
     }
@@ -89,9 +97,13 @@ pub struct Template {
     /// `bos_token` and `eos_token`.
     tokens: [Value; 2],
     has_system_role: bool,
+    /// It reads `content` only as a list of typed parts, as some for images do.
+    content_in_parts: bool,
     switch: Option<&'static Switch>,
     format: ReplyFormat,
     opens_reasoning: bool,
+    /// Its prompt ends with an empty reasoning block.
+    skips_reasoning: bool,
 }
 
 impl Template {
@@ -107,9 +119,11 @@ impl Template {
             source: source.to_owned(),
             tokens: [bos_token, eos_token].map(Value::from),
             has_system_role: true,
+            content_in_parts: false,
             switch: None,
             format: ReplyFormat::default(),
             opens_reasoning: false,
+            skips_reasoning: false,
         };
         template.probe()?;
         let switch = template.switch.map(|switch| switch.name);
@@ -119,13 +133,18 @@ impl Template {
 
     /// Learns what the template does from made-up conversations.
     fn probe(&mut self) -> Result<(), Error> {
-        let question = TemplateMessage::new(Role::User, "?");
+        let question = TemplateMessage::new(Role::User, probe::QUESTION);
+        let asked = std::slice::from_ref(&question);
+        if !self.attempt(asked, None)?.contains(probe::QUESTION) {
+            self.content_in_parts = true;
+            self.content_in_parts = self.attempt(asked, None)?.contains(probe::QUESTION);
+        }
+
         let system = TemplateMessage::new(Role::System, "system probe");
         // Some templates refuse a system message, and others drop it without a word.
         self.has_system_role =
             self.attempt(&[system, question.clone()], None)?.contains("system probe");
 
-        let asked = std::slice::from_ref(&question);
         for switch in SWITCHES.iter().filter(|switch| self.source.contains(switch.name)) {
             self.switch = Some(switch);
             let (on, off) = (self.attempt(asked, Some(true))?, self.attempt(asked, Some(false))?);
@@ -145,7 +164,11 @@ impl Template {
             reasoned: &self.attempt(&[question.clone(), thought], Some(true))?,
         };
         self.format = renderings.reply_format();
-        self.opens_reasoning = self.format.is_opened_by(&self.attempt(asked, None)?);
+        let prompt = self.attempt(asked, None)?;
+        self.opens_reasoning = self.format.is_opened_by(&prompt);
+        let own = self.format.own();
+        let before_closer = prompt.trim_end().strip_suffix(&*own.close);
+        self.skips_reasoning = before_closer.is_some_and(|text| self.format.is_opened_by(text));
         Ok(())
     }
 
@@ -189,14 +212,16 @@ impl Template {
                 format!("this model's chat template has no `{name}`, so that has no effect")
             })
             .collect();
-        let can_skip = self.opens_reasoning || self.format.answer_opener(false).is_some();
+        let can_skip = self.opens_reasoning
+            || self.skips_reasoning
+            || self.format.answer_opener(false).is_some();
         notes.extend(match thinking.filter(|_| self.switch.is_none()) {
             Some(false) if self.format.has_reasoning() && !can_skip => Some(
                 "this model's chat template cannot turn thinking off, so any reasoning is cut \
                  short as it starts"
                     .into(),
             ),
-            Some(true) if !self.format.has_reasoning() => {
+            Some(true) if !self.format.has_reasoning() || self.skips_reasoning => {
                 Some("this model's chat template cannot turn thinking on".into())
             }
             _ => None,
@@ -207,13 +232,13 @@ impl Template {
     /// What must follow `prompt` to lead into `reply`. A reply that began inside a reasoning block,
     /// or outside one, goes on so under any template; a new one is kept out if `thinking` is off.
     pub fn bridge(&self, prompt: &str, reply: Option<&Message>, thinking: Option<bool>) -> String {
-        let (is_answer, is_unmarked) = match reply.map(|reply| (reply, reply.split_reasoning())) {
-            Some((_, split)) if split.reasoning.is_some() => (false, false),
-            Some((reply, split)) if !split.undecided => {
-                (true, split.answer.len() == reply.text.len())
-            }
-            _ => (thinking == Some(false), reply.is_none_or(|reply| reply.text.trim().is_empty())),
+        let split = reply.map(Message::split_reasoning);
+        let is_answer = match split {
+            Some(split) if split.reasoning.is_some() => false,
+            Some(split) if !split.undecided => true,
+            _ => thinking == Some(false),
         };
+        let is_unmarked = reply.zip(split).is_none_or(|(reply, split)| split.answer == reply.text);
         let answer_opener = |after_reasoning| {
             let opener = self.format.answer_opener(after_reasoning).filter(|_| is_unmarked);
             opener.filter(|opener| !prompt.trim_end().ends_with(opener)).unwrap_or_default()
@@ -242,7 +267,17 @@ impl Template {
                 rendered => return Ok(rendered?),
             }
         }
-        Ok(self.run(&self.alternating(messages), options)?)
+        let mut messages = self.alternating(messages);
+        match self.run(&messages, options) {
+            Err(error) if exceeded_limit(&error).is_none() => {
+                // Some templates refuse a reply that has no reasoning.
+                for reply in messages.iter_mut().filter(|message| message.role == Role::Assistant) {
+                    reply.reasoning.get_or_insert_default();
+                }
+                Ok(self.run(&messages, options).map_err(|_| error)?)
+            }
+            rendered => Ok(rendered?),
+        }
     }
 
     /// The same text in the shape that the strictest templates demand: at most one system message,
@@ -296,7 +331,10 @@ impl Template {
             }
         }
         variables.push(("add_generation_prompt", options.generation_prompt.into()));
-        variables.push(("messages", messages.iter().map(TemplateMessage::value).collect()));
+        variables.push((
+            "messages",
+            messages.iter().map(|message| message.value(self.content_in_parts)).collect(),
+        ));
 
         for message in messages {
             bytes += message.content.len() + message.reasoning.as_ref().map_or(0, String::len);

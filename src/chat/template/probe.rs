@@ -3,11 +3,12 @@
 use crate::chat::ReplyFormat;
 use crate::chat::reasoning::markers::{ANSWERS, Markers, REASONING};
 
+pub const QUESTION: &str = "Probe question";
 pub const THOUGHT: &str = "Probe thought";
 pub const ANSWER: &str = "Probe answer";
 const LONGEST_MARKER: usize = 100;
 
-/// Reasoning markers that count only where the template spells the opening one.
+/// Reasoning markers that count only where the template spells them.
 static OTHER_REASONING: [Markers; 4] = [
     // gpt-oss
     Markers::fixed("<|channel|>analysis<|message|>", "<|end|>"),
@@ -90,9 +91,9 @@ impl Renderings<'_> {
         let known =
             REASONING.iter().find(|s| source.contains(s.opener()) || source.contains(&*s.close));
         let other = || {
-            OTHER_REASONING
-                .iter()
-                .find(|s| source.contains(s.opener()) && source.contains(&*s.close))
+            OTHER_REASONING.iter().find(|s| {
+                source.contains(&*s.close) && (!s.are_control() || source.contains(s.opener()))
+            })
         };
         known.or_else(other).cloned().or_else(|| {
             let mut closers =

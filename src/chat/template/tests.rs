@@ -143,6 +143,14 @@ fn a_closing_marker_at_the_start_is_no_part_of_the_answer() {
 }
 
 #[test]
+fn a_marker_that_also_closes_reasoning_ends_only_an_answer() {
+    let template = family("(<|muse|>$R<|done|>)<|say|>$A<|done|>", "");
+    let terminator = |text| template.reply_format().split(text, false).terminator;
+    assert_eq!(["", "\n", "<|mu", "<|muse|>hm", "<|muse|>hm<|done|>"].map(terminator), [None; 5]);
+    assert_eq!(["Yes", "<|muse|>hm<|done|><|say|>"].map(terminator), [Some("<|done|>"); 2]);
+}
+
+#[test]
 fn endless_mode_spares_what_opens_an_answer_and_not_what_ends_it() {
     let template = family("(<|a|>$R<|b|>)<|c|>$A<|d|>", "");
     let needed = ["<|a|>", "<|b|>", "<|c|>", "<|d|>", "<|you|>"];
@@ -199,4 +207,13 @@ fn keyword_arguments_reach_the_template_or_are_named() {
     assert_eq!(rendered.unwrap(), "low [1, 0.5] 1");
     let notes = template.ignored_options(None, kwargs.as_object().unwrap());
     assert!(matches!(&notes[..], [note] if note.contains("`mood`")), "{notes:?}");
+}
+#[test]
+fn a_template_gets_the_shape_of_message_that_it_reads() {
+    let chat = [(Role::User, "a"), (Role::Assistant, "b")];
+    let in_parts =
+        "{% for m in messages %}{% for part in m.content %}{{ part.text }}{% endfor %}{% endfor %}";
+    assert_eq!(render(in_parts, &chat).unwrap(), "ab");
+    let wants_reasoning = "{% for m in messages %}{{ m.reasoning + '|' if m.role == 'assistant' }}{{ m.content }}{% endfor %}";
+    assert_eq!(render(wants_reasoning, &chat).unwrap(), "a|b");
 }

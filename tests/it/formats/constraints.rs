@@ -57,3 +57,11 @@ fn a_schema_is_refused_by_name_before_any_model_is_looked_for() {
         Home::new().run(&["ask", "-m", "absent.gguf", "-j", schema, "Hi"]).assert_fails(2, named);
     }
 }
+
+/// No machine reaches the 2^200 ways to read this reply.
+#[test]
+fn an_ambiguous_grammar_ends_with_the_reason() {
+    let ambiguous = r#"root ::= "(" root "a" | "(" root "b""#;
+    let ran = ask(&Home::new(), None, &["--grammar", ambiguous, "-n", "200", "Hi"]);
+    ran.assert_fails(1, "too many ways");
+}

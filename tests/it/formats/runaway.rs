@@ -104,12 +104,17 @@ fn nothing_else_goes_on_for_ever() {
             "{{% for a in range(99999) %}}{{% for b in range(99999) %}}{body}{{% endfor %}}{{% endfor %}}"
         )
     };
+    let for_each_name = |tag: &str| {
+        let tags: String = (0..5000).map(|n| tag.replace("NAME", &format!("v{n}"))).collect();
+        format!("{{% set big = 'x' * 999999 %}}{{% set ns = namespace() %}}{tags}")
+    };
     assert_refused([
         for_ever(""),
         for_ever("{% macro m() %}{{ b }}{% endmacro %}"),
         format!("{{% set all %}}{}{{% endset %}}", for_ever(&"x".repeat(9999))),
         format!("{{% set big = 'ab' * 400000 %}}{}", for_ever("{{ 1 if 'abb' in big }}")),
-        format!("{{% set big = 'x' * 999999 %}}{}", "{% set a = big ~ 1 %}".repeat(9999)),
+        for_each_name("{% set NAME = big ~ 1 %}"),
+        for_each_name("{% set ns.NAME = big %}") + "{{ ns ~ '' }}",
         format!("{{% if messages[0].content == 'Hi' %}}{}{{% endif %}}", recursing("'a'", "v ~ v")),
         "{% macro f(n) %}{{ f(n - 1) ~ f(n - 1) if n }}{% endmacro %}{{ f(60) }}".into(),
         "{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}".into(),

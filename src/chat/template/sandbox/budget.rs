@@ -1,7 +1,7 @@
 //! What one rendering may spend, and the checks that hold it to that.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use minijinja::value::ValueKind;
@@ -16,6 +16,9 @@ pub const ITEM_BYTES: usize = 32;
 /// Printing, comparing and dropping a value recurse.
 pub const DEEPEST: usize = 32;
 
+/// A string this long is followed until it is dropped.
+const LONG_STRING: usize = 1024;
+
 /// The size of a conversation, which sets the limits.
 #[derive(Clone, Copy, Debug)]
 pub struct Size {
@@ -29,20 +32,22 @@ impl Size {
         (1 << 20) + 1024 * self.messages + 8 * self.bytes
     }
 
-    /// The limit on all values together, dropped ones too.
-    fn allocated(self) -> usize {
+    /// The limit on all values together.
+    fn memory(self) -> usize {
         (256 << 20) + 16 * self.bytes
     }
 
-    /// A step, or 64 bytes, costs one. Some templates look back over the messages for each message.
+    /// A step, or 64 bytes, costs one. For each message, some templates look back over the others,
+    /// and some copy their output so far.
     fn fuel(self) -> u64 {
         let (messages, bytes) = (self.messages as u64, self.bytes as u64);
-        1_000_000 + 2000 * messages + (16 * messages * messages).min(100_000_000) + 2 * bytes
+        let quadratic = messages * (16 * messages + bytes / 4);
+        1_000_000 + 2000 * messages + 2 * bytes + quadratic.min(500_000_000)
     }
 
     /// Only for operations that fuel underrates, so no honest template comes near it.
     fn time(self) -> Duration {
-        Duration::from_millis(2000 + self.messages as u64 + self.bytes as u64 / 2000)
+        Duration::from_secs(2) + Duration::from_nanos(100 * self.fuel())
     }
 }
 
@@ -55,6 +60,8 @@ pub enum Check {
     Surface,
     /// A value about to be stored in a namespace.
     Member,
+    /// The namespace that is to store it.
+    Namespace,
     /// An operand of `*`.
     Factor,
     Printed,
@@ -64,20 +71,20 @@ pub enum Check {
 }
 
 impl Check {
-    const ALL: [Self; 7] = {
+    const ALL: [Self; 8] = {
         use Check::*;
-        [Whole, Surface, Member, Factor, Printed, RawLength, Time]
+        [Whole, Surface, Member, Namespace, Factor, Printed, RawLength, Time]
     };
 
     /// No template can spell these.
     pub fn name(self) -> &'static str {
-        ["#0", "#1", "#2", "#3", "#4", "#5", "#6"][self as usize]
+        ["#0", "#1", "#2", "#3", "#4", "#5", "#6", "#7"][self as usize]
     }
 }
 
 pub struct Budget {
     size: Size,
-    allocated: AtomicUsize,
+    memory: Mutex<MemoryUse>,
     deadline: Instant,
 }
 
@@ -85,7 +92,7 @@ impl Budget {
     /// Readies `environment` for one rendering.
     pub fn install(environment: &mut Environment, size: Size) {
         let deadline = Instant::now() + size.time();
-        let budget = Arc::new(Self { size, allocated: AtomicUsize::new(0), deadline });
+        let budget = Arc::new(Self { size, memory: Mutex::default(), deadline });
         environment.set_fuel(Some(size.fuel()));
         for check in Check::ALL {
             let budget = budget.clone();
@@ -96,6 +103,7 @@ impl Budget {
     fn check(&self, check: Check, value: &Value) -> Result<Value, Error> {
         let limit = self.size.largest_value();
         let mut value = value.clone();
+        let mut memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
         let allocated = match check {
             Check::Whole | Check::Surface => {
                 // A lazy list hides how deep and how long it is.
@@ -105,9 +113,18 @@ impl Budget {
                 if matches!(check, Check::Whole) {
                     weigh(&value, 0, limit)?;
                 }
-                value.as_str().map_or_else(|| ITEM_BYTES * value.len().unwrap_or(0), str::len)
+                match value.as_str() {
+                    Some(text) if text.len() >= LONG_STRING => {
+                        memory.follow(value.to_str().unwrap_or_default());
+                        0
+                    }
+                    Some(text) => text.len(),
+                    None => ITEM_BYTES * value.len().unwrap_or(0),
+                }
             }
-            Check::Member => return weigh(&value, 1, limit).map(|_| value),
+            Check::Member if is_mutable(&value) => return Err(too_deep()),
+            Check::Member => return Ok(value),
+            Check::Namespace => weigh(&value, 0, limit).map(|_| 0)?,
             // minijinja repeats a tuple at once, but a list lazily.
             Check::Factor if value.is_tuple() => return Ok(value.try_iter()?.collect()),
             Check::Factor => return Ok(value),
@@ -115,25 +132,57 @@ impl Budget {
             Check::RawLength => value.as_usize().unwrap_or(0),
             Check::Time => 0,
         };
-        if self.allocated.fetch_add(allocated, Ordering::Relaxed) + allocated
-            > self.size.allocated()
-        {
+        memory.other_bytes += allocated;
+        if memory.string_bytes + memory.other_bytes > self.size.memory() {
             return Err(too_large());
         }
         if Instant::now() > self.deadline { Err(too_slow()) } else { Ok(value) }
     }
 }
 
+/// An upper bound on the bytes that a rendering holds.
+#[derive(Default)]
+struct MemoryUse {
+    /// By address. A template that appends to its output makes many, and keeps only the last.
+    long_strings: HashMap<usize, Arc<str>>,
+    string_bytes: usize,
+    /// `string_bytes` when the dropped strings were last taken out.
+    swept_bytes: usize,
+    /// All else that was made, dropped or not.
+    other_bytes: usize,
+}
+
+impl MemoryUse {
+    fn follow(&mut self, string: Arc<str>) {
+        let length = string.len();
+        if self.long_strings.insert(string.as_ptr().addr(), string).is_none() {
+            self.string_bytes += length;
+        }
+        if self.string_bytes > self.swept_bytes + self.swept_bytes / 2 {
+            self.long_strings.retain(|_, string| Arc::strong_count(string) > 1);
+            self.string_bytes = self.long_strings.values().map(|string| string.len()).sum();
+            self.swept_bytes = self.string_bytes;
+        }
+    }
+}
+
+/// These change after they are checked, and could come to hold themselves.
+fn is_mutable(value: &Value) -> bool {
+    let name = value.as_object().map_or("", |object| object.type_name());
+    name.ends_with("::Namespace") || name.ends_with("::Loop")
+}
+
+fn too_deep() -> Error {
+    let reason = "values are nested too deep, or one holds a namespace or a loop";
+    Error::new(ErrorKind::InvalidOperation, reason)
+}
+
 /// The size of `value`, found at `depth`, with all that it holds. It fails past `limit`.
 pub fn weigh(value: &Value, depth: usize, limit: usize) -> Result<usize, Error> {
     let mut weight = value.as_bytes().map_or(0, <[u8]>::len);
     if let Some(object) = value.as_object() {
-        // These change after they are checked, and could come to hold themselves.
-        let is_mutable =
-            ["::Namespace", "::Loop"].iter().any(|name| object.type_name().ends_with(name));
-        if depth > DEEPEST || is_mutable && depth > 0 {
-            let reason = "values are nested too deep, or one holds a namespace or a loop";
-            return Err(Error::new(ErrorKind::InvalidOperation, reason));
+        if depth > DEEPEST || depth > 0 && is_mutable(value) {
+            return Err(too_deep());
         }
         for (key, item) in object.try_iter_pairs().into_iter().flatten() {
             for part in [key, item] {

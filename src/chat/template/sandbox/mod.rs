@@ -101,16 +101,17 @@ fn with_checks<'a>(original: &Instructions<'a>) -> Instructions<'a> {
                 let factor = || check(Check::Factor);
                 add(&[factor(), Swap, factor(), Swap, own, check(Check::Whole)]);
             }
-            SetAttr(_) => add(&[Swap, check(Check::Member), Swap, own]),
+            SetAttr(_) => add(&[check(Check::Namespace), Swap, check(Check::Member), Swap, own]),
             Emit => add(&[check(Check::Printed), own]),
             EmitRaw(text) if text.len() > SHORT_TEXT => {
                 add(&[LoadConst(text.len().into()), check(Check::RawLength), DiscardTop, own]);
             }
+            PushLoop(_) | UnpackList(_) => add(&[check(Check::Time), own]),
             // These take time in proportion to their operands, and little or no fuel.
-            Iterate(_) | In | CompareAndPreserve(_) | PerformTest(_, None | Some(2..), _) => {
+            In | CompareAndPreserve(_) | PerformTest(_, None | Some(2..), _) => {
                 add(&[own, check(Check::Time)]);
             }
-            Eq | Ne | Lt | Lte | Gt | Gte | GetItem if !after_constant => {
+            Eq | Ne | Lt | Lte | Gt | Gte if !after_constant => {
                 add(&[own, check(Check::Time)]);
             }
             _ => add(&[own]),

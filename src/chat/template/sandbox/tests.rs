@@ -44,6 +44,8 @@ fn a_long_conversation_and_a_large_file_are_within_the_limits() {
         {% set ns.all = ns.all + m.content | trim | replace('\r', '') %}{% endfor %}{{ ns.all.split('\n') | join }}";
     let turns = [(Role::User, "a"), (Role::Assistant, "b")].repeat(200);
     assert_eq!(render(looks_back, &turns).unwrap(), "ab".repeat(200));
+    let essay = "a".repeat(40_000);
+    assert_eq!(render(looks_back, &[(Role::User, &*essay); 150]).unwrap().len(), 6_000_000);
     let file = "line\n".repeat(200_000);
     assert_eq!(render(looks_back, &[(Role::User, &file)]).unwrap().len(), 800_000);
 }
