@@ -1,4 +1,4 @@
-//! Writes a model with Qwen3-4B's shape and random Q4_0 weights, for timing without a download.
+//! Writes a model with Qwen3-4B's shape and random Q4_K_M weights, for timing without a download.
 //!
 //! `cargo run --release --example random_model -- OUT.gguf`
 
@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::BufWriter;
 
 use anyhow::{Context, Result};
+use half::f16;
 use nkeep::models::gguf::{Header, TensorType, Value};
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -17,6 +18,7 @@ const FF: usize = 9728;
 const HEADS: usize = 32;
 const KV_HEADS: usize = 8;
 const HEAD: usize = 128;
+const Q4_K_M: u32 = 15;
 const TEMPLATE: &str = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n\
     {% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
 
@@ -24,23 +26,28 @@ fn main() -> Result<()> {
     let path = std::env::args_os().nth(1).context("name the file to write")?;
     let mut header = metadata();
     let tensors = tensors();
-    let kind = |shape: &[usize]| if shape.len() == 1 { TensorType::F32 } else { TensorType::Q4_0 };
-    for (name, shape) in &tensors {
-        header.add_tensor(&format!("{name}.weight"), shape, kind(shape));
+    for (name, shape, kind) in &tensors {
+        header.add_tensor(&format!("{name}.weight"), shape, *kind);
     }
     let mut out = header.write_to(BufWriter::new(File::create(path)?))?;
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
-    for (_, shape) in tensors {
-        let count: usize = shape.iter().product();
-        if shape.len() == 1 {
-            out.append(&1_f32.to_le_bytes().repeat(count))?;
-            continue;
-        }
-        // A block is a scale and 32 four-bit weights. Alternating its sign keeps the mean at zero.
-        let mut blocks = vec![0; count / 32 * 18];
+    for (_, shape, kind) in tensors {
+        let count = shape.iter().product();
+        // Where a block has its 16-bit units, and values for them that centre the weights on zero.
+        let (at, units): (usize, &[f32]) = match kind {
+            TensorType::Q4K => (0, &[1e-4, 7.5e-4]),
+            TensorType::Q6K => (208, &[1e-5]),
+            _ => {
+                out.append(&1_f32.to_le_bytes().repeat(count))?;
+                continue;
+            }
+        };
+        let units: Vec<_> =
+            units.iter().flat_map(|&unit| f16::from_f32(unit).to_le_bytes()).collect();
+        let mut blocks = vec![0; kind.bytes(count)];
         rng.fill_bytes(&mut blocks);
-        for (block, scale) in blocks.chunks_mut(18).zip([0.005, -0.005].into_iter().cycle()) {
-            block[..2].copy_from_slice(&half::f16::from_f32(scale).to_le_bytes());
+        for block in blocks.chunks_mut(kind.bytes(kind.block_len())) {
+            block[at..][..units.len()].copy_from_slice(&units);
         }
         out.append(&blocks)?;
     }
@@ -66,7 +73,7 @@ fn metadata() -> Header {
     let mut header = Header::default();
     header.set("general.architecture", "qwen3");
     header.set("general.name", "Random-4B");
-    header.set("general.file_type", Value::U32(2));
+    header.set("general.file_type", Value::U32(Q4_K_M));
     header.set("tokenizer.ggml.model", "llama");
     header.set("tokenizer.ggml.tokens", Value::Texts(tokens));
     header.set("tokenizer.ggml.token_type", Value::I32s(types.take(VOCABULARY).collect()));
@@ -89,7 +96,7 @@ fn metadata() -> Header {
 }
 
 /// Shapes are outputs first. The output layer shares the embedding, as in the real model.
-fn tensors() -> Vec<(String, Vec<usize>)> {
+fn tensors() -> Vec<(String, Vec<usize>, TensorType)> {
     let block: [(&str, &[usize]); 11] = [
         ("attn_norm", &[EMBD]),
         ("attn_q", &[HEADS * HEAD, EMBD]),
@@ -104,10 +111,23 @@ fn tensors() -> Vec<(String, Vec<usize>)> {
         ("ffn_down", &[EMBD, FF]),
     ];
     let blocks = (0..LAYERS).flat_map(|layer| {
-        block.map(|(name, shape)| (format!("blk.{layer}.{name}"), shape.to_vec()))
+        block.map(|(name, shape)| {
+            let kind = match name {
+                _ if shape.len() == 1 => TensorType::F32,
+                "attn_v" | "ffn_down" if gets_more_bits(layer) => TensorType::Q6K,
+                _ => TensorType::Q4K,
+            };
+            (format!("blk.{layer}.{name}"), shape.to_vec(), kind)
+        })
     });
-    [("token_embd".into(), vec![VOCABULARY, EMBD]), ("output_norm".into(), vec![EMBD])]
+    let embedding = ("token_embd".into(), vec![VOCABULARY, EMBD], TensorType::Q6K);
+    [embedding, ("output_norm".into(), vec![EMBD], TensorType::F32)]
         .into_iter()
         .chain(blocks)
         .collect()
+}
+
+/// llama.cpp's rule: the first and last eighth of the layers, and every third between them.
+fn gets_more_bits(layer: usize) -> bool {
+    !(LAYERS / 8..7 * LAYERS / 8).contains(&layer) || (layer - LAYERS / 8) % 3 == 2
 }

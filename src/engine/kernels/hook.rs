@@ -1,64 +1,81 @@
-//! Finds the attention nodes in llama.cpp's graph, and hands those that it can to the team.
+//! Finds the nodes of llama.cpp's graph that the kernels can compute, and makes them custom operations.
 #![allow(unsafe_code)]
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use llama_cpp_sys_2 as sys;
-use sys::ggml_tensor as Tensor;
 
-use super::block::{BLOCK, LANES};
-use super::job::{Grid, Job};
+use super::attention::{self, Attention};
+use super::products::{self, Products};
+use super::simd::InstructionSet;
 use super::team::Team;
+use super::tensor::Tensor;
+use super::{Runs, Scope};
+use crate::engine::CacheType;
 
 type Parameters = [i32; 16];
-/// Where a node keeps its scale, ALiBi bias and cap once the custom operation has its first slots.
+/// Where attention keeps its own parameters once the custom operation has the first slots.
 const MOVED_TO: usize = 13;
 const ALL_THREADS: c_int = -1;
 
-/// It must outlive the context that it is installed in.
-pub struct Hook {
-    /// The parameters of a custom operation that calls [`run`] with the team.
-    custom: Parameters,
-    _team: Arc<Team>,
+/// The instruction set that the kernels use on this processor, if they run on it.
+pub fn describe() -> Option<&'static str> {
+    InstructionSet::best().map(InstructionSet::name)
 }
 
-impl Hook {
-    /// Whether it beats llama.cpp's plain attention. A block is not worth rearranging for one query.
-    pub fn suits(has_grouped_queries: bool, head_widths: [usize; 2]) -> bool {
-        Self::is_available()
-            && has_grouped_queries
-            && head_widths.iter().all(|width| width.is_multiple_of(LANES))
-    }
+/// Whether the hook takes the flash attention of a model with these key and value widths.
+pub fn suits_attention(head_widths: [usize; 2], (keys, values): (CacheType, CacheType)) -> bool {
+    InstructionSet::best().is_some()
+        && head_widths.iter().all(|width| width.is_multiple_of(attention::WIDTH_STEP))
+        && [keys, values].iter().all(|kind| matches!(kind, CacheType::F16 | CacheType::Q8_0))
+}
 
-    fn is_available() -> bool {
-        is_x86_feature_detected!("avx2")
-            && is_x86_feature_detected!("fma")
-            && is_x86_feature_detected!("f16c")
+/// The hook must outlive the context that is made with `params`, and serves only that one.
+pub fn install(params: &mut sys::llama_context_params, scope: Scope) -> Option<Arc<Hook>> {
+    if scope == Scope::default() || has_accelerator() {
+        return None;
     }
+    let hook = Hook::new(InstructionSet::best()?, scope)?;
+    params.cb_eval = Some(visit);
+    params.cb_eval_user_data = Arc::as_ptr(&hook).cast_mut().cast();
+    Some(hook)
+}
 
-    /// Only for a context that runs wholly on the CPU: no other back end has custom operations.
-    pub fn install(params: &mut sys::llama_context_params) -> Option<Arc<Self>> {
-        let hook = Arc::new(Self::new(params.n_threads.max(params.n_threads_batch) as usize)?);
-        params.cb_eval = Some(visit);
-        params.cb_eval_user_data = Arc::as_ptr(&hook).cast_mut().cast();
-        Some(hook)
-    }
+/// BLAS and its kind compute in host memory, so their nodes cannot be told from the CPU's.
+fn has_accelerator() -> bool {
+    // SAFETY: this only reads ggml's list of devices.
+    unsafe { !sys::ggml_backend_dev_by_type(sys::GGML_BACKEND_DEVICE_TYPE_ACCEL).is_null() }
+}
 
-    pub(super) fn new(most_threads: usize) -> Option<Self> {
-        let team = Self::is_available().then(|| Arc::new(Team::new(most_threads)))?;
-        let data = Arc::as_ptr(&team).cast_mut().cast();
+pub struct Hook {
+    scope: Scope,
+    instruction_set: InstructionSet,
+    /// Whether a product or an attention has been left to ggml.
+    has_left_some: AtomicBool,
+    team: Team,
+    products: Operation<Products>,
+    attention: Operation<Attention>,
+}
+
+struct Operation<T> {
+    kernel: T,
+    /// Those of a custom operation that calls the kernel.
+    parameters: Parameters,
+    runs: AtomicU64,
+}
+
+impl<T: Default> Operation<T> {
+    fn new(run: sys::ggml_custom_op_t, hook: *const Hook) -> Self {
         // SAFETY: the context has room for one tensor without data, which is read before it is freed.
-        let custom = unsafe {
+        let parameters = unsafe {
             let mem_size = sys::ggml_tensor_overhead();
-            let context = sys::ggml_init(sys::ggml_init_params {
-                mem_size,
-                mem_buffer: null_mut(),
-                no_alloc: true,
-            });
-            let kind = sys::GGML_TYPE_F32;
-            // The layout of these parameters is ggml's secret, so it makes them.
+            let setup = sys::ggml_init_params { mem_size, mem_buffer: null_mut(), no_alloc: true };
+            let context = sys::ggml_init(setup);
+            let (kind, hook) = (sys::GGML_TYPE_F32, hook.cast_mut().cast());
+            // The layout of these parameters is private to ggml, so it makes them.
             let node = sys::ggml_custom_4d(
                 context,
                 kind,
@@ -68,87 +85,153 @@ impl Hook {
                 1,
                 null_mut(),
                 0,
-                Some(run),
+                run,
                 ALL_THREADS,
-                data,
+                hook,
             );
-            let custom = (*node).op_params;
+            let parameters = (*node).op_params;
             sys::ggml_free(context);
-            custom
+            parameters
         };
-        (custom[MOVED_TO..] == [0; 3]).then_some(Self { custom, _team: team })
+        Self { kernel: T::default(), parameters, runs: AtomicU64::new(0) }
+    }
+
+    fn count_run(&self, thread: c_int, name: &str) {
+        if thread == 0 && self.runs.fetch_add(1, Ordering::Relaxed) == 0 {
+            tracing::debug!("nkeep's kernels compute the {name}");
+        }
+    }
+}
+
+impl Hook {
+    pub(super) fn new(instruction_set: InstructionSet, scope: Scope) -> Option<Arc<Self>> {
+        let hook = Arc::new_cyclic(|hook| Self {
+            scope,
+            instruction_set,
+            has_left_some: AtomicBool::new(false),
+            team: Team::default(),
+            products: Operation::new(Some(run_product), hook.as_ptr()),
+            attention: Operation::new(Some(run_attention), hook.as_ptr()),
+        });
+        (hook.attention.parameters[MOVED_TO..] == [0; 3]).then_some(hook)
+    }
+
+    pub fn runs(&self) -> Runs {
+        let [products, attention] =
+            [&self.products.runs, &self.attention.runs].map(|runs| runs.load(Ordering::Relaxed));
+        Runs { products, attention }
+    }
+
+    /// Whether every product and attention so far was taken, so that the logits do not depend on
+    /// threads or batches.
+    pub fn covers_graph(&self) -> bool {
+        !self.has_left_some.load(Ordering::Relaxed)
     }
 
     /// # Safety
-    /// `node` and its sources must be allocated in host memory, and not being computed.
+    /// `node` and its sources must be allocated in host memory, and the hook must not be computing.
     pub(super) unsafe fn take_over(&self, node: &mut Tensor) {
-        if node.op != sys::GGML_OP_FLASH_ATTN_EXT {
-            return;
-        }
-        let mut parameters = self.custom;
-        parameters[MOVED_TO..].copy_from_slice(&node.op_params[..3]);
         // SAFETY: the caller's promise.
-        if unsafe { job(node, &parameters) }.is_some() {
+        let parameters = unsafe {
+            match node.op {
+                sys::GGML_OP_MUL_MAT | sys::GGML_OP_MUL_MAT_ID => self.take_product(node),
+                sys::GGML_OP_FLASH_ATTN_EXT => self.take_attention(node),
+                _ => None,
+            }
+        };
+        if let Some(parameters) = parameters {
             (node.op, node.op_params) = (sys::GGML_OP_CUSTOM, parameters);
         }
     }
-}
 
-/// The scheduler shows each node before it computes any. False asks for no pause after it.
-unsafe extern "C" fn visit(node: *mut Tensor, _: bool, hook: *mut c_void) -> bool {
-    // SAFETY: the hook outlives the context, whose graph is allocated by now, on the CPU.
-    unsafe { (*hook.cast::<Hook>()).take_over(&mut *node) };
-    false
-}
+    fn note_left(&self, node: &Tensor) {
+        if !self.has_left_some.swap(true, Ordering::Relaxed) {
+            let name = CStr::from_bytes_until_nul(bytemuck::cast_slice(&node.name));
+            tracing::debug!(node = ?name.unwrap_or_default(), "llama.cpp keeps part of the graph");
+        }
+    }
 
-unsafe extern "C" fn run(node: *mut Tensor, thread: c_int, threads: c_int, team: *mut c_void) {
-    // SAFETY: `take_over` accepted this node, and a team is only made where the processor has its
-    // instructions. ggml calls this on all of its threads, and waits for them.
-    unsafe {
-        let job = job(&*node, &(*node).op_params).expect("a graph that is reused keeps its shapes");
-        (*team.cast::<Team>()).work(&job, thread as usize, threads as usize);
+    unsafe fn take_product(&self, node: &Tensor) -> Option<Parameters> {
+        // The first asks for a precision of the sums, and 32 bits are the most that it can ask for.
+        if !self.scope.products || node.op_params[1..] != [0; 15] {
+            return None;
+        }
+        // SAFETY: as for `take_over`.
+        unsafe { self.products.kernel.accept(&products::Job::of(node)?) }
+            .then_some(self.products.parameters)
+    }
+
+    unsafe fn take_attention(&self, node: &Tensor) -> Option<Parameters> {
+        // The fourth is a precision too, and the fifth a hint of how sparse the mask is.
+        if !self.scope.attention || node.op_params[5..] != [0; 11] {
+            return None;
+        }
+        let mut parameters = self.attention.parameters;
+        parameters[MOVED_TO..].copy_from_slice(&node.op_params[..3]);
+        // SAFETY: as for `take_over`.
+        unsafe { attention_job(node, &parameters) }.map(|_| parameters)
     }
 }
 
-/// `None` for what is left to llama.cpp: other types, odd sizes, several sequences, and ALiBi.
-unsafe fn job<'a>(node: &'a Tensor, parameters: &Parameters) -> Option<Job<'a>> {
-    let [scale, alibi, cap] = [0, 1, 2].map(|at| f32::from_bits(parameters[MOVED_TO + at] as u32));
-    // SAFETY: the sources are null or live tensors, whose data is only read while this one runs.
-    let job = unsafe {
-        let source = |index: usize| node.src[index].as_ref();
-        Job {
-            queries: grid(source(0)?, sys::GGML_TYPE_F32)?,
-            keys: grid(source(1)?, sys::GGML_TYPE_F16)?,
-            values: grid(source(2)?, sys::GGML_TYPE_F16)?,
-            mask: grid(source(3)?, sys::GGML_TYPE_F16)?,
-            sinks: source(4)
-                .map_or(Some(&[][..]), |sinks| Some(grid(sinks, sys::GGML_TYPE_F32)?.data))?,
-            output: grid(node, sys::GGML_TYPE_F32)?.data,
-            scale,
-            cap,
-        }
-    };
-    let is_plain = alibi == 0.0 && job.mask.heads == 1 && job.keys.heads == job.values.heads;
-    (is_plain && job.keys.tokens.is_multiple_of(BLOCK)).then_some(job)
+unsafe fn attention_job(node: &Tensor, parameters: &Parameters) -> Option<attention::Job> {
+    let floats = [0, 1, 2].map(|at| f32::from_bits(parameters[MOVED_TO + at] as u32));
+    // SAFETY: the node is part of a live graph.
+    unsafe { attention::Job::of(node, floats) }
 }
 
-/// `T` must be made of the numbers that `kind` names.
-unsafe fn grid<T>(tensor: &Tensor, kind: sys::ggml_type) -> Option<Grid<'_, T>> {
-    let whole = |bytes: usize| bytes.is_multiple_of(size_of::<T>()).then(|| bytes / size_of::<T>());
-    let [columns, tokens, heads, sequences] = tensor.ne.map(|count| count as usize);
-    // SAFETY: the tensor's data spans `ggml_nbytes`, and is aligned for its numbers.
+/// ggml's scheduler shows each node before it computes any. False asks for no pause after it.
+unsafe extern "C" fn visit(node: *mut Tensor, _: bool, hook: *mut c_void) -> bool {
+    // SAFETY: the hook outlives the context, whose graph is allocated by now. Only the CPU back
+    // end keeps results in host memory, and repacked weights do not count as being there.
     unsafe {
-        let is_packed = tensor.nb[0] == sys::ggml_type_size(kind);
-        if tensor.type_ != kind || !is_packed || sequences != 1 {
-            return None;
+        let is_on_host = |tensor: &Tensor| {
+            !tensor.buffer.is_null() && sys::ggml_backend_buffer_is_host(tensor.buffer)
+        };
+        let (node, hook) = (&mut *node, &*hook.cast::<Hook>());
+        if is_on_host(node) && node.src.iter().filter_map(|source| source.as_ref()).all(is_on_host)
+        {
+            hook.take_over(node);
         }
-        Some(Grid {
-            data: std::slice::from_raw_parts(tensor.data.cast(), whole(sys::ggml_nbytes(tensor))?),
-            width: whole(columns * tensor.nb[0])?,
-            tokens,
-            heads,
-            token_stride: whole(tensor.nb[1])?,
-            head_stride: whole(tensor.nb[2])?,
-        })
+        if matches!(
+            node.op,
+            sys::GGML_OP_MUL_MAT | sys::GGML_OP_MUL_MAT_ID | sys::GGML_OP_FLASH_ATTN_EXT
+        ) {
+            hook.note_left(node);
+        }
+    }
+    false
+}
+
+const SAME_SHAPES: &str = "a graph that is reused keeps its shapes";
+
+unsafe extern "C" fn run_product(
+    node: *mut Tensor,
+    index: c_int,
+    threads: c_int,
+    hook: *mut c_void,
+) {
+    // SAFETY: `take_over` accepted this node. ggml calls this on all of its threads, and waits for them.
+    unsafe {
+        let hook = &*hook.cast::<Hook>();
+        let job = products::Job::of(&*node).expect(SAME_SHAPES);
+        let thread = hook.team.join(index as usize, threads as usize);
+        hook.products.kernel.run(hook.instruction_set, &job, thread);
+        hook.products.count_run(index, "products");
+    }
+}
+
+unsafe extern "C" fn run_attention(
+    node: *mut Tensor,
+    index: c_int,
+    threads: c_int,
+    hook: *mut c_void,
+) {
+    // SAFETY: as for `run_product`.
+    unsafe {
+        let hook = &*hook.cast::<Hook>();
+        let job = attention_job(&*node, &(*node).op_params).expect(SAME_SHAPES);
+        let thread = hook.team.join(index as usize, threads as usize);
+        hook.attention.kernel.run(hook.instruction_set, &job, thread);
+        hook.attention.count_run(index, "attention");
     }
 }

@@ -1,25 +1,27 @@
 //! Attention and quantised matrix products for x86-64, run as custom operations in llama.cpp's graph.
+//!
+//! Every sum has a fixed order, so a result has the same bits at any thread count and batch size.
+//! `docs/kernels.md` describes the design.
 
-#[cfg(target_arch = "x86_64")]
-mod block;
-#[cfg(target_arch = "x86_64")]
-mod hook;
-#[cfg(target_arch = "x86_64")]
-mod job;
-#[cfg(target_arch = "x86_64")]
-mod team;
-#[cfg(all(test, target_arch = "x86_64"))]
-mod tests;
+cfg_select! {
+    target_arch = "x86_64" => {
+        mod attention;
+        mod hook;
+        mod products;
+        mod simd;
+        mod team;
+        mod tensor;
+        #[cfg(test)]
+        mod testing;
 
-#[cfg(target_arch = "x86_64")]
-pub use hook::Hook;
+        pub use hook::{Hook, describe, install, suits_attention};
+    }
+    _ => {
+        mod unavailable;
 
-use std::sync::Arc;
-
-use llama_cpp_2::model::params::LlamaModelParams;
-use llama_cpp_sys_2 as sys;
-
-use super::CacheType;
+        pub use unavailable::{Hook, describe, install, suits_attention};
+    }
+}
 
 /// The operations that a hook takes from llama.cpp.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,16 +30,9 @@ pub struct Scope {
     pub attention: bool,
 }
 
-pub fn install(params: &mut sys::llama_context_params, scope: Scope) -> Option<Arc<Hook>> {
-    scope.attention.then(|| Hook::install(params)).flatten()
-}
-
-pub fn suits_attention(head_widths: [usize; 2], cache_types: (CacheType, CacheType)) -> bool {
-    Hook::suits(true, head_widths) && cache_types == (CacheType::F16, CacheType::F16)
-}
-
-pub fn skip_repacking(_: &mut LlamaModelParams) {}
-
-pub fn describe() -> Option<&'static str> {
-    Hook::suits(true, [64; 2]).then_some("AVX2")
+/// How many nodes of each kind a hook has computed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Runs {
+    pub products: u64,
+    pub attention: u64,
 }
