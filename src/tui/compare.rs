@@ -12,7 +12,7 @@ use super::markdown::{Canvas, Syntaxes};
 use super::paint;
 use super::text::{self, Row, counted};
 use super::theme::Theme;
-use super::transcript::Entry;
+use super::transcript::MessageView;
 use crate::app::{App, Comparison};
 use crate::chat::{Message, StopReason};
 use crate::sampling::Param;
@@ -23,7 +23,7 @@ const NARROWEST: u16 = 34;
 #[derive(Default)]
 struct Card {
     area: Rect,
-    entry: Entry,
+    entry: MessageView,
     /// The first row shown of a finished reply.
     scroll: usize,
     rows: Vec<Rc<Row>>,
@@ -84,7 +84,7 @@ impl Compare {
         let areas = Layout::new(direction, vec![Constraint::Fill(1); count.into()]).split(room);
         for (index, (card, &area)) in self.cards.iter_mut().zip(areas.iter()).enumerate() {
             if std::mem::replace(&mut card.area, area).width != area.width {
-                card.entry = Entry::default();
+                card.entry = MessageView::default();
             }
             card.rows.clear();
             if let Some(reply) = reply(app, comparison, index) {
@@ -142,7 +142,7 @@ impl Card {
     /// until there is an answer.
     fn fill(&mut self, reply: &Message, writing: bool, canvas: Canvas) {
         let height = usize::from(self.area.inner(Margin::new(0, 1)).height);
-        let Entry { answer, reasoning, .. } = &mut self.entry;
+        let MessageView { answer, reasoning, .. } = &mut self.entry;
         let text = if answer.blocks() > 0 { answer } else { reasoning };
         let blocks = 0..text.blocks();
         let rows = |block| text.rows(&reply.text, block, canvas).to_vec();

@@ -119,6 +119,18 @@ pub fn breaks(text: &str, columns: usize) -> Vec<Range<usize>> {
     rows
 }
 
+/// The fewest columns at which [`breaks`] keeps every word whole.
+pub fn longest_word(text: &str) -> usize {
+    let (mut longest, mut word) = (0, 0);
+    for (_, grapheme) in graphemes(text) {
+        let size = cell_width(&cell(grapheme, 0));
+        word =
+            if size > 1 || grapheme.starts_with([' ', '\t', '\r', '\n']) { 0 } else { word + size };
+        longest = longest.max(word).max(size);
+    }
+    longest
+}
+
 /// One row of the screen.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Row {
@@ -161,8 +173,20 @@ impl Styled {
         self.runs.push(Run { bytes: start..self.text.len(), style, source });
     }
 
+    pub fn append(&mut self, other: &Self, style: Style) {
+        for run in &other.runs {
+            self.push(&other.text[run.bytes.clone()], style.patch(run.style), run.source);
+        }
+    }
+
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// About where this byte is in the text that this was made from.
+    pub fn source_of(&self, byte: usize) -> usize {
+        let run = self.runs.get(self.runs.partition_point(|run| run.bytes.end <= byte));
+        run.or(self.runs.last()).map_or(0, |run| run.source + byte - run.bytes.start)
     }
 
     pub fn wrap(&self, columns: usize) -> Vec<Row> {
@@ -177,9 +201,7 @@ impl Styled {
             let part = run.bytes.start.max(bytes.start)..run.bytes.end.min(bytes.end);
             Span::styled(shown_from(&self.text[part], &mut column), run.style)
         });
-        let first = runs.first().or(self.runs.last());
-        let source = first.map_or(0, |run| run.source + bytes.start - run.bytes.start);
-        Row { line: spans.collect(), source }
+        Row { line: spans.collect(), source: self.source_of(bytes.start) }
     }
 }
 

@@ -63,6 +63,11 @@ macro_rules! theme {
         pub struct Theme {
             $(#[serde(deserialize_with = "style")] pub $role: Style,)*
         }
+
+        impl Theme {
+            /// For when only the text matters.
+            pub const UNSTYLED: Self = Self { $($role: Style::new(),)* };
+        }
     };
 }
 

@@ -81,7 +81,7 @@ impl Inspector {
     /// Keeps the cursor's place in a new branch.
     pub fn follow(&mut self, branch: MessageId) {
         (self.message, self.outline, self.rows) =
-            (Some(branch), Outline::new(true), Rows::default());
+            (Some(branch), Outline::default(), Rows::default());
     }
 
     pub fn is_typing(&self) -> bool {

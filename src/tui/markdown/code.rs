@@ -7,12 +7,17 @@ use ratatui::style::Style;
 use ratatui::text::Span;
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
 
-use super::{Canvas, dedent};
+use super::fence::Fence;
+use super::margin::QUOTE_BAR;
 use crate::tui::text::{Row, Styled};
 use crate::tui::theme::Theme;
 
 /// Some grammars take very long on minified code.
 const LONGEST_HIGHLIGHTED_LINE: usize = 500;
+
+const EDGE: &str = "│ ";
+/// Marks a row that continues the line above, where a line end would change the code's meaning.
+const WRAPPED_EDGE: &str = "↪ ";
 
 type Role = fn(&Theme) -> Style;
 
@@ -63,60 +68,99 @@ impl Syntaxes {
 
 type Highlighter = Option<(ParseState, ScopeStack)>;
 
-/// A growing piece of code. Whole lines are highlighted once.
+/// A growing piece of code in its frame. Whole lines are highlighted once.
 pub(super) struct Listing {
+    fence: Fence,
+    /// The code starts inside a line.
+    mid_line: bool,
+    /// The quote marks and indentation before the frame, and the columns inside it.
+    margin: Span<'static>,
+    columns: usize,
     highlighter: Highlighter,
     settled_bytes: usize,
     settled_rows: Vec<Rc<Row>>,
 }
 
 impl Listing {
-    pub fn new(language: &str, canvas: Canvas) -> Self {
-        let named = Some(language).filter(|language| !language.is_empty());
-        let syntax = named.and_then(|name| canvas.syntaxes.set.find_syntax_by_token(name));
-        let highlighter = syntax.map(|syntax| (ParseState::new(syntax), ScopeStack::new()));
-        Self { highlighter, settled_bytes: 0, settled_rows: Vec::new() }
+    pub fn new(
+        fence: &Fence,
+        mid_line: bool,
+        columns: usize,
+        theme: &Theme,
+        syntaxes: &Syntaxes,
+    ) -> Self {
+        let named = Some(fence.language()).filter(|language| !language.is_empty());
+        let syntax = named.and_then(|name| syntaxes.set.find_syntax_by_token(name));
+        let margin = QUOTE_BAR.repeat(fence.quotes) + &" ".repeat(fence.indent);
+        let margin =
+            Span::styled(margin.chars().take(columns / 3).collect::<String>(), theme.muted);
+        Self {
+            fence: fence.clone(),
+            mid_line,
+            columns: columns.saturating_sub(margin.width() + 2),
+            margin,
+            highlighter: syntax.map(|syntax| (ParseState::new(syntax), ScopeStack::new())),
+            settled_bytes: 0,
+            settled_rows: Vec::new(),
+        }
     }
 
-    pub fn rows(
-        &mut self,
-        text: &str,
-        indent: usize,
-        canvas: Canvas,
-        place: &dyn Fn(Row) -> Rc<Row>,
-    ) -> Vec<Rc<Row>> {
-        let render = |line: &str, source, highlighter: &mut Highlighter| {
-            let styled = highlight(&dedent(line, indent), source, highlighter, canvas);
-            let rows = styled.wrap(canvas.columns.saturating_sub(2));
-            rows.into_iter()
-                .map(|row| place(row.prefixed([Span::styled("│ ", canvas.theme.muted)])))
-        };
+    fn framed(&self, edge: &'static str, row: Row, theme: &Theme) -> Rc<Row> {
+        Rc::new(row.prefixed([self.margin.clone(), Span::styled(edge, theme.muted)]))
+    }
+
+    pub fn top(&self, theme: &Theme) -> Vec<Rc<Row>> {
+        let rows = Styled::new(&self.fence.info, theme.muted).wrap(self.columns.saturating_sub(1));
+        let edges = ["╭─ "].into_iter().chain(std::iter::repeat("┆  "));
+        let framed = |(row, edge)| self.framed(edge, Row { source: 0, ..row }, theme);
+        rows.into_iter().zip(edges).map(framed).collect()
+    }
+
+    pub fn bottom(&self, source: usize, theme: &Theme) -> Rc<Row> {
+        self.framed("╰─", Row { source, ..Row::default() }, theme)
+    }
+
+    pub fn rows(&mut self, text: &str, theme: &Theme, syntaxes: &Syntaxes) -> Vec<Rc<Row>> {
         let mut unfinished = Vec::new();
         for line in text[self.settled_bytes..].split_inclusive('\n') {
+            let goes_on = self.mid_line && self.settled_bytes == 0;
+            let code = if goes_on { line } else { self.fence.code(line) };
+            let source = self.settled_bytes + line.len() - code.len();
+            let styled = match line.ends_with('\n') {
+                true => highlight(code, source, &mut self.highlighter, theme, syntaxes),
+                false => highlight(code, source, &mut self.highlighter.clone(), theme, syntaxes),
+            };
+            let edge = |index| if index > 0 || goes_on { WRAPPED_EDGE } else { EDGE };
+            let rows = styled.wrap(self.columns).into_iter().enumerate();
+            unfinished.extend(rows.map(|(index, row)| self.framed(edge(index), row, theme)));
             if line.ends_with('\n') {
-                self.settled_rows.extend(render(line, self.settled_bytes, &mut self.highlighter));
+                self.settled_rows.append(&mut unfinished);
                 self.settled_bytes += line.len();
-            } else {
-                unfinished.extend(render(line, self.settled_bytes, &mut self.highlighter.clone()));
             }
         }
         self.settled_rows.iter().cloned().chain(unfinished).collect()
     }
 }
 
-fn highlight(line: &str, source: usize, highlighter: &mut Highlighter, canvas: Canvas) -> Styled {
+fn highlight(
+    line: &str,
+    source: usize,
+    highlighter: &mut Highlighter,
+    theme: &Theme,
+    syntaxes: &Syntaxes,
+) -> Styled {
     let content = line.trim_end_matches(['\n', '\r']);
     let (mut styled, mut start, mut style) = (Styled::default(), 0, Style::new());
     if let Some((parser, stack)) = highlighter
         && line.len() <= LONGEST_HIGHLIGHTED_LINE
     {
-        style = canvas.syntaxes.style(stack, canvas.theme);
-        for (at, change) in parser.parse_line(line, &canvas.syntaxes.set).unwrap_or_default() {
+        style = syntaxes.style(stack, theme);
+        for (at, change) in parser.parse_line(line, &syntaxes.set).unwrap_or_default() {
             let end = at.clamp(start, content.len());
             styled.push(&content[start..end], style, source + start);
             start = end;
             if stack.apply(&change).is_ok() {
-                style = canvas.syntaxes.style(stack, canvas.theme);
+                style = syntaxes.style(stack, theme);
             }
         }
     }

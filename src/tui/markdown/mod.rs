@@ -1,6 +1,10 @@
-//! Markdown that renders as it streams, one block at a time.
+//! Markdown that renders as it streams, one block at a time. `docs/rendering.md` has the rules.
 
 mod code;
+mod fence;
+mod inline;
+mod margin;
+mod maths;
 mod outline;
 mod prose;
 mod table;
@@ -8,10 +12,10 @@ mod table;
 use std::rc::Rc;
 
 use ratatui::style::Style;
-use ratatui::text::Span;
 
 pub use code::Syntaxes;
-pub use outline::{Block, Kind, Outline};
+use outline::Kind;
+pub use outline::{Block, Markup, Outline};
 
 use super::text::{Row, Styled};
 use super::theme::Theme;
@@ -36,9 +40,10 @@ impl Rendered {
     /// `canvas` must be the same in every call.
     pub fn rows(&mut self, text: &str, block: &Block, canvas: Canvas) -> Rc<Vec<Rc<Row>>> {
         if self.block.as_ref() != Some(block) {
-            if self.block.as_ref().is_none_or(|old| old.bytes.start != block.bytes.start) {
-                self.code = None;
-            }
+            let grew = |old: &Block| {
+                old.bytes.start == block.bytes.start && old.bytes.end <= block.bytes.end
+            };
+            self.code.take_if(|_| !self.block.as_ref().is_some_and(grew));
             self.rows = Rc::new(self.render(&text[block.bytes.clone()], block, canvas));
             self.block = Some(block.clone());
         }
@@ -46,60 +51,70 @@ impl Rendered {
     }
 
     fn render(&mut self, text: &str, block: &Block, canvas: Canvas) -> Vec<Rc<Row>> {
-        let margin = Span::raw(" ".repeat(block.indent.min(canvas.columns / 2)));
-        let canvas = Canvas { columns: canvas.columns - margin.width(), ..canvas };
-        let place = |row: Row| Rc::new(row.prefixed([margin.clone()]));
+        let Canvas { columns, theme, syntaxes } = canvas;
         let mut rows = Vec::from_iter(block.spaced.then(Rc::default));
         match &block.kind {
             Kind::Plain => {
-                let text = text.strip_suffix('\n').unwrap_or(text);
-                rows.extend(
-                    Styled::new(text, Style::new()).wrap(canvas.columns).into_iter().map(place),
-                );
+                let text = Styled::new(text.strip_suffix('\n').unwrap_or(text), Style::new());
+                rows.extend(text.wrap(columns).into_iter().map(Rc::new));
             }
             Kind::Prose => {
-                rows.extend(
-                    prose::render(&dedent(text, block.indent), canvas).into_iter().map(place),
-                );
+                let elements = prose::read(text, block.mid_line, theme);
+                rows.extend(elements.iter().flat_map(|it| it.rows(columns, theme)).map(Rc::new));
             }
-            Kind::Code { language, first, closed } => {
-                let frame = |line: String, source| {
-                    place(Row { line: Span::styled(line, canvas.theme.muted).into(), source })
-                };
-                if *first {
-                    rows.push(frame(format!("╭─ {}", super::text::clip(language, 24)), 0));
-                }
-                let listing = self.code.get_or_insert_with(|| code::Listing::new(language, canvas));
-                rows.extend(listing.rows(text, block.indent, canvas, &place));
-                if *closed {
-                    rows.push(frame("╰─".into(), text.len()));
-                }
+            Kind::Code { fence, first, closed } => {
+                let listing = self.code.get_or_insert_with(|| {
+                    code::Listing::new(fence, block.mid_line, columns, theme, syntaxes)
+                });
+                rows.extend(first.then(|| listing.top(theme)).into_iter().flatten());
+                rows.extend(listing.rows(text, theme, syntaxes));
+                rows.extend(closed.then(|| listing.bottom(text.len(), theme)));
             }
         }
         rows
     }
 }
 
-/// `text` with up to `indent` spaces taken off each line.
-fn dedent(text: &str, indent: usize) -> String {
-    let spaces = |line: &str| line.bytes().take(indent).take_while(|&byte| byte == b' ').count();
-    text.split_inclusive('\n').map(|line| &line[spaces(line)..]).collect()
+fn outline(text: &str, markup: Markup) -> Outline {
+    let mut outline = Outline::new(markup);
+    outline.update(text);
+    outline
 }
 
-/// The language and source of each fenced code block.
-pub fn code_blocks(text: &str) -> Vec<(String, String)> {
-    let mut outline = Outline::new(false);
-    outline.update(text);
+/// The language and source of each fenced code block, as the screen shows them.
+pub fn code_blocks(text: &str, markup: Markup) -> Vec<(String, String)> {
     let mut found: Vec<(String, String)> = Vec::new();
-    for block in outline.blocks() {
-        let Kind::Code { language, first, .. } = &block.kind else { continue };
-        let source = dedent(&text[block.bytes.clone()], block.indent);
+    for block in outline(text, markup).blocks() {
+        let Kind::Code { fence, first, .. } = &block.kind else { continue };
+        let lines = text[block.bytes.clone()].split_inclusive('\n').enumerate();
+        let source: String = lines
+            .map(|(index, line)| if index == 0 && block.mid_line { line } else { fence.code(line) })
+            .collect();
         match found.last_mut() {
             Some((_, earlier)) if !first => earlier.push_str(&source),
-            _ => found.push((language.clone(), source)),
+            _ => found.push((fence.language().into(), source)),
         }
     }
     found
+}
+
+/// Calls `visit` with each stretch of `text` as the screen shows it before wrapping, and with the
+/// byte that its sources count from.
+pub fn visit_shown(text: &str, markup: Markup, mut visit: impl FnMut(&Styled, usize)) {
+    for block in outline(text, markup).blocks() {
+        let (source, start) = (&text[block.bytes.clone()], block.bytes.start);
+        if let Kind::Code { fence, first: true, .. } = &block.kind {
+            let mut info = Styled::default();
+            info.push(&fence.info, Style::new(), 0);
+            visit(&info, start);
+        }
+        if block.kind == Kind::Prose {
+            let elements = prose::read(source, block.mid_line, &Theme::UNSTYLED).into_iter();
+            elements.flat_map(prose::Element::into_texts).for_each(|shown| visit(&shown, start));
+        } else {
+            visit(&Styled::new(source, Style::new()), start);
+        }
+    }
 }
 
 #[cfg(test)]

@@ -1,9 +1,13 @@
 //! Cuts a growing text into blocks of bounded size that render on their own.
 //!
-//! Where a block ends depends only on the text before that point, so any chunking of a reply gives
-//! the same blocks, and only the last of them ever change.
+//! Where a block ends depends only on the text up to the next line, so any chunking of a reply
+//! gives the same blocks, and only the last of them ever change.
 
 use std::ops::Range;
+
+use super::fence::{Fence, Nesting, Step};
+use super::inline::unclosed_display;
+use super::margin::{self, Mark};
 
 /// Past this many bytes a block ends at the next line, or inside a line at the next sentence.
 const BLOCK_BYTES: usize = 3000;
@@ -11,14 +15,24 @@ const BLOCK_BYTES: usize = 3000;
 const TABLE_BYTES: usize = 16_000;
 const CODE_BYTES: usize = 8000;
 
+/// What counts as markup in a text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Markup {
+    #[default]
+    None,
+    /// Only code fences, as in what a user typed.
+    Fences,
+    Markdown,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Block {
     pub bytes: Range<usize>,
     pub kind: Kind,
-    /// Columns by which a list item around the block indents it.
-    pub indent: usize,
     /// A blank row goes above it.
     pub spaced: bool,
+    /// It starts inside a line that was too long for the block before.
+    pub mid_line: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,7 +42,7 @@ pub enum Kind {
     Plain,
     /// The lines between two fences, or some of them.
     Code {
-        language: String,
+        fence: Fence,
         first: bool,
         closed: bool,
     },
@@ -36,26 +50,27 @@ pub enum Kind {
 
 #[derive(Clone, Debug, Default)]
 struct Scanner {
+    markup: Markup,
     position: usize,
     open: Option<Block>,
-    /// The character and length of the fence that opened the code.
-    fence: Option<(char, usize)>,
+    nesting: Nesting,
+    /// What will end the display maths of the open block, which blank lines do not.
+    maths_closer: Option<&'static str>,
     in_list: bool,
     gap: bool,
+    mid_line: bool,
 }
 
 #[derive(Debug, Default)]
 pub struct Outline {
-    plain: bool,
     blocks: Vec<Block>,
     /// The scanner after the last whole line, and how many blocks it had finished.
     settled: (Scanner, usize),
 }
 
 impl Outline {
-    /// A `plain` outline sees no Markdown.
-    pub fn new(plain: bool) -> Self {
-        Self { plain, ..Self::default() }
+    pub fn new(markup: Markup) -> Self {
+        Self { blocks: Vec::new(), settled: (Scanner { markup, ..Scanner::default() }, 0) }
     }
 
     pub fn blocks(&self) -> &[Block] {
@@ -65,23 +80,22 @@ impl Outline {
     /// `text` must start with the text of the last call, or else be shorter than it.
     pub fn update(&mut self, text: &str) {
         if text.len() < self.settled.0.position {
-            *self = Self::new(self.plain);
+            *self = Self::new(self.settled.0.markup);
         }
         let (scanner, finished) = &mut self.settled;
         self.blocks.truncate(*finished);
         while let Some(line) = whole_line(&text[scanner.position..]) {
-            scanner.feed(line, self.plain, &mut self.blocks);
+            scanner.feed(line, &mut self.blocks);
         }
         *finished = self.blocks.len();
 
         let mut scanner = scanner.clone();
         let rest = &text[scanner.position..];
-        // Half of a closing fence would flash up as a line of code.
-        let closing = scanner.fence.is_some_and(|(mark, length)| {
-            rest.trim().len() < length && rest.trim().chars().all(|c| c == mark)
-        });
+        // A user's text is whole, so what looks like half a fence is not one.
+        let closing = scanner.markup == Markup::Markdown
+            && scanner.fence().is_some_and(|fence| fence.is_half_closed_by(rest));
         if !rest.is_empty() && !closing {
-            scanner.feed(rest, self.plain, &mut self.blocks);
+            scanner.feed(rest, &mut self.blocks);
         }
         self.blocks.extend(scanner.open);
     }
@@ -102,90 +116,121 @@ fn whole_line(text: &str) -> Option<&str> {
 }
 
 impl Scanner {
-    fn feed(&mut self, line: &str, plain: bool, finished: &mut Vec<Block>) {
-        let bytes = self.position..self.position + line.len();
-        self.position = bytes.end;
-        match self.fence {
-            _ if plain => {
-                finished.extend(self.open.take_if(|block| block.bytes.len() >= BLOCK_BYTES));
-                self.extend(bytes, Kind::Plain, 0);
-            }
-            Some(fence) => self.code_line(line, bytes, fence, finished),
-            None => self.prose_line(line, bytes, finished),
+    fn fence(&self) -> Option<&Fence> {
+        match &self.open.as_ref()?.kind {
+            Kind::Code { fence, .. } => Some(fence),
+            _ => None,
         }
     }
 
-    fn code_line(
-        &mut self,
-        line: &str,
-        bytes: Range<usize>,
-        (mark, length): (char, usize),
-        finished: &mut Vec<Block>,
-    ) {
-        let Some(block) = &mut self.open else { return };
-        let Kind::Code { language, closed, .. } = &mut block.kind else { return };
-        let content = line.trim();
-        let indent = line.len() - line.trim_start_matches(' ').len();
-        if content.len() >= length
-            && content.chars().all(|c| c == mark)
-            && indent < block.indent + 4
-        {
-            *closed = true;
-            (self.fence, self.gap) = (None, true);
-            finished.extend(self.open.take());
-            return;
+    fn feed(&mut self, line: &str, finished: &mut Vec<Block>) {
+        let bytes = self.position..self.position + line.len();
+        self.position = bytes.end;
+        if !self.code_line(line, bytes.clone(), finished) {
+            let markup = self.markup;
+            match markup {
+                Markup::Markdown => self.prose_line(line, bytes, finished),
+                Markup::Fences if self.opens_code(line, bytes.clone(), finished) => {}
+                _ => self.extend(bytes, Kind::Plain, BLOCK_BYTES, finished),
+            }
         }
+        self.mid_line = !line.ends_with('\n');
+    }
+
+    /// False if the line is not part of fenced code.
+    fn code_line(&mut self, line: &str, bytes: Range<usize>, finished: &mut Vec<Block>) -> bool {
+        let Some(block) = &mut self.open else { return false };
+        let Kind::Code { fence, closed, .. } = &mut block.kind else { return false };
+        // A fence that turns out to open nested code must stay in the block that ends before it.
+        let may_cut = !self.nesting.is_undecided();
+        let step = if self.mid_line { Step::Code } else { self.nesting.step(fence, line) };
+        *closed = step != Step::Code;
         // Highlighting starts afresh after a cut, so wait a while for a top-level line.
         let limit = if line.starts_with(char::is_alphabetic) { CODE_BYTES } else { 2 * CODE_BYTES };
-        if block.bytes.len() < limit {
-            block.bytes.end = bytes.end;
-            return;
+        match step {
+            Step::MayClose => {}
+            Step::Closes | Step::Outside => {
+                self.gap = self.markup == Markup::Markdown && fence.quotes == 0;
+                finished.extend(self.open.take());
+            }
+            Step::Code if block.bytes.len() < limit || !may_cut => block.bytes.end = bytes.end,
+            Step::Code => {
+                let kind = Kind::Code { fence: fence.clone(), first: false, closed: false };
+                let next = Block { bytes, kind, spaced: false, mid_line: self.mid_line };
+                finished.extend(self.open.replace(next));
+            }
         }
-        let kind = Kind::Code { language: language.clone(), first: false, closed: false };
-        let next = Block { bytes, kind, indent: block.indent, spaced: false };
-        finished.extend(self.open.replace(next));
+        step != Step::Outside
+    }
+
+    fn opens_code(&mut self, line: &str, bytes: Range<usize>, finished: &mut Vec<Block>) -> bool {
+        let (marks, text) = margin::split(line, true);
+        let is_markdown = self.markup == Markup::Markdown;
+        let only_indented = matches!(marks[..], [] | [Mark::Indent(_)]);
+        if self.mid_line || !is_markdown && !only_indented {
+            return false;
+        }
+        let prefix = &line[..line.len() - text.len()];
+        let quotes = margin::quotes(&marks);
+        let inside = prefix.rsplit("> ").next().unwrap_or_default();
+        let indent = inside.chars().filter(|&c| c != '\t').count();
+        let Some(fence) = Fence::opened_by(text, quotes, indent) else { return false };
+        let is_item = margin::starts_item(&marks);
+        if is_item {
+            self.extend(
+                bytes.start..bytes.start + prefix.len(),
+                Kind::Prose,
+                BLOCK_BYTES,
+                finished,
+            );
+        }
+        finished.extend(self.open.take());
+        self.gap |= is_markdown && quotes == 0 && !is_item && !finished.is_empty();
+        (self.nesting, self.maths_closer) = (Nesting::default(), None);
+        let kind = Kind::Code { fence, first: true, closed: false };
+        self.extend(bytes.end..bytes.end, kind, 0, finished);
+        true
     }
 
     fn prose_line(&mut self, line: &str, bytes: Range<usize>, finished: &mut Vec<Block>) {
         if line.trim().is_empty() {
-            finished.extend(self.open.take());
-            self.gap = !finished.is_empty();
+            let is_full =
+                self.open.as_ref().is_none_or(|open| bytes.end - open.bytes.start >= BLOCK_BYTES);
+            if self.maths_closer.is_none() || is_full {
+                finished.extend(self.open.take());
+                (self.gap, self.maths_closer) = (!finished.is_empty(), None);
+            }
             return;
         }
-        let content = line.trim_start_matches(' ');
-        let indent = line.len() - content.len();
-        if indent == 0 || starts_item(content) && indent < 4 {
-            self.in_list = starts_item(content);
+        let (marks, text) = margin::split(line, true);
+        let is_item = margin::starts_item(&marks);
+        let in_plain = self.open.as_ref().is_some_and(|open| open.kind == Kind::Plain);
+        if is_item && !in_plain || !line.starts_with([' ', '\t']) {
+            self.in_list = is_item;
         }
-        if let Some((fence, language)) = opening_fence(content) {
-            finished.extend(self.open.take());
-            (self.fence, self.gap) = (Some(fence), !finished.is_empty());
-            let kind = Kind::Code { language: language.into(), first: true, closed: false };
-            return self.extend(bytes.end..bytes.end, kind, indent);
+        if self.opens_code(line, bytes.clone(), finished) {
+            return;
         }
-        let limit = if content.starts_with('|') { TABLE_BYTES } else { BLOCK_BYTES };
-        finished
-            .extend(self.open.take_if(|open| indent < open.indent || open.bytes.len() >= limit));
-        self.extend(bytes, Kind::Prose, if self.in_list { indent } else { 0 });
+        let in_prose = self.open.as_ref().is_some_and(|open| open.kind == Kind::Prose);
+        if (line.starts_with("    ") || line.starts_with('\t')) && !self.in_list && !in_prose {
+            return self.extend(bytes, Kind::Plain, BLOCK_BYTES, finished);
+        }
+        let limit = match self.maths_closer {
+            _ if text.starts_with('|') => TABLE_BYTES,
+            Some(_) => 2 * BLOCK_BYTES,
+            None => BLOCK_BYTES,
+        };
+        self.extend(bytes, Kind::Prose, limit, finished);
+        self.maths_closer = match self.maths_closer {
+            Some(closer) => Some(closer).filter(|closer| !text.contains(closer)),
+            None => unclosed_display(text),
+        };
     }
 
-    fn extend(&mut self, bytes: Range<usize>, kind: Kind, indent: usize) {
-        let (end, spaced) = (bytes.end, std::mem::take(&mut self.gap));
-        self.open.get_or_insert(Block { bytes, kind, indent, spaced }).bytes.end = end;
+    /// Adds `bytes` to the open block, or starts another if that is of another kind or past `limit`.
+    fn extend(&mut self, bytes: Range<usize>, kind: Kind, limit: usize, finished: &mut Vec<Block>) {
+        finished.extend(self.open.take_if(|open| open.kind != kind || open.bytes.len() >= limit));
+        let (end, spaced, mid_line) = (bytes.end, std::mem::take(&mut self.gap), self.mid_line);
+        self.open.get_or_insert(Block { bytes, kind, spaced, mid_line }).bytes.end = end;
     }
-}
-
-fn starts_item(content: &str) -> bool {
-    let after_number = content.trim_start_matches(|c: char| c.is_ascii_digit());
-    let marks: &[char] =
-        if after_number.len() < content.len() { &['.', ')'] } else { &['-', '*', '+'] };
-    after_number.strip_prefix(marks).is_some_and(|rest| rest.starts_with(' '))
-}
-
-fn opening_fence(content: &str) -> Option<((char, usize), &str)> {
-    let mark = content.chars().next().filter(|c| matches!(c, '`' | '~'))?;
-    let info = content.trim_start_matches(mark);
-    let length = content.len() - info.len();
-    let language = info.trim().split([' ', ',', '{']).next().unwrap_or_default();
-    (length >= 3 && !info.contains('`')).then_some(((mark, length), language))
 }

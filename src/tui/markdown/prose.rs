@@ -1,200 +1,295 @@
-//! Paragraphs, headings, lists, quotes and their inline styles.
+//! Paragraphs, headings, lists, quotes and tables. Each line of the source stays a line, with the
+//! indentation and the number that it was given.
 
-use pulldown_cmark::{CowStr, Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 use ratatui::style::Style;
 use ratatui::text::Span;
 
-use super::Canvas;
-use super::table::Table;
-use crate::tui::text::{Row, Styled};
+use super::inline::{self, Piece};
+use super::margin::{self, Margin, Mark};
+use super::maths::Formula;
+use super::table::{self, Table};
+use crate::tui::text::{self, Row, Styled};
+use crate::tui::theme::Theme;
 
-/// What a quote or list item puts before its first row, and before the others.
-struct Margin {
-    first: Option<Span<'static>>,
-    rest: Span<'static>,
+const LONGEST_RULE: usize = 40;
+const FORMULA_INDENT: &str = "  ";
+
+type Role = fn(&Theme) -> Style;
+
+/// GitHub's alerts: quotes that start with `[!NOTE]` or the like.
+const ALERTS: [(&str, Role); 5] = [
+    ("Note", |theme| theme.accent),
+    ("Tip", |theme| theme.good),
+    ("Important", |theme| theme.kept),
+    ("Warning", |theme| theme.changed),
+    ("Caution", |theme| theme.error),
+];
+
+enum Content {
+    Text(Styled),
+    Formula(Formula),
+    Table(Table),
+    Rule,
 }
 
-struct Writer<'a> {
-    canvas: Canvas<'a>,
-    rows: Vec<Row>,
-    text: Styled,
-    styles: Vec<Style>,
-    margins: Vec<Margin>,
-    /// The next number of each open list; `None` for bullets.
-    lists: Vec<Option<u64>>,
-    /// The address of each open link, and where its text starts.
-    links: Vec<(CowStr<'a>, usize)>,
-    table: Option<Table>,
+/// Something that takes whole rows, at any width.
+pub struct Element {
+    margin: Margin,
+    content: Content,
     source: usize,
 }
 
-pub(super) fn render(markdown: &str, canvas: Canvas) -> Vec<Row> {
-    let mut writer = Writer {
-        canvas,
-        rows: Vec::new(),
-        text: Styled::default(),
-        styles: Vec::new(),
-        margins: Vec::new(),
-        lists: Vec::new(),
-        links: Vec::new(),
-        table: None,
-        source: 0,
-    };
-    let options =
-        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
-    for (event, bytes) in Parser::new_ext(markdown, options).into_offset_iter() {
-        writer.source = writer.source.max(bytes.start);
-        writer.event(event);
+impl Element {
+    pub fn rows(&self, columns: usize, theme: &Theme) -> Vec<Row> {
+        let row = |line: Span<'static>| Row { line: line.into(), source: self.source };
+        let mut rows = self.margin.around(columns, |columns| match &self.content {
+            Content::Text(text) => text.wrap(columns),
+            Content::Table(table) => table.rows(columns, theme),
+            Content::Rule => {
+                vec![row(Span::styled("─".repeat(columns.min(LONGEST_RULE)), theme.muted))]
+            }
+            Content::Formula(Formula { drawn, linear }) => {
+                let room = columns.saturating_sub(FORMULA_INDENT.len());
+                let lines = match drawn.iter().all(|line| text::width(line) <= room) {
+                    true => drawn.iter().map(|line| format!("{FORMULA_INDENT}{line}\n")).collect(),
+                    false => linear.clone(),
+                };
+                let rows = Styled::new(lines.trim_end(), Style::new()).wrap(columns).into_iter();
+                rows.map(|row| Row { source: self.source, ..row }).collect()
+            }
+        });
+        // The first row also stands for the markers before its text.
+        if let Some(first) = rows.first_mut() {
+            first.source = self.source;
+        }
+        rows
     }
-    writer.flush();
-    if writer.rows.is_empty() {
-        // Link definitions make no events, and nothing that a model wrote should vanish.
-        return Styled::new(markdown.trim_end(), Style::new()).wrap(canvas.columns);
+
+    /// The text that the rows show, before it is wrapped.
+    pub fn into_texts(self) -> Vec<Styled> {
+        let mut line = self.margin.as_text(self.source);
+        match self.content {
+            Content::Text(text) => line.append(&text, Style::new()),
+            Content::Formula(formula) => line.push(&formula.linear, Style::new(), self.source),
+            Content::Table(table) => return table.into_cells().collect(),
+            Content::Rule => {}
+        }
+        vec![line]
     }
-    // The first row also stands for the markers before its text.
-    writer.rows[0].source = 0;
-    writer.rows
 }
 
-impl<'a> Writer<'a> {
-    fn event(&mut self, event: Event<'a>) {
-        let theme = self.canvas.theme;
-        match event {
-            Event::Start(tag) => self.start(tag),
-            Event::End(tag) => self.end(tag),
-            Event::Code(code) => self.write(&code, theme.code),
-            Event::Text(text)
-            | Event::Html(text)
-            | Event::InlineHtml(text)
-            | Event::InlineMath(text)
-            | Event::DisplayMath(text)
-            | Event::FootnoteReference(text) => self.write(&text, Style::new()),
-            // Models mean their line ends: poems and addresses have no trailing spaces.
-            Event::SoftBreak | Event::HardBreak => self.write("\n", Style::new()),
-            Event::Rule => {
-                self.flush();
-                self.write(&"─".repeat(self.columns().min(40)), theme.muted);
-                self.flush();
-            }
-            Event::TaskListMarker(true) => self.write("[x] ", theme.good),
-            Event::TaskListMarker(false) => self.write("[ ] ", theme.muted),
+struct Line<'a> {
+    /// All of it but its end.
+    whole: &'a str,
+    start: usize,
+    marks: Vec<Mark<'a>>,
+    /// What follows the marks.
+    text: &'a str,
+}
+
+impl<'a> Line<'a> {
+    fn end(&self) -> usize {
+        self.start + self.whole.len()
+    }
+
+    /// Where a suffix of the line starts in the block.
+    fn start_of(&self, suffix: &str) -> usize {
+        self.end() - suffix.len()
+    }
+
+    fn quotes(&self) -> usize {
+        margin::quotes(&self.marks)
+    }
+
+    /// The level and the title. An indented `#` is more likely a comment, and `# of` a count.
+    fn heading(&self) -> Option<(usize, &'a str)> {
+        let level = self.text.bytes().take_while(|&byte| byte == b'#').count();
+        let title = self.text[level..].strip_prefix(' ')?.trim_start();
+        let is_comment = level == 1 && (!self.marks.is_empty() && self.quotes() == 0);
+        let is_count = level == 1 && title.starts_with("of ");
+        ((1..=6).contains(&level) && !title.is_empty() && !is_comment && !is_count)
+            .then_some((level, title))
+    }
+
+    /// The kind of alert that the line starts, and the text after its name.
+    fn alert(&self) -> Option<((&'static str, Role), &'a str)> {
+        let (name, rest) = self.text.strip_prefix("[!")?.split_once(']')?;
+        let alert = ALERTS.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
+        (self.quotes() > 0).then_some((alert, rest))
+    }
+
+    fn is_text(&self) -> bool {
+        !self.text.is_empty()
+            && !margin::is_rule(self.text)
+            && self.heading().is_none()
+            && self.alert().is_none()
+    }
+
+    /// Keeps only the first `quotes` quote marks and the indentation: inside maths, `- 7` is no item.
+    fn unmark(&mut self, quotes: usize) {
+        let (quotes, rest) =
+            margin::unquoted(self.whole, quotes).map_or((0, self.whole), |rest| (quotes, rest));
+        self.text = rest.trim_start_matches([' ', '\t']);
+        self.marks = vec![Mark::Quote; quotes];
+        self.marks.push(Mark::Indent(&rest[..rest.len() - self.text.len()]));
+    }
+}
+
+struct Reader<'a> {
+    lines: Vec<Line<'a>>,
+    theme: &'a Theme,
+    elements: Vec<Element>,
+    /// The colour of the alert that the current quote is.
+    alert: Option<Style>,
+    /// The block has lines that start with `+`, so those with `-` are their opposites.
+    has_plus: bool,
+}
+
+/// With `mid_line`, the block starts inside a line that was too long for the block before.
+pub fn read(block: &str, mid_line: bool, theme: &Theme) -> Vec<Element> {
+    let (mut lines, mut start) = (Vec::<Line>::new(), 0);
+    for line in block.split_inclusive('\n') {
+        let whole = line.trim_end_matches(['\n', '\r']);
+        let in_quote = lines.last().is_some_and(|above| above.quotes() > 0);
+        let (marks, text) = if mid_line && start == 0 {
+            (Vec::new(), whole)
+        } else {
+            margin::split(whole, in_quote)
+        };
+        lines.push(Line { whole, start, marks, text });
+        start += line.len();
+    }
+    let has_plus = lines.iter().any(|line| line.marks.contains(&Mark::Item("+")));
+    let mut reader = Reader { lines, theme, elements: Vec::new(), alert: None, has_plus };
+    let mut next = if mid_line { reader.paragraph(0) } else { 0 };
+    while next < reader.lines.len() {
+        next = reader.element(next);
+    }
+    reader.elements
+}
+
+impl Reader<'_> {
+    fn margin(&self, line: &Line) -> Margin {
+        // The `- 7` of a sum keeps its sign.
+        let bullets = !self.has_plus && line.text.contains(char::is_alphabetic);
+        Margin::new(&line.marks, bullets, self.alert.unwrap_or(self.theme.muted), self.theme)
+    }
+
+    fn push(&mut self, index: usize, content: Content) {
+        let line = &self.lines[index];
+        self.elements.push(Element { margin: self.margin(line), content, source: line.start });
+    }
+
+    /// Reads the element that starts at this line, and returns the line after it.
+    fn element(&mut self, index: usize) -> usize {
+        let (line, theme) = (&self.lines[index], self.theme);
+        self.alert.take_if(|_| line.quotes() == 0);
+        let above = index.checked_sub(1).map(|above| &self.lines[above]);
+        let underlines = line.text.starts_with("--") && above.is_some_and(Line::is_text);
+        if let Some((level, title)) = line.heading() {
+            let style = if level <= 2 { theme.heading.underlined() } else { theme.heading };
+            let closing = format!(" {}", &line.text[..level]);
+            let text = title.trim_end().strip_suffix(&closing).unwrap_or(title);
+            let pieces = inline::paragraph(text, line.start_of(title), style, theme);
+            self.push_pieces(index..index + 1, pieces);
+        } else if let Some(((name, role), rest)) = line.alert() {
+            let mut title = Styled::default();
+            title.push(name, role(theme).bold(), line.start_of(line.text));
+            title.append(&inline::cell(rest, line.start_of(rest), theme), Style::new());
+            self.alert = Some(role(theme));
+            self.push(index, Content::Text(title));
+        } else if margin::is_rule(line.text) && !underlines {
+            self.push(index, Content::Rule);
+        } else if self.starts_table(index) {
+            return self.table(index);
+        } else {
+            return self.paragraph(index);
         }
+        index + 1
     }
 
-    fn start(&mut self, tag: Tag<'a>) {
-        let theme = self.canvas.theme;
-        let mut style = Style::new();
-        match tag {
-            Tag::Emphasis => style = style.italic(),
-            Tag::Strong | Tag::TableHead => style = style.bold(),
-            Tag::Strikethrough => style = style.crossed_out(),
-            Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
-                self.links.push((dest_url, self.text.text().len()));
-                style = theme.link;
+    fn starts_table(&self, index: usize) -> bool {
+        let [header, below, ..] = &self.lines[index..] else { return false };
+        header.text.contains('|') && table::alignments(below.text).is_some()
+    }
+
+    fn table(&mut self, index: usize) -> usize {
+        let (header, below) = (&self.lines[index], &self.lines[index + 1]);
+        let is_row = |line: &&Line| {
+            line.text.contains('|')
+                && line.quotes() == header.quotes()
+                && !margin::starts_item(&line.marks)
+        };
+        let body = self.lines[index + 2..].iter().take_while(is_row);
+        let rows: Vec<_> = [header]
+            .into_iter()
+            .chain(body)
+            .map(|row| (row.text, row.start_of(row.text)))
+            .collect();
+        let table =
+            Table::new(&rows, table::alignments(below.text).unwrap_or_default(), self.theme);
+        let next = index + rows.len() + 1;
+        self.push(index, Content::Table(table));
+        next
+    }
+
+    fn paragraph(&mut self, first: usize) -> usize {
+        let quotes = self.lines[first].quotes();
+        let mut end = first + 1;
+        loop {
+            let opening = self.lines[end - 1].text;
+            if let Some(closer) = inline::unclosed_display(opening) {
+                let rest = &mut self.lines[end..];
+                let closing = rest
+                    .iter()
+                    .enumerate()
+                    .find_map(|(index, line)| Some((index, line.text.split_once(closer)?.0)));
+                let closed = closing.filter(|(_, before)| !inline::ends_in_label(before));
+                // Maths that is still being written ends at the next blank line.
+                let goes_on =
+                    |line: &&Line| opening.starts_with(['$', '\\']) && !line.text.is_empty();
+                let count = closed
+                    .map_or_else(|| rest.iter().take_while(goes_on).count(), |(last, _)| last + 1);
+                rest[..count].iter_mut().for_each(|line| line.unmark(quotes));
+                end += count;
             }
-            Tag::Heading { level, .. } => {
-                self.flush();
-                let major = level <= HeadingLevel::H2;
-                style = if major { theme.heading.underlined() } else { theme.heading };
+            let continues = |line: &Line| {
+                line.is_text() && line.quotes() == quotes && !margin::starts_item(&line.marks)
+            };
+            let is_blank = self.lines[end - 1].text.is_empty();
+            if is_blank || !self.lines.get(end).is_some_and(continues) || self.starts_table(end) {
+                break;
             }
-            Tag::CodeBlock(_) => {
-                self.flush();
-                style = theme.code;
-            }
-            Tag::BlockQuote(_) => {
-                self.flush();
-                self.margins.push(Margin { first: None, rest: Span::styled("▎ ", theme.muted) });
-                style = style.italic();
-            }
-            Tag::List(first) => {
-                self.flush();
-                self.lists.push(first);
-            }
-            Tag::Item => {
-                let marker = match self.lists.last_mut() {
-                    Some(Some(number)) => format!("{}. ", std::mem::replace(number, *number + 1)),
-                    _ => "• ".into(),
-                };
-                let first = Span::styled(marker, theme.accent);
-                let rest = Span::raw(" ".repeat(first.width()));
-                self.margins.push(Margin { first: Some(first), rest });
-            }
-            Tag::Table(alignments) => {
-                self.flush();
-                self.table = Some(Table::new(alignments));
-            }
-            Tag::TableCell | Tag::TableRow => {}
-            _ => self.flush(),
+            end += 1;
         }
-        self.styles.push(self.style().patch(style));
-    }
-
-    fn end(&mut self, tag: TagEnd) {
-        self.styles.pop();
-        match tag {
-            TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough => {}
-            TagEnd::Link | TagEnd::Image => {
-                if let Some((address, start)) = self.links.pop()
-                    && self.text.text().get(start..) != Some(&address)
-                {
-                    self.write(&format!(" ({address})"), self.canvas.theme.muted);
-                }
-            }
-            TagEnd::TableCell => {
-                if let Some(table) = &mut self.table {
-                    table.push(std::mem::take(&mut self.text));
-                }
-            }
-            TagEnd::Table => {
-                if let Some(table) = self.table.take() {
-                    self.emit(table.render(self.columns(), self.canvas.theme));
-                }
-            }
-            TagEnd::Item | TagEnd::BlockQuote(_) => {
-                self.flush();
-                if self.margins.last().is_some_and(|margin| margin.first.is_some()) {
-                    self.emit(vec![Row { source: self.source, ..Row::default() }]);
-                }
-                self.margins.pop();
-            }
-            TagEnd::List(_) => drop(self.lists.pop()),
-            _ => self.flush(),
+        // Spaces in place of the marks keep every byte where it is.
+        let start = self.lines[first].start_of(self.lines[first].text);
+        let mut text = String::new();
+        for line in &self.lines[first..end] {
+            text += if line.start > start { "\n" } else { "" };
+            text += &" ".repeat(line.start_of(line.text) - start - text.len());
+            text += line.text;
         }
+        let is_quotation = quotes > 0 && self.alert.is_none();
+        let style = if is_quotation { Style::new().italic() } else { Style::new() };
+        self.push_pieces(first..end, inline::paragraph(&text, start, style, self.theme));
+        end
     }
 
-    fn style(&self) -> Style {
-        self.styles.last().copied().unwrap_or_default()
-    }
-
-    fn write(&mut self, text: &str, style: Style) {
-        self.text.push(text, self.style().patch(style), self.source);
-    }
-
-    /// Deeper margins than these would leave no room for text.
-    fn shown_margins(&self) -> usize {
-        self.margins.len().min(self.canvas.columns / 6)
-    }
-
-    fn columns(&self) -> usize {
-        let margins = self.margins[..self.shown_margins()].iter().map(|margin| margin.rest.width());
-        self.canvas.columns.saturating_sub(margins.sum())
-    }
-
-    fn flush(&mut self) {
-        let text = std::mem::take(&mut self.text);
-        if !text.text().is_empty() {
-            let mut rows = text.wrap(self.columns());
-            rows.pop_if(|_| text.text().ends_with('\n'));
-            self.emit(rows);
-        }
-    }
-
-    fn emit(&mut self, rows: Vec<Row>) {
-        let shown = self.shown_margins();
-        for row in rows {
-            let margins = self.margins[..shown].iter_mut();
-            let prefix = margins.map(|m| m.first.take().unwrap_or_else(|| m.rest.clone()));
-            self.rows.push(row.prefixed(prefix));
+    /// Gives each piece the margin of the line that it starts on.
+    fn push_pieces(&mut self, lines: std::ops::Range<usize>, pieces: Vec<Piece>) {
+        let (lines, mut last) = (&self.lines[lines], None);
+        for piece in pieces {
+            let (source, content) = match piece {
+                Piece::Line(text) => (text.source_of(0), Content::Text(text)),
+                Piece::Formula(formula, source) => (source, Content::Formula(formula)),
+            };
+            let index = lines.partition_point(|line| line.start <= source).saturating_sub(1);
+            let margin = self.margin(&lines[index]);
+            self.elements.push(match last.replace(index) == Some(index) {
+                true => Element { margin: margin.continued(), content, source },
+                false => Element { margin, content, source: lines[index].start },
+            });
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::tui::composer::Composer;
 use crate::tui::look::Look;
 use crate::tui::paint;
 use crate::tui::text::grouped;
-use crate::tui::transcript::{Place, Transcript, matches};
+use crate::tui::transcript::{Place, Transcript};
 
 const LONGEST_QUERY: usize = 300;
 
@@ -71,10 +71,7 @@ impl Overlay for Find {
         let (tree, query) = (&app.session().tree, self.query.draft.shown());
         if self.searched != query {
             query.clone_into(&mut self.searched);
-            let places = tree.branch().iter().flat_map(|message| {
-                matches(&message.text, query).map(|found| (message.id, found.start))
-            });
-            self.found = places.collect();
+            self.found = transcript.find(tree, query);
             self.current = self.found.len().saturating_sub(1);
             self.shown = None;
             transcript.clear_match();

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, bail};
 
 use super::{Effect, Focus, Ui};
 use crate::chat::{Message, MessageId, Role};
-use crate::tui::markdown::code_blocks;
 use crate::tui::overlay::{Picker, lists};
 use crate::tui::text::counted;
+use crate::tui::transcript::code_blocks;
 
 impl Ui {
     /// The selected or inspected message, or else the latest.
@@ -124,7 +124,7 @@ impl Ui {
     }
 
     pub(super) fn copy_code(&mut self, number: &str) -> Result<()> {
-        let blocks_of = |message: &Message| code_blocks(message.split_reasoning().answer);
+        let blocks_of = |message: &Message| code_blocks(message);
         let blocks = blocks_of(&*self.target_where(|message| !blocks_of(message).is_empty())?);
         let number = match (number, blocks.len()) {
             (_, 0) => bail!("there is no code block here; /copy takes the whole message"),

@@ -2,13 +2,10 @@
 
 use std::ops::Range;
 
-use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
-
-use super::Transcript;
-use crate::chat::{MessageId, Tree, attachment};
+use super::message::stretches;
+use crate::chat::{Message, MessageId};
+use crate::tui::markdown::{self, Markup};
 use crate::tui::text;
-use crate::tui::theme::Theme;
 
 /// A message, and a byte of its text.
 pub type Place = (MessageId, usize);
@@ -32,40 +29,79 @@ pub fn matches<'a>(text: &'a str, query: &'a str) -> impl Iterator<Item = Range<
     })
 }
 
-impl Transcript {
-    /// Scrolls to the place, unfolds what hides it, and marks `query` wherever it shows.
-    pub fn show_match(&mut self, tree: &Tree, (id, byte): Place, query: &str) {
-        let Some(message) = tree.get(id) else { return };
-        let (_, unfolded) = attachment::split(message.split_reasoning().answer);
-        self.options.reasoning |= byte < message.text.len() - unfolded.len();
-        self.scroll_to(id, byte);
-        self.scroll_rows(-(self.area.height as isize / 3));
-        self.found = Some(((id, byte), query.into()));
-    }
+/// The match that was gone to, and the text to mark.
+pub struct Match {
+    pub place: Place,
+    pub query: String,
+}
 
-    pub fn clear_match(&mut self) {
-        self.found = None;
-    }
-
-    pub(super) fn draw_matches(&self, buffer: &mut Buffer, body: Rect, theme: &Theme) {
-        let Some(((id, byte), query)) = &self.found else { return };
-        let current = self.shown.iter().rposition(|shown| {
-            shown.message == *id && shown.offset.is_some_and(|start| start <= *byte)
-        });
-        for (index, (y, shown)) in (body.top()..body.bottom()).zip(&self.shown).enumerate() {
-            let line = shown.row.line.to_string();
-            let is_current = current == Some(index);
-            let style = if is_current { theme.changed } else { theme.muted }.reversed();
-            for found in matches(&line, query).filter(|_| shown.offset.is_some()) {
-                let x = body.x + text::width(&line[..found.start]) as u16;
-                let cells = Rect::new(x, y, text::width(&line[found]) as u16, 1);
-                buffer.set_style(cells.intersection(body), style);
+/// Where the message shows `query`. Markup does not count, and maths counts as it is rendered.
+pub fn places(message: &Message, query: &str, plain: bool) -> Vec<Place> {
+    let mut places = Vec::new();
+    for stretch in stretches(message, plain) {
+        let (start, source) = (stretch.bytes.start, &message.text[stretch.bytes]);
+        // Rendering is the slow part, and only these characters let it change a word.
+        let words_survive = !source.contains(['$', '\\', '<']) && !has_mark_in_word(source);
+        let words = || query.split(|c: char| !c.is_alphanumeric());
+        let markup = match words().max_by_key(|word| word.len()) {
+            Some(word) if words_survive && word == query => Markup::None,
+            Some(word)
+                if words_survive && !word.is_empty() && matches(source, word).next().is_none() =>
+            {
+                continue;
             }
-            if is_current {
-                buffer.set_string(self.area.x, y, "▶", theme.changed);
+            _ => stretch.markup,
+        };
+        let mut add =
+            |byte: usize| places.push((message.id, message.text.floor_char_boundary(start + byte)));
+        match markup {
+            Markup::None => matches(source, query).for_each(|found| add(found.start)),
+            _ => markdown::visit_shown(source, markup, |shown, block| {
+                for found in matches(shown.text(), query) {
+                    add(block + shown.source_of(found.start));
+                }
+            }),
+        }
+    }
+    places
+}
+
+/// Whether emphasis may start or end between two letters, as in `**R**ed` and in Chinese.
+fn has_mark_in_word(source: &str) -> bool {
+    source.match_indices(['*', '~', '_', '[', ']', '`']).any(|(at, mark)| {
+        source[..at].ends_with(char::is_alphanumeric)
+            && source[at..].trim_start_matches(mark).starts_with(char::is_alphanumeric)
+    })
+}
+
+/// The row and the columns of each match of `query`, which may run on from one row into the next.
+/// Rows that are `None` hold no text of a message.
+pub fn on_screen(rows: &[Option<String>], query: &str) -> Vec<(usize, Range<usize>)> {
+    let mut found = Vec::new();
+    // A break took the place of a space, or of nothing.
+    for joint in [" ", ""] {
+        // Each row with the width of its margin, and its bytes in the joined text.
+        let (mut joined, mut spans) = (String::new(), Vec::new());
+        for row in rows {
+            let row = row.as_deref().unwrap_or("\n");
+            let content = row.trim_start_matches([' ', '▎', '│', '↪']);
+            let margin = text::width(&row[..row.len() - content.len()]);
+            spans.push((margin, joined.len()..joined.len() + content.len()));
+            joined.extend([content, joint]);
+        }
+        for bytes in matches(&joined, query) {
+            let first = spans.partition_point(|(_, row)| row.end <= bytes.start);
+            let touched = spans.iter().enumerate().skip(first);
+            for (index, (margin, row)) in touched.take_while(|(_, (_, row))| row.start < bytes.end)
+            {
+                let column = |byte: usize| {
+                    margin + text::width(&joined[row.start..byte.clamp(row.start, row.end)])
+                };
+                found.push((index, column(bytes.start)..column(bytes.end)));
             }
         }
     }
+    found
 }
 
 #[cfg(test)]

@@ -5,9 +5,9 @@ use std::time::Duration;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::Page;
-use super::entry::Entry;
-use crate::chat::{Message, Role, StopReason, Usage};
+use super::message::{Label, MessageView};
+use super::page::Page;
+use crate::chat::{Message, Role, SpanKind, StopReason, Usage};
 use crate::tui::markdown::Canvas;
 use crate::tui::text::{self, counted};
 
@@ -39,7 +39,7 @@ pub fn gap(page: Page, depth: usize, Canvas { columns, theme, .. }: Canvas) -> V
     }
 }
 
-pub fn head(page: Page, depth: usize, entry: &Entry, canvas: Canvas) -> Vec<Line<'static>> {
+pub fn head(page: Page, depth: usize, view: &MessageView, canvas: Canvas) -> Vec<Line<'static>> {
     let Canvas { columns, theme, .. } = canvas;
     let message = &page.tree.branch()[depth];
     let model = message.reply.as_ref().map(|reply| reply.model.as_str());
@@ -70,41 +70,56 @@ pub fn head(page: Page, depth: usize, entry: &Entry, canvas: Canvas) -> Vec<Line
         notes.iter().map(|(note, style)| Span::styled(format!(" {note}"), *style)).collect();
     let name = text::clip(name, columns.saturating_sub(notes.width() + 1).max(3));
     let mut lines = vec![text::spread(Span::styled(name, style.bold()).into(), notes, columns)];
-    lines.extend(entry.files.iter().map(|(name, length)| {
-        let length = format!(" · {}", counted(*length, "line"));
-        let name = text::clip(name, columns.saturating_sub(text::width(&length) + 2));
+    lines.extend(view.labels.iter().map(|Label { name, detail, folds }| {
+        let detail = format!(" · {detail}");
+        let name = text::clip(name, columns.saturating_sub(text::width(&detail) + 2));
         Line::from(vec![
-            Span::styled(if entry.unfolded { "▾ " } else { "▸ " }, theme.muted),
+            Span::styled(if *folds { fold_mark(view) } else { "▪ " }, theme.muted),
             Span::styled(name, theme.accent),
-            Span::styled(length, theme.muted),
+            Span::styled(detail, theme.muted),
         ])
     }));
-    if entry.files.is_empty() && entry.reasoning.blocks() > 0 {
-        let label = reasoning_label(message, entry, page.writing == Some(message.id));
+    if message.role == Role::Assistant && view.reasoning.blocks() > 0 {
+        let label = reasoning_label(message, view, page.writing == Some(message.id));
         lines.push(Span::styled(label, theme.muted.italic()).into());
     }
     lines
 }
 
-fn reasoning_label(message: &Message, entry: &Entry, writing: bool) -> String {
-    let mut label = String::from(if entry.unfolded { "▾ " } else { "▸ " });
-    label += if entry.thinking && writing { "Thinking" } else { "Thought" };
+fn fold_mark(view: &MessageView) -> &'static str {
+    if view.unfolded { "▾ " } else { "▸ " }
+}
+
+fn reasoning_label(message: &Message, view: &MessageView, writing: bool) -> String {
+    let mut label = String::from(fold_mark(view));
+    label += if view.thinking && writing { "Thinking" } else { "Thought" };
     if let Some(millis) = message.reply.as_ref().and_then(|reply| reply.reasoning_ms) {
         label += &format!(" for {}", text::duration(Duration::from_millis(millis)));
     }
-    match message.tokens().partition_point(|token| token.range().start < entry.reasoning.bytes.end)
-    {
+    match message.tokens().partition_point(|token| token.range().start < view.reasoning.end()) {
         0 => label,
         tokens => format!("{label} · {}", counted(tokens, "token")),
     }
 }
 
-pub fn foot(page: Page, message: &Message, entry: &Entry, canvas: Canvas) -> Vec<Line<'static>> {
+pub fn foot(
+    page: Page,
+    message: &Message,
+    view: &MessageView,
+    canvas: Canvas,
+) -> Vec<Line<'static>> {
     let Canvas { columns, theme, .. } = canvas;
     let writing = page.writing == Some(message.id);
     let mut lines = Vec::new();
-    if writing && entry.reasoning.blocks() + entry.answer.blocks() == 0 {
+    if writing && view.reasoning.blocks() + view.answer.blocks() == 0 {
         lines.push(Span::styled("▌", theme.accent).into());
+    }
+    for span in &message.spans {
+        if let SpanKind::ToolCall(call) = &span.kind {
+            let call = format!("{}{} {}", fold_mark(view), call.name, call.arguments);
+            let call = if view.unfolded { call } else { text::clip(&call, columns) };
+            lines.extend(text::wrap(&call, theme.accent, columns));
+        }
     }
     let Some(reply) = &message.reply else { return lines };
     if let Some(last) = reply.changes.last() {
@@ -119,9 +134,8 @@ pub fn foot(page: Page, message: &Message, entry: &Entry, canvas: Canvas) -> Vec
     }
     let ending = match reply.stop {
         _ if writing => None,
-        Some(StopReason::Eos) => {
-            message.text.trim().is_empty().then_some("The model wrote nothing")
-        }
+        Some(StopReason::Eos) => (message.spans.is_empty() && message.text.trim().is_empty())
+            .then_some("The model wrote nothing"),
         Some(StopReason::Cancel) => Some("Stopped · /continue goes on"),
         Some(StopReason::Limit) => Some("Reached the token limit · /continue goes on"),
         Some(StopReason::Stop) => Some("Ended at a stop string"),

@@ -1,10 +1,12 @@
 //! The conversation. Only what is on screen is laid out, so a frame costs the same however long
 //! the session or the reply is.
 
-mod entry;
 mod find;
 mod marks;
+mod message;
+mod page;
 mod sheet;
+mod text_view;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -15,41 +17,23 @@ use ratatui::layout::{Position, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 
-pub use entry::Entry;
-use entry::Part;
+use find::Match;
 pub use find::{Place, matches};
+use message::Section;
+pub use message::{MessageView, code_blocks};
+pub use page::{Options, Page};
 use sheet::{Sheet, Spot};
 
 use super::markdown::{Canvas, Syntaxes};
 use super::paint;
 use super::text::Row;
 use super::theme::Theme;
-use crate::chat::{MessageId, Role, Tree, Usage};
+use crate::chat::{MessageId, Role, Tree};
 use crate::store::Scroll;
 
 const GUTTER: u16 = 2;
 /// Longer lines are hard to read.
 pub const WIDEST: u16 = 120;
-
-/// What the transcript shows.
-#[derive(Clone, Copy)]
-pub struct Page<'a> {
-    pub tree: &'a Tree,
-    pub usage: Option<&'a Usage>,
-    /// The reply that is being written.
-    pub writing: Option<MessageId>,
-    pub system: Option<&'a str>,
-    /// The messages are one text that the model continues.
-    pub raw: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Options {
-    /// Show Markdown as it was written.
-    pub source: bool,
-    /// Keep finished reasoning, and attached files, unfolded.
-    pub reasoning: bool,
-}
 
 /// A row on screen.
 struct Shown {
@@ -73,10 +57,9 @@ pub struct Transcript {
     /// Requests that the next layout carries out.
     scroll: isize,
     reveal: Option<Reveal>,
-    /// The match that was gone to, and the text to mark.
-    found: Option<(Place, String)>,
+    found: Option<Match>,
     /// The messages that the last layout touched, and what their rows were made for.
-    entries: HashMap<MessageId, Entry>,
+    views: HashMap<MessageId, MessageView>,
     made_for: Option<(usize, Options, bool)>,
     syntaxes: Syntaxes,
     area: Rect,
@@ -126,6 +109,46 @@ impl Transcript {
         self.reveal = message.map(Reveal::Message);
     }
 
+    /// Each place where the branch shows `query`, in any letter case, folded or not.
+    pub fn find(&self, tree: &Tree, query: &str) -> Vec<Place> {
+        let raw = self.made_for.is_some_and(|(_, _, raw)| raw);
+        let places = |message| find::places(message, query, self.options.source || raw);
+        tree.branch().iter().flat_map(|message| places(message)).collect()
+    }
+
+    /// Scrolls to the place, unfolds what hides it, and marks `query` wherever it shows.
+    pub fn show_match(&mut self, tree: &Tree, (id, byte): Place, query: &str) {
+        let Some(message) = tree.get(id) else { return };
+        self.options.reasoning |=
+            message::stretches(message, true).any(|text| text.folds && text.bytes.contains(&byte));
+        self.scroll_to(id, byte);
+        self.scroll_rows(-(self.area.height as isize / 3));
+        self.found = Some(Match { place: (id, byte), query: query.into() });
+    }
+
+    pub fn clear_match(&mut self) {
+        self.found = None;
+    }
+
+    fn draw_matches(&self, buffer: &mut Buffer, body: Rect, theme: &Theme) {
+        let Some(Match { place: (id, byte), query }) = &self.found else { return };
+        // Files are shown above the text, wherever they stand in it.
+        let starts = self.shown.iter().enumerate().filter(|(_, shown)| shown.message == *id);
+        let starts = starts.filter_map(|(index, shown)| Some((shown.offset?, index)));
+        let current = starts.filter(|(start, _)| start <= byte).max().map(|(_, index)| index);
+        let text = |shown: &Shown| shown.offset.map(|_| shown.row.line.to_string());
+        let rows: Vec<_> = self.shown.iter().map(text).collect();
+        for (index, columns) in find::on_screen(&rows, query) {
+            let style = if current == Some(index) { theme.changed } else { theme.muted };
+            let (x, y) = (body.x + columns.start as u16, body.y + index as u16);
+            let cells = Rect::new(x, y, columns.len() as u16, 1);
+            buffer.set_style(cells.intersection(body), style.reversed());
+        }
+        if let Some(index) = current {
+            buffer.set_string(self.area.x, body.y + index as u16, "▶", theme.changed);
+        }
+    }
+
     /// Call when the theme changes.
     pub fn restyle(&mut self) {
         self.made_for = None;
@@ -161,7 +184,7 @@ impl Transcript {
         self.selected = None;
         self.bookmark = None;
         self.found = None;
-        self.entries.clear();
+        self.views.clear();
         self.shown.clear();
         if let Scroll::At { message, line } = position
             && let Some(found) = tree.get(message)
@@ -176,7 +199,7 @@ impl Transcript {
     /// Whether a reply on screen is still inside its reasoning.
     pub fn shows_thinking(&self) -> bool {
         let live = self.shown.iter().find(|shown| shown.live);
-        live.and_then(|shown| self.entries.get(&shown.message)).is_some_and(|entry| entry.thinking)
+        live.and_then(|shown| self.views.get(&shown.message)).is_some_and(|view| view.thinking)
     }
 
     /// The first byte of this message that is on screen.
@@ -194,7 +217,7 @@ impl Transcript {
         let columns = usize::from(area.width.saturating_sub(GUTTER).clamp(2, WIDEST));
         let made_for = Some((columns, self.options, page.raw));
         if self.made_for != made_for {
-            self.entries.clear();
+            self.views.clear();
             // Row numbers mean nothing at another width, but the text at the top should stay there.
             if let (Some(_), None, Some(top)) = (self.anchor, self.reveal, self.shown.first()) {
                 self.reveal = Some(Reveal::Byte(top.message, top.offset.unwrap_or(0)));
@@ -210,7 +233,7 @@ impl Transcript {
         }
 
         let canvas = Canvas { columns, theme, syntaxes: &self.syntaxes };
-        let earlier = std::mem::take(&mut self.entries);
+        let earlier = std::mem::take(&mut self.views);
         let mut sheet = Sheet::new(page, canvas, self.options, self.anchor, earlier);
         let anchor = self.anchor.filter(|spot| spot.depth < page.tree.branch().len());
         let mut top = anchor.unwrap_or_else(|| sheet.last_screen(height));
@@ -229,7 +252,7 @@ impl Transcript {
         }
         let shown = decorate(&mut sheet, &rows, self.selected);
         self.shown.extend(shown.into_iter().take(height));
-        self.entries = sheet.into_entries();
+        self.views = sheet.into_views();
         self.move_bookmark(page.tree);
     }
 
@@ -279,7 +302,7 @@ fn decorate(
             let before = |byte| changes.partition_point(|change| change.offset < byte);
             before(start) < before(next.unwrap_or(usize::MAX))
         });
-        let marks = matches!(spot.part, Part::Gap);
+        let marks = matches!(spot.section, Section::Gap);
         let gutter = match message.role {
             _ if marks => None,
             _ if changed => Some(("◆", theme.changed)),
@@ -287,18 +310,18 @@ fn decorate(
             Role::User => Some(("▎", theme.user)),
             _ => None,
         };
-        let forgotten = page.usage.is_some_and(|usage| {
+        let out_of_context = page.usage.is_some_and(|usage| {
             let clipped =
                 |(depth, bytes)| depth == spot.depth && next.is_some_and(|end| end <= bytes);
             marks::is_hidden(usage, spot.depth) || usage.clipped.is_some_and(clipped)
         });
-        let is_last = index + 1 == rows.len() || rows[index + 1].0.part == Part::Foot;
+        let is_last = index + 1 == rows.len() || rows[index + 1].0.section == Section::Foot;
         Shown {
             row: row.clone(),
             message: message.id,
             offset,
             gutter,
-            faded: !marks && (forgotten || matches!(spot.part, Part::Reasoning(_))),
+            faded: !marks && (out_of_context || matches!(spot.section, Section::Folded(_))),
             live: page.writing == Some(message.id) && offset.is_some() && is_last,
         }
     });

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::entry::{Entry, Part};
-use super::{Options, Page, marks};
+use super::marks;
+use super::message::{MessageView, Section};
+use super::page::{Options, Page};
 use crate::chat::MessageId;
 use crate::tui::markdown::Canvas;
 use crate::tui::text::Row;
@@ -13,13 +14,13 @@ use crate::tui::text::Row;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Spot {
     pub depth: usize,
-    pub part: Part,
+    pub section: Section,
     row: usize,
 }
 
 impl Spot {
     pub fn start_of(depth: usize) -> Self {
-        Self { depth, part: Part::Gap, row: 0 }
+        Self { depth, section: Section::Gap, row: 0 }
     }
 }
 
@@ -28,71 +29,72 @@ pub struct Sheet<'a> {
     pub canvas: Canvas<'a>,
     options: Options,
     anchor: Option<Spot>,
-    earlier: HashMap<MessageId, Entry>,
-    entries: HashMap<MessageId, Entry>,
+    earlier: HashMap<MessageId, MessageView>,
+    views: HashMap<MessageId, MessageView>,
 }
 
 impl<'a> Sheet<'a> {
-    /// The branch must not be empty. `earlier` holds the entries of the last layout.
+    /// The branch must not be empty. `earlier` holds the views of the last layout.
     pub fn new(
         page: Page<'a>,
         canvas: Canvas<'a>,
         options: Options,
         anchor: Option<Spot>,
-        earlier: HashMap<MessageId, Entry>,
+        earlier: HashMap<MessageId, MessageView>,
     ) -> Self {
-        Self { page, canvas, options, anchor, earlier, entries: HashMap::new() }
+        Self { page, canvas, options, anchor, earlier, views: HashMap::new() }
     }
 
-    pub fn into_entries(self) -> HashMap<MessageId, Entry> {
-        self.entries
+    pub fn into_views(self) -> HashMap<MessageId, MessageView> {
+        self.views
     }
 
-    fn entry(&mut self, depth: usize) -> &mut Entry {
+    fn view(&mut self, depth: usize) -> &mut MessageView {
         let message = &self.page.tree.branch()[depth];
-        self.entries.entry(message.id).or_insert_with(|| {
-            let mut entry = self.earlier.remove(&message.id).unwrap_or_default();
+        self.views.entry(message.id).or_insert_with(|| {
+            let mut view = self.earlier.remove(&message.id).unwrap_or_default();
             let writing = self.page.writing == Some(message.id);
-            entry.update(message, writing, self.options.source || self.page.raw);
+            view.update(message, writing, self.options.source || self.page.raw);
             // Reasoning does not fold away under someone who has scrolled up to read it.
-            let being_read = entry.unfolded && self.anchor.is_some();
-            entry.unfolded = self.options.reasoning || entry.thinking || being_read;
-            entry
+            let being_read = view.unfolded && self.anchor.is_some();
+            view.unfolded = self.options.reasoning || view.thinking || being_read;
+            view
         })
     }
 
-    fn rows(&mut self, Spot { depth, part, .. }: Spot) -> Rc<Vec<Rc<Row>>> {
+    fn rows(&mut self, Spot { depth, section, .. }: Spot) -> Rc<Vec<Rc<Row>>> {
         let (page, canvas) = (self.page, self.canvas);
         let message = &page.tree.branch()[depth];
-        let entry = self.entry(depth);
-        let lines = match part {
-            Part::Reasoning(block) => return entry.reasoning.rows(&message.text, block, canvas),
-            Part::Answer(block) => return entry.answer.rows(&message.text, block, canvas),
-            Part::Gap => marks::gap(page, depth, canvas),
-            Part::Head => marks::head(page, depth, entry, canvas),
-            Part::Break => {
-                let both = entry.reasoning.blocks() > 0 && entry.answer.blocks() > 0;
+        let view = self.view(depth);
+        let lines = match section {
+            Section::Folded(block) => return view.reasoning.rows(&message.text, block, canvas),
+            Section::Answer(block) => return view.answer.rows(&message.text, block, canvas),
+            Section::Gap => marks::gap(page, depth, canvas),
+            Section::Head => marks::head(page, depth, view, canvas),
+            Section::Break => {
+                let above = view.reasoning.blocks() > 0 || !view.labels.is_empty();
+                let both = above && view.answer.blocks() > 0;
                 Vec::from_iter(both.then(Default::default))
             }
-            Part::Foot => marks::foot(page, message, entry, canvas),
+            Section::Foot => marks::foot(page, message, view, canvas),
         };
         Rc::new(lines.into_iter().map(|line| Rc::new(Row { line, source: 0 })).collect())
     }
 
-    /// The first row of the next part.
+    /// The first row of the next section.
     fn after(&mut self, spot: Spot) -> Option<Spot> {
-        match self.entry(spot.depth).after(spot.part) {
-            Some(part) => Some(Spot { part, row: 0, ..spot }),
+        match self.view(spot.depth).after(spot.section) {
+            Some(section) => Some(Spot { section, row: 0, ..spot }),
             None => Some(Spot::start_of(spot.depth + 1))
                 .filter(|next| next.depth < self.page.tree.branch().len()),
         }
     }
 
-    /// Just past the last row of the part before.
+    /// Just past the last row of the section before.
     fn before(&mut self, spot: Spot) -> Option<Spot> {
-        let spot = match self.entry(spot.depth).before(spot.part) {
-            Some(part) => Spot { part, ..spot },
-            None => Spot { depth: spot.depth.checked_sub(1)?, part: Part::Foot, row: 0 },
+        let spot = match self.view(spot.depth).before(spot.section) {
+            Some(section) => Spot { section, ..spot },
+            None => Spot { depth: spot.depth.checked_sub(1)?, section: Section::Foot, row: 0 },
         };
         Some(Spot { row: self.rows(spot).len(), ..spot })
     }
@@ -117,7 +119,7 @@ impl<'a> Sheet<'a> {
     /// The top row of a screen that ends with the last row.
     pub fn last_screen(&mut self, height: usize) -> Spot {
         let depth = self.page.tree.branch().len() - 1;
-        self.walk(Spot { depth, part: Part::Foot, row: usize::MAX }, -(height as isize))
+        self.walk(Spot { depth, section: Section::Foot, row: usize::MAX }, -(height as isize))
     }
 
     pub fn rows_from(&mut self, top: Spot, count: usize) -> Vec<(Spot, Rc<Row>)> {
@@ -135,18 +137,18 @@ impl<'a> Sheet<'a> {
 
     /// The top row nearest to `top` that shows the start of the message.
     pub fn showing(&mut self, id: MessageId, top: Spot, height: usize) -> Option<Spot> {
-        let head = Spot { depth: self.page.tree.depth(id)?, part: Part::Head, row: 0 };
+        let head = Spot { depth: self.page.tree.depth(id)?, section: Section::Head, row: 0 };
         let highest = self.walk(head, -(height as isize * 2 / 3));
         Some(top.max(highest).min(self.walk(head, -1)))
     }
 
     pub fn spot_of(&mut self, id: MessageId, byte: usize) -> Option<Spot> {
         let depth = self.page.tree.depth(id)?;
-        let entry = self.entry(depth);
-        let reasoning = entry.reasoning.block_at(byte).filter(|_| entry.unfolded);
-        let part = entry.answer.block_at(byte).map(Part::Answer).or(reasoning.map(Part::Reasoning));
-        let Some(part) = part.filter(|_| byte > 0) else { return Some(Spot::start_of(depth)) };
-        let spot = Spot { depth, part, row: 0 };
+        let section = self.view(depth).section_at(byte);
+        let Some(section) = section.filter(|_| byte > 0) else {
+            return Some(Spot::start_of(depth));
+        };
+        let spot = Spot { depth, section, row: 0 };
         let rows = self.rows(spot);
         let row = rows.iter().rposition(|row| self.offset(spot, row).is_some_and(|at| at <= byte));
         Some(Spot { row: row.unwrap_or(0), ..spot })
@@ -154,12 +156,8 @@ impl<'a> Sheet<'a> {
 
     /// Where the row starts in its message's text.
     pub fn offset(&mut self, spot: Spot, row: &Row) -> Option<usize> {
-        let entry = self.entry(spot.depth);
-        let start = match spot.part {
-            Part::Reasoning(block) => entry.reasoning.start_of(block),
-            Part::Answer(block) => entry.answer.start_of(block),
-            _ => None,
-        };
-        Some(start? + row.source)
+        let start = self.view(spot.depth).start_of(spot.section)?;
+        // Maths can be longer than its source.
+        Some(self.page.tree.branch()[spot.depth].text.floor_char_boundary(start + row.source))
     }
 }

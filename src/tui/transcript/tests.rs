@@ -1,5 +1,5 @@
 use super::*;
-use crate::chat::{Message, Reply, SettingsChange, StopReason};
+use crate::chat::{Content, Image, Message, Reply, SettingsChange, StopReason, Usage};
 use crate::sampling::{Overrides, Settings};
 use crate::tui::testing::buffer_text;
 
@@ -95,8 +95,66 @@ fn a_stored_position_comes_back() {
 fn only_the_messages_on_screen_are_laid_out() {
     let mut bench = Bench::new((0..5000).map(|turn| format!("turn {turn}")));
     assert!(bench.screen(30, 9).ends_with("turn 4999"));
-    assert!(bench.transcript.entries.len() <= 4);
+    assert!(bench.transcript.views.len() <= 4);
     bench.transcript.select(Some(bench.tree.branch()[2000].id));
     assert!(bench.screen(30, 9).contains("▌ turn 2000"));
-    assert!(bench.transcript.entries.len() <= 12);
+    assert!(bench.transcript.views.len() <= 12);
+}
+
+#[test]
+fn a_user_s_code_is_highlighted_and_the_rest_stays_as_typed() {
+    let mut bench = Bench::new(["# Why *this*?\n\n```rust\nfn main() {}\n```\n- $x^2$ `a`"]);
+    let expected = "▎ # Why *this*?\n▎\n▎ ╭─ rust\n▎ │ fn main() {}\n▎ ╰─\n▎ - $x^2$ `a`";
+    assert!(bench.screen(30, 9).ends_with(expected), "{}", bench.screen(30, 9));
+    let mut spans = bench.transcript.shown.iter().flat_map(|shown| &shown.row.line.spans);
+    assert_eq!(spans.find(|span| span.content == "fn").unwrap().style, Theme::default().keyword);
+    assert_eq!(code_blocks(&bench.tree.branch()[0]), [("rust".into(), "fn main() {}\n".into())]);
+}
+
+#[test]
+fn only_typed_parts_are_attachments() {
+    let mut bench = Bench::new(["Attached file a.txt:\n```\ntyped\n```"]);
+    assert!(bench.screen(30, 9).contains("Attached file a.txt:\n▎ ╭─\n▎ │ typed"));
+
+    let mut content = Content::from("Before");
+    content.push_file("b.txt", "one\ntwo");
+    content.push_text("After");
+    content.push_image(Image::new("cat.png", "image/png", *b"png"));
+    bench.tree = Tree::default();
+    bench.tree.add(Message::new(None, Role::User, content));
+    let folded = "▎ ▸ b.txt · 2 lines\n▎ ▪ cat.png · image\n▎\n▎ Before\n▎\n▎ After";
+    assert!(bench.screen(30, 9).ends_with(folded), "{}", bench.screen(30, 9));
+    assert_eq!(code_blocks(&bench.tree.branch()[0]), [("txt".into(), "one\ntwo\n".into())]);
+
+    let [place] = bench.transcript.find(&bench.tree, "two")[..] else { panic!("one match") };
+    bench.transcript.show_match(&bench.tree, place, "two");
+    assert!(bench.screen(30, 20).contains("▶ │ two"), "{}", bench.screen(30, 20));
+}
+
+#[test]
+fn find_sees_what_the_screen_shows() {
+    let reply =
+        "<think>Hm.</think>Intro\n\nThe **red** fox<br>ran\n\n**G**reen $\\alpha^2$ and 3*4";
+    let mut bench = Bench::new(["Go", reply]);
+    bench.screen(30, 20);
+    let count = |bench: &Bench, query| bench.transcript.find(&bench.tree, query).len();
+    for query in ["the red fox", "green", "α²", "3*4", "hm"] {
+        assert_eq!(count(&bench, query), 1, "{query}");
+    }
+    for query in ["**", "alpha", "br", "think"] {
+        assert_eq!(count(&bench, query), 0, "{query}");
+    }
+    let place = bench.transcript.find(&bench.tree, "α²")[0];
+    bench.transcript.show_match(&bench.tree, place, "α²");
+    assert!(bench.screen(30, 20).contains("▶ Green α² and 3*4"));
+
+    bench.transcript.options.source = true;
+    assert_eq!([count(&bench, "alpha"), count(&bench, "α")], [1, 0]);
+}
+
+#[test]
+fn a_match_is_marked_on_both_sides_of_a_break() {
+    let rows = [Some("• the red".into()), Some("  fox ran".into()), None, Some("fox".into())];
+    assert_eq!(find::on_screen(&rows, "Red fox"), [(0, 6..9), (1, 2..5)]);
+    assert_eq!(find::on_screen(&rows, "ran fox"), []);
 }
