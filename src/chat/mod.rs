@@ -6,7 +6,7 @@ mod conversation;
 mod encoder;
 mod message;
 mod prompter;
-pub mod reasoning;
+mod reasoning;
 pub mod stream;
 mod template;
 mod text;

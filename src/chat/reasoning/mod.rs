@@ -217,11 +217,6 @@ fn lone_closer(text: &str) -> Option<(usize, &'static str)> {
     None
 }
 
-/// Whether a rendered prompt leaves the model inside a `<think>` block.
-pub fn is_opened_by(prompt: &str) -> bool {
-    ReplyFormat::default().is_opened_by(prompt)
-}
-
 /// `text` without an end that could grow into one of `markers`.
 fn without_partial<'a, 'm>(text: &'a str, markers: impl IntoIterator<Item = &'m str>) -> &'a str {
     let partial = markers.into_iter().map(|marker| partial_suffix(text, marker)).max();

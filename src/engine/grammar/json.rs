@@ -99,7 +99,7 @@ fn compile(factory: &ParserFactory, source: &str) -> Result<llguidance::Matcher,
             return "the JSON schema has a `oneOf` whose choices may overlap, which cannot be \
                     enforced; use `anyOf`, or give each choice a required `const`"
                 .into();
-        } else if reason.contains("regex") {
+        } else if reason.contains("regex") && !reason.contains("range:") {
             "change its `pattern`"
         } else {
             "change or remove that part"

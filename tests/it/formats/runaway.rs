@@ -56,7 +56,6 @@ fn a_value_cannot_keep_growing() {
         ("[1]", "dict(a=v, b=v)"),
         ("[1]", "namespace(a=v, b=v)"),
         ("[1]", "[v] | batch(2, v) | list"),
-        ("[1]", "v | zip(v)"),
     ];
     assert_refused(steps.iter().flat_map(|(start, step)| {
         let in_namespace = step.replace('v', "ns.v");

@@ -24,8 +24,9 @@ const SHORT_TEXT: usize = 16;
 /// Jinja's filters, tests and functions, and Python's methods.
 pub fn environment() -> Environment<'static> {
     let mut environment = Environment::new();
-    // Jinja2 has neither, and what they make escapes the checks.
+    // Jinja2 has none of these, and what they make escapes the checks.
     environment.remove_filter("chain");
+    environment.remove_filter("zip");
     environment.remove_global("debug");
     growth::guard(&mut environment);
     environment
