@@ -28,6 +28,9 @@ use ratatui::{Terminal, TerminalOptions, Viewport};
 
 const SIZE: Rect = Rect::new(0, 0, 120, 35);
 const FRAMES: u32 = 2000;
+const KEYS: usize = 200;
+/// After this long with no event, work in the background is taken to be over.
+const QUIET: Duration = Duration::from_secs(2);
 const PROSE: &str =
     "A line of **ordinary** prose, with `some code`, as a model would write it.\n\n";
 const CODE: &str = "let total: usize = items.iter().map(|item| item.len() + 1).sum(); // bytes\n";
@@ -71,11 +74,12 @@ impl Screen {
     }
 
     fn frame(&mut self) -> Result<()> {
+        self.ui.layout(self.terminal.get_frame().area());
         self.terminal.draw(|frame| self.ui.render(frame))?;
         Ok(())
     }
 
-    fn start_reply(&mut self) {
+    fn load_model(&mut self) {
         self.ui.handle(AppEvent::Engine(Event::Loaded(Arc::new(ModelInfo {
             name: "Silent".into(),
             quantization: "F32".into(),
@@ -89,6 +93,10 @@ impl Screen {
             vocabulary: Arc::new(Vocabulary::new([("a", TokenKind::Text)])),
             notices: Vec::new(),
         }))));
+    }
+
+    fn start_reply(&mut self) {
+        self.load_model();
         self.ui.input(Input::Paste("Go on".into()));
         self.ui.input(Input::Key(KeyCode::Enter.into()));
         self.play(TurnEvent::Accepted {
@@ -102,6 +110,35 @@ impl Screen {
     fn press(&mut self, key: KeyCode) -> Result<()> {
         self.ui.input(Input::Key(key.into()));
         self.frame()
+    }
+
+    /// The longest that one turn of the event loop takes, from `keys` until all is quiet again.
+    fn longest_frame(&mut self, typed: &str, keys: &[KeyCode]) -> Result<f64> {
+        let (mut longest, mut last_event) = (0.0_f64, Instant::now());
+        let mut keys = typed.chars().map(KeyCode::Char).chain(keys.iter().copied()).peekable();
+        while keys.peek().is_some() || last_event.elapsed() < QUIET {
+            let ((), time) = timed(|| {
+                if let Some(key) = keys.next() {
+                    self.ui.input(Input::Key(key.into()));
+                    last_event = Instant::now();
+                }
+                while let Ok(event) = self.events.try_recv() {
+                    self.ui.handle(event);
+                    last_event = Instant::now();
+                }
+                self.ui.tick(Instant::now());
+                self.frame()
+            })?;
+            longest = longest.max(time);
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        Ok(longest)
+    }
+
+    /// The mean time from a key to its frame.
+    fn keystroke(&mut self) -> Result<f64> {
+        let mut keys = SENTENCE.chars().cycle().take(KEYS).map(KeyCode::Char);
+        Ok(timed(|| keys.try_for_each(|key| self.press(key)))?.1 / KEYS as f64)
     }
 
     fn play(&mut self, event: TurnEvent) {
@@ -119,13 +156,13 @@ impl Screen {
     }
 }
 
-/// Stores a session in which each turn has 20 lines, and a token record for each word of the reply.
-fn store_turns(home: &Path, turns: usize) -> Result<()> {
+/// Stores a session with a token record for each word of a reply. A paragraph is two lines.
+fn store_turns(home: &Path, turns: usize, paragraphs: usize) -> Result<()> {
     let mut session = Session::new(None);
     for _ in 0..turns {
         let question = session.tree.add(Message::new(session.tree.leaf(), Role::User, PROSE));
         let mut reply = Message::new(Some(question), Role::Assistant, "");
-        for word in PROSE.repeat(9).split_inclusive(' ') {
+        for word in PROSE.repeat(paragraphs).split_inclusive(' ') {
             reply.push_token(Token { whole: true, ..Token::default() }, word);
         }
         reply.begin_reply(0).stop = Some(StopReason::Eos);
@@ -159,7 +196,7 @@ fn main() -> Result<()> {
     ];
     for (name, earlier_turns, text, more) in replies {
         let home = tempfile::tempdir()?;
-        store_turns(home.path(), earlier_turns)?;
+        store_turns(home.path(), earlier_turns, 9)?;
         let mut screen = Screen::open(home.path(), &model)?;
         screen.start_reply();
         screen.write(&text)?;
@@ -186,8 +223,34 @@ fn main() -> Result<()> {
             moves / f64::from(FRAMES)
         );
     }
+    waiting(&model)?;
     #[cfg(target_os = "linux")]
     real_binary(&model)?;
+    Ok(())
+}
+
+/// A keystroke, and the longest frame during slow work, in a short and a long session.
+fn waiting(model: &str) -> Result<()> {
+    println!("{:<26}{:>10}{:>14}{:>10}{:>10}", "ms", "key", "in 10 MB", "/model", "delete");
+    for turns in [500, 50_000] {
+        let home = tempfile::tempdir()?;
+        store_turns(home.path(), turns, 1)?;
+        let mut screen = Screen::open(home.path(), model)?;
+        screen.load_model();
+        let key = screen.keystroke()?;
+        screen.ui.input(Input::Paste("0123456789abcde\r".repeat(10 << 16)));
+        let in_large_draft = screen.keystroke()?;
+        screen.ui.edited(Ok(String::new()));
+        screen.ui.save_now();
+        let listing = screen.longest_frame("/model", &[KeyCode::Enter])?;
+        screen.press(KeyCode::Esc)?;
+        let confirm = [KeyCode::Enter, KeyCode::Down, KeyCode::Enter];
+        let deleting = screen.longest_frame("/delete-session", &confirm)?;
+        anyhow::ensure!(screen.ui.app().session().tree.is_empty(), "the session was not deleted");
+        screen.ui.into_app().shutdown(screen.events)?;
+        let name = format!("{turns} turns");
+        println!("{name:<26}{key:>10.3}{in_large_draft:>14.3}{listing:>10.1}{deleting:>10.1}");
+    }
     Ok(())
 }
 

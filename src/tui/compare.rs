@@ -1,17 +1,22 @@
-//! A comparison: one message's answers under several presets, side by side or stacked.
+//! A comparison: one message's answers under several presets or seeds, side by side or stacked.
 
 use std::rc::Rc;
 
+use anyhow::Result;
+use crossterm::event::MouseEventKind;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Direction, Layout, Margin, Position, Rect};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
-use super::commands::Action;
+use super::commands::{Action, Scope};
+use super::look::Hint;
 use super::markdown::{Canvas, Syntaxes};
+use super::notices::typed_text;
 use super::paint;
+use super::pane::{Pane, Response};
+use super::shared::{Focus, Shared};
 use super::text::{self, Row, counted};
-use super::theme::Theme;
 use super::transcript::MessageView;
 use crate::app::{App, Comparison};
 use crate::chat::{Message, StopReason};
@@ -19,6 +24,8 @@ use crate::sampling::Param;
 
 /// Narrower columns are stacked.
 const NARROWEST: u16 = 34;
+/// What `/compare` takes when it is given no names: the built-in presets come first.
+const COMPARED_BY_DEFAULT: usize = 3;
 
 #[derive(Default)]
 struct Card {
@@ -43,13 +50,28 @@ fn reply<'a>(app: &'a App, comparison: &Comparison, index: usize) -> Option<&'a 
 }
 
 impl Compare {
-    pub fn open(&mut self, comparison: &Comparison) {
-        self.cards = comparison.presets.iter().map(|_| Card::default()).collect();
-        self.selected = 0;
+    /// Takes presets' names, or a number of seeds. With neither, comes back to the last
+    /// comparison if there is one.
+    pub fn open(&mut self, names: &str, shared: &mut Shared) -> Result<()> {
+        let app = &mut shared.app;
+        let mut names: Vec<_> =
+            names.replace(',', " ").split_whitespace().map(String::from).collect();
+        if names.is_empty() && app.comparison().is_none() {
+            names.extend(app.config().presets.names().take(COMPARED_BY_DEFAULT).map(Into::into));
+        }
+        match names.is_empty() {
+            true => app.resume_comparison(),
+            false => app.compare(&names)?,
+        }
+        if let Some(comparison) = app.comparison() {
+            self.cards = comparison.labels.iter().map(|_| Card::default()).collect();
+            (self.selected, shared.focus) = (0, Focus::Compare);
+        }
+        Ok(())
     }
 
     /// Returns the index of the reply to keep, once the user has chosen it.
-    pub fn act(&mut self, action: Action) -> Option<usize> {
+    fn navigate(&mut self, action: Action) -> Option<usize> {
         let count = self.cards.len();
         let card = self.cards.get_mut(self.selected)?;
         let page = usize::from(card.area.height.saturating_sub(3).max(1));
@@ -70,12 +92,9 @@ impl Compare {
         None
     }
 
-    pub fn point(&mut self, at: Position) {
-        let pointed = self.cards.iter().position(|card| card.area.contains(at));
-        self.selected = pointed.unwrap_or(self.selected);
-    }
-
-    pub fn layout(&mut self, app: &App, comparison: &Comparison, area: Rect, theme: &Theme) {
+    pub fn layout(&mut self, area: Rect, Shared { app, look, focus, .. }: &Shared) {
+        let (Some(comparison), Focus::Compare) = (app.comparison(), focus) else { return };
+        let theme = &look.theme;
         let (question, room) = paint::split_top(area, 1);
         self.question = question;
         let count = self.cards.len() as u16;
@@ -88,24 +107,64 @@ impl Compare {
             }
             card.rows.clear();
             if let Some(reply) = reply(app, comparison, index) {
-                let writing = app.active_reply() == Some(reply.id);
+                let writing = app.is_writing(reply.id);
                 card.entry.update(reply, writing, app.settings().raw);
                 let columns = usize::from(area.width.saturating_sub(4).max(2));
                 card.fill(reply, writing, Canvas { columns, theme, syntaxes: &self.syntaxes });
             }
         }
     }
+}
 
-    pub fn draw(&self, buffer: &mut Buffer, app: &App, comparison: &Comparison, theme: &Theme) {
-        let question = app.session().tree.get(comparison.question).map_or("", |asked| &asked.text);
+impl Pane for Compare {
+    fn scopes(&self) -> &'static [Scope] {
+        &[Scope::Lab, Scope::Lists, Scope::Writing]
+    }
+
+    fn hints(&self, _: &Shared) -> &'static [Hint] {
+        &[(Action::Choose, "keep"), (Action::Stop, "back")]
+    }
+
+    fn guide(&self, _: &Shared) -> &'static str {
+        "Left and Right choose a reply; Up and Down scroll it"
+    }
+
+    fn act(&mut self, action: Action, shared: &mut Shared) -> Result<Response> {
+        if !action.is_navigation() {
+            return Ok(Response::Ignored);
+        }
+        let Some(index) = self.navigate(action) else { return Ok(Response::Done) };
+        let by_preset = shared.app.comparison().is_some_and(|all| !all.presets.is_empty());
+        let label = shared.app.keep_compared(index)?;
+        shared.inform(match by_preset {
+            true => format!("Kept this reply; /preset {label} writes the next ones like it"),
+            false => "Kept this reply; the others stay as its versions".into(),
+        });
+        Ok(Action::WatchReply.into())
+    }
+
+    fn mouse(&mut self, kind: MouseEventKind, at: Position, _: &mut Shared) -> Result<Response> {
+        let pointed = self.cards.iter().position(|card| card.area.contains(at));
+        self.selected = pointed.unwrap_or(self.selected);
+        Ok(match kind {
+            MouseEventKind::ScrollUp => Action::Previous.into(),
+            MouseEventKind::ScrollDown => Action::Next.into(),
+            _ => Response::Done,
+        })
+    }
+
+    fn draw(&self, buffer: &mut Buffer, Shared { app, look, .. }: &Shared) -> Option<Position> {
+        let (comparison, theme) = (app.comparison()?, &look.theme);
+        let asked = app.session().tree.get(comparison.question);
+        let question = asked.map_or("", |asked| typed_text(asked.parts()));
         let question = text::clip(question, usize::from(self.question.width).saturating_sub(8));
         let you = [Span::styled("▎ ", theme.user), Span::styled("You  ", theme.user.bold())];
         let line = you.into_iter().chain([question.into()]).collect::<Line>();
         paint::lines(buffer, self.question, [line]);
 
-        for (index, (card, preset)) in self.cards.iter().zip(&comparison.presets).enumerate() {
+        for (index, (card, label)) in self.cards.iter().zip(&comparison.labels).enumerate() {
             let (reply, selected) = (reply(app, comparison, index), index == self.selected);
-            let name = text::clip(preset, 20);
+            let name = text::clip(label, 20);
             let mut title = Line::from(vec![
                 Span::styled(format!("{} ", index + 1), theme.accent),
                 if selected { Span::styled(name, theme.selected) } else { name.bold() },
@@ -115,12 +174,14 @@ impl Compare {
                 let value = Param::Temperature.format(record.settings.get(Param::Temperature));
                 title.push_span(Span::styled(format!(" · temp {value}"), theme.muted));
             }
-            let writing = reply.is_some_and(|reply| app.active_reply() == Some(reply.id));
+            let writing = reply.is_some_and(|reply| app.is_writing(reply.id));
             let length = counted(reply.map_or(0, |reply| reply.tokens().len()), "token");
             let state = match record.and_then(|record| record.stop) {
+                _ if writing && reply.is_some_and(|reply| reply.text.is_empty()) => {
+                    "waiting".into()
+                }
                 _ if writing && card.entry.thinking => format!("thinking · {length}"),
                 _ if writing => format!("writing · {length}"),
-                _ if reply.is_none() && app.active_reply().is_some() => "waiting".into(),
                 _ if reply.is_none() => "not written".into(),
                 Some(StopReason::Cancel) | None => format!("stopped · {length}"),
                 Some(_) => length,
@@ -134,6 +195,7 @@ impl Compare {
                 buffer.set_style(inside, theme.muted);
             }
         }
+        None
     }
 }
 

@@ -7,8 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use super::shared::Effect;
+use super::shell::Ui;
 use super::terminal::{Input, Terminal};
-use super::{Colours, Effect, Ui};
+use super::theme::Colours;
 use crate::app::{App, Events, sleep_until};
 
 /// The least time between frames. A frame takes a core from llama.cpp, whose other threads then
@@ -30,8 +32,12 @@ pub fn run(app: App, mut events: Events) -> Result<Exit> {
     let (mut terminal, mut inputs) =
         Terminal::open(ui.app().config().ui.mouse).context("cannot use this terminal")?;
     let exit = runtime.block_on(drive(&mut ui, &mut terminal, &mut inputs, &mut events));
-    drop((terminal, inputs));
-    ui.into_app().shutdown(events)?;
+    tracing::info!(exit = ?exit.as_ref().ok(), "leaving the screen");
+    terminal.leave();
+    drop(inputs);
+    let saved = ui.into_app().shutdown(events);
+    drop(terminal);
+    saved?;
     exit
 }
 
@@ -47,10 +53,14 @@ async fn drive(
     let mut burst = VecDeque::new();
     loop {
         for effect in ui.take_effects() {
-            if effect == Effect::Quit {
-                return Ok(Exit::Quit);
+            match effect {
+                Effect::Quit => return Ok(Exit::Quit),
+                Effect::Fail(reason) => bail!(reason),
+                effect => carry_out(effect, ui, terminal)?,
             }
-            carry_out(effect, ui, terminal)?;
+        }
+        if terminal.is_ending() {
+            return Ok(Exit::Interrupted);
         }
         if !burst.is_empty() {
             ui.burst(&mut burst);
@@ -60,10 +70,18 @@ async fn drive(
             for _ in 0..events.len() {
                 events.try_recv().into_iter().for_each(|event| ui.handle(event));
             }
-            if terminal.draw(|frame| ui.render(frame)).is_err() {
+            let is_behind = terminal.is_behind();
+            let draw = |frame: &mut ratatui::Frame| {
+                ui.layout(frame.area());
+                ui.render(frame);
+            };
+            if !is_behind && terminal.draw(draw).is_err() {
                 return Ok(Exit::Interrupted);
             }
-            (last_frame, next_frame) = (Instant::now(), None);
+            last_frame = Instant::now();
+            next_frame = is_behind.then_some(last_frame + FRAME);
+            // Those events may have had effects.
+            continue;
         }
 
         let streaming = ui.is_streaming();
@@ -96,11 +114,12 @@ async fn drive(
 
 fn carry_out(effect: Effect, ui: &mut Ui, terminal: &mut Terminal) -> io::Result<()> {
     // Nothing is saved while the terminal is lent out, so save what is due now.
-    if let (Effect::Suspend | Effect::Edit(_), Some(due)) = (&effect, ui.app().next_tick()) {
-        ui.tick(due);
+    if matches!(effect, Effect::Suspend | Effect::Edit(_)) {
+        ui.save_now();
     }
     match effect {
-        Effect::Quit => Ok(()),
+        Effect::Quit | Effect::Fail(_) => Ok(()),
+        Effect::Bell => terminal.ring(),
         Effect::Suspend => terminal.suspend(),
         Effect::Repaint => terminal.repaint(),
         Effect::Mouse(on) => terminal.set_mouse(on),

@@ -14,13 +14,15 @@ const ARROWS: [(&str, &str); 4] = [("Left", "←"), ("Right", "→"), ("Up", "�
 /// An action, and a word or two for what it does in this view.
 pub type Hint = (Action, &'static str);
 
-#[cfg_attr(test, derive(Default))]
 pub struct Look {
     pub theme: Theme,
     pub keymap: Keymap,
+    /// The app gets the mouse's events, rather than the terminal.
+    pub mouse: bool,
+    colours: Colours,
 }
 
-/// Fails as the chat screen would, on a theme or a key binding that does not exist.
+/// Fails as the chat screen would, on a theme or a key binding that does not exist or cannot work.
 pub fn check_config(config: &Config, file: &Path) -> Result<()> {
     Look::new(config, file, Colours::Many).map(drop)
 }
@@ -29,7 +31,17 @@ impl Look {
     pub fn new(Config { ui, .. }: &Config, file: &Path, colours: Colours) -> Result<Self> {
         let mistake = |why| anyhow!("{}: {why}", file.display());
         let theme = Theme::named(ui.theme.as_deref().unwrap_or("terminal"), colours);
-        Ok(Self { theme: theme.map_err(mistake)?, keymap: Keymap::new(&ui.keys).map_err(mistake)? })
+        Ok(Self {
+            theme: theme.map_err(mistake)?,
+            keymap: Keymap::new(&ui.keys).map_err(mistake)?,
+            mouse: ui.mouse,
+            colours,
+        })
+    }
+
+    pub fn set_theme(&mut self, name: &str) -> Result<(), String> {
+        self.theme = Theme::named(name, self.colours)?;
+        Ok(())
     }
 
     /// As many of `hints` as fit, in order. Those that have no key are left out.
@@ -47,5 +59,12 @@ impl Look {
             }
         }
         line
+    }
+}
+
+#[cfg(test)]
+impl Default for Look {
+    fn default() -> Self {
+        Self::new(&Config::default(), Path::new(""), Colours::Sixteen).unwrap()
     }
 }

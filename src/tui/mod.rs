@@ -2,6 +2,7 @@
 //!
 //! [`Ui`] holds all state and knows no terminal; [`run`] feeds it and carries out its effects.
 
+mod arguments;
 mod commands;
 mod compare;
 mod completion;
@@ -11,10 +12,16 @@ mod field;
 mod inspector;
 mod look;
 mod markdown;
+mod messages;
+mod models;
+mod notices;
 mod odds;
 mod overlay;
 mod paint;
+mod pane;
 mod panel;
+mod paths;
+mod shared;
 mod shell;
 mod sidebar;
 mod status;
@@ -25,9 +32,11 @@ mod text;
 mod theme;
 mod transcript;
 mod welcome;
+mod writer;
 
 pub use commands::{Key, reference};
 pub use event_loop::{Exit, run};
 pub use look::check_config;
-pub use shell::{Effect, Ui};
+pub use shared::Effect;
+pub use shell::Ui;
 pub use theme::Colours;

@@ -9,6 +9,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Clear, Widget};
 
 use super::theme::Theme;
+use crate::app::SessionStatus;
 
 /// One line a row, as far as they fit.
 pub fn lines<'a>(
@@ -79,7 +80,22 @@ pub fn split_left(area: Rect, columns: u16) -> (Rect, Rect) {
     (Rect { width, ..area }, Rect { x: area.x + width, width: area.width - width, ..area })
 }
 
-/// Whether the model's memory of a session is at hand.
+/// The width of the pane to the right of the text. It grows with the screen.
+pub fn side_width(screen: u16) -> u16 {
+    (screen / 3).clamp(37, 50)
+}
+
+/// What a session's reply is doing, with a space before it; nothing if the session is at rest.
+pub fn session_status(status: SessionStatus, theme: &Theme) -> Span<'static> {
+    match status {
+        SessionStatus::Idle => Span::default(),
+        SessionStatus::Writing => Span::styled(" writing", theme.accent),
+        SessionStatus::Waiting => Span::styled(" waiting", theme.changed),
+        SessionStatus::Unread => Span::styled(" unread", theme.good.bold()),
+    }
+}
+
+/// Whether a session's KV cache is at hand.
 pub fn warmth(warm: bool, theme: &Theme) -> Span<'static> {
     if warm { Span::styled("● ", theme.good) } else { Span::styled("○ ", theme.muted) }
 }

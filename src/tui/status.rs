@@ -13,8 +13,14 @@ use crate::models::Progress;
 
 const SPARKS: [char; 7] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇'];
 
-pub fn is_fetching(app: &App) -> bool {
-    matches!(app.model(), ModelState::Fetching { .. })
+/// The lists title an empty session by its draft. On screen that would change with every key.
+pub fn session_label(app: &App) -> String {
+    let session = app.session();
+    if session.tree.is_empty() && session.name.is_none() {
+        "New session".into()
+    } else {
+        session.label()
+    }
 }
 
 pub fn header(app: &App, columns: usize, theme: &Theme) -> Line<'static> {
@@ -35,12 +41,17 @@ pub fn header(app: &App, columns: usize, theme: &Theme) -> Line<'static> {
     let right = Line::from(vec![model.into(), Span::styled(device, theme.muted)]);
 
     let unsaved = if app.is_saving() { "" } else { " · not saved" };
-    let room = columns.saturating_sub(right.width() + unsaved.len() + 10);
+    let elsewhere = match app.background_replies() {
+        0 => String::new(),
+        replies => format!(" · {replies} in background"),
+    };
+    let room = columns.saturating_sub(right.width() + unsaved.len() + elsewhere.len() + 10);
     let left = Line::from(vec![
         Span::styled("nkeep", theme.accent.bold()),
         Span::styled(" · ", theme.muted),
-        text::clip(&app.session().label(), room).bold(),
+        text::clip(&session_label(app), room).bold(),
         Span::styled(unsaved, theme.changed),
+        Span::styled(elsewhere, theme.accent),
     ]);
     text::spread(left, right, columns)
 }
@@ -59,6 +70,9 @@ pub fn footer(app: &App, columns: usize, theme: &Theme) -> Line<'static> {
         line
     };
     let left = match (app.model(), stats.evaluation) {
+        (ModelState::Ready(_), _) if let Some(wait) = app.wait_reason() => {
+            return Span::styled(text::clip(&wait.to_string(), columns), theme.changed).into();
+        }
         (ModelState::None | ModelState::Failed { .. }, _) => {
             Span::styled("No model is loaded; /model chooses one", theme.changed).into()
         }
@@ -77,7 +91,7 @@ pub fn footer(app: &App, columns: usize, theme: &Theme) -> Line<'static> {
             progress("Loading the model", fraction.into(), format!("{:.0}%", fraction * 100.0))
         }
         (_, Some(Evaluation { done, total, swap })) if done < total => {
-            let label = if swap { "Swapping context" } else { "Reading" };
+            let label = if swap { "Swapping context" } else { "Processing the prompt" };
             progress(
                 label,
                 done as f64 / total as f64,
@@ -86,7 +100,11 @@ pub fn footer(app: &App, columns: usize, theme: &Theme) -> Line<'static> {
         }
         _ => speed(stats, app.activity(), cells, theme),
     };
-    let right = stats.usage.as_ref().map(|usage| gauge(usage, cells, theme)).unwrap_or_default();
+    let right = stats
+        .usage
+        .as_ref()
+        .map(|usage| gauge(usage, stats.draft_overflows, cells, theme))
+        .unwrap_or_default();
     // The word goes first when the row is short of room.
     let skip = usize::from(left.width() + right.width() >= columns);
     text::spread(left, right.spans.into_iter().skip(skip).collect(), columns)
@@ -123,17 +141,21 @@ fn speed(stats: &Stats, activity: Activity, cells: usize, theme: &Theme) -> Line
 }
 
 /// Kept, live and free, told apart by shape as well as by colour.
-fn gauge(usage: &Usage, cells: usize, theme: &Theme) -> Line<'static> {
+fn gauge(usage: &Usage, overflows: bool, cells: usize, theme: &Theme) -> Line<'static> {
     let cells_for = |tokens: usize| (tokens * cells).div_ceil(usage.size.max(1)).min(cells);
+    let over = if overflows && usage.used <= usage.size { "over " } else { "" };
     let (kept, used) = (cells_for(usage.kept), cells_for(usage.used));
     let live =
         used.saturating_sub(kept).max(usize::from(usage.used > usage.kept)).min(cells - kept);
     Line::from(vec![
         Span::styled("context ", theme.muted),
         Span::styled("■".repeat(kept), theme.kept),
-        Span::styled("━".repeat(live), theme.accent),
+        Span::styled("━".repeat(live), if overflows { theme.error } else { theme.accent }),
         Span::styled("─".repeat(cells - kept - live), theme.muted),
-        format!(" {}", grouped(usage.used)).into(),
+        Span::styled(
+            format!(" {over}{}", grouped(usage.used)),
+            if overflows { theme.error } else { Style::new() },
+        ),
         Span::styled(format!("/{}", grouped(usage.size)), theme.muted),
     ])
 }

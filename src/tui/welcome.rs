@@ -16,7 +16,7 @@ const LESSONS: [Hint; 5] = [
     (Action::Help, "see every key"),
 ];
 
-pub fn draw(buffer: &mut Buffer, area: Rect, Look { theme, keymap }: &Look) {
+pub fn draw(buffer: &mut Buffer, area: Rect, Look { theme, keymap, .. }: &Look) {
     let mut lines = vec![
         Line::from(Span::styled("nkeep", theme.accent.bold())),
         Span::styled("Every chat is saved, and none runs out of room.", theme.muted).into(),

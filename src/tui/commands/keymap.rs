@@ -28,6 +28,9 @@ const NAMED: [(&str, KeyCode); 15] = [
     ("Right", KeyCode::Right),
 ];
 
+/// With Ctrl, these are the very bytes of other keys.
+const SAME_BYTE: [(char, &str); 3] = [('m', "Enter"), ('i', "Tab"), ('[', "Esc")];
+
 /// A key in the one form that every terminal's report of it comes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Key {
@@ -117,10 +120,11 @@ impl Default for Keymap {
 
 impl Keymap {
     /// `rebound` replaces the keys of the commands that it names, and takes those keys from the
-    /// commands that would get in their way.
+    /// commands that would get in their way. A key that could never reach its command is refused.
     pub fn new(rebound: &BTreeMap<String, Vec<String>>) -> Result<Self, String> {
         let Self(mut bindings) = Self::default();
         bindings.retain(|(_, command)| !rebound.contains_key(command.name));
+        let mut chosen = Vec::new();
         for (name, keys) in rebound {
             let command =
                 COMMANDS.iter().find(|command| command.name == name).ok_or_else(|| {
@@ -134,13 +138,53 @@ impl Keymap {
                 let key = Key::parse(text).ok_or_else(|| {
                     format!("[keys] {name}: {text:?} is not a key; write it like ctrl+x, alt+enter or f5")
                 })?;
-                bindings.retain(|(bound, other)| {
+                let stays = |(bound, other): &(Key, &Command)| {
                     *bound != key || (other.scope != command.scope && !key.is_chord())
-                });
+                };
+                bindings.retain(stays);
                 bindings.push((key, command));
+                chosen.push((text, key, command));
             }
         }
-        Ok(Self(bindings))
+        let keymap = Self(bindings);
+        for (text, key, command) in chosen {
+            if let Some(why) = keymap.why_useless(key, command) {
+                let name = command.name;
+                return Err(format!(
+                    "[keys] {name}: {text:?} would never work, as {why}; choose another, such as f5"
+                ));
+            }
+        }
+        for needed in [Action::Send, Action::Choose].into_iter().filter_map(Command::of) {
+            if keymap.first(needed.action).is_none() {
+                let name = needed.name;
+                return Err(format!(
+                    "[keys] leaves {name} without a key, and nothing else does its job; give it one"
+                ));
+            }
+        }
+        Ok(keymap)
+    }
+
+    fn why_useless(&self, key: Key, command: &Command) -> Option<String> {
+        let while_writing = matches!(command.scope, Scope::Anywhere | Scope::Writing);
+        let scope = if while_writing { Scope::Writing } else { command.scope };
+        match (key.code.as_char(), key.modifiers) {
+            (Some(c), KeyModifiers::CONTROL)
+                if let Some((_, name)) = SAME_BYTE.iter().find(|(same, _)| *same == c) =>
+            {
+                Some(format!("terminals send it as {name}"))
+            }
+            (Some('/'), KeyModifiers::NONE) => Some("it starts a command".into()),
+            (Some(_), KeyModifiers::NONE) if while_writing => Some("it types a character".into()),
+            (Some('0'..='9' | '.' | '-'), KeyModifiers::NONE) if scope == Scope::Panel => {
+                Some("it types a value in the panel".into())
+            }
+            _ => {
+                let taken = self.action(key, &[scope]).filter(|&action| action != command.action);
+                Some(format!("{} has it", Command::of(taken?)?.name))
+            }
+        }
     }
 
     /// What `key` does in the first of `scopes` that binds it, or else anywhere.
@@ -203,5 +247,27 @@ mod tests {
     fn mistakes_are_named() {
         assert!(rebound("pallete", "f2").unwrap_err().contains("did you mean palette?"));
         assert!(rebound("palette", "hyper+x").unwrap_err().contains("is not a key"));
+    }
+
+    #[test]
+    fn a_key_that_could_never_work_is_refused_with_the_reason() {
+        for (name, key, reason) in [
+            ("palette", "p", "types a character"),
+            ("undo", "shift+u", "types a character"),
+            ("help", "space", "types a character"),
+            ("pin", "/", "starts a command"),
+            ("raise", "5", "types a value"),
+            ("help", "ctrl+m", "send it as Enter"),
+            ("help", "Ctrl+I", "send it as Tab"),
+            ("palette", "enter", "send has it"),
+            ("new-line", "enter", "leaves send without a key"),
+        ] {
+            let refusal = rebound(name, key).unwrap_err();
+            assert!(refusal.contains(reason), "{refusal}");
+        }
+        let twice = ["help", "quit"].map(|name| (name.to_owned(), vec!["f5".to_owned()]));
+        assert!(Keymap::new(&twice.into()).unwrap_err().contains("quit has it"));
+        let swapped = [("new-line", "enter"), ("send", "ctrl+j"), ("pin", "x")];
+        Keymap::new(&swapped.map(|(name, key)| (name.into(), vec![key.into()])).into()).unwrap();
     }
 }

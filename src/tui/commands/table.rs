@@ -1,4 +1,4 @@
-//! The commands. To add one, add a row here and an arm in `Ui::perform`.
+//! The commands. To add one, add a row here and an arm in `shell/perform.rs`.
 
 use super::{Command, Scope};
 use crate::chat::MessageId;
@@ -24,6 +24,8 @@ pub enum Action {
     PageDown,
     Top,
     Bottom,
+    /// Back to the composer, and to the end of the transcript.
+    WatchReply,
 
     New,
     Open,
@@ -36,6 +38,8 @@ pub enum Action {
     /// The text from the editor that `EditSystem` opens.
     SaveSystem,
     Model,
+    /// Takes the argument as a model's spec, even if no list has it.
+    LoadModel,
     Set,
     Reset,
     System,
@@ -90,6 +94,15 @@ pub enum Action {
     Choose,
 }
 
+impl Action {
+    /// It moves within a view, or takes what is there.
+    pub fn is_navigation(self) -> bool {
+        use Action::*;
+        matches!(self, PageUp | PageDown | Top | Bottom | Previous | Next | Choose | Edit(_))
+            || matches!(self, Sideways(_) | Doubt(_) | Take(_))
+    }
+}
+
 /// Without an id, these are for the session selected in the sidebar, or else the current one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SessionAction {
@@ -98,9 +111,12 @@ pub enum SessionAction {
     Search,
     /// The argument is the text to show in the message.
     OpenAt(SessionId, Option<MessageId>),
+    /// The same, in the current session.
+    ShowMatch(MessageId),
     Rename(Option<SessionId>),
     /// Asks first.
     Delete(Option<SessionId>),
+    /// The argument is its label.
     Erase(SessionId),
     Export,
     Import,
@@ -137,7 +153,7 @@ table! {
     Anywhere {
         Help, "help", SLASH, "f1", "Show every key and command";
         Palette, "palette", KEYS_ONLY, "ctrl+p", "Search the commands";
-        Stop, "stop", SLASH, "esc", "Stop the reply, or go back";
+        Stop, "stop", SLASH, "esc", "Stop the reply on screen, or go back";
         Interrupt, "interrupt", KEYS_ONLY, "ctrl+c", "Stop, else clear the draft, else quit";
         Tune, "tune", SLASH, "tab", "Move to the sampling panel, and back";
         Select, "select", SLASH, "shift+tab alt+up", "Select a message, and back";
@@ -148,12 +164,12 @@ table! {
         Find, "find", Some("[TEXT]"), "ctrl+f alt+/", "Find text in this conversation";
         Save, "save", Some("NAME"), "", "Name this session; saving is automatic";
         Session(SessionAction::Export), "export", Some("FILE"), "", "Write this session as Markdown, or as JSON to a .json file";
-        Session(SessionAction::Import), "import", Some("FILE"), "", "Open a JSON export, or an array of messages";
+        Session(SessionAction::Import), "import", Some("FILE"), "", "Open an export of nkeep or another chat app, or an array of messages";
         Model, "model", Some("[MODEL]"), "", "Change the model and keep the conversation";
         Set, "set", Some("NAME VALUE"), "", "Change a sampling setting, also mid-reply";
         Reset, "reset", Some("[NAME]"), "", "Put one sampling setting back, or all";
         BreakLoop, "break-loop", SLASH, "alt+l", "Turn up the penalties on repetition";
-        Compare, "compare", Some("[PRESETS]"), "", "Answer again under two to four presets, side by side";
+        Compare, "compare", Some("[PRESETS|N]"), "", "Answer again under two to four presets, or N seeds, all at once";
         System, "system", Some("TEXT"), "", "Set the system prompt, by text or name, or to none";
         EditSystem, "system-edit", SLASH, "", "Edit the system prompt";
         Window, "context", SLASH, "f4", "Show the exact text that the model sees, and what shapes it";

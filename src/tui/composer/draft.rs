@@ -1,12 +1,12 @@
-//! The text being written: cursor, undo, and mentions of files, and long texts folded to a label.
+//! The text being written, with its cursor, undo steps and mentions of files.
 
 use std::ops::Range;
 
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::folds::Folds;
+use super::folded::{Folded, mention_of};
 use crate::app::split_slash;
-use crate::chat::attachment;
+use crate::chat::{Content, Part};
 
 const UNDO_DEPTH: usize = 200;
 /// A paste past either of these folds.
@@ -27,21 +27,10 @@ pub enum Motion {
 
 #[derive(Clone, Debug, Default)]
 struct State {
-    shown: String,
+    text: Folded,
     cursor: usize,
     /// Where each `@` that came from the keyboard is, in order.
     mentions: Vec<usize>,
-}
-
-impl State {
-    fn splice(&mut self, bytes: Range<usize>, text: &str) {
-        self.mentions.retain(|at| !bytes.contains(at));
-        for at in self.mentions.iter_mut().filter(|at| **at >= bytes.end) {
-            *at = *at + text.len() - bytes.len();
-        }
-        self.cursor = bytes.start + text.len();
-        self.shown.replace_range(bytes, text);
-    }
 }
 
 #[derive(Debug, Default)]
@@ -49,8 +38,9 @@ pub struct Draft {
     state: State,
     undo: Vec<State>,
     redo: Vec<State>,
-    folds: Folds,
-    killed: String,
+    killed: Folded,
+    pastes: usize,
+    revision: u64,
     /// The last change typed part of a word, so the next letter joins its undo step.
     typing: bool,
 }
@@ -58,24 +48,29 @@ pub struct Draft {
 impl Draft {
     /// The text with labels in place of large pastes and files.
     pub fn shown(&self) -> &str {
-        &self.state.shown
+        self.state.text.shown()
+    }
+
+    pub fn folded(&self) -> &Folded {
+        &self.state.text
     }
 
     pub fn cursor(&self) -> usize {
         self.state.cursor
     }
 
-    /// The text as it would be sent.
+    /// Changes whenever the text does.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    /// With pastes in full, and without the attachments.
     pub fn text(&self) -> String {
-        self.folds.unfold(self.shown())
+        self.state.text.text()
     }
 
-    /// Where each label is, in order.
-    pub fn labels(&self) -> Vec<Range<usize>> {
-        self.folds.labels(self.shown())
-    }
-
-    /// Each typed `@` that starts a word outside code and commands, with the rest of its line.
+    /// Each typed `@` that starts a word outside code and commands, with the rest of its line as far
+    /// as the next label.
     pub fn mentions(&self) -> impl DoubleEndedIterator<Item = (usize, &str)> {
         let shown = self.shown();
         let counts = move |at: &&usize| {
@@ -84,7 +79,11 @@ impl Draft {
                 && before.matches('`').count().is_multiple_of(2)
                 && split_slash(shown).is_none()
         };
-        let line = move |&at: &usize| (at, shown[at + 1..].lines().next().unwrap_or_default());
+        let line = move |&at: &usize| {
+            let label = self.folded().labels().find(|label| label.start > at);
+            let plain = &shown[at + 1..label.map_or(shown.len(), |label| label.start)];
+            (at, plain.lines().next().unwrap_or_default())
+        };
         self.state.mentions.iter().filter(counts).map(line)
     }
 
@@ -99,33 +98,64 @@ impl Draft {
         self.state.mentions.retain(|&at| !which(at));
     }
 
-    /// Puts a file, as [`attachment::block`] made it, in place of the mention at `bytes`.
-    pub fn attach(&mut self, bytes: Range<usize>, block: &str) {
-        let Some(&file) = attachment::split(block).0.first() else { return };
-        let label = self.folds.add_file(file, &format!("@{}", file.name), &self.state.shown);
+    /// Puts a file in place of the mention at `bytes`.
+    pub fn attach(&mut self, bytes: Range<usize>, file: Part) {
         let past = self.cursor().saturating_sub(bytes.end);
-        self.replace(bytes, &label);
+        self.put(bytes, &Folded::attached(file, &mention_of(file).unwrap_or_default()));
         self.state.cursor += past;
     }
 
     /// Replaces everything, as one step that can be undone.
+    pub fn restore(&mut self, text: &Folded) {
+        self.put(0..self.shown().len(), text);
+    }
+
     pub fn set(&mut self, text: &str) {
-        let shown = self.folds.fold_message(text, EDITABLE_BYTES);
-        self.replace(0..self.shown().len(), &shown);
+        let text = self.editable(text);
+        self.restore(&text);
+    }
+
+    pub fn fold(&mut self, message: &Content) -> Folded {
+        let (mut text, mut attachments) = (Vec::new(), Vec::new());
+        for part in message.parts() {
+            match part {
+                Part::Text(typed) => text.push(typed),
+                attachment => attachments.push(attachment),
+            }
+        }
+        self.editable(&text.join("\n\n")).with_attachments(attachments)
+    }
+
+    /// Takes [`Self::text`] back from an editor. An attachment goes if its mention was deleted.
+    pub fn rewrite(&mut self, text: &str) {
+        let (old, before) = (self.folded().clone(), self.text());
+        let was_deleted = |mention: String| before.contains(&mention) && !text.contains(&mention);
+        let kept = old.attachments().filter(|&part| !mention_of(part).is_some_and(was_deleted));
+        let text = self.editable(text).with_attachments(kept);
+        self.restore(&text);
+    }
+
+    fn editable(&mut self, text: &str) -> Folded {
+        if text.len() > EDITABLE_BYTES { self.fold_paste(text) } else { text.into() }
+    }
+
+    fn fold_paste(&mut self, text: &str) -> Folded {
+        self.pastes += 1;
+        Folded::paste(text, self.pastes)
     }
 
     pub fn type_char(&mut self, typed: char) {
         // The space that completion puts after a file gives way to punctuation.
         let space_after =
-            |label: &Range<usize>| self.shown().get(label.end..self.cursor()) == Some(" ");
-        if "?!,".contains(typed) && self.labels().iter().any(space_after) {
+            |label: Range<usize>| self.shown().get(label.end..self.cursor()) == Some(" ");
+        if "?!,".contains(typed) && self.folded().labels().any(space_after) {
             self.delete(Motion::Left);
         }
-        let (at, text) = (self.cursor(), typed.to_string());
+        let (at, text) = (self.cursor(), typed.to_string().as_str().into());
         if self.typing {
-            self.state.splice(at..at, &text);
+            self.splice(at..at, &text);
         } else {
-            self.replace(at..at, &text);
+            self.put(at..at, &text);
         }
         if typed == '@' {
             self.state.mentions.push(at);
@@ -134,23 +164,46 @@ impl Draft {
         self.typing = !typed.is_whitespace();
     }
 
+    /// One typed character, or a paste.
+    pub fn type_text(&mut self, text: &str) {
+        match text.parse() {
+            Ok(typed) => self.type_char(typed),
+            Err(_) => self.paste(text),
+        }
+    }
+
     pub fn paste(&mut self, text: &str) {
         // Terminals send a line end as CR, LF or both.
-        let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
-        if text.len() > FOLD_BYTES || text.lines().count() > FOLD_LINES {
-            text = self.folds.add_paste(&text);
-        }
-        self.replace(self.cursor()..self.cursor(), &text);
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let is_large = text.len() > FOLD_BYTES || text.lines().count() > FOLD_LINES;
+        let text = if is_large { self.fold_paste(&text) } else { text.as_str().into() };
+        self.put(self.cursor()..self.cursor(), &text);
     }
 
     pub fn replace(&mut self, bytes: Range<usize>, text: &str) {
+        self.put(bytes, &text.into());
+    }
+
+    /// As an undo step of its own.
+    fn put(&mut self, bytes: Range<usize>, text: &Folded) {
         if self.undo.len() == UNDO_DEPTH {
             self.undo.remove(0);
         }
         self.undo.push(self.state.clone());
         self.redo.clear();
         self.typing = false;
-        self.state.splice(bytes, text);
+        self.splice(bytes, text);
+    }
+
+    fn splice(&mut self, bytes: Range<usize>, text: &Folded) {
+        let (state, length) = (&mut self.state, text.shown().len());
+        state.mentions.retain(|at| !bytes.contains(at));
+        for at in state.mentions.iter_mut().filter(|at| **at >= bytes.end) {
+            *at = *at + length - bytes.len();
+        }
+        state.cursor = bytes.start + length;
+        state.text.splice(bytes, text);
+        self.revision += 1;
     }
 
     pub fn go(&mut self, motion: Motion) {
@@ -170,32 +223,27 @@ impl Draft {
             return;
         }
         if !matches!(motion, Motion::Left | Motion::Right) {
-            self.killed = self.folds.unfold(&self.shown()[bytes.clone()]);
+            self.killed = self.folded().slice(bytes.clone());
         }
         self.replace(bytes, "");
     }
 
     pub fn yank(&mut self) {
-        let killed = self.killed.clone();
-        if attachment::split(&killed).0.is_empty() {
-            return self.paste(&killed);
-        }
-        let shown = self.folds.fold_message(&killed, EDITABLE_BYTES);
-        self.replace(self.cursor()..self.cursor(), &shown);
+        self.put(self.cursor()..self.cursor(), &self.killed.clone());
     }
 
     pub fn undo(&mut self) {
-        self.typing = false;
+        (self.typing, self.revision) = (false, self.revision + 1);
         self.redo.extend(self.undo.pop().map(|state| std::mem::replace(&mut self.state, state)));
     }
 
     pub fn redo(&mut self) {
-        self.typing = false;
+        (self.typing, self.revision) = (false, self.revision + 1);
         self.undo.extend(self.redo.pop().map(|state| std::mem::replace(&mut self.state, state)));
     }
 
     fn outside_labels(&self, byte: usize) -> usize {
-        match self.labels().into_iter().find(|label| label.start < byte && byte < label.end) {
+        match self.folded().labels().find(|label| label.start < byte && byte < label.end) {
             Some(label) if byte < self.cursor() => label.start,
             Some(label) => label.end,
             None => byte,
@@ -266,5 +314,65 @@ mod tests {
         draft.undo();
         draft.go(Motion::Left);
         assert_eq!((draft.cursor(), draft.text()), (4, whole));
+    }
+
+    fn with_file(body: &str) -> (Draft, Content) {
+        let mut message = Content::default();
+        message.push_file("a.txt", body);
+        message.push_text("Is @a.txt right?");
+        let mut draft = Draft::default();
+        let folded = draft.fold(&message);
+        draft.restore(&folded);
+        (draft, message)
+    }
+
+    #[test]
+    fn a_file_stays_a_part_through_cutting_and_an_editor() {
+        let (mut draft, message) = with_file("one\ntwo");
+        assert_eq!(draft.shown(), "Is [@a.txt · 2 lines] right?");
+        draft.delete(Motion::LineStart);
+        assert!(draft.folded().content().is_empty());
+        draft.yank();
+        assert_eq!(draft.folded().content(), message);
+        draft.rewrite("See @a.txt");
+        assert_eq!(draft.shown(), "See [@a.txt · 2 lines]");
+        draft.rewrite("See nothing");
+        assert_eq!(draft.folded().content(), "See nothing");
+    }
+
+    #[test]
+    fn text_that_looks_like_a_file_or_a_label_stays_text() {
+        let (mut draft, message) = with_file("one");
+        for text in ["[@a.txt · 1 line]", message.text()] {
+            draft.set(text);
+            assert_eq!((draft.shown(), draft.folded().content()), (text, Content::from(text)));
+        }
+    }
+
+    #[test]
+    fn labels_keep_their_places_through_any_edits() {
+        use Motion::*;
+        use rand::RngExt;
+        let (mut rng, (mut draft, _)) = (crate::fuzz::rng(), with_file("one"));
+        for _ in crate::fuzz::rounds(2000) {
+            let motion =
+                [Left, Right, WordLeft, WordRight, LineStart, LineEnd][rng.random_range(..6usize)];
+            match rng.random_range(0..8) {
+                0 => draft.paste(&"p\n".repeat(20)),
+                1 => draft.type_text(&crate::fuzz::text(
+                    &mut rng,
+                    &["é", " ", "\n", "\u{301}", "@", ","],
+                    2,
+                )),
+                2 => draft.delete(motion),
+                3 if draft.shown().len() < 500 => draft.yank(),
+                4 => draft.undo(),
+                _ => draft.go(motion),
+            }
+            let labels: Vec<_> = draft.folded().labels().map(|at| &draft.shown()[at]).collect();
+            assert!(labels.iter().all(|label| label.starts_with('[') && label.ends_with(']')));
+            assert_eq!(labels.len(), draft.shown().matches('[').count());
+            assert!(!draft.text().contains('['));
+        }
     }
 }

@@ -1,8 +1,7 @@
-//! The box where messages are written.
+//! A box to write in: a draft, its history and its wrapping.
 
 mod draft;
-mod folds;
-pub mod mention;
+mod folded;
 
 use std::ops::Range;
 
@@ -11,10 +10,12 @@ use ratatui::layout::{Position, Rect};
 use ratatui::style::Style;
 
 pub use draft::{Draft, Motion};
+use folded::Folded;
 
 use super::paint;
 use super::text::{self, Styled};
 use super::theme::Theme;
+use crate::chat::Content;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Edit {
@@ -39,9 +40,9 @@ impl Edit {
 pub struct Composer {
     pub draft: Draft,
     /// Sent and cleared drafts, oldest first.
-    history: Vec<String>,
+    history: Vec<Folded>,
     /// The entry on show, and the draft that it displaced.
-    browsing: Option<(usize, String)>,
+    browsing: Option<(usize, Folded)>,
     columns: usize,
 }
 
@@ -51,31 +52,32 @@ impl Composer {
     }
 
     /// Puts messages from earlier runs, newest first, before this run's.
-    pub fn recall(&mut self, mut earlier: Vec<String>) {
-        earlier.retain(|text| !self.history.contains(text));
-        self.history.splice(0..0, earlier.into_iter().rev());
+    pub fn recall(&mut self, earlier: impl DoubleEndedIterator<Item = Content>) {
+        let this_run: Vec<_> = self.history.iter().map(Folded::content).collect();
+        let earlier = earlier.rev().filter(|message| !this_run.contains(message));
+        self.history.splice(0..0, earlier.map(|message| self.draft.fold(&message)));
     }
 
     /// Replaces the draft with one from elsewhere, such as another session's.
-    pub fn show(&mut self, text: &str) {
+    pub fn show(&mut self, message: &Content) {
         if let Some((_, displaced)) = self.browsing.take() {
-            self.remember(&displaced);
+            self.remember(displaced);
         }
-        self.draft.set(text);
+        let folded = self.draft.fold(message);
+        self.draft.restore(&folded);
     }
 
-    fn remember(&mut self, text: &str) {
-        if !text.trim().is_empty() && self.history.last().is_none_or(|last| last != text) {
-            self.history.push(text.into());
+    fn remember(&mut self, text: Folded) {
+        if !text.shown().trim().is_empty() && self.history.last() != Some(&text) {
+            self.history.push(text);
         }
     }
 
-    /// Empties the box. Up, or undo, brings the text back.
-    pub fn take(&mut self) -> String {
-        let text = self.draft.text();
-        self.show("");
-        self.remember(&text);
-        text
+    /// Up, or undo, brings the text back.
+    pub fn clear(&mut self) {
+        let text = self.draft.folded().clone();
+        self.show(&Content::default());
+        self.remember(text);
     }
 
     pub fn edit(&mut self, edit: Edit) {
@@ -108,11 +110,12 @@ impl Composer {
         let Some(index) = current.checked_add_signed(direction) else { return };
         match (self.history.get(index), self.browsing.take()) {
             (Some(entry), browsing) => {
-                let displaced = browsing.map_or_else(|| self.draft.text(), |(_, text)| text);
+                let displaced =
+                    browsing.map_or_else(|| self.draft.folded().clone(), |(_, text)| text);
                 self.browsing = Some((index, displaced));
-                self.draft.set(entry);
+                self.draft.restore(entry);
             }
-            (None, Some((_, displaced))) => self.draft.set(&displaced),
+            (None, Some((_, displaced))) => self.draft.restore(&displaced),
             (None, None) => {}
         }
     }
@@ -138,7 +141,7 @@ impl Composer {
     pub fn draw(&self, buffer: &mut Buffer, area: Rect, theme: &Theme) -> Option<Position> {
         let shown = self.draft.shown();
         let (mut styled, mut at) = (Styled::default(), 0);
-        for label in self.draft.labels() {
+        for label in self.draft.folded().labels() {
             styled.push(&shown[at..label.start], Style::new(), at);
             styled.push(&shown[label.clone()], theme.accent, label.start);
             at = label.end;
@@ -163,7 +166,7 @@ mod tests {
         let mut composer = Composer::default();
         composer.layout(8);
         composer.draft.set("sent");
-        composer.take();
+        composer.clear();
         composer.draft.set("two rows here");
         let mut after = |edit| {
             composer.edit(edit);

@@ -3,8 +3,8 @@
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 
-use super::Subject;
 use super::pieces::Piece;
+use crate::chat::{Message, Vocabulary};
 use crate::sampling::{ALTERNATIVES, Odds};
 use crate::tui::theme::Theme;
 use crate::tui::{odds, text};
@@ -13,6 +13,13 @@ use crate::tui::{odds, text};
 pub const FIRST_ROW: u16 = 1;
 /// The title, the alternatives, and the token itself if it is none of them.
 pub const ROWS: u16 = FIRST_ROW + ALTERNATIVES as u16 + 1;
+
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub message: &'a Message,
+    /// Of the model that is loaded, which need not be the one that wrote the message.
+    pub vocabulary: Option<&'a Vocabulary>,
+}
 
 impl Subject<'_> {
     /// The alternatives that can be shown and taken, best first.

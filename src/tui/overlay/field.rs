@@ -43,10 +43,7 @@ impl Overlay for Field {
     }
 
     fn type_text(&mut self, text: &str) -> bool {
-        match text.parse() {
-            Ok(typed) => self.composer.draft.type_char(typed),
-            Err(_) => self.composer.draft.paste(text),
-        }
+        self.composer.draft.type_text(text);
         true
     }
 

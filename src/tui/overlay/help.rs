@@ -69,7 +69,7 @@ impl Overlay for Help {
     }
 }
 
-fn section(scope: Scope, columns: usize, Look { theme, keymap }: &Look) -> Vec<Line<'static>> {
+fn section(scope: Scope, columns: usize, Look { theme, keymap, .. }: &Look) -> Vec<Line<'static>> {
     let slashes = scope.commands().any(|command| command.argument.is_some());
     let (keys, usage) =
         if slashes { (KEY_COLUMNS, USAGE_COLUMNS) } else { (KEY_COLUMNS + USAGE_COLUMNS, 0) };

@@ -9,12 +9,16 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
+use crate::app::SessionStatus;
 use crate::tui::commands::Call;
 use crate::tui::theme::Theme;
 use crate::tui::{paint, text};
 
 /// Longer text was pasted to be taken as it is, and matching it would be slow.
 const LONGEST_QUERY: usize = 300;
+/// A detail wraps beside its label if it has this much room there, and else goes under it.
+const NARROWEST_DETAIL: usize = 30;
+const INDENT: usize = 4;
 
 #[derive(Clone, Debug)]
 pub struct Item {
@@ -23,8 +27,9 @@ pub struct Item {
     /// At the right edge, such as a key or a size.
     pub tag: String,
     pub call: Call,
-    /// A session's mark.
+    /// A session's marks.
     pub warm: Option<bool>,
+    pub status: SessionStatus,
     /// The bytes of the detail that a search found.
     pub highlight: Range<usize>,
 }
@@ -32,14 +37,22 @@ pub struct Item {
 impl Item {
     pub fn new(label: impl Into<String>, detail: impl Into<String>, call: Call) -> Self {
         let (label, detail) = (label.into(), detail.into());
-        Self { label, detail, tag: String::new(), call, warm: None, highlight: 0..0 }
+        Self {
+            label,
+            detail,
+            tag: String::new(),
+            call,
+            warm: None,
+            status: SessionStatus::Idle,
+            highlight: 0..0,
+        }
     }
 
     pub fn tagged(self, tag: impl Into<String>) -> Self {
         Self { tag: tag.into(), ..self }
     }
 
-    /// As many of `items` as fit `area`, around the selected one.
+    /// As many of `items` as fit `area`, one a row, around the selected one.
     pub fn draw_list(
         items: &[&Self],
         selected: Option<usize>,
@@ -47,40 +60,107 @@ impl Item {
         area: Rect,
         theme: &Theme,
     ) {
-        let (columns, height) = (usize::from(area.width), usize::from(area.height));
-        let top = selected
-            .unwrap_or(0)
-            .saturating_sub(height / 2)
-            .min(items.len().saturating_sub(height));
-        let shown = || items.iter().enumerate().skip(top).take(height);
-        let widest =
-            |field: fn(&Self) -> &str| shown().map(|(_, item)| text::width(field(item))).max();
-        let tags = widest(|item| &item.tag).unwrap_or(0).min(columns / 3);
-        let marks = 2 * usize::from(shown().any(|(_, item)| item.warm.is_some()));
-        let room = columns.saturating_sub(tags + 4 + marks);
+        paint::lines(buffer, area, Self::lines(items, selected, area, 1, theme));
+    }
+
+    /// The rows for `area`, around the selected item. A long detail wraps onto `most_rows` in all.
+    pub fn lines(
+        items: &[&Self],
+        selected: Option<usize>,
+        area: Rect,
+        most_rows: usize,
+        theme: &Theme,
+    ) -> Vec<Line<'static>> {
+        let (height, middle) = (usize::from(area.height), selected.unwrap_or(0));
+        let top = middle.saturating_sub(height / 2).min(items.len().saturating_sub(height));
+        let near = &items[top..items.len().min(top + height)];
+        let columns = Columns::new(near, area.width.into());
+        let rows = |(index, item): (usize, &&Self)| {
+            item.rows(selected == Some(top + index), &columns, most_rows, theme)
+        };
+        let rows: Vec<_> = near.iter().enumerate().map(rows).collect();
+        let taken = |items: &[Vec<Line>]| items.iter().map(Vec::len).sum::<usize>();
+        let (middle, mut first) = ((middle - top).min(rows.len()), 0);
+        while first < middle && taken(&rows[first..]) > height && {
+            taken(&rows[first..middle]) > height.saturating_sub(most_rows - 1) / 2
+        } {
+            first += 1;
+        }
+        rows.into_iter().skip(first).flatten().take(height).collect()
+    }
+
+    fn rows(
+        &self,
+        chosen: bool,
+        &Columns { all, marks, labels, details, tags }: &Columns,
+        most_rows: usize,
+        theme: &Theme,
+    ) -> Vec<Line<'static>> {
+        let (mark, label, rest) = match chosen {
+            true => ("› ", theme.selected, Style::new()),
+            false => ("  ", Style::new(), theme.muted),
+        };
+        let fits = text::fitting(&self.detail, details) == self.detail.len();
+        let goes_under = !fits && most_rows > 1 && details < NARROWEST_DETAIL;
+        let (indent, mut pieces) = match goes_under {
+            true => (INDENT, wrapped(&self.detail, all.saturating_sub(INDENT), most_rows - 1)),
+            false => (marks + labels + 4, wrapped(&self.detail, details, most_rows)),
+        };
+        let detail = if goes_under { String::new() } else { pieces.remove(0) };
+        let [start, end] =
+            [self.highlight.start, self.highlight.end].map(|byte| detail.floor_char_boundary(byte));
+        let left = Line::from(vec![
+            Span::styled(mark, theme.accent),
+            self.warm.map_or(" ".repeat(marks).into(), |warm| paint::warmth(warm, theme)),
+            Span::styled(
+                text::pad(&self.label, labels + if goes_under { details } else { 0 }),
+                label,
+            ),
+            Span::styled(format!("  {}", &detail[..start]), rest),
+            Span::styled(detail[start..end].to_owned(), theme.changed.bold()),
+            Span::styled(detail[end..].to_owned(), rest),
+        ]);
+        let mut right = Line::from(Span::styled(text::clip(&self.tag, tags), rest));
+        if self.status != SessionStatus::Idle {
+            right.spans.splice(0..0, [paint::session_status(self.status, theme), "  ".into()]);
+        }
+        let below =
+            pieces.iter().map(|piece| Line::from(Span::styled(" ".repeat(indent) + piece, rest)));
+        [text::spread(left, right, all)].into_iter().chain(below).collect()
+    }
+}
+
+/// The widths that the items in view share.
+struct Columns {
+    all: usize,
+    marks: usize,
+    labels: usize,
+    details: usize,
+    tags: usize,
+}
+
+impl Columns {
+    fn new(items: &[&Item], all: usize) -> Self {
+        let width = |field: &str| text::width(&field[..text::fitting(field, all)]);
+        let widest = |field: fn(&Item) -> &str| items.iter().map(|item| width(field(item))).max();
+        let tags = widest(|item| &item.tag).unwrap_or(0).min(all / 3);
+        let marks = 2 * usize::from(items.iter().any(|item| item.warm.is_some()));
+        let has_status = items.iter().any(|item| item.status != SessionStatus::Idle);
+        let room =
+            all.saturating_sub(tags + 4 + marks + usize::from(has_status) * " writing  ".len());
         let share = if widest(|item| &item.detail) > Some(0) { room * 2 / 3 } else { room };
         let labels = widest(|item| &item.label).unwrap_or(0).min(share);
-        let lines = shown().map(|(index, item)| {
-            let chosen = selected == Some(index);
-            let (mark, label, rest) = match chosen {
-                true => ("› ", theme.selected, Style::new()),
-                false => ("  ", Style::new(), theme.muted),
-            };
-            let detail = text::clip(&item.detail, room.saturating_sub(labels + 1));
-            let [start, end] = [item.highlight.start, item.highlight.end]
-                .map(|byte| detail.floor_char_boundary(byte));
-            let left = Line::from(vec![
-                Span::styled(mark, theme.accent),
-                item.warm.map_or(" ".repeat(marks).into(), |warm| paint::warmth(warm, theme)),
-                Span::styled(text::pad(&item.label, labels), label),
-                Span::styled(format!("  {}", &detail[..start]), rest),
-                Span::styled(detail[start..end].to_owned(), theme.changed.bold()),
-                Span::styled(detail[end..].to_owned(), rest),
-            ]);
-            text::spread(left, Span::styled(text::clip(&item.tag, tags), rest).into(), columns)
-        });
-        paint::lines(buffer, area, lines);
+        Self { all, marks, labels, details: room.saturating_sub(labels + 1), tags }
     }
+}
+
+/// At least one row and at most `most_rows`, of which only the last may be cut.
+fn wrapped(detail: &str, columns: usize, most_rows: usize) -> Vec<String> {
+    let start = &detail[..text::fitting(detail, (columns + 1) * most_rows)];
+    let rows = text::breaks(start, columns.max(2));
+    let last = rows.len().min(most_rows) - 1;
+    let whole = rows[..last].iter().map(|row| detail[row.clone()].trim_end());
+    whole.chain([&detail[rows[last].start..]]).map(|row| text::clip(row, columns)).collect()
 }
 
 /// The indices of the items that match `query`, best first. A match in the label beats one in the

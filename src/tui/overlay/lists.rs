@@ -2,7 +2,7 @@
 
 use indicatif::DecimalBytes;
 
-use super::{Item, Picker};
+use super::Item;
 use crate::models::{Capacity, CatalogueEntry, Fit, Listed, Source};
 use crate::tui::commands::{Action, Call, Command, Keymap};
 use crate::tui::text::{counted, grouped};
@@ -34,7 +34,7 @@ pub fn models(
     loaded: Option<&Listed>,
     catalogue: &[CatalogueEntry],
     capacity: Capacity,
-) -> Picker {
+) -> Vec<Item> {
     let sized = |size, fit| {
         let fit = match fit {
             None => "ollama only".into(),
@@ -60,11 +60,7 @@ pub fn models(
         Item::new(&entry.name, &entry.blurb, Call::new(Action::Model, &entry.spec))
             .tagged(format!("↓ {}", sized(entry.size, Some(capacity.fit(entry.size)))))
     });
-    let typed = |spec: &str| {
-        Item::new(spec, "Open this file, or fetch this repository", Call::new(Action::Model, spec))
-    };
-    Picker::new("Choose a model", found.chain(offered).collect())
-        .with_free_text("Type to search, or give a path or owner/repo[:quant]", typed)
+    found.chain(offered).collect()
 }
 
 #[cfg(test)]
@@ -74,7 +70,7 @@ mod tests {
 
     use super::*;
     use crate::tui::look::Look;
-    use crate::tui::overlay::Overlay;
+    use crate::tui::overlay::{Overlay, Picker};
     use crate::tui::testing::buffer_text;
 
     #[test]
@@ -95,13 +91,14 @@ mod tests {
             blurb: "Quick on any machine".into(),
             sampling: Default::default(),
         };
-        let mut picker = models(
+        let items = models(
             &[local],
             None,
             &[offered],
             Capacity { gpu: 0, ram: Some(1 << 32), window: None },
-        )
-        .with_problem(Some("the hub did not answer".into()));
+        );
+        let mut picker = Picker::new("Choose a model", items)
+            .with_problem(Some("the hub did not answer".into()));
         let look = Look::default();
         let mut draw = |width, height| {
             let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
@@ -109,7 +106,7 @@ mod tests {
             picker.draw(&mut buffer, &look);
             buffer_text(&buffer)
         };
-        insta::assert_snapshot!(draw(70, 8));
+        insta::assert_snapshot!(draw(70, 10));
         for size in 0..144 {
             draw(size / 12, size % 12);
         }

@@ -13,6 +13,7 @@ use crate::tui::{paint, text};
 
 const WIDTH: u16 = 96;
 const MOST_ROWS: usize = 14;
+const ROWS_OF_AN_ITEM: usize = 3;
 
 /// Makes one more item out of the query itself.
 type FreeText = Box<dyn Fn(&str) -> Item>;
@@ -26,9 +27,12 @@ pub struct Picker {
     /// The items are already those for the query.
     fed: bool,
     literal: bool,
+    rows_of_an_item: usize,
     free_text: Option<FreeText>,
     typed: Option<Item>,
     problem: Option<String>,
+    /// Stands in for the items until they come.
+    waiting: Option<&'static str>,
     matches: Vec<usize>,
     selected: usize,
     area: Rect,
@@ -46,9 +50,11 @@ impl Picker {
             hints: &[(Action::Choose, "choose"), (Action::Stop, "close")],
             fed: false,
             literal: false,
+            rows_of_an_item: ROWS_OF_AN_ITEM,
             free_text: None,
             typed: None,
             problem: None,
+            waiting: None,
             selected: 0,
             area: Rect::ZERO,
             problem_lines: Vec::new(),
@@ -64,7 +70,11 @@ impl Picker {
         Self { placeholder, free_text: Some(Box::new(item)), ..self }
     }
 
-    /// Says why the last choice failed.
+    pub fn waiting(self, message: &'static str) -> Self {
+        Self { waiting: Some(message), ..self }
+    }
+
+    /// Says why the last choice failed, until the user starts on another.
     pub fn with_problem(self, problem: Option<String>) -> Self {
         Self { problem, ..self }
     }
@@ -72,6 +82,11 @@ impl Picker {
     /// The items are only examples, and typing replaces them: 768 is not short for 32768.
     pub fn literal(self, literal: bool) -> Self {
         Self { literal, ..self }
+    }
+
+    /// The details are excerpts, which may as well be cut.
+    pub fn one_row_each(self) -> Self {
+        Self { rows_of_an_item: 1, ..self }
     }
 
     pub fn with_hints(self, hints: &'static [Hint]) -> Self {
@@ -87,13 +102,19 @@ impl Picker {
         self.query.shown().trim()
     }
 
-    /// Replaces the items, or says why there are none. The selection keeps its row.
-    pub fn fill(&mut self, items: Result<Vec<Item>, String>) {
-        self.problem = items.as_ref().err().cloned();
-        self.items = items.unwrap_or_default();
+    /// Replaces the items. The selection stays on its item, or else keeps its row.
+    pub fn fill(&mut self, items: Vec<Item>) {
+        let was_waiting = self.waiting.take().is_some();
+        let chosen = self.selected().filter(|_| !was_waiting).map(|item| item.call.clone());
         let row = self.selected;
+        self.items = items;
         self.search();
-        self.selected = row.min(self.matches.len().saturating_sub(1));
+        let same = self.shown().iter().position(|item| Some(&item.call) == chosen.as_ref());
+        self.selected = same.unwrap_or(row.min(self.matches.len().saturating_sub(1)));
+    }
+
+    pub fn set_problem(&mut self, problem: Option<String>) {
+        self.problem = problem;
     }
 
     pub fn selected(&self) -> Option<&Item> {
@@ -102,6 +123,15 @@ impl Picker {
 
     fn shown(&self) -> Vec<&Item> {
         self.matches.iter().map(|&index| &self.items[index]).chain(&self.typed).collect()
+    }
+
+    fn query_changed(&mut self) {
+        self.problem = None;
+        if self.fed {
+            // They were found for the query as it was.
+            self.items.clear();
+        }
+        self.search();
     }
 
     fn search(&mut self) {
@@ -125,7 +155,7 @@ impl Overlay for Picker {
     fn type_text(&mut self, text: &str) -> bool {
         let cursor = self.query.cursor();
         self.query.replace(cursor..cursor, text.trim_end_matches(['\r', '\n']));
-        self.search();
+        self.query_changed();
         true
     }
 
@@ -141,7 +171,7 @@ impl Overlay for Picker {
             Action::Edit(Edit::Go(motion)) => self.query.go(motion),
             Action::Edit(Edit::Delete(motion)) => {
                 self.query.delete(motion);
-                self.search();
+                self.query_changed();
             }
             Action::Choose => {
                 return self
@@ -158,7 +188,10 @@ impl Overlay for Picker {
         let wrap = |problem| text::wrap(problem, look.theme.error, width.saturating_sub(4).into());
         self.problem_lines = self.problem.as_deref().map(wrap).unwrap_or_default();
         self.problem_lines.truncate(6);
-        let rows = self.items.len() + usize::from(self.free_text.is_some());
+        let first: Vec<_> = self.items.iter().take(MOST_ROWS).collect();
+        let list = Rect::new(0, 0, width.saturating_sub(4), MOST_ROWS as u16);
+        let rows = Item::lines(&first, None, list, self.rows_of_an_item, &look.theme).len();
+        let rows = rows + usize::from(self.free_text.is_some());
         let rows = if self.fed { MOST_ROWS } else { rows.clamp(1, MOST_ROWS) };
         self.area = paint::centred(room, width, (rows + self.problem_lines.len() + 4) as u16);
     }
@@ -187,14 +220,15 @@ impl Overlay for Picker {
         );
 
         let shown = self.shown();
-        if shown.is_empty() && !self.query().is_empty() {
-            paint::lines(
-                buffer,
-                list,
-                [Line::from(Span::styled("  Nothing matches", theme.muted))],
-            );
+        let unmatched = (!self.query().is_empty()).then_some("Nothing matches");
+        if let Some(why) = self.waiting.or(unmatched).filter(|_| shown.is_empty()) {
+            paint::lines(buffer, list, [Line::from(Span::styled(format!("  {why}"), theme.muted))]);
         }
-        Item::draw_list(&shown, Some(self.selected), buffer, list, theme);
+        paint::lines(
+            buffer,
+            list,
+            Item::lines(&shown, Some(self.selected), list, self.rows_of_an_item, theme),
+        );
         (!field.is_empty())
             .then(|| Position::new(field.x + text::width(before).min(columns) as u16, field.y))
     }

@@ -21,8 +21,8 @@ pub struct Sessions {
     picker: Picker,
     /// Looks in the messages rather than the names.
     full_text: bool,
-    /// The query that the items are for; `None` when they must be read again.
-    read_for: Option<String>,
+    /// The query that the items are for, the revision of the list, and the replies under way.
+    read_for: Option<(String, u64, usize)>,
 }
 
 impl Sessions {
@@ -32,7 +32,7 @@ impl Sessions {
             Item::new(format!("Search every message for “{words}”"), "", call)
         };
         let picker = Picker::new("Sessions", Vec::new())
-            .with_free_text("Type to search; ● is warm, and answers at once", in_text);
+            .with_free_text("Type to search; ● is warm: its KV cache is at hand", in_text);
         Self::new(picker, false)
     }
 
@@ -44,7 +44,7 @@ impl Sessions {
     }
 
     fn new(picker: Picker, full_text: bool) -> Self {
-        let picker = picker.with_hints(&[
+        let picker = picker.one_row_each().with_hints(&[
             (Action::Choose, "open"),
             (Action::Session(SessionAction::Rename(None)), "rename"),
             (Action::Session(SessionAction::Delete(None)), "delete"),
@@ -76,24 +76,28 @@ impl Overlay for Sessions {
         if selected.is_none() {
             return Outcome::Stay;
         }
-        self.read_for = None;
         Outcome::Also(Action::Session(on_selected).into())
     }
 
     fn follow(&mut self, app: &mut App, _: &mut Transcript) {
         let query = if self.full_text { self.picker.query() } else { "" };
-        if self.read_for.as_deref() == Some(query) {
+        let replies = app.background_replies() + usize::from(app.active_reply().is_some());
+        let state = Some((query.to_owned(), app.sessions_revision(), replies));
+        if self.read_for == state {
             return;
         }
-        self.read_for = Some(query.into());
+        self.read_for = state;
         let now = Timestamp::now();
         let items = match self.full_text {
             true => app
                 .search(query, MOST_HITS)
                 .map(|hits| hits.iter().map(|hit| hit_item(hit, app, now)).collect()),
-            false => app.sessions().map(|all| all.iter().map(|entry| item(entry, now)).collect()),
+            false => {
+                app.sessions().map(|all| all.iter().map(|entry| item(entry, app, now)).collect())
+            }
         };
-        self.picker.fill(items.map_err(|error| format!("{error:#}")));
+        self.picker.set_problem(items.as_ref().err().map(|error| format!("{error:#}")));
+        self.picker.fill(items.unwrap_or_default());
     }
 
     fn layout(&mut self, room: Rect, look: &Look) {
@@ -105,11 +109,15 @@ impl Overlay for Sessions {
     }
 }
 
-fn item(SessionEntry { summary, warm }: &SessionEntry, now: Timestamp) -> Item {
+fn item(SessionEntry { summary, warm }: &SessionEntry, app: &App, now: Timestamp) -> Item {
     let open = Action::Session(SessionAction::OpenAt(summary.id, None));
     let title = if summary.name.is_some() { &summary.title } else { "" };
     let tag = format!("{}  {:>6}", counted(summary.messages, "message"), age(summary.updated, now));
-    Item { warm: Some(*warm), ..Item::new(summary.label(), title, open.into()).tagged(tag) }
+    Item {
+        warm: Some(*warm),
+        status: app.session_status(summary.id),
+        ..Item::new(summary.label(), title, open.into()).tagged(tag)
+    }
 }
 
 fn hit_item(hit: &SearchHit, app: &App, now: Timestamp) -> Item {

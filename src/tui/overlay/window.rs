@@ -8,7 +8,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 
 use super::{Item, Outcome, Overlay};
-use crate::app::{Activity, App, Effective};
+use crate::app::{Activity, App, Effective, Update};
 use crate::chat::{Keep, MessageId};
 use crate::engine::WindowText;
 use crate::tui::commands::Action;
@@ -172,10 +172,13 @@ impl Overlay for Window {
         }
     }
 
-    fn show_window(&mut self, window: &Result<WindowText, String>) {
-        self.problem = window.as_ref().err().cloned();
-        self.window = window.clone().unwrap_or_default();
-        self.wrapped_to = None;
+    fn update(&mut self, update: &Update) -> Outcome {
+        if let Update::WindowText(window) = update {
+            self.problem = window.as_ref().err().cloned();
+            self.window = window.clone().unwrap_or_default();
+            self.wrapped_to = None;
+        }
+        Outcome::Stay
     }
 
     fn layout(&mut self, room: Rect, _: &Look) {

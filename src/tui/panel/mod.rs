@@ -2,251 +2,155 @@
 
 mod bars;
 mod rows;
+mod sliders;
 
-use crossterm::event::{MouseButton, MouseEventKind};
+use anyhow::Result;
+use crossterm::event::MouseEventKind;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
-use ratatui::style::Stylize;
-use ratatui::text::{Line, Span};
 
-pub use bars::Bars;
-use rows::{Entry, TRACK_START};
+use bars::Bars;
+use sliders::{Request, Sliders};
 
-use super::commands::Action;
-use super::field::Field;
-use super::theme::Theme;
-use super::{paint, text};
-use crate::app::Effective;
-use crate::sampling::{Key, Param, Settings};
+use crate::app::{Activity, App};
+use crate::tui::commands::{Action, Scope};
+use crate::tui::look::Hint;
+use crate::tui::paint;
+use crate::tui::pane::{Pane, Response};
+use crate::tui::shared::{Focus, Shared};
 
-const HELP_ROWS: u16 = 3;
-/// The basic sliders get their rows before the help and the bars do.
-const FEWEST_ROWS: u16 = 4;
-
-/// The sliders grow with the screen.
-pub fn width(screen: u16) -> u16 {
-    (screen / 3).clamp(37, 50)
-}
-
-/// What the user asked of the panel.
-pub enum Request {
-    Slide(Param, f64),
-    /// What was typed stays in the panel until [`Panel::cancel_typing`].
-    Typed(Key, String),
-    Reset(Key),
-    Focus,
-    Presets,
-}
+/// From this width on, the panel is shown without being asked for.
+const WIDE: u16 = 110;
 
 #[derive(Default)]
 pub struct Panel {
-    /// An index into [`Key::all`].
-    selected: usize,
-    typed: Option<Field>,
-    /// The slider that the mouse holds.
-    held: Option<Param>,
-    focused: bool,
-    /// How many entries are scrolled out above.
-    top: usize,
-    /// How many settings lie below the last row.
-    below: usize,
-    /// Those on screen, one a row.
-    entries: Vec<Entry>,
-    area: Rect,
-    list: Rect,
-    help: Rect,
-    bars: Rect,
+    sliders: Sliders,
+    /// `None` shows the panel if the screen is wide enough.
+    wanted: Option<bool>,
+    is_shown: bool,
 }
 
 impl Panel {
-    fn key(&self) -> Key {
-        Key::all().nth(self.selected).unwrap_or(Key::Seed)
+    pub fn is_shown(&self) -> bool {
+        self.is_shown
     }
 
-    fn step_selection(&mut self, step: isize) {
-        let count = Key::all().count() as isize;
-        self.selected = (self.selected as isize + step).rem_euclid(count) as usize;
-        self.typed = None;
+    pub fn show(&mut self, wanted: bool) {
+        self.wanted = Some(wanted);
     }
 
-    pub fn is_typing(&self) -> bool {
-        self.typed.is_some()
+    /// Takes its columns from the right of `room`, and returns the rest.
+    pub fn layout(&mut self, room: Rect, Shared { app, focus, .. }: &mut Shared) -> Rect {
+        let focused = *focus == Focus::Panel;
+        let is_wanted = self.wanted.unwrap_or(room.width >= WIDE) && !focus.covers_transcript();
+        let width = if focused || is_wanted { paint::side_width(room.width) } else { 0 };
+        let (rest, area) = paint::split_left(room, room.width.saturating_sub(width + 1));
+        let area = Rect { width: area.width.saturating_sub(1), ..area };
+        self.is_shown = area.width > 0;
+        self.sliders.layout(app.settings(), area, focused);
+        app.watch_candidates(self.sliders.shows_bars());
+        Rect { width: rest.width.saturating_sub(1), ..rest }
     }
 
-    /// False if `typed` is no part of a value. A number needs no Enter before it.
-    pub fn type_text(&mut self, typed: &str) -> bool {
-        let accepted = self.is_typing() || matches!(typed.as_bytes(), [b'0'..=b'9' | b'.' | b'-']);
-        if accepted {
-            self.typed.get_or_insert_default().insert(typed);
-        }
-        accepted
-    }
-
-    /// False if no value was being typed.
-    pub fn cancel_typing(&mut self) -> bool {
-        self.typed.take().is_some()
-    }
-
-    pub fn act(&mut self, action: Action, settings: &Settings) -> Option<Request> {
-        match (action, self.key(), &mut self.typed) {
-            (Action::Previous, ..) => self.step_selection(-1),
-            (Action::Next, ..) => self.step_selection(1),
-            (Action::Choose, _, None) => self.typed = Some(Field::default()),
-            (Action::Choose, key, Some(typed)) if key.is_list() || !typed.text().is_empty() => {
-                return Some(Request::Typed(key, typed.text().into()));
+    fn grant(&mut self, request: Option<Request>, shared: &mut Shared) -> Result<Response> {
+        match request {
+            Some(Request::Slide(param, value)) => shared.app.set_param(param, value)?,
+            Some(Request::Typed(key, text)) => {
+                shared.app.set(key.name(), &text)?;
+                self.sliders.cancel_typing();
             }
-            (Action::Choose, ..) => self.typed = None,
-            (_, _, Some(typed)) => typed.act(action),
-            (Action::Slide(steps), Key::Param(param), _) => {
-                return Some(Request::Slide(param, param.step(settings.get(param), steps)));
-            }
-            (Action::ResetSetting, key, _) => return Some(Request::Reset(key)),
-            _ => {}
+            Some(Request::Reset(key)) => shared.app.reset(key),
+            Some(Request::Focus) => shared.focus = Focus::Panel,
+            Some(Request::Presets) => return Ok(Action::Preset.into()),
+            None => {}
         }
-        None
+        Ok(Response::Done)
+    }
+}
+
+impl Pane for Panel {
+    fn scopes(&self) -> &'static [Scope] {
+        &[Scope::Panel, Scope::Lists, Scope::Writing]
     }
 
-    /// A held slider follows the mouse outside the panel too.
-    pub fn wants_mouse(&self, kind: MouseEventKind, at: Position) -> bool {
-        let dragging = matches!(kind, MouseEventKind::Drag(_) | MouseEventKind::Up(_));
-        self.area.contains(at) || (dragging && self.held.is_some())
+    fn hints(&self, Shared { app, .. }: &Shared) -> &'static [Hint] {
+        const RESET: Hint = (Action::ResetSetting, "reset");
+        const PRESET: Hint = (Action::Preset, "preset");
+        const TYPE: Hint = (Action::Choose, "type");
+        const BACK: Hint = (Action::Tune, "back");
+        const STEP: Hint = (Action::Step, "step");
+        match app.activity() {
+            _ if self.is_typing() => &[(Action::Choose, "set"), (Action::Stop, "cancel")],
+            _ if app.is_paused() => &[(Action::Pause, "resume"), STEP, RESET, BACK, PRESET],
+            Activity::Idle => &[
+                (Action::Slide(1), "raise"),
+                TYPE,
+                RESET,
+                PRESET,
+                (Action::SavePreset, "save"),
+                BACK,
+                (Action::Pause, "pause"),
+            ],
+            _ => &[(Action::Pause, "pause"), STEP, RESET, BACK, PRESET, TYPE],
+        }
     }
 
-    /// Moving a slider leaves the keys where they are, so that the user can go on writing.
-    pub fn mouse(
+    fn guide(&self, _: &Shared) -> &'static str {
+        "Up and Down choose a setting; Left and Right move it"
+    }
+
+    fn type_text(&mut self, text: &str) -> bool {
+        self.sliders.type_text(text)
+    }
+
+    fn is_typing(&self) -> bool {
+        self.sliders.is_typing()
+    }
+
+    fn cancel_typing(&mut self) {
+        self.sliders.cancel_typing();
+    }
+
+    fn act(&mut self, action: Action, shared: &mut Shared) -> Result<Response> {
+        use Action::{Choose, Edit, Next, Previous, ResetSetting, Slide};
+        if !matches!(action, Edit(_) | Previous | Next | Choose | Slide(_) | ResetSetting) {
+            return Ok(Response::Ignored);
+        }
+        let request = self.sliders.act(action, &shared.app.settings().sampling);
+        self.grant(request, shared)
+    }
+
+    fn mouse(
         &mut self,
         kind: MouseEventKind,
         at: Position,
-        settings: &Settings,
-    ) -> Option<Request> {
-        let track = paint::split_left(self.list, TRACK_START).1;
-        let row = self.list.contains(at).then(|| usize::from(at.y - self.list.y));
-        let key = row.and_then(|row| self.entries.get(row)?.key());
-        let slider = match key {
-            Some(Key::Param(param)) if track.contains(at) => Some(param),
-            _ => None,
-        };
-        match kind {
-            MouseEventKind::Down(MouseButton::Left) => {
-                self.held = slider;
-                let Some(key) = key else {
-                    return (at.y == self.area.y).then_some(Request::Presets);
-                };
-                self.selected = Key::all().position(|other| other == key)?;
-                self.typed = None;
-                if slider.is_none() {
-                    return Some(Request::Focus);
-                }
-            }
-            MouseEventKind::Drag(MouseButton::Left) => {}
-            MouseEventKind::ScrollUp | MouseEventKind::ScrollDown => {
-                let up = if kind == MouseEventKind::ScrollUp { 1 } else { -1 };
-                match slider {
-                    Some(param) => {
-                        return Some(Request::Slide(param, param.step(settings.get(param), up)));
-                    }
-                    None if self.focused => self.step_selection(-up as isize),
-                    None => self.top = self.top.saturating_add_signed(-up as isize),
-                }
-                return None;
-            }
-            _ => self.held = None,
+        shared: &mut Shared,
+    ) -> Result<Response> {
+        if !self.sliders.wants_mouse(kind, at) {
+            return Ok(Response::Ignored);
         }
-        let position = f64::from(at.x.saturating_sub(track.x)) / f64::from(track.width.max(2) - 1);
-        self.held.map(|param| Request::Slide(param, param.at_slider_position(position)))
+        let request = self.sliders.mouse(kind, at, &shared.app.settings().sampling);
+        self.grant(request, shared)
     }
 
-    /// An empty `area` hides the panel.
-    pub fn layout(&mut self, values: &Effective, area: Rect, focused: bool) {
-        if self.focused && !focused {
-            self.top = 0;
+    fn draw(&self, buffer: &mut Buffer, Shared { app, look, .. }: &Shared) -> Option<Position> {
+        self.sliders.draw(buffer, app.settings(), bars(app), &look.theme)
+    }
+}
+
+fn bars(app: &App) -> Bars<'_> {
+    let stats = app.stats();
+    let why = match (app.activity(), app.model_info()) {
+        (Activity::Writing | Activity::Paused, Some(info)) if !stats.candidates.is_empty() => {
+            let (candidates, vocabulary) = (&stats.candidates, &info.vocabulary);
+            return Bars::Live { candidates, drawn: stats.drawn, vocabulary };
         }
-        (self.area, self.focused) = (area, focused);
-        self.entries = if area.is_empty() { Vec::new() } else { rows::entries(values, focused) };
-
-        let (_, inside) = paint::split_left(area, 2);
-        let (_, room) = paint::split_top(inside, 1);
-        let spare = room.height.saturating_sub(FEWEST_ROWS);
-        let bars = bars::rows_wanted(room.height).min(spare);
-        let help = if focused && spare >= bars + HELP_ROWS { HELP_ROWS } else { 0 };
-        let list = (room.height - bars - help).min(self.entries.len() as u16);
-        let (list, below) = paint::split_top(room, list);
-        (self.help, self.bars) = paint::split_top(below, help);
-        self.list = list;
-
-        let height = usize::from(list.height);
-        if let Some(row) = self.selected_row().filter(|_| focused && self.held.is_none()) {
-            let margin = usize::from(height > 2);
-            self.top = self.top.min(row.saturating_sub(margin));
-            self.top = self.top.max((row + margin + 1).saturating_sub(height));
+        (Activity::Idle, _) if app.is_paused() => "The next reply will wait at its first token.",
+        _ if app.server().is_some() => {
+            "A server does not say what its filters cut; /inspect shows the odds that it sent."
         }
-        self.top = self.top.min(self.entries.len() - height);
-        self.below = self.entries[self.top + height..].iter().filter_map(|e| e.key()).count();
-        self.entries.drain(..self.top);
-        self.entries.truncate(height);
-        self.entries.pop_if(|last| last.key().is_none());
-    }
-
-    pub fn shows_bars(&self) -> bool {
-        bars::fit(self.bars)
-    }
-
-    fn selected_row(&self) -> Option<usize> {
-        let key = self.key();
-        self.entries.iter().position(|entry| entry.key() == Some(key))
-    }
-
-    /// Returns where the cursor is.
-    pub fn draw(
-        &self,
-        buffer: &mut Buffer,
-        values: &Effective,
-        bars: Bars,
-        theme: &Theme,
-    ) -> Option<Position> {
-        let inside = paint::side_pane(buffer, self.area, self.focused, theme);
-        let columns = usize::from(inside.width);
-        paint::lines(buffer, inside, [self.title(values, columns, theme)]);
-        bars.draw(buffer, self.bars, theme);
-
-        let selected = self.selected_row().filter(|_| self.focused);
-        let mut cursor = None;
-        let lines = self.entries.iter().enumerate().map(|(row, entry)| {
-            let typed = self.typed.as_ref().filter(|_| selected == Some(row));
-            let Some(typed) = typed else {
-                return entry.line(values, selected == Some(row), columns, theme);
-            };
-            let mut line = rows::name(self.key(), values, true, theme);
-            line.push_span(" ");
-            line.push_span(typed.span(columns.saturating_sub(line.width()), theme));
-            cursor = Some(Position::new(inside.x + line.width() as u16, self.list.y + row as u16));
-            line
-        });
-        paint::lines(buffer, self.list, lines);
-        if self.focused {
-            let help = rows::help(self.key(), &values.sampling, self.is_typing());
-            let mut lines = text::wrap(&help, theme.muted.italic(), columns);
-            if lines.len() < HELP_ROWS.into() {
-                lines.insert(0, Line::default());
-            }
-            paint::lines(buffer, self.help, lines);
-        }
-        cursor
-    }
-
-    fn title(&self, values: &Effective, columns: usize, theme: &Theme) -> Line<'static> {
-        let preset = text::clip(values.preset.as_deref().unwrap_or("defaults"), 18);
-        let title = Line::from(vec![
-            "Sampling".bold(),
-            Span::styled(" · ", theme.muted),
-            Span::styled(preset, if values.preset.is_some() { theme.accent } else { theme.muted }),
-            Span::styled(if values.any_differs_from_preset() { "*" } else { "" }, theme.changed),
-        ]);
-        let more = match (self.below, self.top) {
-            (0, 0) => String::new(),
-            (0, _) => "↑ more".into(),
-            (below, _) => format!("↓ {below} more"),
-        };
-        text::spread(title, Span::styled(more, theme.muted).into(), columns)
-    }
+        (Activity::Idle, _) => "Its candidates show here while a reply is written.",
+        _ => "Waiting for the model.",
+    };
+    Bars::Absent(why.into())
 }

@@ -15,13 +15,13 @@ const NAME_END: usize = 2 + NAME_COLUMNS;
 pub const TRACK_START: u16 = (NAME_END + VALUE_COLUMNS + 1) as u16;
 
 #[derive(Clone, Copy)]
-pub enum Entry {
+pub enum PanelRow {
     Title(&'static str),
     Setting(Key),
 }
 
 /// At rest the panel leaves out the rarer settings, unless they are in use.
-pub fn entries(values: &Effective, all: bool) -> Vec<Entry> {
+pub fn entries(values: &Effective, all: bool) -> Vec<PanelRow> {
     let defaults = Settings::default();
     let (mut entries, mut last_group) = (Vec::new(), Some(Group::Basics));
     for key in Key::all() {
@@ -33,9 +33,9 @@ pub fn entries(values: &Effective, all: bool) -> Vec<Entry> {
         };
         if all || in_use || group.is_some_and(|group| group <= Group::Penalties) {
             if std::mem::replace(&mut last_group, group) != group {
-                entries.push(Entry::Title(group.map_or("Seed and lists", Group::title)));
+                entries.push(PanelRow::Title(group.map_or("Seed and lists", Group::title)));
             }
-            entries.push(Entry::Setting(key));
+            entries.push(PanelRow::Setting(key));
         }
     }
     entries
@@ -61,7 +61,7 @@ pub fn name(key: Key, values: &Effective, selected: bool, theme: &Theme) -> Line
     ])
 }
 
-impl Entry {
+impl PanelRow {
     pub fn key(self) -> Option<Key> {
         match self {
             Self::Setting(key) => Some(key),

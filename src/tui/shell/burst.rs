@@ -7,45 +7,32 @@ use std::collections::VecDeque;
 
 use crossterm::event::{Event, KeyCode, KeyModifiers};
 
-use super::{Focus, Ui};
-use crate::app::split_slash;
 use crate::tui::commands::Call;
 
-/// A longer line is put in at once, since each key costs as much as the whole draft.
+/// A longer line is put in at once, since each key costs as much as the text in the composer.
 const LONGEST_TYPED_LINE: usize = 8000;
 
-impl Ui {
-    /// Takes events that arrived together, until none is left or one has an effect.
-    pub fn burst(&mut self, events: &mut VecDeque<Event>) {
-        let mut starts_line = true;
-        while self.effects.is_empty() {
-            if starts_line && let Some(count) = self.pasted(events) {
-                let text = events.drain(..count).filter_map(|event| character(&event)).collect();
-                self.input(Event::Paste(text));
-            }
-            let Some(event) = events.pop_front() else { return };
-            starts_line = character(&event).is_none_or(|typed| typed == '\r');
-            self.input(event);
-        }
-    }
+/// Takes the paste that `events` start with, if they do. `starts_command` tells whether a line,
+/// typed into the composer as it is, would be a command.
+pub fn take_paste(
+    events: &mut VecDeque<Event>,
+    starts_command: impl Fn(&str) -> bool,
+) -> Option<String> {
+    let text = || events.iter().map_while(character).fuse();
+    let (mut rest, in_line) = (text(), |typed: &char| *typed != '\r');
+    let line: String = rest.by_ref().take_while(in_line).collect();
+    let next: String = rest.skip_while(|c| c.is_whitespace()).take_while(in_line).collect();
+    let is_typed =
+        next.is_empty() || starts_command(&line) || matches!(Call::parse(&next), Some(Ok(_)));
+    let count = match is_typed {
+        true => Some(line.chars().count()).filter(|&count| count > LONGEST_TYPED_LINE)?,
+        false => text().count(),
+    };
+    Some(events.drain(..count).filter_map(|event| character(&event)).collect())
+}
 
-    /// How many of the first events are a paste.
-    fn pasted(&self, events: &VecDeque<Event>) -> Option<usize> {
-        if self.focus != Focus::Composer || !self.overlays.is_empty() {
-            return None;
-        }
-        let text = || events.iter().map_while(character);
-        let (mut rest, in_line) = (text(), |typed: &char| *typed != '\r');
-        let line: String = rest.by_ref().take_while(in_line).collect();
-        let next: String = rest.skip_while(|c| c.is_whitespace()).take_while(in_line).collect();
-        let is_typed = next.is_empty()
-            || split_slash(&format!("{}{line}", self.composer.draft.shown())).is_some()
-            || matches!(Call::parse(&next), Some(Ok(_)));
-        match is_typed {
-            true => Some(line.chars().count()).filter(|&count| count > LONGEST_TYPED_LINE),
-            false => Some(text().count()),
-        }
-    }
+pub fn ends_line(event: &Event) -> bool {
+    character(event).is_none_or(|typed| typed == '\r')
 }
 
 /// The character of pasted text that a terminal reports as this event.
@@ -57,5 +44,19 @@ fn character(event: &Event) -> Option<char> {
         (KeyCode::Enter, _) if key.modifiers.is_empty() => Some('\r'),
         (KeyCode::Tab, KeyModifiers::NONE) => Some('\t'),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_behind_another_key_is_no_paste() {
+        let keys = [KeyCode::F(1), KeyCode::Char('a'), KeyCode::Enter, KeyCode::Char('b')];
+        let mut events: VecDeque<_> = keys.map(|key| Event::Key(key.into())).into();
+        assert_eq!(take_paste(&mut events, |_| false), None);
+        events.pop_front();
+        assert_eq!(take_paste(&mut events, |_| false).as_deref(), Some("a\rb"));
     }
 }

@@ -5,8 +5,8 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use ratatui::text::Line;
 
-use super::arguments::suggest;
 use crate::app::App;
+use crate::tui::arguments::suggest;
 use crate::tui::commands::{Action, Call, Keymap, Scope};
 use crate::tui::completion::Completion;
 use crate::tui::composer::{Composer, Edit};
@@ -40,10 +40,7 @@ impl Overlay for CommandLine {
     }
 
     fn type_text(&mut self, text: &str) -> bool {
-        match text.parse() {
-            Ok(typed) => self.line.draft.type_char(typed),
-            Err(_) => self.line.draft.paste(text),
-        }
+        self.line.draft.type_text(text);
         true
     }
 

@@ -1,251 +1,353 @@
-//! The state of the whole screen, and how input and the app's updates change it.
+//! The whole screen: it routes input to an overlay, a pane or a command, and the app's updates to
+//! those that show them.
 
-mod arguments;
-mod attaching;
 mod burst;
 mod command_line;
-mod guidance;
-mod input;
-mod lab;
 mod messages;
-mod models;
+mod panes;
 mod perform;
-mod screen;
 mod sessions;
-mod tuning;
-mod writing;
+mod settings;
 
+use std::collections::VecDeque;
 use std::time::Instant;
 
 use anyhow::Result;
+use crossterm::event::{Event as Input, KeyEventKind, MouseEvent, MouseEventKind};
+use ratatui::Frame;
+use ratatui::layout::{Position, Rect};
 
-use super::commands::Scope;
-use super::compare::Compare;
-use super::completion::Completion;
-use super::composer::Composer;
-use super::inspector::Inspector;
+use command_line::CommandLine;
+use panes::Panes;
+
+use super::commands::{Action, Call, Command, Key};
 use super::look::Look;
-use super::overlay::Overlay;
-use super::panel::Panel;
-use super::sidebar::Sidebar;
+use super::overlay::Outcome;
+use super::pane::Response;
+use super::shared::{Effect, Focus, Shared};
 use super::theme::Colours;
-use super::transcript::Transcript;
+use super::{arguments, models, text};
 use crate::app::{Activity, App, AppEvent, ModelState, Update};
-use crate::chat::MessageId;
-use crate::engine::Event;
+use crate::engine::{Event, TurnEvent};
 
-const MOST_NOTICES: usize = 3;
-
-/// What only the owner of the terminal can do.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Effect {
-    Quit,
-    Suspend,
-    Repaint,
-    Mouse(bool),
-    Copy(String),
-    /// Open the user's editor on this text, and answer with [`Ui::edited`].
-    Edit(String),
-}
-
-/// The view that gets the keys while no overlay is open.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Focus {
-    Composer,
-    Messages,
-    Panel,
-    Sessions,
-    Inspector,
-    Compare,
-}
-
-impl Focus {
-    /// The keys that are particular to it.
-    fn scope(self) -> Scope {
-        match self {
-            Self::Composer => Scope::Anywhere,
-            Self::Messages => Scope::Messages,
-            Self::Panel => Scope::Panel,
-            Self::Sessions => Scope::Sessions,
-            Self::Inspector | Self::Compare => Scope::Lab,
-        }
-    }
-}
-
-/// Shown above the composer until the user's next command.
-#[derive(Debug)]
-enum Notice {
-    Info(String),
-    Error(String),
-}
+/// Events of a burst that are taken before signals and the screen get their turn again.
+const BURST_SLICE: usize = 512;
 
 pub struct Ui {
-    app: App,
-    look: Look,
-    colours: Colours,
-    effects: Vec<Effect>,
-
-    focus: Focus,
-    transcript: Transcript,
-    composer: Composer,
-    completion: Completion,
-    panel: Panel,
-    sidebar: Sidebar,
-    inspector: Inspector,
-    compare: Compare,
-    overlays: Vec<Box<dyn Overlay>>,
-    notices: Vec<Notice>,
-    areas: screen::Areas,
-
-    /// The message whose text is in the composer. The app keeps the draft meanwhile.
-    editing: Option<MessageId>,
-    /// `None` shows the panel if the screen is wide enough.
-    panel_wanted: Option<bool>,
-    sidebar_wanted: Option<bool>,
-    mouse: bool,
+    shared: Shared,
+    panes: Panes,
     /// A model that the user chose is on its way, so its failure leads back to the list.
     choosing_model: bool,
-    history_loaded: bool,
+    /// The terminal has said that the user is in another window.
+    user_is_away: bool,
+    /// The next event of a burst starts a line, where a paste may start too.
+    starts_line: bool,
 }
 
 impl Ui {
     /// Fails on a theme or a key binding in the config file that does not exist.
     pub fn new(app: App, colours: Colours) -> Result<Self> {
         let look = Look::new(app.config(), &app.paths().config_file, colours)?;
-        let mut ui = Self {
-            mouse: app.config().ui.mouse,
-            app,
-            look,
-            colours,
-            effects: Vec::new(),
-            focus: Focus::Composer,
-            transcript: Transcript::default(),
-            composer: Composer::default(),
-            completion: Completion::default(),
-            panel: Panel::default(),
-            sidebar: Sidebar::default(),
-            inspector: Inspector::default(),
-            compare: Compare::default(),
-            overlays: Vec::new(),
-            notices: Vec::new(),
-            areas: screen::Areas::default(),
-            editing: None,
-            panel_wanted: None,
-            sidebar_wanted: None,
-            choosing_model: false,
-            history_loaded: false,
-        };
+        let (shared, panes) = (Shared::new(app, look), Panes::default());
+        let mut ui =
+            Self { shared, panes, choosing_model: false, user_is_away: false, starts_line: true };
         ui.enter_session();
         ui.take_updates();
-        ui.offer_models_if_none();
+        models::offer_if_none(&mut ui.shared);
         Ok(ui)
     }
 
     pub fn app(&self) -> &App {
-        &self.app
+        &self.shared.app
     }
 
-    pub fn into_app(self) -> App {
-        self.app
+    pub fn into_app(mut self) -> App {
+        self.panes.writer.share(&mut self.shared.app);
+        self.shared.app
     }
 
-    pub fn handle(&mut self, event: AppEvent) {
-        let loaded = matches!(event, AppEvent::Engine(Event::Loaded(_)));
-        self.app.handle(event);
-        self.take_updates();
-        // A list that opened under someone's fingers would take their keys.
-        if loaded && self.composer.is_empty() && self.overlays.is_empty() {
-            self.offer_templates_if_needed();
+    pub fn take_effects(&mut self) -> Vec<Effect> {
+        std::mem::take(&mut self.shared.effects)
+    }
+
+    /// Tokens are coming, and on screen the first of them has been seen.
+    pub fn is_streaming(&self) -> bool {
+        match self.app().activity() {
+            Activity::Writing => self.app().stats().first_token.is_some(),
+            _ => self.app().background_replies() > 0,
+        }
+    }
+
+    /// Fits the panes to the screen, and tells the app what is in view. Call it before each
+    /// [`Self::render`].
+    pub fn layout(&mut self, screen: Rect) {
+        let room = self.panes.layout(screen, &mut self.shared);
+        self.shared.overlays.layout(room, self.panes.writer.area(), &self.shared.look);
+    }
+
+    pub fn render(&self, frame: &mut Frame) {
+        let (screen, buffer) = (frame.area(), frame.buffer_mut());
+        let cursor = self.panes.draw(buffer, &self.shared);
+        let cursor = self.shared.overlays.draw(buffer, &self.shared.look, cursor);
+        if let Some(cursor) = cursor.filter(|&at| screen.contains(at)) {
+            frame.set_cursor_position(cursor);
         }
     }
 
     /// When [`Self::tick`] is next needed; `None` while there is nothing to do.
     pub fn next_tick(&self) -> Option<Instant> {
-        self.sidebar.is_stale(&self.app).then(Instant::now).or(self.app.next_tick())
+        let sidebar = self.panes.sidebar.is_stale(self.app()).then(Instant::now);
+        [sidebar, self.panes.writer.next_tick(), self.app().next_tick()].into_iter().flatten().min()
     }
 
     pub fn tick(&mut self, now: Instant) {
-        self.app.tick(now);
-        if self.sidebar.is_stale(&self.app) {
-            self.sidebar.read(&mut self.app);
+        let app = &mut self.shared.app;
+        self.panes.writer.tick(now, app);
+        app.tick(now);
+        if self.panes.sidebar.is_stale(app) {
+            self.panes.sidebar.read(app);
         }
         self.take_updates();
     }
 
-    pub fn take_effects(&mut self) -> Vec<Effect> {
-        std::mem::take(&mut self.effects)
+    /// Saves all that is due, before the terminal is lent out.
+    pub fn save_now(&mut self) {
+        self.panes.writer.share(&mut self.shared.app);
+        if let Some(due) = self.app().next_tick() {
+            self.tick(due);
+        }
+        self.shared.app.flush();
     }
 
-    /// Tokens are coming, and the first of them has been seen.
-    pub fn is_streaming(&self) -> bool {
-        self.app.activity() == Activity::Writing && self.app.stats().first_token.is_some()
+    pub fn handle(&mut self, event: AppEvent) {
+        use TurnEvent::{Candidates, Evaluating, Token};
+        let loaded = matches!(event, AppEvent::Engine(Event::Loaded(_)));
+        let only_streams = matches!(
+            event,
+            AppEvent::Engine(Event::Turn(_, Token { .. } | Candidates(_) | Evaluating { .. }))
+        );
+        // A message that is handed back joins the app's copy of the draft.
+        if !only_streams && self.shared.is_busy() {
+            self.panes.writer.share(&mut self.shared.app);
+        }
+        self.shared.app.handle(event);
+        self.take_updates();
+        // A list that opened under someone's fingers would take their keys.
+        if loaded && self.panes.writer.is_empty() && self.shared.overlays.is_empty() {
+            models::offer_templates(&mut self.shared);
+        }
     }
 
     fn take_updates(&mut self) {
-        for update in self.app.take_updates() {
-            match update {
-                Update::Notice(text) => self.inform(text),
-                Update::Error(reason) => self.on_error(reason),
-                Update::DraftReturned => self.show_app_draft(),
-                Update::SessionSwitched => self.enter_session(),
-                Update::WindowText(window) => {
-                    self.overlays.iter_mut().for_each(|overlay| overlay.show_window(&window))
-                }
-                _ => {}
-            }
+        for update in self.shared.app.take_updates() {
+            self.apply(update);
         }
-        if let Some(overlay) = self.overlays.last_mut() {
-            overlay.follow(&mut self.app, &mut self.transcript);
+        let Shared { overlays, app, .. } = &mut self.shared;
+        if let Some(overlay) = overlays.top() {
+            overlay.follow(app, self.panes.messages.transcript());
         }
-        self.leave_empty_lab();
-        self.choosing_model &= self.app.model_info().is_none();
-        let tree = &self.app.session().tree;
-        if self.transcript.selected.is_some_and(|id| tree.depth(id).is_none()) {
-            self.select(tree.leaf());
-        }
+        self.choosing_model &= app.model_info().is_none();
+        self.panes.follow_focus(&mut self.shared);
     }
 
-    fn on_error(&mut self, reason: String) {
-        if std::mem::take(&mut self.choosing_model)
-            || matches!(self.app.model(), ModelState::Failed { .. })
-        {
-            self.offer_models(Some(reason));
-        } else {
-            self.notify(Notice::Error(reason));
+    fn apply(&mut self, update: Update) {
+        let shared = &mut self.shared;
+        match update {
+            Update::Notice(text) => shared.inform(text),
+            Update::Error(reason) => {
+                let has_failed = matches!(shared.app.model(), ModelState::Failed { .. });
+                match std::mem::take(&mut self.choosing_model) || has_failed {
+                    true => models::offer(shared, Some(reason)),
+                    false => shared.notices.error(reason),
+                }
+            }
+            Update::Crashed(reason) => shared.effects.push(Effect::Fail(reason)),
+            Update::DraftReturned => self.panes.writer.show_app_draft(&shared.app),
+            Update::SessionSwitched => self.enter_session(),
+            Update::ReplyFinished { label, on_screen, .. } => {
+                shared.effects.extend(self.user_is_away.then_some(Effect::Bell));
+                if !on_screen {
+                    shared
+                        .inform(format!("The reply in “{}” has finished", text::clip(&label, 40)));
+                }
+            }
+            Update::Turn(..) => {}
+            answer => {
+                let outcome = shared.overlays.update(&answer);
+                if let Err(error) = self.conclude(outcome) {
+                    self.report(error);
+                }
+            }
         }
     }
 
     fn enter_session(&mut self) {
-        let session = self.app.session();
-        self.transcript.open(&session.tree, session.scroll);
-        self.show_app_draft();
-        self.set_focus(Focus::Composer);
+        let session = self.shared.app.session();
+        self.panes.messages.transcript().open(&session.tree, session.scroll);
+        self.panes.writer.show_app_draft(&self.shared.app);
+        self.shared.focus = Focus::Composer;
     }
 
-    fn set_focus(&mut self, focus: Focus) {
-        self.focus = focus;
-        self.panel.cancel_typing();
-        if focus != Focus::Sessions {
-            self.sidebar.blur();
+    /// Takes some of the events that arrived together: fewer if one has an effect. Call it again
+    /// while any are left.
+    pub fn burst(&mut self, events: &mut VecDeque<Input>) {
+        for _ in 0..BURST_SLICE {
+            let is_writing =
+                self.shared.focus == Focus::Composer && self.shared.overlays.is_empty();
+            let starts_command = |line: &str| self.panes.writer.starts_command(line);
+            let may_be_paste = self.starts_line && is_writing;
+            let paste = may_be_paste.then(|| burst::take_paste(events, starts_command)).flatten();
+            let Some(event) = paste.map(Input::Paste).or_else(|| events.pop_front()) else { break };
+            self.starts_line = events.is_empty() || burst::ends_line(&event);
+            self.input(event);
+            if !self.shared.effects.is_empty() {
+                break;
+            }
         }
-        self.inspector.cancel_typing();
-        if focus != Focus::Messages {
-            self.transcript.selected = None;
+    }
+
+    pub fn input(&mut self, event: Input) {
+        let done = match event {
+            Input::Key(key) if key.kind != KeyEventKind::Release => self.key(key.into()),
+            Input::Mouse(mouse) => self.mouse(mouse),
+            Input::Paste(text) => self.paste(&text),
+            Input::FocusGained | Input::FocusLost => {
+                self.user_is_away = event == Input::FocusLost;
+                Ok(())
+            }
+            _ => Ok(()),
+        };
+        self.settle(done);
+    }
+
+    /// The answer to [`Effect::Edit`].
+    pub fn edited(&mut self, edited: Result<String, String>) {
+        let done = edited.map(|text| self.panes.writer.take_from_editor(&text));
+        self.settle(done.map_err(anyhow::Error::msg));
+    }
+
+    fn settle(&mut self, done: Result<()>) {
+        let failed = done.map_err(|error| self.report(error)).is_err();
+        // In this order, because an update can put the app's draft in the composer.
+        self.take_updates();
+        self.panes.writer.follow(&mut self.shared);
+        if failed {
+            self.panes.writer.close_list();
         }
     }
 
-    fn open(&mut self, overlay: impl Overlay + 'static) {
-        self.overlays.push(Box::new(overlay));
+    fn report(&mut self, error: anyhow::Error) {
+        // One that stayed open would cover the reason.
+        self.shared.overlays.close_all();
+        self.shared.notices.error(format!("{error:#}"));
     }
 
-    fn inform(&mut self, text: impl Into<String>) {
-        self.notify(Notice::Info(text.into()));
-    }
-
-    fn notify(&mut self, notice: Notice) {
-        if self.notices.len() == MOST_NOTICES {
-            self.notices.remove(0);
+    fn key(&mut self, key: Key) -> Result<()> {
+        match key.character() {
+            Some(typed) if self.type_text(typed.encode_utf8(&mut [0; 4])) => return Ok(()),
+            _ if !self.shared.overlays.is_empty() => {}
+            Some(typed) if self.shared.focus == Focus::Composer => {
+                return self.panes.writer.type_char(typed, &self.shared);
+            }
+            Some('/') => {
+                self.shared.open(CommandLine::new(self.shared.look.keymap.clone()));
+                return Ok(());
+            }
+            _ => {}
         }
-        self.notices.push(notice);
+        let pane = self.panes.get(self.shared.focus);
+        let scopes = self.shared.overlays.top().map_or(pane.scopes(), |overlay| overlay.scopes());
+        self.shared.look.keymap.action(key, scopes).map_or(Ok(()), |action| self.route(action))
+    }
+
+    /// False if no overlay, and no value that is being typed, takes the text.
+    fn type_text(&mut self, text: &str) -> bool {
+        match self.shared.overlays.top() {
+            Some(overlay) => overlay.type_text(text),
+            None => self.panes.get_mut(self.shared.focus).type_text(text),
+        }
+    }
+
+    fn paste(&mut self, text: &str) -> Result<()> {
+        self.panes.writer.check_room(text)?;
+        if !self.type_text(text) {
+            self.shared.overlays.close_all();
+            self.shared.focus = Focus::Composer;
+            self.panes.writer.paste(text);
+        }
+        Ok(())
+    }
+
+    fn mouse(&mut self, MouseEvent { kind, column, row, .. }: MouseEvent) -> Result<()> {
+        match kind {
+            _ if self.shared.overlays.is_empty() => {
+                self.panes.writer.share(&mut self.shared.app);
+                let at = Position::new(column, row);
+                let response = self.panes.mouse(kind, at, &mut self.shared)?;
+                self.follow_up(response)
+            }
+            MouseEventKind::ScrollUp => self.route(Action::Previous),
+            MouseEventKind::ScrollDown => self.route(Action::Next),
+            _ => Ok(()),
+        }
+    }
+
+    fn route(&mut self, action: Action) -> Result<()> {
+        if !matches!(action, Action::Edit(_)) {
+            self.panes.writer.share(&mut self.shared.app);
+        }
+        let outcome = match (self.shared.overlays.top(), action) {
+            (None, _) | (_, Action::Quit | Action::Suspend | Action::Repaint) => {
+                Outcome::Also(action.into())
+            }
+            (_, Action::Stop | Action::Interrupt) => Outcome::Close,
+            (Some(overlay), _) => overlay.act(action),
+        };
+        self.conclude(outcome)
+    }
+
+    fn conclude(&mut self, outcome: Outcome) -> Result<()> {
+        if matches!(outcome, Outcome::Close | Outcome::Run(_)) {
+            self.shared.overlays.close_top();
+            self.panes.messages.transcript().clear_match();
+        }
+        let (Outcome::Run(call) | Outcome::Also(call)) = outcome else { return Ok(()) };
+        if !matches!(call.action, Action::Edit(_) | Action::PageUp | Action::PageDown) {
+            self.shared.notices.clear();
+            self.panes.messages.transcript().clear_match();
+        }
+        self.run(call)
+    }
+
+    fn run(&mut self, call: Call) -> Result<()> {
+        let (action, shared) = (call.action, &mut self.shared);
+        let command = Command::of(action).filter(|command| command.needs_argument());
+        if let Some(command) = command.filter(|_| call.argument.is_empty() && action != Action::Set)
+        {
+            let picker = arguments::ask(&mut shared.app, command);
+            shared.open(picker);
+            return Ok(());
+        }
+        let response = match self.panes.get_mut(shared.focus).act(action, shared)? {
+            Response::Ignored => perform::perform(&call, &mut self.panes, shared)?,
+            response => response,
+        };
+        self.choosing_model |= action == Action::LoadModel;
+        self.follow_up(response)
+    }
+
+    fn follow_up(&mut self, response: Response) -> Result<()> {
+        match response {
+            Response::Ignored | Response::Done => Ok(()),
+            Response::Then(call) => {
+                self.take_updates();
+                self.run(call)
+            }
+            Response::Typed(call, text) => {
+                self.panes.writer.follow(&mut self.shared);
+                self.panes.writer.share(&mut self.shared.app);
+                self.run(call).inspect_err(|_| self.panes.writer.put_back(&text))
+            }
+        }
     }
 }

@@ -1,37 +1,55 @@
 //! Hands a draft to the user's editor.
 
-use std::process::Command;
+use std::process::{Child, Command};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 use std::{env, fs, io};
 
-pub(super) fn edit(text: &str) -> Result<String, String> {
+const POLL: Duration = Duration::from_millis(20);
+
+/// If `ending` is set meanwhile, the editor is ended, and what it had saved is taken.
+pub(super) fn edit(text: &str, ending: &AtomicBool) -> Result<String, String> {
     let named = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| env::var(name).ok());
     let fallback = if cfg!(windows) { "notepad" } else { "vi" };
     let editor = named.into_iter().find(|name| !name.trim().is_empty());
     let editor = editor.as_deref().unwrap_or(fallback);
-    run(editor, text).map_err(|error| {
+    run(editor, text, ending).map_err(|error| {
         format!(
             "`{editor}` failed ({error}), so the draft is unchanged; set EDITOR to choose another"
         )
     })
 }
 
-fn run(editor: &str, text: &str) -> io::Result<String> {
+fn run(editor: &str, text: &str, ending: &AtomicBool) -> io::Result<String> {
     // Only the user can read it, and it is removed on return.
     let file = tempfile::Builder::new().prefix("nkeep-").suffix(".md").tempfile()?;
     fs::write(&file, text)?;
     // By convention the variable is a shell command, such as `code --wait`.
-    let status = if cfg!(windows) {
-        Command::new("cmd").args(["/C", editor]).arg(file.path()).status()?
+    let child = if cfg!(windows) {
+        Command::new("cmd").args(["/C", editor]).arg(file.path()).spawn()?
     } else {
         Command::new("sh")
             .args(["-c", &format!("{editor} \"$1\""), "sh"])
             .arg(file.path())
-            .status()?
+            .spawn()?
     };
-    if !status.success() {
-        return Err(io::Error::other(status.to_string()));
-    }
+    wait(child, ending)?;
     let bytes = fs::read(&file)?;
     let (edited, ..) = encoding_rs::UTF_8.decode(&bytes);
     Ok(edited.replace("\r\n", "\n").trim_end_matches('\n').into())
+}
+
+fn wait(mut editor: Child, ending: &AtomicBool) -> io::Result<()> {
+    while !ending.load(Ordering::SeqCst) {
+        match editor.try_wait()? {
+            Some(status) if status.success() => return Ok(()),
+            Some(status) => return Err(io::Error::other(status.to_string())),
+            None => std::thread::sleep(POLL),
+        }
+    }
+    #[cfg(unix)]
+    super::unix::terminate(&editor);
+    // A moment for it to leave the screen, before the app does.
+    std::thread::sleep(5 * POLL);
+    Ok(())
 }

@@ -10,26 +10,13 @@ use futures_util::{Stream, StreamExt};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
+use super::event::Input;
 #[cfg(unix)]
 use super::unix::announce_unread_input;
 
 /// A long paste comes in pieces, no further apart than this.
 const GAP: Duration = Duration::from_millis(20);
 const LONGEST_BURST: usize = 1 << 20;
-
-#[derive(Debug)]
-#[cfg_attr(not(unix), expect(dead_code, reason = "only signals suspend or end the app"))]
-pub enum Input {
-    /// Events that arrived together. A person types them one at a time.
-    Burst(Vec<Event>),
-    /// The system asks the app to stop until it is resumed.
-    Suspend,
-    /// The system asks the app to end.
-    Terminate,
-    /// The terminal is gone.
-    HangUp,
-    Panicked,
-}
 
 /// Dropping it ends the thread without waiting for it.
 pub(super) struct Reader {

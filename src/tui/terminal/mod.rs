@@ -1,7 +1,9 @@
 //! Takes the terminal over, and gives it back however the program ends.
 
 mod editor;
+mod event;
 mod input;
+mod modes;
 mod output;
 #[cfg(unix)]
 mod unix;
@@ -9,6 +11,7 @@ mod unix;
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use crossterm::clipboard::CopyToClipboard;
 use crossterm::queue;
@@ -18,25 +21,22 @@ use ratatui::backend::CrosstermBackend;
 use ratatui::layout::Rect;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
-pub use input::Input;
+pub use event::Input;
 use input::Reader;
+use modes::{ENTER, MOUSE_OFF, MOUSE_ON, leave_raw_mode, restore};
 use output::Output;
 
-/// The alternate screen, bracketed paste, and key codes that tell Shift+Enter from Enter. A
-/// terminal ignores what it lacks, so asking first would only delay the first frame.
-const ENTER: &str = "\x1b[?1049h\x1b[?2004h\x1b[>1u";
-/// Buttons, drags and the wheel. Reports of plain motion would wake an idle app.
-const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1002h\x1b[?1006h";
-const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1002l\x1b[?1000l";
-/// Undoes all of the above, and whatever half a frame leaves behind.
-const LEAVE: &str =
-    "\x1b[?2026l\x1b[?1006l\x1b[?1002l\x1b[?1000l\x1b[<u\x1b[?2004l\x1b[0m\x1b[?1049l\x1b[?25h";
+/// How long a terminal that has stopped reading may hold up the end of the program.
+const PATIENCE: Duration = Duration::from_millis(1500);
 
 pub struct Terminal {
     screen: ratatui::Terminal<CrosstermBackend<Output>>,
     output: Output,
     /// Whether the terminal is ours. Shared with the panic hook and the signal handlers.
     held: Arc<AtomicBool>,
+    /// A signal has asked the app to end.
+    ending: Arc<AtomicBool>,
+    left: Option<Instant>,
     mouse: bool,
     sender: UnboundedSender<Input>,
     reader: Option<Reader>,
@@ -45,14 +45,15 @@ pub struct Terminal {
 impl Terminal {
     pub fn open(mouse: bool) -> io::Result<(Self, UnboundedReceiver<Input>)> {
         let (sender, receiver) = mpsc::unbounded_channel();
-        let held = Arc::new(AtomicBool::new(false));
+        let (held, ending) = <(Arc<AtomicBool>, Arc<AtomicBool>)>::default();
         #[cfg(unix)]
-        unix::watch(&held, &sender)?;
+        unix::watch(&held, &ending, &sender)?;
         restore_on_panic(held.clone(), sender.clone());
 
-        let output = Output::default();
+        let output = Output::start(sender.clone())?;
         let screen = ratatui::Terminal::new(CrosstermBackend::new(output.clone()))?;
-        let mut terminal = Self { screen, output, held, mouse, sender, reader: None };
+        let mut terminal =
+            Self { screen, output, held, ending, left: None, mouse, sender, reader: None };
         terminal.take()?;
         Ok((terminal, receiver))
     }
@@ -64,7 +65,34 @@ impl Terminal {
         self.set_mouse(self.mouse)?;
         self.reader = Some(Reader::start(self.sender.clone())?);
         self.repaint()?;
-        self.output.send(&self.held)
+        self.send()
+    }
+
+    fn send(&self) -> io::Result<()> {
+        self.output.send(&self.held);
+        Ok(())
+    }
+
+    /// Starts to give the terminal back, which dropping it waits for. Returns when that began.
+    pub fn leave(&mut self) -> Instant {
+        // The reader is not waited for: crossterm can spin for ever once the terminal is gone.
+        self.reader = None;
+        let held = self.held.clone();
+        self.output.then(move || {
+            restore(&held);
+            Ok(())
+        });
+        *self.left.get_or_insert_with(Instant::now)
+    }
+
+    /// Known at once, however much input is still waiting.
+    pub fn is_ending(&self) -> bool {
+        self.ending.load(Ordering::SeqCst)
+    }
+
+    /// The last frame has not been taken yet, so another would only queue.
+    pub fn is_behind(&self) -> bool {
+        self.output.is_behind()
     }
 
     /// Gives the terminal back for as long as `work` runs.
@@ -72,6 +100,7 @@ impl Terminal {
         if let Some(reader) = self.reader.take() {
             reader.stop();
         }
+        self.output.wait(Duration::MAX);
         restore(&self.held);
         let result = work();
         self.take()?;
@@ -88,7 +117,7 @@ impl Terminal {
         queue!(self.output, BeginSynchronizedUpdate)?;
         self.screen.draw(draw)?;
         queue!(self.output, EndSynchronizedUpdate)?;
-        self.output.send(&self.held)
+        self.send()
     }
 
     /// Takes effect with the next frame.
@@ -100,7 +129,12 @@ impl Terminal {
     /// Through the terminal (OSC 52), so that it works over SSH too.
     pub fn copy(&mut self, text: &str) -> io::Result<()> {
         queue!(self.output, CopyToClipboard::to_clipboard_from(text))?;
-        self.output.send(&self.held)
+        self.send()
+    }
+
+    pub fn ring(&mut self) -> io::Result<()> {
+        self.output.write_all(b"\x07")?;
+        self.send()
     }
 
     /// Returns when the shell resumes the job.
@@ -112,26 +146,17 @@ impl Terminal {
 
     /// `text` after the user's editor has had it, or why that failed.
     pub fn edit(&mut self, text: &str) -> io::Result<Result<String, String>> {
-        self.lend(|| editor::edit(text))
+        let ending = self.ending.clone();
+        self.lend(|| editor::edit(text, &ending))
     }
 }
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        // The reader is not waited for: crossterm can spin for ever once the terminal is gone.
-        self.reader = None;
-        restore(&self.held);
-    }
-}
-
-fn restore(held: &AtomicBool) {
-    let mut stdout = io::stdout().lock();
-    if held.swap(false, Ordering::SeqCst) {
-        // These fail only if the terminal is gone, and then there is nothing to restore.
-        let _ = stdout.write_all(LEAVE.as_bytes()).and_then(|()| stdout.flush());
-        // The reader may be about to set the modes again.
-        let _modes = io::stdin().lock();
-        let _ = crossterm::terminal::disable_raw_mode();
+        let left = self.leave();
+        if !self.output.wait(PATIENCE.saturating_sub(left.elapsed())) {
+            leave_raw_mode();
+        }
     }
 }
 

@@ -13,17 +13,22 @@ use signal_hook::iterator::Signals;
 use signal_hook::low_level;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::{Input, LEAVE};
+use super::event::Input;
+use super::modes::LEAVE;
 
 /// How long the app may outlive its terminal. The session is saved first, so only a snapshot can
 /// be cut short.
 const HANG_UP_GRACE: Duration = Duration::from_millis(1700);
 
-pub(super) fn watch(held: &Arc<AtomicBool>, sender: &UnboundedSender<Input>) -> io::Result<()> {
+pub(super) fn watch(
+    held: &Arc<AtomicBool>,
+    ending: &Arc<AtomicBool>,
+    sender: &UnboundedSender<Input>,
+) -> io::Result<()> {
     restore_on_abort(held)?;
 
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP])?;
-    let (held, sender) = (held.clone(), sender.clone());
+    let (held, ending, sender) = (held.clone(), ending.clone(), sender.clone());
     thread::Builder::new().name("signals".into()).spawn(move || {
         for signal in signals.forever() {
             let input = match signal {
@@ -38,6 +43,7 @@ pub(super) fn watch(held: &Arc<AtomicBool>, sender: &UnboundedSender<Input>) -> 
                 SIGTSTP => Input::Suspend,
                 _ => Input::Terminate,
             };
+            ending.fetch_or(!matches!(input, Input::Suspend), Ordering::SeqCst);
             let listening = sender.send(input).is_ok();
             if signal == SIGHUP {
                 thread::sleep(HANG_UP_GRACE);
@@ -124,4 +130,10 @@ pub(super) fn stop_job() {
         let in_foreground = libc::tcgetpgrp(libc::STDOUT_FILENO) == libc::getpgrp();
         libc::kill(if in_foreground { 0 } else { libc::getpid() }, SIGSTOP);
     }
+}
+
+/// Asks a child to end, so that it can put the terminal back as it found it.
+pub(super) fn terminate(child: &std::process::Child) {
+    // SAFETY: `kill` takes no pointer, and the id of a child that was not waited for is still its own.
+    unsafe { libc::kill(child.id() as libc::pid_t, SIGTERM) };
 }

@@ -4,6 +4,7 @@ mod faults;
 mod limits;
 mod monkey;
 mod soak;
+mod stopping;
 mod terminal;
 
 use std::path::Path;

@@ -133,7 +133,7 @@ impl Monkey {
     fn held_marks(&self) -> BTreeSet<usize> {
         let app = self.ui.app();
         marks_in(app.session())
-            .chain(app.queued().iter().flat_map(|text| marks(text.text())))
+            .chain(app.queued().iter().flat_map(|queued| marks(queued.text())))
             .collect()
     }
 
@@ -182,15 +182,17 @@ impl Monkey {
 
     fn release_deleted(&mut self) {
         let mut screen = Terminal::new(TestBackend::new(60, 16)).unwrap();
+        self.ui.layout(screen.get_frame().area());
         screen.draw(|frame| self.ui.render(frame)).unwrap();
         if screen.backend().to_string().contains("Deleted ") {
-            self.ui.tick(Instant::now() + Duration::from_secs(60));
+            self.ui.save_now();
             let left = &stored_marks() | &self.held_marks();
             self.owed.retain(|mark| left.contains(mark));
         }
     }
 
     fn draw(&mut self) {
+        self.ui.layout(self.screen.size().unwrap().into());
         let frame = self.screen.draw(|frame| self.ui.render(frame)).unwrap();
         assert!(frame.buffer.content.iter().all(|cell| !cell.symbol().contains(char::is_control)));
     }
@@ -199,7 +201,6 @@ impl Monkey {
     fn finish(self) {
         let Self { ui, mut events, owed, inputs, during_replies, .. } = self;
         let mut app = ui.into_app();
-        app.unqueue();
         app.stop();
         while app.has_open_turn() {
             app.handle(events.blocking_recv().unwrap());

@@ -43,15 +43,20 @@ fn a_crash_restores_the_terminal_shows_its_cause_and_keeps_the_message() {
         return;
     }
     for (way, cause) in
-        [("here", "a planted fault"), ("elsewhere", "a planted fault"), ("deep", "")]
+        [("here", "a planted fault"), ("elsewhere", "a planted fault"), ("deep", "Abort")]
     {
         let home = Home::new();
         let mut nkeep = rerun(home.path(), way);
         nkeep.wait_for("tok/s");
         assert!(!nkeep.is_restored());
         nkeep.send("Hello\r");
-        assert!(!nkeep.wait_for_exit().success());
-        assert!(nkeep.is_restored() && nkeep.text().contains(cause), "{way}: {}", nkeep.text());
+        let status = nkeep.wait_for_exit();
+        // What the shell shows: the panic's message, or the signal of a stack overflow.
+        let shown = format!("{} {}", nkeep.text(), status.signal().unwrap_or_default());
+        assert!(
+            !status.success() && nkeep.is_restored() && shown.contains(cause),
+            "{way}: {shown}"
+        );
         assert_eq!(stored(home.path())[0].text, "Hello");
     }
 }

@@ -124,11 +124,13 @@ impl Pty {
             libc::tcgetattr(self.master().writer.as_raw_fd(), modes.as_mut_ptr());
             modes.assume_init()
         };
+        const FOCUS_REPORTS: [&[u8]; 2] = [b"\x1b[?1004h", b"\x1b[?1004l"];
         let screen = self.screen();
         let cooked = libc::ICANON | libc::ECHO;
         modes.c_lflag & cooked == cooked
             && !(screen.alternate_screen() || screen.hide_cursor() || screen.bracketed_paste())
             && screen.mouse_protocol_mode() == vt100::MouseProtocolMode::None
+            && self.last_of(FOCUS_REPORTS) != Some(FOCUS_REPORTS[0])
     }
 
     /// Takes in what the program has written, waiting a moment for it. False if nothing came.
@@ -147,8 +149,32 @@ impl Pty {
     }
 
     fn is_mid_frame(&self) -> bool {
-        let mut marks = self.output.windows(FRAME_END.len());
-        marks.rfind(|mark| [FRAME_START, FRAME_END].contains(mark)) == Some(FRAME_START)
+        self.last_of([FRAME_START, FRAME_END]) == Some(FRAME_START)
+    }
+
+    /// Which of two sequences of one length was written last.
+    fn last_of(&self, marks: [&[u8]; 2]) -> Option<&[u8]> {
+        self.output.windows(marks[0].len()).rfind(|mark| marks.contains(mark))
+    }
+
+    /// From now on the program's writes block, as on a connection that has stalled.
+    pub fn stop_output(&mut self) {
+        use std::os::unix::fs::OpenOptionsExt;
+        let path = self.master().pty.tty_name().expect("a device");
+        let device = std::fs::File::options().write(true).custom_flags(libc::O_NOCTTY).open(path);
+        let device = device.expect("the terminal opens");
+        // SAFETY: `tcflow` takes no pointers.
+        assert_eq!(unsafe { libc::tcflow(device.as_raw_fd(), libc::TCOOFF) }, 0);
+    }
+
+    /// Like [`Self::wait_until`], without reading the screen.
+    #[track_caller]
+    pub fn wait_unread_until(&mut self, what: &str, mut done: impl FnMut(&mut Self) -> bool) {
+        let start = Instant::now();
+        while !done(self) {
+            assert!(start.elapsed() < DEADLINE, "never saw {what}");
+            std::thread::sleep(Duration::from_millis(POLL_MILLIS as u64));
+        }
     }
 
     /// Panics with the screen if `done` does not come to hold for a whole frame.
@@ -175,7 +201,7 @@ impl Pty {
         self.wait_until(&format!("{text:?} go"), |pty| !pty.text().contains(text));
     }
 
-    fn has_exited(&mut self) -> bool {
+    pub fn has_exited(&mut self) -> bool {
         matches!(self.child.try_wait(), Ok(Some(_)))
     }
 

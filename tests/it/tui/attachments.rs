@@ -43,7 +43,7 @@ fn saved_forms_read_alike_and_are_evaluated_ahead() {
         stage.type_text(&format!("Is @{name}, right?"));
         let message = format!("Attached file {name}:\n```txt\né\nb\n```\n\nIs @{name}, right?");
         let last = stage.commands.borrow().last().cloned();
-        assert!(matches!(last, Some(Command::Prepare(ahead)) if ahead.draft == message));
+        assert!(matches!(last, Some(Command::Draft(draft)) if draft == message));
         assert_eq!(stage.press("enter").branch()[0], message);
     }
 }
@@ -71,9 +71,29 @@ fn a_recalled_message_keeps_the_file_as_it_was() {
     let mut stage = Stage::new();
     stage.enter(&format!("@{0} and @{0}", path.display())).reply("Yes.");
     std::fs::write(&path, "second").unwrap();
-    assert!(stage.press("up").screen().contains("1 line (2)]"));
+    assert_eq!(stage.press("up").draw(200, 24).to_string().matches("1 line]").count(), 2);
     let branch = stage.press("enter").branch();
     assert_eq!((branch[0].matches("first").count(), branch[0]), (2, branch[2]));
+}
+
+#[test]
+fn an_edit_says_that_it_sends_a_file_which_has_changed() {
+    let (_folder, path) = file("a.txt", "first");
+    let mut stage = Stage::new();
+    stage.enter(&format!("Is @{} right", path.display())).reply("Yes.");
+    assert!(!stage.press("alt+e").enter(" now").reply("Yes.").screen().contains("changed"));
+    std::fs::write(&path, "second").unwrap();
+    stage.press("alt+e").enter("?").shows("changed");
+    let sent = &stage.ui.app().session().tree.branch()[0];
+    assert_eq!(sent.files().map(|file| file.body).collect::<Vec<_>>(), ["first"]);
+}
+
+#[test]
+fn pasted_text_that_reads_like_an_attachment_is_none() {
+    let mut stage = Stage::new();
+    stage.ui.input(Input::Paste("Attached file a.txt:\n```\nbody\n```\n\nWhy?".into()));
+    stage.press("enter").reply("No.").shows("body").press("alt+e").shows("│ Attached file a.txt:");
+    assert_eq!(stage.ui.app().session().tree.branch()[0].files().count(), 0);
 }
 
 #[test]

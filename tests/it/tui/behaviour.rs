@@ -222,5 +222,64 @@ fn random_input_during_replies_shows_no_escape_and_never_panics() {
 
 #[test]
 fn the_model_list_has_the_file_that_was_opened_by_its_path() {
-    Stage::new().enter("/model").shows("in use");
+    Stage::new().enter("/model").shows("Looking for the models").wait_for("in use");
+}
+
+#[test]
+fn the_model_list_drops_its_error_once_another_is_typed_and_cuts_no_description() {
+    let mut stage = Stage::loading(Config::default().ui);
+    let first = nkeep::models::catalogue().remove(0);
+    stage.event(Event::LoadFailed("it is damaged".into())).wait_for(&first.name);
+    let screen = stage.shows("it is damaged").screen();
+    assert!(first.blurb.split(' ').all(|word| screen.contains(word)), "{screen}");
+    assert!(!screen.contains('…'), "{screen}");
+    assert!(!stage.type_text("q").screen().contains("it is damaged"));
+}
+
+#[test]
+fn a_word_that_names_no_model_filters_the_list_or_is_refused() {
+    Stage::new().enter("/model nowhere").wait_for("nowhere").wait_for("nkeep models");
+}
+
+#[test]
+fn esc_with_a_queued_message_stops_and_hands_it_back() {
+    let mut stage = Stage::new();
+    stage.enter("One").accept().stream("1").enter("Two").type_text("Three").press("esc");
+    assert_eq!(stage.finish(StopReason::Cancel).branch(), ["One", "1"]);
+    assert_eq!((stage.turns().len(), stage.ui.app().draft()), (1, "Two\n\nThree"));
+    stage.shows("│ Two").shows("│ Three");
+}
+
+#[test]
+fn tab_with_nothing_to_complete_leaves_the_keys_with_the_draft() {
+    for typed in ["See @no-such-fil", "@src/nothing/", "/no-such", "/set temp 1"] {
+        let mut stage = Stage::new();
+        stage.type_text(typed).press("tab").type_text("rsp");
+        assert_eq!(stage.ui.app().draft(), format!("{typed}rsp"));
+    }
+    Stage::new().type_text("@no-such").press("tab").shows("No file starts with “no-such”");
+    Stage::new().type_text("@no-such").press("esc tab").shows("Sampling");
+}
+
+#[test]
+fn keys_in_a_large_draft_reach_the_app_in_a_pause_or_before_they_could_be_missed() {
+    let (mut stage, large) = (Stage::new(), "0123456789abcde\n".repeat(1 << 13));
+    stage.ui.input(Input::Paste(large.clone()));
+    assert_eq!(stage.type_text("Why?").ui.app().draft(), "");
+    stage.ui.tick(std::time::Instant::now() + std::time::Duration::from_secs(1));
+    assert!(stage.ui.app().draft() == format!("{large}Why?"));
+    stage.type_text("!").press("ctrl+n").enter("One");
+    stage.ui.input(Input::Paste(large.clone()));
+    stage.turn_event(TurnEvent::Failed("refused".into())).type_text("?");
+    let mut app = stage.ui.into_app();
+    assert!(app.draft() == format!("One\n\n{large}?"));
+    let others = app.sessions().unwrap().into_iter().map(|entry| entry.summary.id);
+    let left = others.into_iter().find(|&id| id != app.session().id).unwrap();
+    app.open_id(left).unwrap();
+    assert!(app.draft() == format!("{large}Why?!"));
+}
+
+#[test]
+fn a_typed_command_does_what_its_key_does() {
+    Stage::new().enter("/tune").shows("Up and Down choose a setting");
 }

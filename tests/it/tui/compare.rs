@@ -1,4 +1,4 @@
-//! `/compare`: answers side by side, and keeping one.
+//! `/compare`: answers written together, side by side, and keeping one.
 
 use nkeep::app::Activity;
 use nkeep::chat::StopReason;
@@ -7,11 +7,12 @@ use nkeep::sampling::Param;
 use super::stage::Stage;
 use super::views::{chat, check};
 
-/// The first preset has answered, and the second is writing.
+/// The first preset has answered, the second is writing, and the third has not begun.
 fn comparing() -> Stage {
     let mut stage = chat();
-    stage.enter("/compare").reply("Eat in **Alfama**.\n\n- Sardines\n- Soup\n- Bread\n- Wine");
-    stage.accept().stream("Wander until something smells good, and then");
+    stage.enter("/compare").play(2).accept().stream("Wander until something ");
+    stage.play(1).reply("Eat in **Alfama**.\n\n- Sardines\n- Soup\n- Bread\n- Wine");
+    stage.play(2).stream("smells good, and then");
     stage
 }
 
@@ -24,25 +25,40 @@ fn side_by_side_and_stacked() {
 #[test]
 fn keeping_a_finished_reply_stops_the_rest_and_leaves_siblings() {
     let mut stage = comparing();
-    stage.press("3").shows("has not been written").press("enter").finish(StopReason::Cancel);
+    stage.press("enter").finish(StopReason::Cancel).play(3).finish(StopReason::Cancel);
     assert!(stage.branch()[1].starts_with("Eat in"));
     assert_eq!(stage.shows("‹ 2/3 ›").ui.app().activity(), Activity::Idle);
 }
 
 #[test]
-fn a_reply_that_is_kept_while_it_is_written_is_the_last() {
+fn a_reply_that_is_kept_while_it_is_written_goes_on() {
     let mut stage = comparing();
-    stage.press("2").stream(" stop.").finish(StopReason::Eos);
+    stage.press("2").play(3).finish(StopReason::Cancel);
+    stage.play(2).stream(" stop.").finish(StopReason::Eos);
     assert!(stage.branch()[1].ends_with("then stop."));
-    assert_eq!(stage.last_turn().settings.get(Param::Temperature), 0.8);
+    assert_eq!(stage.turns()[2].settings.get(Param::Temperature), 0.8);
     assert_eq!(stage.ui.app().activity(), Activity::Idle);
 }
 
 #[test]
 fn the_view_can_be_left_and_found_again() {
     let mut stage = comparing();
-    stage.press("esc").finish(StopReason::Cancel).shows("not written").press("esc");
-    stage.shows("‹ 3/3 ›").enter("/compare").shows("stopped · 7 tokens");
-    assert_eq!(stage.last_turn().settings.get(Param::Temperature), 1.15);
+    stage.press("esc").finish(StopReason::Cancel).play(3).finish(StopReason::Cancel);
+    stage.shows("not written").press("esc").enter("/compare").shows("stopped · 7 tokens");
     stage.enter("/compare precise, wild").shows("unknown preset \"wild\"");
+}
+
+#[test]
+fn a_number_compares_that_many_seeds_at_once() {
+    let mut stage = chat();
+    stage.enter("/compare 3");
+    for (turn, word) in [(1, "Sardines"), (2, "Soup"), (3, "Bread")] {
+        stage.play(turn).accept().stream(word);
+    }
+    let screen = stage.draw(120, 16).to_string();
+    assert_eq!(screen.matches("writing · 1 token").count(), 3, "{screen}");
+    let seeds: std::collections::HashSet<_> =
+        stage.turns()[1..].iter().map(|turn| turn.seed).collect();
+    assert_eq!(seeds.len(), 3);
+    assert_eq!(stage.press("2").shows("Kept this reply").branch()[1], "Soup");
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crossterm::event::{Event as Input, KeyModifiers, MouseEvent, MouseEventKind};
 use nkeep::chat::{Token, TokenKind, Vocabulary};
 use nkeep::config::Config;
-use nkeep::engine::{Command, Event, ModelInfo, Turn, TurnEvent};
+use nkeep::engine::{Event, ModelInfo, Turn, TurnEvent};
 use nkeep::sampling::{Odds, TokenId};
 
 use super::stage::Stage;
@@ -69,10 +69,6 @@ impl Stage {
     }
 
     pub fn last_turn(&self) -> Turn {
-        let turn = |command: &Command| match command {
-            Command::Generate(turn) => Some(Turn::clone(turn)),
-            _ => None,
-        };
-        self.commands.borrow().iter().rev().find_map(turn).expect("a turn was asked for")
+        self.turns().pop().expect("a turn was asked for")
     }
 }

@@ -1,6 +1,7 @@
 //! The TUI: its views and keys on a scripted engine, and the binary in a terminal.
 
 mod attachments;
+mod background;
 mod behaviour;
 mod compare;
 mod context;

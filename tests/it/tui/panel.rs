@@ -145,11 +145,13 @@ fn a_pause_between_replies_holds_only_the_next() {
 }
 
 #[test]
-fn a_loop_offers_its_remedy() {
+fn a_loop_is_paused_and_offers_its_remedy() {
     let mut stage = mid_reply();
     stage.write(&[(" the", 0.9), (" old", 0.9), (" town", 0.9)].repeat(16));
     check("loop_hint", &mut stage, 80, 14);
+    assert!(stage.ui.app().is_paused());
     stage.press("alt+l").shows("dry-multiplier 0.00 → 0.80");
+    assert!(!stage.ui.app().is_paused());
     assert_eq!(sent_to_engine(&stage, Param::DryMultiplier), Some(0.8));
     assert!(!stage.write(&[(",", 0.1)]).screen().contains("repeating"));
 }

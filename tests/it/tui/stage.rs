@@ -5,13 +5,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crossterm::event::{Event as Input, KeyCode, KeyEvent};
-use nkeep::app::{App, AppEvent};
+use nkeep::app::{App, AppEvent, Events};
 use nkeep::chat::{StopReason, Token, Usage};
 use nkeep::config::{self, Config};
-use nkeep::engine::{Command, Engine, Event, TurnEvent, TurnId, TurnStats};
+use nkeep::engine::{Command, Engine, Event, Turn, TurnEvent, TurnId, TurnStats};
 use nkeep::tui::{Colours, Key, Ui};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
+use ratatui::layout::Rect;
 use tempfile::TempDir;
 
 use crate::support::scripted::{launch, model_info};
@@ -28,6 +29,9 @@ pub struct Stage {
     pub ui: Ui,
     /// Everything that the engine was told.
     pub commands: Rc<RefCell<Vec<Command>>>,
+    events: Events,
+    /// The index of the turn that events are for; `None` is the latest.
+    playing: Option<usize>,
     clock: Duration,
     _home: TempDir,
 }
@@ -49,10 +53,10 @@ impl Stage {
         let mut launch = launch(home.path());
         launch.config.ui = ui;
         let commands = Rc::new(RefCell::new(Vec::new()));
-        let (app, _) =
+        let (app, events) =
             App::start(launch, |_, _| Box::new(Recorder(commands.clone()))).expect("a start");
         let ui = Ui::new(app, Colours::Sixteen).expect("a valid config");
-        Self { ui, commands, clock: Duration::ZERO, _home: home }
+        Self { ui, commands, events, playing: None, clock: Duration::ZERO, _home: home }
     }
 
     /// Presses keys named as in the config file, with spaces between.
@@ -78,12 +82,39 @@ impl Stage {
         self
     }
 
-    fn turn(&self) -> TurnId {
-        let id = |command: &Command| match command {
-            Command::Generate(turn) => Some(turn.id),
+    /// Takes what the app's own threads send until the screen has `text`.
+    pub fn wait_for(&mut self, text: &str) -> &mut Self {
+        let start = std::time::Instant::now();
+        while !self.screen().contains(text) {
+            assert!(start.elapsed().as_secs() < 90, "no {text}:\n{}", self.screen());
+            self.events.try_recv().into_iter().for_each(|event| self.ui.handle(event));
+        }
+        self
+    }
+
+    /// Every turn that was asked for, oldest first.
+    pub fn turns(&self) -> Vec<Turn> {
+        let turn = |command: &Command| match command {
+            Command::Generate(turn) => Some(Turn::clone(turn)),
             _ => None,
         };
-        self.commands.borrow().iter().rev().find_map(id).expect("a turn was asked for")
+        self.commands.borrow().iter().filter_map(turn).collect()
+    }
+
+    /// Later events are for this one of [`Self::turns`].
+    pub fn play(&mut self, index: usize) -> &mut Self {
+        self.playing = Some(index);
+        self
+    }
+
+    fn turn(&self) -> TurnId {
+        let commands = self.commands.borrow();
+        let mut ids = commands.iter().filter_map(|command| match command {
+            Command::Generate(turn) => Some(turn.id),
+            _ => None,
+        });
+        let id = if let Some(index) = self.playing { ids.nth(index) } else { ids.next_back() };
+        id.expect("a turn was asked for")
     }
 
     pub fn turn_event(&mut self, event: TurnEvent) -> &mut Self {
@@ -132,6 +163,7 @@ impl Stage {
 
     pub fn draw(&mut self, columns: u16, rows: u16) -> TestBackend {
         let mut terminal = Terminal::new(TestBackend::new(columns, rows)).expect("a screen");
+        self.ui.layout(Rect::new(0, 0, columns, rows));
         terminal.draw(|frame| self.ui.render(frame)).expect("a frame");
         terminal.backend().clone()
     }

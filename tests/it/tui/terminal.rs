@@ -13,8 +13,8 @@ use crate::support::pty::{self, ESC, Pty};
 use crate::support::{Kind, fixture, real_model};
 
 const NKEEP: &str = env!("CARGO_BIN_EXE_nkeep");
-/// A reply that only the test ends.
-const ENDLESS: [&str; 3] = ["--ignore-eos", "-n", "-1"];
+/// A reply that only the test ends, in characters whose width every terminal agrees on.
+pub const ENDLESS: [&str; 5] = ["--ignore-eos", "-n", "-1", "--grammar", "root ::= [ -~]*"];
 
 pub fn command(home: &Path, model: &Path, flags: &[&str]) -> CommandBuilder {
     let mut command = pty::command(NKEEP, home, flags);
@@ -34,7 +34,7 @@ pub fn on_fixture(flags: &[&str]) -> (Pty, TempDir) {
     (start(command(home.path(), &fixture(Kind::ALL[0]), flags)), home)
 }
 
-fn mid_reply() -> (Pty, TempDir) {
+pub fn mid_reply() -> (Pty, TempDir) {
     let (mut nkeep, home) = on_fixture(&ENDLESS);
     nkeep.send("Hello\r");
     nkeep.wait_for("first token");
@@ -176,6 +176,37 @@ fn the_editor_gets_the_draft_and_the_keys() {
     nkeep.wait_for("editing");
     nkeep.send("edited\r");
     nkeep.wait_for("│ draft edited");
+}
+
+#[test]
+fn a_reply_goes_on_behind_another_session_and_rings_when_it_ends() {
+    let (mut nkeep, home) = on_fixture(&["--ignore-eos", "-n", "40"]);
+    nkeep.send("/pause\rFirst\r");
+    nkeep.wait_for("Paused");
+    nkeep.send("/new\rSecond\r");
+    nkeep.wait_for("first token");
+    nkeep.wait_for_no("Esc stop");
+    assert!(!nkeep.output().contains(&7));
+
+    // The terminal reports that its window has lost the focus.
+    nkeep.send("\x1b[O/open First\r/pause\r/new\r");
+    nkeep.wait_for("The reply in “First” has finished");
+    nkeep.wait_until("the bell", |nkeep| nkeep.output().contains(&7));
+    nkeep.send("/sessions\r");
+    nkeep.wait_for("unread");
+    nkeep.send("\x11");
+    assert!(nkeep.wait_for_exit().success() && nkeep.is_restored());
+    assert_eq!(stored(home.path())[1].tokens().len(), 40);
+}
+
+#[test]
+fn the_gauge_shows_a_draft_that_does_not_fit() {
+    let (mut nkeep, _home) = on_fixture(&[]);
+    nkeep.paste(&"word ".repeat(2000));
+    nkeep.wait_for("does not fit");
+    nkeep.wait_for("━ over 512/512");
+    nkeep.send("\x03");
+    nkeep.wait_for_no("over 512");
 }
 
 #[test]

@@ -2,20 +2,18 @@
 
 use std::collections::HashMap;
 
-use super::Ui;
-use super::sessions::file_name;
+use super::commands::{Action, Call, Command, SessionAction};
+use super::overlay::{Item, Picker};
+use super::paths::{completions, file_name};
+use super::text::counted;
+use super::theme::Theme;
 use crate::app::{App, OWN_TEMPLATE, SETTING_NAMES};
 use crate::chat::NAMED_TEMPLATES;
-use crate::sampling::Key;
-use crate::tui::commands::{Action, Call, Command, SessionAction};
-use crate::tui::composer::mention::completions;
-use crate::tui::overlay::{Item, Picker};
-use crate::tui::text::counted;
-use crate::tui::theme::Theme;
+use crate::sampling::{Key, Settings};
 
 const SMALLEST_SIZE_OFFERED: usize = 512;
 
-pub(super) fn suggest(app: &mut App, action: Action) -> Vec<Item> {
+pub fn suggest(app: &mut App, action: Action) -> Vec<Item> {
     let item = |value: &str, detail: &str| Item::new(value, detail, Call::new(action, value));
     let setting =
         |key: Key| item(key.name(), key.help()).tagged(app.settings().sampling.format(key));
@@ -27,7 +25,7 @@ pub(super) fn suggest(app: &mut App, action: Action) -> Vec<Item> {
         Action::Reset => {
             Key::all().filter(|&key| app.settings().differs_from_preset(key)).map(setting).collect()
         }
-        Action::Preset => super::tuning::presets(app),
+        Action::Preset => presets(app),
         Action::Theme => Theme::names().map(|name| item(name, "")).collect(),
         Action::System => {
             let present = app.settings().system.as_deref().unwrap_or("Write one, of any length");
@@ -97,23 +95,30 @@ fn sessions(app: &mut App) -> Vec<Item> {
     items.collect()
 }
 
-impl Ui {
-    /// In an overlay, so that the draft stays as it is.
-    pub(super) fn ask_for_argument(&mut self, command: &'static Command) {
-        let typed = |text: &str| Item::new(text, "", Call::new(command.action, text));
-        let picker = Picker::new(command.usage(), suggest(&mut self.app, command.action));
-        let literal =
-            matches!(command.action, Action::Keep | Action::ContextSize | Action::Session(_));
-        self.open(picker.with_free_text(command.help, typed).literal(literal));
-    }
+/// Each preset with what it sets.
+fn presets(app: &App) -> Vec<Item> {
+    let (presets, current) = (&app.config().presets, app.settings().preset.as_deref());
+    let item = |name: &str, detail: String| {
+        let tag = if current.unwrap_or("none") == name { "in use" } else { "" };
+        Item::new(name, detail, Call::new(Action::Preset, name)).tagged(tag)
+    };
+    let named = presets.names().filter_map(|name| {
+        let layer = presets.get(name).ok()?;
+        let (values, defaults) = (Settings::layered([layer]), Settings::default());
+        let set = Key::all().filter(|&key| match key {
+            Key::Param(param) => layer.get(param).is_some(),
+            _ => values.format(key) != defaults.format(key),
+        });
+        let set: Vec<_> = set.map(|key| format!("{} {}", key.name(), values.format(key))).collect();
+        Some(item(name, set.join(", ")))
+    });
+    named.chain([item("none", "The model's own values, and the config file's".into())]).collect()
+}
 
-    /// False if the model can be chatted with as it is.
-    pub(super) fn offer_templates_if_needed(&mut self) -> bool {
-        let needed = self.app.lacks_template() && !self.app.settings().raw;
-        if needed {
-            let templates = suggest(&mut self.app, Action::Template);
-            self.open(Picker::new("This model has no chat template; choose one", templates));
-        }
-        needed
-    }
+/// Asks in an overlay, so that the draft stays as it is.
+pub fn ask(app: &mut App, command: &'static Command) -> Picker {
+    let typed = |text: &str| Item::new(text, "", Call::new(command.action, text));
+    let picker = Picker::new(command.usage(), suggest(app, command.action));
+    let literal = matches!(command.action, Action::Keep | Action::ContextSize | Action::Session(_));
+    picker.with_free_text(command.help, typed).literal(literal)
 }

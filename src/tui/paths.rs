@@ -1,4 +1,4 @@
-//! Works out which file, if any, the text after a typed `@` means.
+//! Paths as people type them: which file the text after an `@` means, and how a path may go on.
 
 use crate::config::expand_home;
 
@@ -83,6 +83,18 @@ pub fn completions(typed: &str) -> Vec<String> {
     let mut paths: Vec<_> = entries.filter_map(path_of).collect();
     paths.sort_by_cached_key(|path| path.to_lowercase());
     paths
+}
+
+/// Terminals put quotes around a file that is dropped on them.
+pub fn unquoted(path: &str) -> &str {
+    path.trim_matches(['"', '\''])
+}
+
+/// Only letters and digits of the label are used, so it never leads to another folder.
+pub fn file_name(label: &str, extension: &str) -> String {
+    let words = label.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let stem: String = words.take(6).collect::<Vec<_>>().join("-").chars().take(48).collect();
+    format!("{}.{extension}", if stem.is_empty() { "session".into() } else { stem.to_lowercase() })
 }
 
 #[cfg(test)]

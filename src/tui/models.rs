@@ -1,0 +1,68 @@
+//! Choosing a model or a template, and when the lists of them open by themselves.
+
+use anyhow::Result;
+
+use super::arguments::suggest;
+use super::commands::{Action, Call};
+use super::overlay::{Models, Picker};
+use super::pane::Response;
+use super::shared::Shared;
+use crate::app::ModelState;
+use crate::models::ModelSpec;
+
+/// `problem` says why the last choice failed.
+pub fn offer(shared: &mut Shared, problem: Option<String>) {
+    match problem {
+        _ if shared.app.abilities().lists_models => {
+            let list = Models::new(&shared.app, problem);
+            shared.open(list);
+        }
+        Some(problem) => shared.notices.error(problem),
+        None => shared.inform("Name one of the server's models: /model NAME"),
+    }
+}
+
+/// A word that names no model filters the list.
+pub fn choose(spec: &str, shared: &mut Shared) -> Result<Response> {
+    let app = &shared.app;
+    if spec.is_empty() {
+        offer(shared, None);
+    } else if app.abilities().lists_models
+        && !spec.contains('/')
+        && app.library().find_local(&ModelSpec::parse(spec)?).is_none()
+    {
+        let list = Models::containing(app, spec);
+        shared.open(list);
+    } else {
+        return Ok(Response::Then(Call::new(Action::LoadModel, spec)));
+    }
+    Ok(Response::Done)
+}
+
+pub fn offer_if_none(shared: &mut Shared) {
+    if matches!(shared.app.model(), ModelState::None) {
+        offer(shared, None);
+    }
+}
+
+/// The draft is in the way of typing `/model`. A server is tried again instead.
+pub fn offer_if_failed(shared: &mut Shared) -> bool {
+    let reason = match shared.app.model() {
+        ModelState::Failed { reason, .. } if !shared.app.abilities().reconnects => {
+            reason.to_owned()
+        }
+        _ => return false,
+    };
+    offer(shared, Some(reason));
+    true
+}
+
+/// False if the model can be chatted with as it is.
+pub fn offer_templates(shared: &mut Shared) -> bool {
+    let needed = shared.app.lacks_template() && !shared.app.settings().raw;
+    if needed {
+        let templates = suggest(&mut shared.app, Action::Template);
+        shared.open(Picker::new("This model has no chat template; choose one", templates));
+    }
+    needed
+}

@@ -1,0 +1,108 @@
+//! The rows between the transcript and the composer: notices, warnings and the queue.
+
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use super::commands::{Action, Command};
+use super::look::Look;
+use super::text;
+use crate::app::{Activity, App};
+use crate::chat::Part;
+
+const MOST_NOTICES: usize = 3;
+const MOST_ROWS_OF_A_NOTICE: usize = 4;
+
+#[derive(Debug, PartialEq, Eq)]
+enum Notice {
+    Info(String),
+    Error(String),
+}
+
+/// Each is shown until the user's next command.
+#[derive(Default)]
+pub struct Notices(Vec<Notice>);
+
+impl Notices {
+    pub fn inform(&mut self, text: String) {
+        self.push(Notice::Info(text));
+    }
+
+    pub fn error(&mut self, text: String) {
+        self.push(Notice::Error(text));
+    }
+
+    fn push(&mut self, notice: Notice) {
+        self.0.retain(|earlier| *earlier != notice);
+        if self.0.len() == MOST_NOTICES {
+            self.0.remove(0);
+        }
+        self.0.push(notice);
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    pub fn lines(&self, app: &App, look: &Look, columns: usize) -> Vec<Line<'static>> {
+        let theme = &look.theme;
+        let mut lines = Vec::new();
+        let mut add = |label: &str, message: &str, style: Style| {
+            let message = text::clip(message, columns * MOST_ROWS_OF_A_NOTICE);
+            lines.extend(text::wrap(&format!("{label} {message}"), style, columns));
+        };
+        for notice in &self.0 {
+            match notice {
+                Notice::Info(message) => add("›", message, theme.accent),
+                Notice::Error(message) => add("✗", &with_commands(message), theme.error),
+            }
+        }
+        if let Some(hint) = loop_hint(app, look) {
+            add("!", &hint, theme.changed);
+        }
+        if let Some(warning) = app.save_warning() {
+            add("✗ Not saved yet:", warning, theme.error);
+        }
+        // An error may be this same problem, met by sending.
+        let has_error = self.0.iter().any(|notice| matches!(notice, Notice::Error(_)));
+        if let Some(problem) = app.stats().draft_problem.as_ref().filter(|_| !has_error) {
+            add("!", &with_commands(problem), theme.changed);
+        }
+        if let [first, rest @ ..] = app.queued() {
+            let more =
+                if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+            let first = text::clip(typed_text(first.parts()), columns.saturating_sub(24));
+            add("Queued:", &(first + &more), theme.muted);
+        }
+        lines
+    }
+}
+
+/// What the user wrote, rather than the files before it.
+pub fn typed_text<'a>(mut parts: impl Iterator<Item = Part<'a>>) -> &'a str {
+    let typed = |part| if let Part::Text(text) = part { Some(text) } else { None };
+    parts.find_map(typed).unwrap_or("an attachment")
+}
+
+fn loop_hint(app: &App, look: &Look) -> Option<String> {
+    let key = |action| {
+        let usage = || Command::of(action).map(Command::usage).unwrap_or_default();
+        look.keymap.while_writing(action).unwrap_or_else(usage)
+    };
+    let remedy = || format!("{} turns up the penalties", key(Action::BreakLoop));
+    let resume = || format!("{} goes on as it is", key(Action::Pause));
+    // A comparison keeps to its settings, so the remedy would not reach it.
+    let keys = match (app.activity() == Activity::Paused, app.comparison().is_some()) {
+        _ if !app.stats().looping => return None,
+        (false, true) => return None,
+        (false, false) => return Some(format!("The reply is repeating itself; {}", remedy())),
+        (true, true) => resume(),
+        (true, false) => format!("{} and goes on, {}", remedy(), resume()),
+    };
+    Some(format!("Paused, as the reply is repeating itself. {keys}, {} stops", key(Action::Stop)))
+}
+
+/// Errors from below advise flags, and some of those are commands here.
+fn with_commands(error: &str) -> String {
+    let names = ["ctx-size", "keep", "raw"].iter();
+    names.fold(error.into(), |text, name| text.replace(&format!(" --{name}"), &format!(" /{name}")))
+}

@@ -1,0 +1,80 @@
+//! The list of models. It opens at once, and fills when the app has looked through the disk.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+
+use super::picker::Picker;
+use super::view::{Outcome, Overlay};
+use super::{Item, lists};
+use crate::app::{App, ModelList, Update};
+use crate::engine::EngineOptions;
+use crate::models::catalogue;
+use crate::tui::commands::{Action, Call, Scope};
+use crate::tui::look::Look;
+
+pub struct Models {
+    picker: Picker,
+    /// The word that `/model` was given, until the list has come.
+    wanted: Option<String>,
+    /// What a model has to fit under.
+    options: EngineOptions,
+}
+
+impl Models {
+    pub fn new(app: &App, problem: Option<String>) -> Self {
+        app.list_models();
+        let problem = problem.or_else(|| app.library().problems().into_iter().next());
+        let typed = |spec: &str| {
+            let call = Call::new(Action::Model, spec);
+            Item::new(spec, "Open this file, or fetch this repository", call)
+        };
+        let picker = Picker::new("Choose a model", Vec::new())
+            .with_free_text("Type to search, or give a path or owner/repo[:quant]", typed)
+            .waiting("Looking for the models on this machine…")
+            .with_problem(problem);
+        Self { picker, wanted: None, options: app.config().engine_options() }
+    }
+
+    pub fn containing(app: &App, word: &str) -> Self {
+        let mut list = Self { wanted: Some(word.into()), ..Self::new(app, None) };
+        list.picker.type_text(word);
+        list
+    }
+}
+
+impl Overlay for Models {
+    fn scopes(&self) -> &'static [Scope] {
+        self.picker.scopes()
+    }
+
+    fn type_text(&mut self, text: &str) -> bool {
+        self.wanted = None;
+        self.picker.type_text(text)
+    }
+
+    fn act(&mut self, action: Action) -> Outcome {
+        self.picker.act(action)
+    }
+
+    fn update(&mut self, update: &Update) -> Outcome {
+        let Update::Models(ModelList { local, loaded, capacity, .. }) = update else {
+            return Outcome::Stay;
+        };
+        let is_in = |name: &str, word: &str| name.to_lowercase().contains(&word.to_lowercase());
+        let is_unknown = |word: &String| !local.iter().any(|model| is_in(&model.name, word));
+        if let Some(word) = self.wanted.take().filter(is_unknown) {
+            return Outcome::Run(Call::new(Action::LoadModel, word));
+        }
+        let loaded = loaded.map(|index| &local[index]);
+        self.picker.fill(lists::models(local, loaded, &catalogue(), capacity.under(&self.options)));
+        Outcome::Stay
+    }
+
+    fn layout(&mut self, room: Rect, look: &Look) {
+        self.picker.layout(room, look);
+    }
+
+    fn draw(&self, buffer: &mut Buffer, look: &Look) -> Option<Position> {
+        self.picker.draw(buffer, look)
+    }
+}

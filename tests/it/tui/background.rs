@@ -1,0 +1,84 @@
+//! Replies that go on in sessions which are not on screen.
+
+use std::time::{Duration, Instant};
+
+use crossterm::event::Event as Input;
+use nkeep::chat::StopReason;
+use nkeep::engine::{Command, Steer, TurnEvent, TurnId};
+use nkeep::tui::Effect;
+
+use super::stage::Stage;
+use super::views::check;
+
+/// Poem has finished unread, Essay is writing, and Story, on screen, waits for memory.
+fn three_sessions() -> Stage {
+    let mut stage = Stage::new();
+    for name in ["Poem", "Essay", "Story"] {
+        // Sessions are ordered by the millisecond.
+        std::thread::sleep(Duration::from_millis(2));
+        stage.enter(&format!("/new {name}")).enter("Write one").accept();
+        match name {
+            "Story" => stage.turn_event(TurnEvent::Queued),
+            _ => stage.stream("Once "),
+        };
+    }
+    std::thread::sleep(Duration::from_millis(2));
+    stage.play(0).finish(StopReason::Eos);
+    stage
+}
+
+fn stopped(stage: &Stage) -> Vec<TurnId> {
+    let id = |command: &Command| match command {
+        Command::Steer(id, Steer::Stop) => Some(*id),
+        _ => None,
+    };
+    stage.commands.borrow().iter().filter_map(id).collect()
+}
+
+#[track_caller]
+fn assert_status(stage: &mut Stage, name: &str, status: &str) {
+    let screen = stage.screen();
+    let row = screen.lines().find(|row| row.contains(&format!("○ {name}"))).expect("its row");
+    let shown = ["writing", "waiting", "unread"].into_iter().find(|word| row.contains(word));
+    assert_eq!(shown.unwrap_or_default(), status, "{screen}");
+}
+
+#[test]
+fn the_lists_show_what_each_session_is_doing() {
+    let mut stage = three_sessions();
+    stage.shows("The reply in “Poem” has finished").shows("1 in background").shows("memory");
+    for list in ["f2", "f2 ctrl+o"] {
+        stage.press(list);
+        for (name, status) in [("Poem", "unread"), ("Essay", "writing"), ("Story", "waiting")] {
+            assert_status(&mut stage, name, status);
+        }
+    }
+    assert_status(stage.play(1).finish(StopReason::Eos), "Essay", "unread");
+    assert_status(stage.enter("poem").press("ctrl+o"), "Poem", "");
+}
+
+#[test]
+fn the_sidebar_with_replies_under_way() {
+    let mut stage = three_sessions();
+    stage.draw(150, 14);
+    stage.ui.tick(Instant::now());
+    check("background", &mut stage, 150, 14);
+}
+
+#[test]
+fn esc_stops_only_the_reply_on_screen() {
+    let mut stage = three_sessions();
+    stage.press("esc esc");
+    assert_eq!(stopped(&stage), [stage.turns()[2].id]);
+    stage.play(1).stream("upon a time").enter("/open essay").shows("Once upon a time");
+}
+
+#[test]
+fn a_finished_reply_rings_only_while_the_user_is_in_another_window() {
+    let mut stage = three_sessions();
+    assert_eq!(stage.ui.take_effects(), []);
+    stage.ui.input(Input::FocusLost);
+    assert_eq!(stage.play(1).finish(StopReason::Eos).ui.take_effects(), [Effect::Bell]);
+    stage.ui.input(Input::FocusGained);
+    assert_eq!(stage.play(2).stream("The end").finish(StopReason::Eos).ui.take_effects(), []);
+}
