@@ -10,23 +10,10 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::ask::AskArgs;
 use super::bench::BenchArgs;
-use super::flags::ChatFlags;
+use super::chat::ChatArgs;
+use super::llama::CommandLine;
 use super::models::ModelsCommand;
 use super::{BadUsage, sessions};
-
-/// Spellings from llama.cpp that clap would misread, or that the tables do not list.
-const LLAMA_CPP_SPELLINGS: [(&str, &str); 10] = [
-    ("-ngl", "--gpu-layers"),
-    ("--n-gpu-layers", "--gpu-layers"),
-    ("-hf", "--model"),
-    ("-sys", "--system"),
-    ("-fa", "--flash-attn"),
-    ("-ctk", "--cache-type-k"),
-    ("-ctv", "--cache-type-v"),
-    ("-ts", "--tensor-split"),
-    ("-tb", "--threads-batch"),
-    ("-cmoe", "--cpu-moe"),
-];
 
 /// ollama's commands, and what does the same here.
 const OLLAMA_COMMANDS: [(&str, &str); 5] = [
@@ -47,7 +34,7 @@ pub struct Cli {
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
     #[command(flatten)]
-    pub chat: ChatFlags,
+    pub chat: ChatArgs,
 }
 
 #[derive(Debug, Subcommand)]
@@ -74,9 +61,21 @@ pub enum Command {
     Man,
 }
 
+/// With the flags that clap adds.
+pub fn command() -> clap::Command {
+    let mut command = Cli::command();
+    command.build();
+    command
+}
+
 /// Prints and exits for `--help` and `--version`.
-pub fn parse(words: &[OsString]) -> Result<Cli> {
-    let matches = Cli::command().try_get_matches_from(respelled(words));
+pub fn parse(line: &CommandLine) -> Result<Cli> {
+    let words = &line.words[..];
+    if !line.refusals.is_empty() {
+        let refusals = BadUsage(format!("{}; see --help for the flags", line.refusals.join("; ")));
+        return Err(ollama_habit(words).unwrap_or(refusals).into());
+    }
+    let matches = Cli::command().try_get_matches_from(words);
     let matches = matches.map_err(|error| {
         ollama_habit(words)
             .or_else(|| stray_prompt(&error, words))
@@ -87,8 +86,9 @@ pub fn parse(words: &[OsString]) -> Result<Cli> {
         let top = Cli::command();
         let mut flags = top.get_arguments().filter(|flag| !flag.is_global_set());
         if let Some(flag) = flags.find(|flag| is_typed(flag.get_id().as_str())) {
-            let takes =
-                |sub: &clap::Command| sub.get_arguments().any(|own| own.get_id() == flag.get_id());
+            let takes = |sub: &clap::Command| {
+                sub.get_arguments().any(|own| own.get_long() == flag.get_long())
+            };
             let flag = flag.get_long().unwrap_or_default();
             return Err(BadUsage(match top.find_subcommand(command).is_some_and(takes) {
                 true => format!("put --{flag} after the command, {command}"),
@@ -100,18 +100,6 @@ pub fn parse(words: &[OsString]) -> Result<Cli> {
         }
     }
     Ok(Cli::from_arg_matches(&matches).map_err(one_line)?)
-}
-
-fn respelled(words: &[OsString]) -> Vec<OsString> {
-    let respell = |word: &OsString| {
-        let word = word.to_str()?;
-        let (flag, value) = word.split_at(word.find('=').unwrap_or(word.len()));
-        let (_, ours) = LLAMA_CPP_SPELLINGS.iter().find(|(theirs, _)| *theirs == flag)?;
-        Some(OsString::from(format!("{ours}{value}")))
-    };
-    let flags_end = words.iter().position(|word| word == "--").unwrap_or(words.len());
-    let flags = words[..flags_end].iter().map(|word| respell(word).unwrap_or_else(|| word.clone()));
-    flags.chain(words[flags_end..].iter().cloned()).collect()
 }
 
 fn ollama_habit(words: &[OsString]) -> Option<BadUsage> {
@@ -153,11 +141,18 @@ mod tests {
     use crate::app::{Launch, Limit};
     use crate::chat::Keep;
     use crate::config::{Config, Paths};
+    use crate::engine::{CacheType, LoadMode, Rope, RopeScaling};
     use crate::sampling::{Param, Settings};
 
+    fn parse_words(words: &[&str]) -> Result<Cli> {
+        parse(&CommandLine::read(&command(), &Vec::from_iter(words.iter().map(OsString::from))))
+    }
+
     fn launch(line: &str) -> Result<Launch> {
-        let words: Vec<_> = line.split(' ').map(OsString::from).collect();
-        parse(&words)?.chat.launch(Paths::under("home".as_ref()), Config::default())
+        parse_words(&line.split(' ').collect::<Vec<_>>())?
+            .chat
+            .flags
+            .launch(Paths::under("home".as_ref()), Config::default())
     }
 
     #[test]
@@ -187,6 +182,55 @@ mod tests {
     }
 
     #[test]
+    fn placement_and_rope_flags_reach_the_engine() {
+        let engine = launch(
+            "nkeep -ot a=CPU -ot b=CUDA0,c=CPU -ncmoe 3 -dev CUDA0,CUDA1 --no-mmap --mlock -b 2048 \
+             -ub 64 -ctk iq4_nl -ctv q5_1 --rope-scaling yarn --rope-scale 4 --yarn-orig-ctx 32768 \
+             --yarn-ext-factor -1",
+        );
+        let engine = engine.unwrap().config.engine;
+        let weights = &engine.weights;
+        assert_eq!(Vec::from_iter(weights.overrides.iter().map(|o| &*o.pattern)), ["a", "b", "c"]);
+        assert_eq!(weights.devices.clone().unwrap(), ["CUDA0", "CUDA1"]);
+        assert_eq!((weights.load_mode, weights.mlock), (LoadMode::Read, true));
+        assert_eq!((weights.cpu_moe_layers, engine.batch()), (3, Some(64)));
+        assert_eq!((engine.cache_type_k, engine.cache_type_v), (CacheType::Iq4Nl, CacheType::Q5_1));
+        let yarn = Rope {
+            scaling: Some(RopeScaling::Yarn),
+            freq_scale: Some(0.25),
+            yarn_orig_ctx: Some(32768),
+            ..Rope::default()
+        };
+        assert_eq!(engine.rope, yarn);
+    }
+
+    #[test]
+    fn reasoning_flags_reach_the_reply() {
+        let Launch { reply, flags, .. } = launch(
+            r#"nkeep --chat-template-kwargs {"a":1,"reasoning_effort":"low"} --reasoning-effort high --chat-template-kwargs {"b":[]} --reasoning-budget 9 --think -rea off"#,
+        )
+        .unwrap();
+        let expected = serde_json::json!({"a": 1, "reasoning_effort": "high", "b": []});
+        assert_eq!(Some(&reply.template_kwargs), expected.as_object());
+        assert_eq!((reply.reasoning_budget, flags.thinking), (Some(9), Some(false)));
+        let unset = launch("nkeep --reasoning-budget -1 --reasoning-effort default").unwrap();
+        assert_eq!(unset.reply, Default::default());
+        assert!(launch("nkeep --chat-template-kwargs [1]").is_err());
+    }
+
+    #[test]
+    fn a_file_of_a_repository_and_escaped_lists_are_read_as_in_llama_cpp() {
+        let line =
+            r"nkeep -hfr a/b:Q8_0 -hff c.gguf -r User:\n --stop \n --dry-sequence-breaker \t";
+        let flags = launch(line).unwrap().flags;
+        let settings = Settings::layered([&flags.sampling]);
+        assert_eq!(flags.model.unwrap(), "a/b:c.gguf");
+        assert_eq!([settings.stop, settings.dry_breakers].concat(), [r"\n", "User:\n", "\t"]);
+        let flags = launch(&format!("{line} --no-escape")).unwrap().flags;
+        assert_eq!(Settings::layered([&flags.sampling]).dry_breakers, [r"\t"]);
+    }
+
+    #[test]
     fn a_misplaced_word_or_flag_gets_the_advice_that_works() {
         for (words, advice) in [
             (&["ask", "why", "not"][..], "in quotes"),
@@ -196,8 +240,7 @@ mod tests {
             (&["-m", "a.gguf", "ask"], "after the command"),
             (&["-m", "a.gguf", "doctor"], "takes no --model"),
         ] {
-            let words: Vec<_> = ["nkeep"].iter().chain(words).map(OsString::from).collect();
-            let error = parse(&words).unwrap_err().to_string();
+            let error = parse_words(&[&["nkeep"], words].concat()).unwrap_err().to_string();
             assert!(error.contains(advice), "{error}");
         }
     }

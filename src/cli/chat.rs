@@ -1,22 +1,66 @@
-//! `nkeep` with no command: the chat screen.
+//! `nkeep` with no command: the chat screen, or one reply where llama-cli would give one.
 
-use std::io::{IsTerminal, stdin, stdout};
+use std::io::{IsTerminal, Write, stderr, stdin, stdout};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use clap::Args;
 
+use super::ask::{self, Once};
+use super::flags::ChatFlags;
+use super::llama::unescape;
 use super::{BadUsage, INTERRUPTED, start_app};
 use crate::app::Launch;
+use crate::config::read_prompt_file;
 use crate::tui::{self, Exit};
 
-pub(super) fn run(launch: Launch) -> Result<ExitCode> {
+#[derive(Debug, Args)]
+pub struct ChatArgs {
+    /// Send this as the first message
+    #[arg(short, long, value_name = "TEXT", overrides_with = "file")]
+    prompt: Option<String>,
+    /// The same, from a file
+    #[arg(short, long, value_name = "FILE")]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    pub flags: ChatFlags,
+}
+
+impl ChatArgs {
+    fn prompt(&self) -> Result<Option<String>> {
+        let from_file = self.file.as_deref().map(read_prompt_file).transpose()?;
+        let prompt = from_file.or(self.prompt.clone()).filter(|text| !text.is_empty());
+        Ok(prompt.map(|text| if self.flags.mode.no_escape { text } else { unescape(&text) }))
+    }
+}
+
+pub(super) fn run(args: &ChatArgs, launch: Launch) -> Result<ExitCode> {
+    let (mode, prompt) = (&args.flags.mode, args.prompt()?);
+    let has_terminal = stdin().is_terminal() && stdout().is_terminal();
+    let one_reply = mode.single_turn || mode.no_conversation && !mode.interactive;
+    if one_reply || !has_terminal && prompt.is_some() {
+        let prompt = match prompt {
+            None if stdin().is_terminal() => Some(read_line()?),
+            given => given,
+        };
+        let reads_stdin = prompt.is_none() || !one_reply;
+        let echo = mode.no_conversation && !mode.no_display_prompt;
+        let launch = Launch { interactive: false, ..launch };
+        return ask::run_once(Once { prompt, reads_stdin, echo }, launch);
+    }
     ensure!(
-        stdin().is_terminal() && stdout().is_terminal(),
+        has_terminal,
         BadUsage("the chat screen needs a terminal; for pipes and scripts, use nkeep ask".into())
     );
-    let (app, events) = start_app(launch)?;
+    let (app, events) = start_app(Launch { first_message: prompt, ..launch })?;
     Ok(match tui::run(app, events)? {
         Exit::Quit => ExitCode::SUCCESS,
         Exit::Interrupted => INTERRUPTED.into(),
     })
+}
+
+fn read_line() -> Result<String> {
+    write!(stderr(), "> ")?;
+    Ok(stdin().lines().next().transpose()?.unwrap_or_default())
 }

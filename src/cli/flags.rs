@@ -5,11 +5,16 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use clap::Args;
 
-use super::BadUsage;
+use super::llama::unescape;
+use super::reasoning::ReasoningFlags;
 use super::tables::{EngineFlags, SamplingFlags};
+use super::{BadUsage, priority, tell};
 use crate::app::{Launch, Limit, ReplyOptions, Start};
 use crate::chat::Keep;
-use crate::config::{Config, Layer, Paths, TEXT_LIMIT, parse_ctx_size, parse_keep, read_text_file};
+use crate::config::{
+    Config, Layer, Paths, TEXT_LIMIT, parse_ctx_size, parse_keep, parse_switch_or_auto,
+    read_prompt_file, read_text_file,
+};
 use crate::engine::{Constraint, Server, grammar};
 use crate::models::ModelSpec;
 use crate::store::check_name;
@@ -20,21 +25,70 @@ pub struct ModelFlags {
     /// A GGUF file, a safetensors folder, a listed name or owner/repo[:quant]
     #[arg(short, long, visible_alias = "hf-repo", value_name = "SPEC")]
     model: Option<ModelSpec>,
+    /// The GGUF to take from that repository
+    #[arg(long, value_name = "FILE", requires = "model")]
+    hf_file: Option<String>,
+    /// Download nothing
+    #[arg(long)]
+    offline: bool,
     /// The window in tokens (0: automatic)
     #[arg(short, long, value_name = "N", help_heading = "Engine")]
     #[arg(value_parser = parse_ctx_size, allow_negative_numbers = true)]
     ctx_size: Option<usize>,
     #[command(flatten)]
     engine: EngineFlags,
+    /// The process's priority: -1 low, 0 normal, 1 to 3 higher
+    #[arg(long, value_name = "N", help_heading = "Engine")]
+    #[arg(value_parser = clap::value_parser!(i8).range(-1..=3))]
+    prio: Option<i8>,
 }
 
 impl ModelFlags {
     pub fn launch(&self, paths: Paths, mut config: Config) -> Result<Launch> {
         self.engine.apply_to(&mut config.engine)?;
-        let model = self.model.as_ref().map(ModelSpec::to_string);
+        self.prio.and_then(priority::set).inspect(|notice| tell(notice));
+        let model = self.model.as_ref().map(|spec| match &self.hf_file {
+            Some(file) => format!("{}:{file}", spec.without_quant()),
+            None => spec.to_string(),
+        });
         let flags = Layer { model, ctx_size: self.ctx_size, ..Layer::default() };
-        Ok(Launch { flags, ..Launch::new(paths, config) })
+        let mut launch = Launch { flags, ..Launch::new(paths, config) };
+        launch.models.offline |= self.offline;
+        Ok(launch)
     }
+}
+
+// How llama-cli takes its prompt and its turns. `nkeep ask` always takes one turn.
+#[derive(Debug, Args)]
+#[command(next_help_heading = "As in llama-cli")]
+pub struct ModeFlags {
+    /// -st: print one reply and exit
+    #[arg(long)]
+    pub single_turn: bool,
+    /// -cnv: chat with the model's template, which is the default
+    #[arg(long, overrides_with = "no_conversation")]
+    conversation: bool,
+    /// -no-cnv: print the prompt and its continuation, with no chat template, and exit
+    #[arg(long)]
+    pub no_conversation: bool,
+    /// With -no-cnv, open the chat screen instead of exiting
+    #[arg(short, long, alias = "interactive-first")]
+    pub interactive: bool,
+    /// With -no-cnv, print only the continuation
+    #[arg(long, overrides_with = "display_prompt")]
+    pub no_display_prompt: bool,
+    #[arg(long, hide = true)]
+    display_prompt: bool,
+    /// Read \n, \t and the like in the prompt as escapes, which is the default except in ask
+    #[arg(short, long, overrides_with = "no_escape")]
+    escape: bool,
+    /// Take backslashes as they are
+    #[arg(long)]
+    pub no_escape: bool,
+    /// With off, the chat screen has the theme mono
+    #[arg(long, value_name = "on|off|auto")]
+    #[arg(value_parser = |text: &str| parse_switch_or_auto(text).map(|on| on != Some(false)))]
+    color: Option<bool>,
 }
 
 #[derive(Debug, Args)]
@@ -60,6 +114,9 @@ pub struct ChatFlags {
     #[arg(long, visible_alias = "system-prompt", value_name = "TEXT", help_heading = "Reply")]
     #[arg(allow_hyphen_values = true)]
     system: Option<String>,
+    /// The same, from a file
+    #[arg(long, value_name = "FILE", help_heading = "Reply", overrides_with = "system")]
+    system_prompt_file: Option<PathBuf>,
     /// The most tokens in a reply (-1: no limit) [built-in: 32768]
     #[arg(short, long, alias = "predict", value_name = "N", help_heading = "Reply")]
     #[arg(value_parser = Limit::parse, allow_negative_numbers = true)]
@@ -70,12 +127,6 @@ pub struct ChatFlags {
     /// Continue the text, with no chat template
     #[arg(long, help_heading = "Reply")]
     raw: bool,
-    /// Let a reasoning model think first
-    #[arg(long, help_heading = "Reply", overrides_with = "no_think")]
-    think: bool,
-    /// Have a reasoning model answer at once
-    #[arg(long, help_heading = "Reply")]
-    no_think: bool,
     /// A GBNF grammar that the reply must match
     #[arg(long, value_name = "GBNF", help_heading = "Reply", group = "constraint")]
     grammar: Option<String>,
@@ -85,6 +136,11 @@ pub struct ChatFlags {
     /// A JSON schema that the reply must match; {} is any object
     #[arg(short, long, value_name = "SCHEMA", help_heading = "Reply", group = "constraint")]
     json_schema: Option<String>,
+    /// The same, from a file
+    #[arg(long, value_name = "FILE", help_heading = "Reply", group = "constraint")]
+    json_schema_file: Option<PathBuf>,
+    #[command(flatten)]
+    reasoning: ReasoningFlags,
 
     /// Tokens that survive every swap (-1: the whole first prompt)
     #[arg(long, value_name = "N", help_heading = "Engine")]
@@ -96,21 +152,29 @@ pub struct ChatFlags {
     preset: Option<String>,
     #[command(flatten)]
     sampling: SamplingFlags,
+
+    #[command(flatten)]
+    pub mode: ModeFlags,
 }
 
 impl ChatFlags {
     pub fn launch(&self, paths: Paths, config: Config) -> Result<Launch> {
-        let launch = self.model.launch(paths, config)?;
+        let mut launch = self.model.launch(paths, config)?;
+        if self.mode.color == Some(false) {
+            launch.config.ui.theme = Some("mono".into());
+        }
+        let system = self.system_prompt_file.as_deref().map(read_prompt_file).transpose()?;
+        let raw = self.raw || self.mode.no_conversation;
         if let Some(name) = &self.preset {
             launch.config.presets.get(name).map_err(|error| BadUsage(error.to_string()))?;
         }
         let flags = Layer {
-            system: self.system.clone(),
+            system: system.or(self.system.clone()),
             preset: self.preset.clone(),
             sampling: self.sampling.0.clone(),
             keep: self.keep,
-            raw: self.raw.then_some(true),
-            thinking: (self.think || self.no_think).then_some(self.think),
+            raw: (raw || self.mode.conversation).then_some(raw),
+            thinking: self.reasoning.thinking(),
             ..launch.flags
         };
         let reply = ReplyOptions {
@@ -118,7 +182,8 @@ impl ChatFlags {
             ignore_eos: self.ignore_eos,
             endless: false,
             constraint: self.constraint()?,
-            ..ReplyOptions::default()
+            reasoning_budget: self.reasoning.budget(),
+            template_kwargs: self.reasoning.template_kwargs(),
         };
         let start = match &self.session {
             Some(name) => Start::Named(name.clone()),
@@ -131,6 +196,11 @@ impl ChatFlags {
         Ok(Launch { flags, reply, start, server, no_save: self.no_save, ..launch })
     }
 
+    /// The prompt of `nkeep ask`, which scripts fill with any text, has escapes only under `-e`.
+    pub fn asked(&self, prompt: &str) -> String {
+        if self.mode.escape { unescape(prompt) } else { prompt.to_owned() }
+    }
+
     fn constraint(&self) -> Result<Option<Constraint>> {
         if let Some(gbnf) = &self.grammar {
             grammar::check(gbnf).map_err(|why| BadUsage(format!("--grammar: {why}")))?;
@@ -141,8 +211,14 @@ impl ChatFlags {
             grammar::check(&gbnf).map_err(|why| anyhow!("{}: {why}", path.display()))?;
             return Ok(Some(Constraint::Gbnf(gbnf)));
         }
-        let from_schema = self.json_schema.as_deref().map(grammar::from_json_schema).transpose();
-        from_schema.map_err(|why| BadUsage(format!("--json-schema: {why}")))?;
-        Ok(self.json_schema.clone().map(Constraint::JsonSchema))
+        if let Some(schema) = &self.json_schema {
+            grammar::check_schema(schema)
+                .map_err(|why| BadUsage(format!("--json-schema: {why}")))?;
+            return Ok(Some(Constraint::JsonSchema(schema.clone())));
+        }
+        let Some(path) = &self.json_schema_file else { return Ok(None) };
+        let schema = read_text_file(path, TEXT_LIMIT)?;
+        grammar::check_schema(&schema).map_err(|why| anyhow!("{}: {why}", path.display()))?;
+        Ok(Some(Constraint::JsonSchema(schema)))
     }
 }

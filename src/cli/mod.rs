@@ -6,9 +6,12 @@ mod bench;
 mod chat;
 mod doctor;
 mod flags;
+mod llama;
 mod manual;
 mod models;
+mod priority;
 mod progress;
+mod reasoning;
 mod sessions;
 mod tables;
 
@@ -27,6 +30,7 @@ use crate::config::{Config, Paths};
 use crate::engine::{LocalEngine, RemoteEngine};
 use crate::models::{Cancel, Cancelled, Library};
 use args::{Cli, Command};
+use llama::CommandLine;
 
 const FAILED: u8 = 1;
 const BAD_USAGE: u8 = 2;
@@ -39,10 +43,11 @@ struct BadUsage(String);
 
 /// Runs the command line that started this process.
 pub fn main() -> ExitCode {
-    let words: Vec<_> = std::env::args_os().collect();
-    let has = |word: &str| words.iter().take_while(|w| *w != "--").any(|w| w == word);
+    let line = CommandLine::read(&args::command(), &Vec::from_iter(std::env::args_os()));
+    let has = |word: &str| line.words.iter().take_while(|w| *w != "--").any(|w| w == word);
     let reports_in_json = has("ask") && has("--json");
-    match args::parse(&words).and_then(run) {
+    let cli = args::parse(&line).inspect(|_| line.notices.iter().for_each(|notice| tell(notice)));
+    match cli.and_then(run) {
         Ok(status) => status,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -105,7 +110,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
             manual::write(Cli::command(), &mut std::io::stdout())?;
             Ok(ExitCode::SUCCESS)
         }
-        None => chat::run(cli.chat.launch(paths.clone(), config()?)?),
+        None => chat::run(&cli.chat, cli.chat.flags.launch(paths.clone(), config()?)?),
     }
 }
 

@@ -4,9 +4,13 @@ use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
 use super::BadUsage;
+use super::llama::unescape;
 use crate::config::ENGINE_KEYS;
 use crate::engine::EngineOptions;
-use crate::sampling::{Key, Overrides};
+use crate::sampling::{Key, Order, Overrides, SettingError};
+
+const SAMPLING_SEQ: &str = "sampling-seq";
+const REVERSE_PROMPT: &str = "reverse-prompt";
 
 #[derive(Clone, Debug)]
 pub struct SamplingFlags(pub Overrides);
@@ -62,7 +66,16 @@ impl FromArgMatches for EngineFlags {
 
 impl Args for SamplingFlags {
     fn augment_args(command: Command) -> Command {
-        command.args(Key::all().map(sampling_flag))
+        let flag = |name| Arg::new(name).long(name).value_name("TEXT").help_heading("Sampling");
+        command.args(Key::all().map(sampling_flag)).args([
+            flag(SAMPLING_SEQ)
+                .help("The same, with a letter for each: edskypmxt")
+                .overrides_with(Key::Samplers.name()),
+            flag(REVERSE_PROMPT)
+                .short('r')
+                .help("A stop string in which \\n and the like are escapes")
+                .action(ArgAction::Append),
+        ])
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -83,24 +96,40 @@ fn sampling_flag(key: Key) -> Arg {
             flag.help(format!("{} [built-in: {}]", key.help(), param.spec().default))
         }
         Key::Seed => flag.short('s'),
+        Key::Samplers => flag.value_name("NAMES"),
         _ => flag.value_name("TEXT").action(ArgAction::Append),
     }
 }
 
 impl FromArgMatches for SamplingFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let mut sampling = Overrides::default();
-        for key in Key::all() {
-            for text in matches.get_many::<String>(key.name()).into_iter().flatten() {
-                sampling
-                    .set_key(key, text)
-                    .map_err(|error| clap::Error::raw(ErrorKind::ValueValidation, error))?;
-            }
-        }
-        Ok(Self(sampling))
+        let sampling = read_sampling(matches);
+        sampling.map(Self).map_err(|error| clap::Error::raw(ErrorKind::ValueValidation, error))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
         Self::from_arg_matches(matches).map(|flags| *self = flags)
     }
+}
+
+fn read_sampling(matches: &ArgMatches) -> Result<Overrides, SettingError> {
+    let typed = |name| matches.get_many::<String>(name).into_iter().flatten();
+    let escaped =
+        |text: &String| if matches.get_flag("no_escape") { text.clone() } else { unescape(text) };
+    let mut sampling = Overrides::default();
+    for key in Key::all() {
+        for text in typed(key.name()) {
+            match key {
+                Key::DryBreaker => sampling.set_key(key, &escaped(text))?,
+                _ => sampling.set_key(key, text)?,
+            }
+        }
+    }
+    for text in typed(REVERSE_PROMPT) {
+        sampling.set_key(Key::Stop, &escaped(text))?;
+    }
+    for letters in typed(SAMPLING_SEQ) {
+        sampling.set_samplers(Order::from_letters(letters)?);
+    }
+    Ok(sampling)
 }

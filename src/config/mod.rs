@@ -17,7 +17,7 @@ pub use engine::{ENGINE_KEYS, EngineKey};
 pub use file::key_paths;
 pub use layer::{Layer, parse_keep};
 pub use paths::{Paths, expand_home};
-pub use text::{TEXT_LIMIT, check_size, read_text, read_text_file};
+pub use text::{TEXT_LIMIT, check_size, read_prompt_file, read_text, read_text_file};
 pub use values::{parse_ctx_size, parse_switch, parse_switch_or_auto};
 pub use write::{save_engine_keys, save_preset};
 

@@ -24,6 +24,12 @@ pub fn read_text_file(path: &Path, limit: u64) -> Result<String> {
     read_text(file, &name, limit)
 }
 
+/// As in llama.cpp, the line end that closes the file is no part of the prompt.
+pub fn read_prompt_file(path: &Path) -> Result<String> {
+    let text = read_text_file(path, TEXT_LIMIT)?;
+    Ok(text.strip_suffix('\n').unwrap_or(&text).to_owned())
+}
+
 /// Reads UTF-8, or UTF-16 with a BOM, and turns CRLF into LF. `name` is the source in errors.
 pub fn read_text(source: impl Read, name: &str, limit: u64) -> Result<String> {
     let mut bytes = Vec::new();

@@ -132,11 +132,6 @@ pub fn memory_warning(path: &Path) -> Option<String> {
     })
 }
 
-/// Looks for GPUs, which is slow, only if the RAM alone is too small.
-pub fn exceeds_memory(size: u64) -> bool {
-    host_memory().is_some_and(|ram| size > ram) && Capacity::probe(0).fit(size) == Fit::TooBig
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

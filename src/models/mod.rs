@@ -18,7 +18,7 @@ mod variant;
 
 pub use catalogue::{CatalogueEntry, catalogue, catalogue_entry};
 pub use environment::Environment;
-pub use fit::{Capacity, Fit, exceeds_memory, memory_warning};
+pub use fit::{Capacity, Fit, memory_warning};
 pub use kv_cache::KvCacheSize;
 pub use library::{Library, Resolved};
 pub use listing::{Listed, Source};

@@ -34,6 +34,12 @@ impl ModelSpec {
         }
     }
 
+    /// A repository's name, without what chooses a file in it.
+    pub fn without_quant(&self) -> Self {
+        let split = self.split_quant().filter(|(_, quant)| !quant.starts_with("//"));
+        split.map_or_else(|| self.clone(), |(repo, _)| repo)
+    }
+
     /// The text read as `NAME:QUANT`.
     pub(super) fn split_quant(&self) -> Option<(Self, &str)> {
         let (name, quant) = self.0.rsplit_once(':')?;

@@ -19,7 +19,7 @@ use super::events::EventSender;
 use super::launch::Launch;
 use super::outbox::Outbox;
 use crate::engine::{Command, EngineOptions, ModelInfo, Server};
-use crate::models::{Library, ModelSpec, Progress, Resolved, catalogue_entry, exceeds_memory};
+use crate::models::{Library, ModelSpec, Progress, Resolved, catalogue_entry, memory_warning};
 use crate::sampling::Overrides;
 use crate::store::{Session, SessionId};
 use fetch::Fetch;
@@ -218,14 +218,10 @@ impl Models {
     pub fn load(&mut self, target: Target, outbox: &mut Outbox) {
         let Target { model, ctx_size, template } = target.clone();
         tracing::info!(model = model.spec, ?ctx_size, "loading");
-        // The weights are mapped, so such a model does load, and then crawls.
-        let size = model.path.metadata().map_or(0, |file| file.len());
-        if self.abilities().lists_models && exceeds_memory(size) {
-            outbox.notice(format!(
-                "The model is {}, more than this machine's memory, so it will be very slow; \
-                 choose a smaller model or quantisation",
-                indicatif::DecimalBytes(size)
-            ));
+        if self.abilities().lists_models
+            && let Some(warning) = memory_warning(&model.path)
+        {
+            outbox.notice(warning);
         }
         let options = EngineOptions { ctx_size, chat_template: template, ..self.options.clone() };
         outbox.command(Command::Load { path: model.path, options });
