@@ -186,7 +186,7 @@ mod tests {
         let engine = launch(
             "nkeep -ot a=CPU -ot b=CUDA0,c=CPU -ncmoe 3 -dev CUDA0,CUDA1 --no-mmap --mlock -b 2048 \
              -ub 64 -ctk iq4_nl -ctv q5_1 --rope-scaling yarn --rope-scale 4 --yarn-orig-ctx 32768 \
-             --yarn-ext-factor -1",
+             --yarn-ext-factor -1 --kv-budget 1.5G",
         );
         let engine = engine.unwrap().config.engine;
         let weights = &engine.weights;
@@ -201,7 +201,16 @@ mod tests {
             yarn_orig_ctx: Some(32768),
             ..Rope::default()
         };
-        assert_eq!(engine.rope, yarn);
+        assert_eq!((engine.rope, engine.cache_budget), (yarn, Some(3 << 29)));
+    }
+
+    #[test]
+    fn the_draft_model_is_resolved_to_a_file() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let engine = launch(&format!("nkeep -md {}", file.path().display())).unwrap().config.engine;
+        assert_eq!(engine.draft_model.as_deref(), Some(file.path()));
+        let error = launch("nkeep --offline -hfd a/b").unwrap_err();
+        assert!(format!("{error:#}").starts_with("the draft model: a/b"), "{error:#}");
     }
 
     #[test]

@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use clap::Args;
 
 use super::llama::unescape;
+use super::progress::with_progress_bar;
 use super::reasoning::ReasoningFlags;
 use super::tables::{EngineFlags, SamplingFlags};
-use super::{BadUsage, priority, tell};
+use super::{BadUsage, process, tell};
 use crate::app::{Launch, Limit, ReplyOptions, Start};
 use crate::chat::Keep;
 use crate::config::{
@@ -16,7 +17,7 @@ use crate::config::{
     read_prompt_file, read_text_file,
 };
 use crate::engine::{Constraint, Server, grammar};
-use crate::models::ModelSpec;
+use crate::models::{Cancel, Library, ModelSpec};
 use crate::store::check_name;
 
 // Which model runs and how: all that `nkeep bench` takes of them.
@@ -28,6 +29,9 @@ pub struct ModelFlags {
     /// The GGUF to take from that repository
     #[arg(long, value_name = "FILE", requires = "model")]
     hf_file: Option<String>,
+    /// A small model with the same tokenizer, to draft tokens for speculative decoding (-md)
+    #[arg(long, alias = "hf-repo-draft", value_name = "SPEC")]
+    model_draft: Option<ModelSpec>,
     /// Download nothing
     #[arg(long)]
     offline: bool,
@@ -44,9 +48,22 @@ pub struct ModelFlags {
 }
 
 impl ModelFlags {
-    pub fn launch(&self, paths: Paths, mut config: Config) -> Result<Launch> {
+    /// For a model that runs on this machine. It may download the draft model.
+    pub fn launch(&self, paths: Paths, config: Config) -> Result<Launch> {
+        let mut launch = self.launch_without_draft(paths, config)?;
+        if let Some(spec) = self.model_draft.as_ref().or(launch.config.draft_model.as_ref()) {
+            let (folders, environment) =
+                (launch.config.model_folders.clone(), launch.models.clone());
+            let library = Library::with_environment(&launch.paths.cache, folders, environment);
+            let draft = with_progress_bar(|report| library.resolve(spec, report, &Cancel::new()));
+            launch.config.engine.draft_model = Some(draft.context("the draft model")?.path);
+        }
+        Ok(launch)
+    }
+
+    fn launch_without_draft(&self, paths: Paths, mut config: Config) -> Result<Launch> {
         self.engine.apply_to(&mut config.engine)?;
-        self.prio.and_then(priority::set).inspect(|notice| tell(notice));
+        self.prio.and_then(process::set_priority).inspect(|notice| tell(notice));
         let model = self.model.as_ref().map(|spec| match &self.hf_file {
             Some(file) => format!("{}:{file}", spec.without_quant()),
             None => spec.to_string(),
@@ -97,7 +114,7 @@ pub struct ChatFlags {
     model: ModelFlags,
     /// Have an OpenAI-compatible server write the replies; -m names its model, NKEEP_API_KEY its key
     // Text, since clap would repeat a bad address together with the password in it.
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", conflicts_with = "model_draft")]
     server: Option<String>,
 
     /// Open the session with this name, or create it
@@ -159,7 +176,10 @@ pub struct ChatFlags {
 
 impl ChatFlags {
     pub fn launch(&self, paths: Paths, config: Config) -> Result<Launch> {
-        let mut launch = self.model.launch(paths, config)?;
+        let mut launch = match self.server {
+            Some(_) => self.model.launch_without_draft(paths, config)?,
+            None => self.model.launch(paths, config)?,
+        };
         if self.mode.color == Some(false) {
             launch.config.ui.theme = Some("mono".into());
         }

@@ -9,7 +9,7 @@ mod flags;
 mod llama;
 mod manual;
 mod models;
-mod priority;
+mod process;
 mod progress;
 mod reasoning;
 mod sessions;
@@ -27,7 +27,7 @@ use signal_hook::consts::SIGINT;
 use crate::app::{App, Events, Launch};
 use crate::chat::printable;
 use crate::config::{Config, Paths};
-use crate::engine::{LocalEngine, RemoteEngine};
+use crate::engine::{self, LocalEngine, RemoteEngine};
 use crate::models::{Cancel, Cancelled, Library};
 use args::{Cli, Command};
 use llama::CommandLine;
@@ -47,7 +47,7 @@ pub fn main() -> ExitCode {
     let has = |word: &str| line.words.iter().take_while(|w| *w != "--").any(|w| w == word);
     let reports_in_json = has("ask") && has("--json");
     let cli = args::parse(&line).inspect(|_| line.notices.iter().for_each(|notice| tell(notice)));
-    match cli.and_then(run) {
+    let status = match cli.and_then(run) {
         Ok(status) => status,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -58,7 +58,11 @@ pub fn main() -> ExitCode {
             tell(&message);
             ExitCode::from(status_for(&error))
         }
+    };
+    if engine::is_abandoned() {
+        process::exit_at_once(status);
     }
+    status
 }
 
 fn status_for(error: &anyhow::Error) -> u8 {

@@ -1,7 +1,7 @@
 //! The engine's options as a table, which both the flags and the config file read.
 
 use super::values::{
-    choice, devices, gpu_layers, non_negative, or_auto, parse_switch, parse_switch_or_auto,
+    bytes, choice, devices, gpu_layers, non_negative, or_auto, parse_switch, parse_switch_or_auto,
     positive, shares, tensor_overrides, threads, whole,
 };
 use super::{TEXT_LIMIT, expand_home, read_text_file};
@@ -155,6 +155,13 @@ pub const ENGINE_KEYS: &[EngineKey] = &[
         value: Some("TYPE"),
         help: "The same for its values",
         set: |o, text| choice(text, CACHE_TYPES).map(|kind| o.cache_type_v = kind),
+    },
+    EngineKey {
+        name: "kv-budget",
+        short: None,
+        value: Some("SIZE"),
+        help: "The most KV cache for several replies, such as 4G, or auto; one window is always allowed",
+        set: |o, text| or_auto(text, bytes).map(|size| o.cache_budget = size),
     },
     EngineKey {
         name: "rope-scaling",

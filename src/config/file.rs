@@ -29,6 +29,7 @@ const SCALARS: &[(&str, Setter)] = &[
     ("thinking", |c, text| put(&mut c.layer.thinking, parse_switch_or_auto(text)?)),
     ("type-ahead", |c, text| put(&mut c.type_ahead, parse_switch(text)?)),
     ("engine.ctx-size", |c, text| put(&mut c.layer.ctx_size, Some(parse_ctx_size(text)?))),
+    ("engine.model-draft", |c, text| put(&mut c.draft_model, text.parse().ok())),
     ("snapshots.ram-mib", |c, text| put(&mut c.snapshot_ram, mebibytes(text)?)),
     ("snapshots.disk-mib", |c, text| put(&mut c.snapshot_disk, mebibytes(text)?)),
     ("ui.theme", |c, text| put(&mut c.ui.theme, filled(text))),
@@ -150,7 +151,9 @@ impl Reader<'_> {
         let text = scalar(value)?;
         let beside_config = self.folder.join(expand_home(&text));
         let is_file = path == "engine.chat-template-file"
-            || (path == "model" && !text.is_empty() && beside_config.exists());
+            || (matches!(path, "model" | "engine.model-draft")
+                && !text.is_empty()
+                && beside_config.exists());
         Ok(if is_file { beside_config.display().to_string() } else { text })
     }
 }

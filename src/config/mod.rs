@@ -22,6 +22,7 @@ pub use values::{parse_ctx_size, parse_switch, parse_switch_or_auto};
 pub use write::{save_engine_keys, save_preset};
 
 use crate::engine::EngineOptions;
+use crate::models::ModelSpec;
 use crate::sampling::Presets;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,7 +33,8 @@ pub struct Config {
     pub system_prompts: BTreeMap<String, String>,
     /// The built-in ones and the user's own.
     pub presets: Presets,
-    /// Without the window's size, which is in `layer`.
+    pub draft_model: Option<ModelSpec>,
+    /// Without the window's size, which is in `layer`, or the draft model's file.
     pub engine: EngineOptions,
     /// Bytes.
     pub snapshot_ram: u64,
@@ -57,6 +59,7 @@ impl Default for Config {
             model_folders: Vec::new(),
             system_prompts: BTreeMap::new(),
             presets: Presets::built_in(),
+            draft_model: None,
             engine: EngineOptions::default(),
             snapshot_ram: 1024 << 20,
             snapshot_disk: 8192 << 20,

@@ -119,3 +119,16 @@ pub fn tensor_overrides(text: &str) -> Result<Vec<TensorOverride>, String> {
         "expected REGEX=DEVICE, such as exps=CPU, with commas only between rules".into()
     })
 }
+
+/// MiB, as in llama.cpp's flags, unless it ends in G, GB or GiB.
+pub fn bytes(text: &str) -> Result<u64, String> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = match unit.to_ascii_lowercase().as_str() {
+        "" | "m" | "mb" | "mib" => Some(1 << 20),
+        "g" | "gb" | "gib" => Some(1 << 30),
+        _ => None,
+    };
+    let number = number.trim().parse().ok().filter(|number: &f64| *number >= 0.0);
+    let bytes = number.zip(unit).map(|(number, unit)| (number * f64::from(unit)) as u64);
+    bytes.ok_or_else(|| "expected a size such as 512M or 4G, or auto".into())
+}

@@ -25,6 +25,8 @@ pub struct EngineOptions {
     pub rope: Rope,
     pub swap: SwapMode,
     pub speculate: bool,
+    /// A GGUF that drafts tokens for speculative decoding.
+    pub draft_model: Option<PathBuf>,
     /// The bytes that the KV cache may take for several replies. One window is always allowed.
     pub cache_budget: Option<u64>,
     /// Jinja source to use instead of the model's own.
@@ -46,6 +48,7 @@ impl Default for EngineOptions {
             rope: Rope::default(),
             swap: SwapMode::Reevaluate,
             speculate: true,
+            draft_model: None,
             cache_budget: None,
             chat_template: None,
         }

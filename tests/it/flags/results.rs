@@ -93,6 +93,7 @@ fn a_low_priority_holds_for_the_process() {
     let home = Home::new();
     let mut command = home.command(&["-no-cnv", "-p", "Hi", "--prio", "-1"]);
     let mut child = command.args(short_reply()).args(["-n", "-1"]).spawn().unwrap();
+    drop(child.stdin.take());
     child.stdout.as_mut().unwrap().read_exact(&mut [0; 8]).unwrap();
     let nice = |pid: u32| {
         let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();

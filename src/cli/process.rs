@@ -1,9 +1,12 @@
-//! `--prio`: the process's priority, on llama.cpp's scale.
+//! This process's priority, and its end.
 #![allow(unsafe_code)]
 
-/// From -1, low, to 3. Call it before any thread starts: on Linux only later ones inherit it.
+use std::io::Write;
+use std::process::ExitCode;
+
+/// `--prio`, from -1 to 3. Call it before any thread starts: on Linux only later ones inherit it.
 /// A refusal is no reason not to run, so it comes back as a notice.
-pub fn set(level: i8) -> Option<String> {
+pub fn set_priority(level: i8) -> Option<String> {
     let nice = match level {
         ..0 => 5,
         0 => return None,
@@ -27,4 +30,17 @@ fn set_nice(nice: i32) -> std::io::Result<()> {
 #[cfg(not(unix))]
 fn set_nice(_: i32) -> std::io::Result<()> {
     Err(std::io::ErrorKind::Unsupported.into())
+}
+
+/// Ends the process without running llama.cpp's destructors, for when a thread is still inside it.
+pub fn exit_at_once(status: ExitCode) -> ! {
+    let code = (0..=u8::MAX).find(|&code| ExitCode::from(code) == status).map_or(1, i32::from);
+    std::io::stdout().flush().ok();
+    #[cfg(unix)]
+    // SAFETY: it takes a plain number, and does not return.
+    unsafe {
+        libc::_exit(code)
+    }
+    #[cfg(not(unix))]
+    std::process::exit(code)
 }
