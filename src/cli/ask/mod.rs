@@ -72,7 +72,8 @@ impl Engine for NoEngine {
 
 pub fn run(args: &AskArgs, mut launch: Launch) -> Result<ExitCode> {
     let interrupt = Interrupt::install(INTERRUPTED)?;
-    let prompt = args.prompt.clone().or(args.flagged_prompt.clone());
+    let prompt = args.prompt.as_ref().or(args.flagged_prompt.as_ref());
+    let prompt = prompt.map(|typed| args.chat.asked(typed));
     let mut input =
         Input { earlier: Vec::new(), files: args.files.clone(), prompt, reads_stdin: true };
     if let Some(path) = &args.messages {
