@@ -64,7 +64,8 @@ impl Chat {
 
     /// What is left after a swap.
     pub fn newer_half(&self) -> Self {
-        Self { name: "half", texts: self.texts[self.texts.len() / 4 * 2..].to_vec() }
+        let name = if self.name == "first" { "first-half" } else { "second-half" };
+        Self { name, texts: self.texts[self.texts.len() / 4 * 2..].to_vec() }
     }
 }
 

@@ -3,12 +3,14 @@
 //! `cargo bench --bench waiting -- MODEL.gguf [ROW ...]`. llama-server, llama-completion and ollama
 //! take part if they are on the PATH. `docs/performance.md` describes each row.
 
+mod alone;
 mod chats;
 mod ours;
 mod peers;
 #[path = "../../tests/it/support/pty.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod pty;
+mod results;
 mod rows;
 mod stock;
 mod stopping;
@@ -40,9 +42,18 @@ pub struct Setup {
     seed: usize,
     #[arg(long, default_value = env!("CARGO_BIN_EXE_nkeep"))]
     nkeep: PathBuf,
-    /// Run as the stock contender
+    /// Another build of nkeep, to time beside this one
+    #[arg(long)]
+    baseline: Option<PathBuf>,
+    /// A draft model, for the `draft` row
+    #[arg(long)]
+    draft: Option<PathBuf>,
+    /// Leave out these contenders, by the start of their names, such as "nkeep ask --no"
+    #[arg(long)]
+    without: Vec<String>,
+    /// Run as the stock contender, with its saved state in this file
     #[arg(long, hide = true)]
-    stock: bool,
+    stock: Option<PathBuf>,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -52,6 +63,22 @@ impl Setup {
     /// Room for both chats and one turn, in llama.cpp's own steps.
     fn window(&self) -> usize {
         (2 * self.depth + 512).next_multiple_of(256)
+    }
+
+    /// One question for each repeat.
+    fn asks<'q>(
+        &self,
+        chat: &'q Chat,
+        questions: &'q [impl AsRef<str>],
+        tokens: usize,
+    ) -> Vec<Ask<'q>> {
+        let seeds = (0..self.repeats).map(|repeat| self.seed * self.repeats + repeat);
+        let question = |seed: usize| questions[seed % questions.len()].as_ref();
+        seeds.map(|seed| Ask { chat, question: question(seed), tokens, seed }).collect()
+    }
+
+    fn includes(&self, contender: &str) -> bool {
+        !self.without.iter().any(|start| contender.starts_with(start))
     }
 }
 
@@ -81,7 +108,7 @@ impl Timing {
 }
 
 pub trait Contender {
-    fn name(&self) -> &'static str;
+    fn name(&self) -> String;
     fn ask(&mut self, ask: Ask) -> Timing;
     /// Makes `chat` the one that was last used.
     fn warm(&mut self, chat: &Chat) {
@@ -102,5 +129,8 @@ fn peak_memory_of(process: u32) -> Option<f64> {
 fn main() {
     let mut setup = Setup::parse();
     setup.model = setup.model.canonicalize().expect("the model exists");
-    if setup.stock { stock::serve(&setup) } else { rows::run(&setup) }
+    match &setup.stock {
+        Some(state) => stock::serve(&setup, state),
+        None => rows::run(&setup),
+    }
 }

@@ -22,22 +22,37 @@ pub const BUSY: &str = "Esc stop";
 /// A folder of saved sessions. Each measurement gets a copy, and saves into it as usual.
 #[derive(Clone)]
 pub struct Home {
+    pub name: &'static str,
+    binary: PathBuf,
     setup: Setup,
+    threads: Option<usize>,
     dir: PathBuf,
 }
 
 impl Home {
-    pub fn new(setup: &Setup, dir: PathBuf) -> Self {
+    pub fn new(setup: &Setup, name: &'static str, binary: &Path, scratch: &Path) -> Self {
+        let dir = scratch.join(name);
         fs::create_dir_all(&dir).expect("a scratch folder");
-        Self { setup: setup.clone(), dir }
+        Self {
+            name,
+            binary: binary.into(),
+            setup: setup.clone(),
+            threads: Some(setup.threads),
+            dir,
+        }
+    }
+
+    pub fn with_default_threads(&self) -> Self {
+        Self { threads: None, ..self.clone() }
     }
 
     fn flags(&self, ask: Ask, extra: &[&str]) -> Vec<String> {
-        let Setup { model, threads, .. } = &self.setup;
-        let numbers =
-            [("-t", *threads), ("-c", self.setup.window()), ("-n", ask.tokens), ("-s", ask.seed)];
-        let numbers =
-            numbers.into_iter().flat_map(|(flag, number)| [flag.to_owned(), number.to_string()]);
+        let model = &self.setup.model;
+        let numbers = [("-c", self.setup.window()), ("-n", ask.tokens), ("-s", ask.seed)];
+        let numbers = numbers
+            .into_iter()
+            .chain(self.threads.map(|count| ("-t", count)))
+            .flat_map(|(flag, number)| [flag.to_owned(), number.to_string()]);
         let words = [
             "-m",
             model.to_str().expect("a UTF-8 path"),
@@ -81,7 +96,7 @@ impl Home {
         let home = self.copy();
         let flags = self.flags(ask, extra);
         let mut command = pty::command(
-            &self.setup.nkeep,
+            &self.binary,
             home.path(),
             &flags.iter().map(String::as_str).collect::<Vec<_>>(),
         );
@@ -135,6 +150,14 @@ impl Screen {
         pressed.elapsed()
     }
 
+    /// Keeps the first of several replies.
+    pub fn leave_comparison(&mut self, replies: usize) {
+        if replies > 1 {
+            self.pty.send(pty::ESC);
+        }
+        self.idle(Duration::from_millis(500));
+    }
+
     /// The status line's figure for the whole reply.
     fn final_rate(&mut self) -> f64 {
         self.pty.wait_for_no(BUSY);
@@ -148,8 +171,8 @@ impl Screen {
 pub struct Tui(pub Home);
 
 impl Contender for Tui {
-    fn name(&self) -> &'static str {
-        "nkeep"
+    fn name(&self) -> String {
+        self.0.name.into()
     }
 
     fn ask(&mut self, ask: Ask) -> Timing {
@@ -158,35 +181,46 @@ impl Contender for Tui {
     }
 
     fn warm(&mut self, chat: &Chat) {
-        OneShot::new(&self.0, "", &[]).warm(chat);
+        OneShot::new(&self.0, &[]).warm(chat);
     }
 }
 
 pub struct OneShot {
     home: Home,
-    name: &'static str,
-    flags: &'static [&'static str],
+    name: String,
+    flags: Vec<String>,
     peak_memory: Option<f64>,
     /// From the last launch to its first token.
     pub launch_time: Duration,
+    /// In the last reply, as a multiple of the median gap between its tokens.
+    pub longest_gap: f64,
 }
 
 impl OneShot {
-    pub fn new(home: &Home, name: &'static str, flags: &'static [&'static str]) -> Self {
-        Self { home: home.clone(), name, flags, peak_memory: None, launch_time: Duration::ZERO }
+    /// The flags are part of its name.
+    pub fn new(home: &Home, flags: &[&str]) -> Self {
+        let name = [&[home.name, "ask"], flags].concat().join(" ");
+        let (peak_memory, launch_time, longest_gap) = Default::default();
+        Self { home: home.clone(), name, flags: Vec::new(), peak_memory, launch_time, longest_gap }
+            .with_hidden(flags)
+    }
+
+    pub fn with_hidden(mut self, flags: &[&str]) -> Self {
+        self.flags.extend(flags.iter().map(|&flag| flag.to_owned()));
+        self
     }
 }
 
 impl Contender for OneShot {
-    fn name(&self) -> &'static str {
-        self.name
+    fn name(&self) -> String {
+        self.name.clone()
     }
 
     /// The first question after a chat saves it, and so is answered cold.
     fn ask(&mut self, ask: Ask) -> Timing {
         let (messages, copy) = (self.home.marker(ask.chat), self.home.copy());
-        let mut command = Command::new(&self.home.setup.nkeep);
-        command.args(["ask", "--json"]).args(self.home.flags(ask, self.flags));
+        let mut command = Command::new(&self.home.binary);
+        command.args(["ask", "--json"]).args(self.home.flags(ask, &[])).args(&self.flags);
         if messages.exists() {
             command.arg(ask.question).env("NKEEP_HOME", copy.path());
         } else {
@@ -209,6 +243,11 @@ impl Contender for OneShot {
         }
         assert!(child.wait().is_ok_and(|status| status.success()), "{last}");
         self.launch_time = tokens[0] - launched;
+        let mut gaps: Vec<_> =
+            tokens.windows(2).map(|two| (two[1] - two[0]).as_secs_f64()).collect();
+        if let Some(longest) = gaps.iter().copied().max_by(f64::total_cmp) {
+            self.longest_gap = longest / crate::results::median(&mut gaps);
+        }
         // The peers have their model loaded already.
         let done: Value = serde_json::from_str(&last).expect("a summary");
         let first_token =

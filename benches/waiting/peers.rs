@@ -146,8 +146,8 @@ impl Drop for Server {
 }
 
 impl Contender for Server {
-    fn name(&self) -> &'static str {
-        self.name
+    fn name(&self) -> String {
+        self.name.into()
     }
 
     fn ask(&mut self, ask: Ask) -> Timing {

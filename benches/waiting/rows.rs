@@ -1,5 +1,6 @@
 //! The scenarios. Contenders take turns within each, so that they meet the same machine.
 
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
@@ -7,8 +8,9 @@ use clap::ValueEnum;
 use crate::chats::{Chat, Chats, STORIES, TO_EDIT, TO_PROOFREAD, TYPED};
 use crate::ours::{BUSY, Home, OneShot, Tui};
 use crate::peers::{Server, llama_completion};
+use crate::results::{Results, Unit};
 use crate::stock::{self, Stock};
-use crate::{Ask, Contender, Setup, pty, stopping};
+use crate::{Ask, Contender, Setup, alone, pty, stopping};
 
 const PROSE_TOKENS: usize = 100;
 /// Short of the end of each text.
@@ -32,56 +34,17 @@ pub enum Row {
     Switch,
     Swap,
     Stop,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Unit {
-    Millis,
-    TokensPerSecond,
-    Megabytes,
-}
-
-/// Each contender's measurements for one row. nkeep comes first.
-struct Results(Unit, Vec<(&'static str, Vec<f64>)>);
-
-impl Results {
-    fn new(unit: Unit) -> Self {
-        Self(unit, Vec::new())
-    }
-
-    fn add(&mut self, name: &'static str, value: f64) {
-        match self.1.iter_mut().find(|(known, _)| *known == name) {
-            Some((_, values)) => values.push(value),
-            None => self.1.push((name, vec![value])),
-        }
-    }
-
-    fn add_time(&mut self, name: &'static str, time: Duration) {
-        self.add(name, time.as_secs_f64() * 1e3);
-    }
-
-    fn print(self, title: &str) {
-        println!("\n{title}");
-        let mut ours = None;
-        for (name, mut values) in self.1 {
-            let each: Vec<_> = values.iter().map(|value| format!("{value:.1}")).collect();
-            values.sort_by(f64::total_cmp);
-            let median = values[(values.len() - 1) / 2].midpoint(values[values.len() / 2]);
-            let ours = *ours.get_or_insert(median);
-            let (unit, ratio) = match self.0 {
-                Unit::Millis => ("ms", median / ours),
-                Unit::TokensPerSecond => ("tok/s", ours / median),
-                Unit::Megabytes => ("MB", ours / median),
-            };
-            println!("  {name:<26}{median:>9.1} {unit:<6}{ratio:>8.2}×   ({})", each.join(", "));
-        }
-    }
+    Gap,
+    Together,
+    Draft,
+    Busy,
 }
 
 struct Field<'a> {
     setup: &'a Setup,
     chats: &'a Chats,
-    home: Home,
+    /// This build first.
+    homes: Vec<Home>,
     /// Stock first.
     peers: Vec<Box<dyn Contender>>,
 }
@@ -89,13 +52,18 @@ struct Field<'a> {
 pub fn run(setup: &Setup) {
     let scratch = tempfile::tempdir().expect("a scratch folder");
     let chats = Chats::new(setup);
-    let mut peers: Vec<Box<dyn Contender>> = vec![Box::new(Stock::start())];
+    let mut peers: Vec<Box<dyn Contender>> =
+        vec![Box::new(Stock::start(&scratch.path().join("no-state")))];
     let servers = [Server::llama(setup), Server::ollama(setup, scratch.path())];
     peers
         .extend(servers.into_iter().flatten().map(|server| Box::new(server) as Box<dyn Contender>));
     peers.iter_mut().for_each(|peer| peer.warm(&chats.empty));
-    let mut field =
-        Field { setup, chats: &chats, home: Home::new(setup, scratch.path().join("home")), peers };
+    let builds = [("nkeep", Some(&setup.nkeep)), ("baseline", setup.baseline.as_ref())];
+    let home = |(name, binary): (_, Option<&PathBuf>)| {
+        Some(Home::new(setup, name, binary?, scratch.path()))
+    };
+    let homes = builds.into_iter().filter_map(home).collect();
+    let mut field = Field { setup, chats: &chats, homes, peers };
     println!(
         "{} threads, chats of {} tokens. Each ratio is the first line's against that line.",
         setup.threads, setup.depth
@@ -126,64 +94,58 @@ pub fn run(setup: &Setup) {
                 .decode(&chats.first, &proofs, REWRITE_TOKENS)
                 .print("Proofreading, one chat deep"),
             Row::Typed => field.typed().print("Enter to first token, after typing"),
-            Row::Launch => {
-                field.launch(&scratch.path().join("prompt.cache")).print("Launch to first token")
-            }
+            Row::Launch => field.launch(scratch.path()).print("Launch to first token"),
             Row::Deep => field
                 .decode(&chats.both, &stories, PROSE_TOKENS)
                 .print("Decoding prose, two chats deep"),
             Row::Switch => field.switch().print("Back to another chat, to first token"),
             Row::Swap => field.swap().print("First token of the turn that needs a swap"),
             Row::Stop => field.stop().print("Esc"),
+            Row::Gap => alone::swap_gap(setup, &chats, &field.homes),
+            Row::Together => {
+                alone::together(setup, &chats, &field.homes[0]).print("Replies at once, in total")
+            }
+            Row::Draft => {
+                if let Some(results) = alone::draft_model(setup, &chats, &field.homes[0]) {
+                    results.print("Greedy prose");
+                }
+            }
+            Row::Busy => {
+                alone::busy(setup, &chats, &field.homes[0]).print("Decoding beside a busy process")
+            }
         }
     }
 }
 
 impl<'a> Field<'a> {
-    /// One question for each repeat.
-    fn asks<'q>(
-        &self,
-        chat: &'q Chat,
-        questions: &'q [impl AsRef<str>],
-        tokens: usize,
-    ) -> Vec<Ask<'q>> {
-        let seeds =
-            (0..self.setup.repeats).map(|repeat| self.setup.seed * self.setup.repeats + repeat);
-        seeds
-            .map(|seed| Ask {
-                chat,
-                question: questions[seed % questions.len()].as_ref(),
-                tokens,
-                seed,
-            })
-            .collect()
-    }
-
-    fn one_shot(&self) -> OneShot {
-        OneShot::new(&self.home, "nkeep ask", &[])
+    fn warm_ours(&self, chat: &Chat) {
+        self.homes.iter().for_each(|home| OneShot::new(home, &[]).warm(chat));
     }
 
     fn warm_all(&mut self, chat: &Chat) {
-        self.one_shot().warm(chat);
+        self.warm_ours(chat);
         self.peers.iter_mut().for_each(|peer| peer.warm(chat));
     }
 
     fn decode(&mut self, chat: &Chat, questions: &[String], tokens: usize) -> Results {
         self.warm_all(chat);
-        let plain = OneShot::new(&self.home, "nkeep ask --no-speculate", &["--no-speculate"]);
-        let mut ours: [Box<dyn Contender>; 3] =
-            [Box::new(Tui(self.home.clone())), Box::new(self.one_shot()), Box::new(plain)];
-        /// Those up to here always repeat, since the closest ratios are theirs.
-        const STOCK: usize = 3;
+        let mut ours: Vec<Box<dyn Contender>> = Vec::new();
+        for home in &self.homes {
+            ours.extend([Box::new(Tui(home.clone())) as _, Box::new(OneShot::new(home, &[])) as _]);
+        }
+        ours.push(Box::new(OneShot::new(&self.homes[0], &["--no-speculate"])));
+        ours.retain(|contender| self.setup.includes(&contender.name()));
+        // Those up to here always repeat, since the closest ratios are theirs.
+        let stock = ours.len();
         let mut too_slow = Vec::new();
         let mut results = Results::new(Unit::TokensPerSecond);
-        for ask in self.asks(chat, questions, tokens) {
+        for ask in self.setup.asks(chat, questions, tokens) {
             for (index, contender) in ours.iter_mut().chain(&mut self.peers).enumerate() {
                 if !too_slow.contains(&index) {
                     let started = Instant::now();
-                    results.add(contender.name(), contender.ask(ask).tokens_per_second);
+                    results.add(&contender.name(), contender.ask(ask).tokens_per_second);
                     too_slow
-                        .extend((index > STOCK && started.elapsed() > PATIENCE).then_some(index));
+                        .extend((index > stock && started.elapsed() > PATIENCE).then_some(index));
                 }
             }
         }
@@ -193,18 +155,19 @@ impl<'a> Field<'a> {
     fn cold(&mut self) {
         let (mut speed, mut memory) =
             (Results::new(Unit::TokensPerSecond), Results::new(Unit::Megabytes));
-        let mut ours: Box<dyn Contender> = Box::new(self.one_shot());
+        let one_shot = |home| Box::new(OneShot::new(home, &[])) as Box<dyn Contender>;
+        let mut ours: Vec<_> = self.homes.iter().map(one_shot).collect();
         for chat in [&self.chats.second, &self.chats.first] {
-            for contender in std::iter::once(&mut ours).chain(&mut self.peers) {
+            for contender in ours.iter_mut().chain(&mut self.peers) {
                 let timing = contender.ask(Ask { chat, question: "Thanks.", tokens: 1, seed: 0 });
                 speed.add(
-                    contender.name(),
+                    &contender.name(),
                     self.setup.depth as f64 / timing.first_token.as_secs_f64(),
                 );
                 contender
                     .peak_memory()
                     .into_iter()
-                    .for_each(|peak| memory.add(contender.name(), peak));
+                    .for_each(|peak| memory.add(&contender.name(), peak));
             }
         }
         speed.print("Evaluating a cold prompt");
@@ -214,21 +177,27 @@ impl<'a> Field<'a> {
     fn typed(&mut self) -> Results {
         self.warm_all(&self.chats.first);
         let mut results = Results::new(Unit::Millis);
-        for ask in self.asks(&self.chats.first, &TYPED, 1) {
-            let mut screen = self.home.open(ask, &[]);
-            screen.type_slowly(ask.question);
-            results.add_time("nkeep", screen.send(""));
-            drop(screen);
+        for ask in self.setup.asks(&self.chats.first, &TYPED, 1) {
+            for home in &self.homes {
+                let mut screen = home.open(ask, &[]);
+                screen.type_slowly(ask.question);
+                results.add_time(home.name, screen.send(""));
+            }
             self.peers
                 .iter_mut()
-                .for_each(|peer| results.add_time(peer.name(), peer.ask(ask).first_token));
+                .for_each(|peer| results.add_time(&peer.name(), peer.ask(ask).first_token));
         }
         results
     }
 
-    fn launch(&mut self, cache: &std::path::Path) -> Results {
-        let (chat, mut one_shot) = (&self.chats.first, self.one_shot());
-        one_shot.warm(chat);
+    fn launch(&mut self, scratch: &Path) -> Results {
+        let (chat, cache) = (&self.chats.first, &scratch.join("prompt.cache"));
+        self.warm_ours(chat);
+        let state = scratch.join("stock.state");
+        let mut stock = Stock::start(&state);
+        stock.warm(chat);
+        stock.save();
+        drop(stock);
         let complete = |question| {
             llama_completion(
                 self.setup,
@@ -238,13 +207,21 @@ impl<'a> Field<'a> {
         };
         complete("Thanks.");
         let mut results = Results::new(Unit::Millis);
-        for ask in self.asks(chat, &SHORT_QUESTIONS, 1) {
-            let mut screen = self.home.launch(ask, &[]);
-            screen.send(ask.question);
-            results.add_time("nkeep", screen.launched.elapsed());
-            drop(screen);
-            one_shot.ask(ask);
-            results.add_time(one_shot.name(), one_shot.launch_time);
+        for ask in self.setup.asks(chat, &SHORT_QUESTIONS, 1) {
+            for home in &self.homes {
+                let mut screen = home.launch(ask, &[]);
+                screen.send(ask.question);
+                results.add_time(home.name, screen.launched.elapsed());
+                drop(screen);
+                let mut one_shot = OneShot::new(home, &[]);
+                one_shot.ask(ask);
+                results.add_time(&one_shot.name(), one_shot.launch_time);
+            }
+            let launched = Instant::now();
+            let mut stock = Stock::start(&state);
+            stock.ask(ask);
+            results.add_time("stock", launched.elapsed());
+            drop(stock);
             complete(ask.question)
                 .into_iter()
                 .for_each(|time| results.add_time("llama-completion", time));
@@ -255,30 +232,31 @@ impl<'a> Field<'a> {
     /// A turn in one chat, a turn in the other, and back with no pause to type.
     fn switch(&mut self) -> Results {
         let Chats { first, second, .. } = self.chats;
-        self.one_shot().warm(second);
+        self.warm_ours(second);
         self.warm_all(first);
         let mut results = Results::new(Unit::Millis);
         let mut too_slow = Vec::new();
-        for ask in self.asks(first, &SHORT_QUESTIONS, 1) {
-            let mut screen = self.home.open(ask, &[]);
-            let mut visit = |chat: &Chat, question| {
-                let started = Instant::now();
-                screen.pty.send(&format!("/open {}\r", chat.name));
-                screen.pty.wait_for(&format!("nkeep · {}", chat.name));
-                screen.send(question);
-                let waited = started.elapsed();
-                screen.idle(Duration::from_secs(1));
-                waited
-            };
-            visit(first, "Thanks.");
-            visit(second, "Thanks.");
-            results.add_time("nkeep", visit(first, ask.question));
-            drop(screen);
+        for ask in self.setup.asks(first, &SHORT_QUESTIONS, 1) {
+            for home in &self.homes {
+                let mut screen = home.open(ask, &[]);
+                let mut visit = |chat: &Chat, question| {
+                    let started = Instant::now();
+                    screen.pty.send(&format!("/open {}\r", chat.name));
+                    screen.pty.wait_for(&format!("nkeep · {}", chat.name));
+                    screen.send(question);
+                    let waited = started.elapsed();
+                    screen.idle(Duration::from_secs(1));
+                    waited
+                };
+                visit(first, "Thanks.");
+                visit(second, "Thanks.");
+                results.add_time(home.name, visit(first, ask.question));
+            }
             for peer in &mut self.peers {
                 if !too_slow.contains(&peer.name()) {
                     peer.warm(second);
                     let started = Instant::now();
-                    results.add_time(peer.name(), peer.ask(ask).first_token);
+                    results.add_time(&peer.name(), peer.ask(ask).first_token);
                     too_slow.extend((started.elapsed() > PATIENCE).then_some(peer.name()));
                 }
             }
@@ -289,15 +267,16 @@ impl<'a> Field<'a> {
     /// The chat just fits the window, and the question does not.
     fn swap(&mut self) -> Results {
         let chat = &self.chats.first;
-        self.one_shot().warm(chat);
+        self.warm_ours(chat);
         self.peers[0].warm(chat);
-        let ask = self.asks(chat, &TYPED, 1)[0];
-        let mut screen = self.home.open(ask, &["-c", &(self.setup.depth + 48).to_string()]);
-        screen.idle(READING_TIME);
-        screen.type_slowly(ask.question);
+        let ask = self.setup.asks(chat, &TYPED, 1)[0];
         let mut results = Results::new(Unit::Millis);
-        results.add_time("nkeep", screen.send(""));
-        drop(screen);
+        for home in &self.homes {
+            let mut screen = home.open(ask, &["-c", &(self.setup.depth + 48).to_string()]);
+            screen.idle(READING_TIME);
+            screen.type_slowly(ask.question);
+            results.add_time(home.name, screen.send(""));
+        }
         results.add_time(
             "stock",
             self.peers[0].ask(Ask { chat: &chat.newer_half(), ..ask }).first_token,
@@ -307,8 +286,8 @@ impl<'a> Field<'a> {
 
     fn stop(&mut self) -> Results {
         let mut results = Results::new(Unit::Millis);
-        for ask in self.asks(&self.chats.empty, &TO_PROOFREAD, 1000) {
-            let mut screen = self.home.open(ask, &[]);
+        for ask in self.setup.asks(&self.chats.empty, &TO_PROOFREAD, 1000) {
+            let mut screen = self.homes[0].open(ask, &[]);
             screen.pty.paste(ask.question);
             screen.pty.send("\r");
             screen.pty.wait_for(BUSY);

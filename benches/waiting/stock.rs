@@ -1,12 +1,16 @@
 //! A bare llama-cpp-2 loop with llama.cpp's default settings and sampler chain, which reuses the
-//! start that a prompt shares with the last one. It runs in a process of its own.
+//! start that a prompt shares with the last one, and keeps the state of each chat that it leaves.
+//! It runs in a process of its own.
 
+use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::num::NonZeroU32;
+use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Instant;
 
 use llama_cpp_2::context::params::LlamaContextParams;
+use llama_cpp_2::context::session::LlamaStateSeqFlags;
 use llama_cpp_2::llama_batch::LlamaBatch;
 use llama_cpp_2::model::params::LlamaModelParams;
 use llama_cpp_2::model::{LlamaChatMessage, LlamaModel};
@@ -23,17 +27,25 @@ pub struct Stock {
 }
 
 impl Stock {
-    pub fn start() -> Self {
+    /// It starts from the state in this file, if there is one.
+    pub fn start(state: &Path) -> Self {
         let mut command = Command::new(std::env::current_exe().expect("this program has a path"));
         command
             .args(std::env::args_os().skip(1))
             .arg("--stock")
+            .arg(state)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped());
         let mut child = command.spawn().expect("the stock loop starts");
         let mut lines = BufReader::new(child.stdout.take().expect("a pipe")).lines();
         lines.next();
         Self { child, lines }
+    }
+
+    /// Has it write its state to the file.
+    pub fn save(&mut self) {
+        writeln!(self.child.stdin.as_mut().expect("a pipe")).expect("the stock loop runs");
+        self.lines.next();
     }
 }
 
@@ -45,14 +57,14 @@ impl Drop for Stock {
 }
 
 impl Contender for Stock {
-    fn name(&self) -> &'static str {
-        "stock"
+    fn name(&self) -> String {
+        "stock".into()
     }
 
     fn ask(&mut self, Ask { chat, question, tokens, seed }: Ask) -> Timing {
         let asked = Instant::now();
         let input = self.child.stdin.as_mut().expect("a pipe");
-        writeln!(input, "{}", json!([chat.messages(question), tokens, seed]))
+        writeln!(input, "{}", json!([chat.messages(question), tokens, seed, chat.name]))
             .expect("the stock loop runs");
         Timing::of(
             asked,
@@ -78,7 +90,7 @@ pub fn tokenize(model: &LlamaModel, messages: &Value) -> Vec<LlamaToken> {
 }
 
 /// Prints a line when it is ready, and then one for each token.
-pub fn serve(setup: &Setup) {
+pub fn serve(setup: &Setup, state: &Path) {
     let backend = nkeep::engine::init();
     let model = LlamaModel::load_from_file(backend, &setup.model, &LlamaModelParams::default())
         .expect("the model loads");
@@ -95,11 +107,25 @@ pub fn serve(setup: &Setup) {
         .filter(|&t| vocab.is_eog(t))
         .map(|t| LlamaLogitBias::new(t, f32::NEG_INFINITY))
         .collect();
-    let mut held: Vec<LlamaToken> = Vec::new();
+    let mut held = context.state_seq_load_file(state, 0, setup.window()).unwrap_or_default().0;
+    let (mut current, mut left) = (None, HashMap::new());
     println!();
     for line in std::io::stdin().lines().map_while(Result::ok) {
-        let (messages, tokens, seed): (Value, usize, u32) =
+        if line.is_empty() {
+            context.state_seq_save_file(state, 0, &held).expect("the state can be saved");
+            println!();
+            continue;
+        }
+        let (messages, tokens, seed, chat): (Value, usize, u32, String) =
             serde_json::from_str(&line).expect("a request");
+        if let Some(before) = current.replace(chat.clone()).filter(|before| *before != chat) {
+            let saved = context.state_seq_get(0, LlamaStateSeqFlags::empty()).expect("a state");
+            left.insert(before, (held.clone(), saved));
+            if let Some((tokens, saved)) = left.remove(&chat) {
+                context.state_seq_set(&saved, 0).expect("the state loads");
+                held = tokens;
+            }
+        }
         let mut sampler = LlamaSampler::chain_simple([
             LlamaSampler::logit_bias(model.n_vocab(), &no_end),
             LlamaSampler::top_k(40),

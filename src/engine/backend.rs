@@ -21,8 +21,6 @@ thread_local! {
 pub fn init() -> &'static LlamaBackend {
     static BACKEND: OnceLock<LlamaBackend> = OnceLock::new();
     BACKEND.get_or_init(|| {
-        #[cfg(unix)]
-        super::lazy_pages::install();
         // SAFETY: the callback is a plain function that needs no data.
         unsafe { sys::llama_log_set(Some(keep_errors), std::ptr::null_mut()) };
         if let Some(path) = std::env::var(BACKEND_LIBRARY).ok().and_then(|p| CString::new(p).ok()) {
@@ -110,11 +108,6 @@ pub fn wanted_back_ends() -> Vec<String> {
     ];
     let built = built.into_iter().filter(|&(_, on)| on).map(|(name, _)| name.to_owned());
     built.chain(std::env::var(BACKEND_LIBRARY)).collect()
-}
-
-/// Hyper-threads only contend for the memory that decoding waits on.
-pub fn default_threads() -> usize {
-    num_cpus::get_physical().min(num_cpus::get())
 }
 
 pub fn llama_version() -> String {

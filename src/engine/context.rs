@@ -2,15 +2,13 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use anyhow::{Result, anyhow, ensure};
-use llama_cpp_2::DecodeError;
-use llama_cpp_2::context::LlamaContext;
 use llama_cpp_2::context::session::LlamaStateSeqFlags;
-use llama_cpp_2::llama_batch::LlamaBatch;
-use llama_cpp_2::token::LlamaToken;
+use llama_cpp_sys_2 as sys;
 
 use super::model::Model;
 use super::setup::{Capacity, ContextSetup};
@@ -19,6 +17,8 @@ use crate::sampling::TokenId;
 
 /// What `llama_decode` returns when the abort callback stopped it.
 const ABORTED: i32 = 2;
+/// As the end of a range of positions, the end of the sequence.
+const END: i32 = -1;
 
 /// Lets another thread abort a batch, which on a CPU can take seconds.
 #[derive(Debug, Default)]
@@ -65,23 +65,23 @@ pub enum Extent {
 }
 
 impl Extent {
-    fn flags(self) -> LlamaStateSeqFlags {
+    fn flags(self) -> sys::llama_state_seq_flags {
         match self {
-            Self::Whole => LlamaStateSeqFlags::empty(),
-            Self::Checkpoint => LlamaStateSeqFlags::PARTIAL_ONLY,
+            Self::Whole => 0,
+            Self::Checkpoint => LlamaStateSeqFlags::PARTIAL_ONLY.bits(),
         }
     }
 }
 
+/// It calls llama.cpp directly, since the bindings' context cannot change its threads.
 pub struct Context<'m> {
-    llama: LlamaContext<'m>,
-    batch: LlamaBatch<'static>,
+    llama: NonNull<sys::llama_context>,
     model: &'m Model,
     setup: ContextSetup,
     capacity: Capacity,
-    /// llama.cpp points at these, so they are declared, and dropped, after the context.
+    /// llama.cpp points at these, so they are dropped after the context.
     abort: Arc<AbortFlag>,
-    _hook: Option<Arc<kernels::Hook>>,
+    hook: Option<Arc<kernels::Hook>>,
 }
 
 impl<'m> Context<'m> {
@@ -91,21 +91,25 @@ impl<'m> Context<'m> {
         capacity: Capacity,
         abort: Arc<AbortFlag>,
     ) -> Result<Self> {
+        #[cfg(unix)]
+        super::lazy_pages::install();
         let mut params = setup.params(capacity);
         let raw = super::setup::raw_params(&mut params);
         raw.abort_callback = Some(should_abort);
         raw.abort_callback_data = Arc::as_ptr(&abort).cast_mut().cast();
-        let _hook = kernels::install(raw, setup.kernels);
-        let llama = backend::with_reason(|| model.llama.new_context(backend::init(), params)).map_err(|reason| {
-            anyhow!(
-                "cannot make room for {} tokens: {reason}; lower --ctx-size or check the cache settings",
-                capacity.cells
-            )
+        let hook = kernels::install(raw, setup.kernels);
+        // SAFETY: the model outlives the context, and so does all that the parameters point at.
+        let init = || unsafe { sys::llama_init_from_model(model.raw().cast_mut(), *raw) };
+        let llama = backend::with_reason(|| NonNull::new(init()).ok_or("llama.cpp gave no reason"));
+        let llama = llama.map_err(|reason| {
+            let cells = capacity.cells;
+            anyhow!("cannot make room for {cells} tokens: {reason}; lower --ctx-size or check the cache settings")
         })?;
         tracing::info!(capacity.cells, capacity.sequences, "made a KV cache");
-        let batch = LlamaBatch::new(llama.n_batch() as usize, 1);
-        let capacity = Capacity { cells: llama.n_ctx() as usize, ..capacity };
-        Ok(Self { llama, batch, model, setup: setup.clone(), capacity, abort, _hook })
+        // SAFETY: a getter on a live context.
+        let cells = unsafe { sys::llama_n_ctx(llama.as_ptr()) } as usize;
+        let capacity = Capacity { cells, ..capacity };
+        Ok(Self { llama, model, setup: setup.clone(), capacity, abort, hook })
     }
 
     pub fn capacity(&self) -> Capacity {
@@ -121,20 +125,46 @@ impl<'m> Context<'m> {
         Ok(())
     }
 
+    /// Whether a token gets the same logits, bit for bit, in any batch and on any threads.
+    pub fn is_batch_invariant(&self) -> bool {
+        self.hook.as_ref().is_some_and(|hook| hook.covers_graph())
+    }
+
+    pub fn set_threads(&mut self, threads: usize) {
+        // SAFETY: a setter on a live context.
+        unsafe { sys::llama_set_n_threads(self.llama.as_ptr(), threads as i32, threads as i32) }
+    }
+
     /// Returns false if the batch was `abortable` and was aborted.
     pub fn decode(&mut self, spans: &[Span], abortable: bool) -> Result<bool> {
-        self.batch.clear();
+        let (mut tokens, mut positions, mut ids, mut outputs) = (vec![], vec![], vec![], vec![]);
         for span in spans {
             for (index, &token) in span.tokens.iter().enumerate() {
-                let (token, position) = (LlamaToken(token as i32), (span.position + index) as i32);
-                let has_logits = index + span.outputs >= span.tokens.len();
-                self.batch.add(token, position, &[span.sequence.raw()], has_logits)?;
+                tokens.push(token as i32);
+                positions.push((span.position + index) as i32);
+                ids.push(span.sequence.raw());
+                outputs.push(i8::from(index + span.outputs >= span.tokens.len()));
             }
         }
+        let mut id_counts = vec![1; ids.len()];
+        let mut id_lists: Vec<_> = ids.iter_mut().map(std::ptr::from_mut).collect();
+        let batch = sys::llama_batch {
+            n_tokens: tokens.len() as i32,
+            token: tokens.as_mut_ptr(),
+            embd: std::ptr::null_mut(),
+            pos: positions.as_mut_ptr(),
+            n_seq_id: id_counts.as_mut_ptr(),
+            seq_id: id_lists.as_mut_ptr(),
+            logits: outputs.as_mut_ptr(),
+        };
         self.abort.armed.store(abortable, Ordering::Relaxed);
-        let finished = backend::with_reason(|| match self.llama.decode(&mut self.batch) {
-            Err(DecodeError::Unknown(ABORTED)) => Ok(false),
-            result => result.map(|()| true),
+        // SAFETY: each array has an entry for each token, and outlives the call.
+        let finished = backend::with_reason(|| {
+            match unsafe { sys::llama_decode(self.llama.as_ptr(), batch) } {
+                0 => Ok(true),
+                ABORTED => Ok(false),
+                status => Err(format!("llama.cpp returned {status}")),
+            }
         });
         self.abort.armed.store(false, Ordering::Relaxed);
         finished.map_err(|reason| {
@@ -142,45 +172,61 @@ impl<'m> Context<'m> {
         })
     }
 
-    /// The logits after the token at `index` of the last batch, which must have asked for them.
+    /// The logits after the token at `index` of the last batch; none unless that asked for them.
     pub fn logits(&self, index: usize) -> &[f32] {
-        self.llama.get_logits_ith(index as i32)
+        // SAFETY: a row has one logit for each token, and stands until the next `&mut self` call.
+        unsafe {
+            let row = NonNull::new(sys::llama_get_logits_ith(self.llama.as_ptr(), index as i32));
+            let size = self.model.vocabulary.size();
+            row.map_or(&[], |row| std::slice::from_raw_parts(row.as_ptr(), size))
+        }
+    }
+
+    fn memory(&self) -> sys::llama_memory_t {
+        // SAFETY: a getter on a live context.
+        unsafe { sys::llama_get_memory(self.llama.as_ptr()) }
     }
 
     /// Whether llama.cpp agreed to forget positions `from..to`. It always agrees to forget all.
     pub fn remove(&mut self, sequence: SequenceId, from: usize, to: Option<usize>) -> bool {
-        let (from, to) = (Some(from as u32), to.map(|to| to as u32));
-        self.llama.clear_kv_cache_seq(Some(sequence.0 as u32), from, to) == Ok(true)
+        let to = to.map_or(END, |to| to as i32);
+        // SAFETY: the memory is live, and llama.cpp takes any range.
+        unsafe { sys::llama_memory_seq_rm(self.memory(), sequence.raw(), from as i32, to) }
     }
 
     /// Lets `copy`, which must be empty, use the cells of `original`. No data moves.
-    pub fn share(&mut self, original: SequenceId, copy: SequenceId) -> bool {
-        self.llama.kv_cache_seq_cp(original.raw(), copy.raw(), None, None).is_ok()
+    pub fn share(&mut self, original: SequenceId, copy: SequenceId) {
+        // SAFETY: the memory is live, and both sequences lie in its one stream.
+        unsafe { sys::llama_memory_seq_cp(self.memory(), original.raw(), copy.raw(), 0, END) }
     }
 
     /// Moves the positions from `from` on back by `distance`. Only for `Model::can_shift`.
-    pub fn shift_back(&mut self, sequence: SequenceId, from: usize, distance: usize) -> Result<()> {
-        let (from, delta) = (Some(from as u32), -(distance as i32));
-        Ok(self.llama.kv_cache_seq_add(sequence.raw(), from, None, delta)?)
+    pub fn shift_back(&mut self, sequence: SequenceId, from: usize, distance: usize) {
+        let (from, delta) = (from as i32, -(distance as i32));
+        // SAFETY: the memory is live, and llama.cpp takes any range.
+        unsafe { sys::llama_memory_seq_add(self.memory(), sequence.raw(), from, END, delta) }
     }
 
     /// The oldest position that every layer still holds.
     pub fn oldest_position(&self, sequence: SequenceId) -> Option<usize> {
-        usize::try_from(self.llama.kv_cache_seq_pos_min(sequence.raw())).ok()
+        // SAFETY: a getter on the live memory.
+        usize::try_from(unsafe { sys::llama_memory_seq_pos_min(self.memory(), sequence.raw()) })
+            .ok()
     }
 
     pub fn state_size(&self, sequence: SequenceId, extent: Extent) -> usize {
-        self.llama.state_seq_get_size_ext(sequence.raw(), extent.flags())
+        // SAFETY: a getter on a live context.
+        unsafe {
+            sys::llama_state_seq_get_size_ext(self.llama.as_ptr(), sequence.raw(), extent.flags())
+        }
     }
 
+    /// `out` must be `state_size` long.
     pub fn save_state(&self, sequence: SequenceId, extent: Extent, out: &mut [u8]) -> Result<()> {
-        ensure!(
-            out.len() == self.state_size(sequence, extent),
-            "the buffer does not match the model's state"
-        );
-        // SAFETY: `out` has the size that llama.cpp asked for.
+        let (llama, id, flags) = (self.llama.as_ptr(), sequence.raw(), extent.flags());
+        // SAFETY: llama.cpp writes no more than the slice's length.
         let written = unsafe {
-            self.llama.state_seq_get_data_ext(out.as_mut_ptr(), sequence.raw(), extent.flags())
+            sys::llama_state_seq_get_data_ext(llama, out.as_mut_ptr(), out.len(), id, flags)
         };
         ensure!(written == out.len(), "llama.cpp could not save the model's state");
         Ok(())
@@ -189,8 +235,18 @@ impl<'m> Context<'m> {
     /// `state` must come from `save_state` on the same model and cache settings. After a failure
     /// the sequence must be cleared.
     pub fn load_state(&mut self, sequence: SequenceId, extent: Extent, state: &[u8]) -> bool {
+        let (llama, id, flags) = (self.llama.as_ptr(), sequence.raw(), extent.flags());
         // SAFETY: llama.cpp reads no more than the slice's length.
-        unsafe { self.llama.state_seq_set_data_ext(state, sequence.raw(), extent.flags()) }
+        unsafe {
+            sys::llama_state_seq_set_data_ext(llama, state.as_ptr(), state.len(), id, flags) > 0
+        }
+    }
+}
+
+impl Drop for Context<'_> {
+    fn drop(&mut self) {
+        // SAFETY: it is live, and is not used again.
+        unsafe { sys::llama_free(self.llama.as_ptr()) }
     }
 }
 

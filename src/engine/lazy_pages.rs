@@ -36,14 +36,12 @@ struct Buffer {
 
 static GGML_ALLOCATE: OnceLock<Allocate> = OnceLock::new();
 
-/// Call it before any other thread uses ggml.
+/// From now on, and only once.
 pub fn install() {
     // SAFETY: the CPU's buffer type is a writable static that starts with these fields.
     unsafe {
         let buffer_type = sys::ggml_backend_cpu_buffer_type().cast::<BufferType>();
-        if GGML_ALLOCATE.set((*buffer_type).alloc_buffer).is_ok() {
-            (*buffer_type).alloc_buffer = allocate;
-        }
+        GGML_ALLOCATE.get_or_init(|| (&raw mut (*buffer_type).alloc_buffer).replace(allocate));
     }
 }
 
@@ -84,7 +82,7 @@ mod tests {
 
     #[test]
     fn a_cleared_buffer_reads_as_asked_and_zeros_take_no_memory() {
-        crate::engine::backend::init();
+        install();
         let size = 64 * GRANULE + 100;
         // SAFETY: the buffer is read within its size, and freed last.
         unsafe {

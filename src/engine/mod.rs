@@ -3,6 +3,7 @@
 mod backend;
 mod cache;
 mod context;
+mod cores;
 pub mod grammar;
 pub(crate) mod http;
 pub mod kernels;
@@ -30,7 +31,8 @@ pub mod snapshots {
     pub use super::cache::{remove_snapshot as remove, stored_keys};
 }
 
-pub use backend::{default_threads, init};
+pub use backend::init;
+pub use cores::default_threads;
 pub use local::{LocalEngine, Observation, Observer};
 pub use model::render_prompt;
 pub use options::{

@@ -88,7 +88,7 @@ impl Model {
         }
     }
 
-    fn raw(&self) -> *const sys::llama_model {
+    pub fn raw(&self) -> *const sys::llama_model {
         // SAFETY: `LlamaModel` is `repr(transparent)` over this pointer, and its version is pinned.
         unsafe { *std::ptr::from_ref(&self.llama).cast() }
     }

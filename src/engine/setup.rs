@@ -11,7 +11,7 @@ use super::kernels::{self, Scope};
 use super::model::Model;
 use super::placement::Placement;
 use super::{
-    CacheType, EngineOptions, MAX_WINDOW, MIN_WINDOW, ModelInfo, Rope, SwapMode, backend, placement,
+    CacheType, EngineOptions, MAX_WINDOW, MIN_WINDOW, ModelInfo, Rope, SwapMode, cores, placement,
 };
 use crate::sampling::Overrides;
 
@@ -68,6 +68,8 @@ pub struct ContextSetup {
     pub shared_batch: usize,
     pub threads: usize,
     pub threads_batch: usize,
+    /// The user gave no count, so fewer threads are used while other programs have the cores.
+    pub adapts_threads: bool,
     /// `None` lets llama.cpp ask the device.
     pub flash_attn: Option<bool>,
     /// What nkeep computes in llama.cpp's place.
@@ -107,7 +109,7 @@ impl ContextSetup {
     }
 
     fn with_window(options: &EngineOptions, gpu: bool, window: usize) -> Self {
-        let threads = options.threads.unwrap_or_else(backend::default_threads).max(1);
+        let threads = options.threads.unwrap_or_else(cores::default_threads).max(1);
         let batch = options.batch().unwrap_or(if gpu { 1024 } else { 128 }).max(1);
         Self {
             window,
@@ -117,6 +119,7 @@ impl ContextSetup {
             idle_batch: if gpu { batch } else { batch.min(32) },
             shared_batch: if gpu { 128 } else { 16 },
             threads,
+            adapts_threads: options.threads.or(options.threads_batch).is_none() && !gpu,
             threads_batch: options.threads_batch.unwrap_or(threads).max(1),
             flash_attn: options.flash_attn,
             kernels: Scope::default(),

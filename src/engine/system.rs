@@ -63,7 +63,7 @@ impl System {
                 .find(|d| d.backend == "CPU")
                 .map(|d| d.description)
                 .unwrap_or_default(),
-            threads: backend::default_threads(),
+            threads: super::cores::default_threads(),
             gpus,
             installed_gpus: installed_gpus(),
         }

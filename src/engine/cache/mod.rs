@@ -12,7 +12,7 @@ mod table;
 
 pub use fingerprint::of_weights as fingerprint_weights;
 pub use limits::standby_share;
-pub use sequence::{Goal, Step};
+pub use sequence::{Goal, Sequence, Step};
 pub use snapshot_files::{remove as remove_snapshot, stored_keys};
 pub use snapshots::Snapshots;
 pub use table::KvCache;

@@ -212,9 +212,10 @@ impl Sequence {
     /// A sequence under the vacant `id` that shares the cells of what it can use for `tokens`.
     pub fn fork(&mut self, context: &mut Context, id: SequenceId, tokens: &[TokenId]) -> Self {
         let length = self.forkable(tokens);
-        if length == 0 || !context.share(self.id, id) {
+        if length == 0 {
             return Self::new(id, self.kind);
         }
+        context.share(self.id, id);
         if length == self.ledger.len() {
             self.checkpoint(context);
         }
@@ -249,13 +250,13 @@ impl Sequence {
         if self.ledger.is_empty() || !context.remove(self.id, gap.start, Some(gap.end)) {
             return Ok(0);
         }
-        self.ledger.remove(gap.clone());
+        context.shift_back(self.id, gap.end, gap.len());
+        self.ledger.remove(gap);
         // llama.cpp rotates the keys only at the next decode, and a saved state omits a pending
         // shift. Decoding the last token now means that none is ever pending.
         let span =
             Span { sequence: self.id, position: last, tokens: &tokens[last..=last], outputs: 0 };
-        let shifted = context.shift_back(self.id, gap.end, gap.len());
-        if let Err(error) = shifted.and_then(|()| context.decode(&[span], false)) {
+        if let Err(error) = context.decode(&[span], false) {
             self.clear(context);
             return Err(error);
         }

@@ -58,6 +58,11 @@ impl<'a> KvCache<'a> {
         })
     }
 
+    /// Whether a token gets the same logits, bit for bit, in any batch and on any threads.
+    pub fn is_batch_invariant(&self) -> bool {
+        self.context.is_batch_invariant()
+    }
+
     pub fn sequence(&self, id: SequenceId) -> &Sequence {
         &self.slots[id.0].sequence
     }
@@ -147,7 +152,8 @@ impl<'a> KvCache<'a> {
     }
 
     /// Evaluates the steps in one batch. Returns false if that was aborted.
-    pub fn commit(&mut self, steps: &mut [Step]) -> Result<bool> {
+    pub fn commit(&mut self, steps: &mut [Step], threads: usize) -> Result<bool> {
+        self.context.set_threads(threads);
         // llama.cpp batches recurrent sequences together only in the order of their ids.
         steps.sort_by_key(|step| step.sequence);
         // An abort loses the recurrent state of every sequence in the batch.

@@ -1,9 +1,11 @@
 //! One turn as the scheduler steps it: its window, the sequence that holds it, and its swaps.
 
+use std::rc::Rc;
+
 use anyhow::{Context as _, Result};
 
-use super::ngram::{DraftCost, NgramDrafter};
 use super::runtime::{Observation, Runtime};
+use super::speculation::{DraftModel, Offer, Speculator};
 use super::standby::{Standby, Work};
 use super::writer::{Drawn, Writer};
 use crate::chat::{StopReason, Window};
@@ -12,6 +14,7 @@ use crate::engine::context::SequenceId;
 use crate::engine::model::MemoryKind;
 use crate::engine::options::SwapMode;
 use crate::engine::protocol::{CacheKey, Steer, SwapReport, Turn, TurnEvent, TurnId, TurnStats};
+use crate::engine::setup::MOST_DRAFT_TOKENS;
 use crate::sampling::TokenId;
 
 /// A turn is admitted only with room for this many new tokens, or it would soon wait again.
@@ -72,13 +75,17 @@ pub struct Generation<'a> {
     place: Place,
     stage: Stage,
     next_window: NextWindow,
-    drafter: Option<NgramDrafter>,
+    speculator: Option<Speculator<'a>>,
     draft_tokens: Vec<TokenId>,
     stats: TurnStats,
 }
 
 impl<'a> Generation<'a> {
-    pub fn start(runtime: Runtime<'a>, turn: Turn) -> Result<Self> {
+    pub fn start(
+        runtime: Runtime<'a>,
+        turn: Turn,
+        draft_model: Option<Rc<DraftModel<'a>>>,
+    ) -> Result<Self> {
         let (owner, foreground) = (turn.prompt.cache.clone(), turn.foreground);
         let (writer, window) = Writer::start(runtime, turn)?;
         let prefilling = Prefilling {
@@ -89,7 +96,6 @@ impl<'a> Generation<'a> {
             is_shown: true,
         };
         let rewinds = runtime.model.memory_kind() != MemoryKind::Recurrent;
-        let cost = if runtime.setup.uses_gpu { DraftCost::GPU } else { DraftCost::CPU };
         Ok(Self {
             runtime,
             writer,
@@ -99,7 +105,7 @@ impl<'a> Generation<'a> {
             place: Place::New,
             stage: Stage::Prefilling(prefilling),
             next_window: NextWindow::NotDue,
-            drafter: (runtime.setup.speculate && rewinds).then(|| NgramDrafter::new(cost)),
+            speculator: (runtime.setup.speculate && rewinds).then(|| Speculator::new(draft_model)),
             draft_tokens: Vec::new(),
             stats: TurnStats::default(),
         })
@@ -187,6 +193,7 @@ impl<'a> Generation<'a> {
 
     /// Draws every token that the cache has logits for, and readies the sequence for the next batch.
     pub fn advance(&mut self, cache: &mut KvCache) -> Result<Status> {
+        self.draft_tokens.clear();
         while let Some(id) = self.sequence() {
             self.shift(cache, id)?;
             if !cache.sequence(id).holds(self.goal()) {
@@ -246,13 +253,35 @@ impl<'a> Generation<'a> {
         self.start_standby(cache, id);
         let room = match self.next_window {
             NextWindow::Standby(_) => self.runtime.planner.size,
-            _ => length + self.goal().draft_tokens.len(),
+            _ => length + self.room_for_drafts(),
         };
         Ok(if cache.reserve(id, room) { Status::Going } else { Status::NoRoom })
     }
 
     fn free(&self) -> usize {
         self.runtime.planner.size - self.window.tokens.len()
+    }
+
+    /// Neither the window's last token nor the reply's is ever evaluated.
+    fn room_for_drafts(&self) -> usize {
+        let useful = self.free().min(self.writer.left()).saturating_sub(1);
+        if self.speculator.is_some() { useful.min(MOST_DRAFT_TOKENS) } else { 0 }
+    }
+
+    pub fn has_fixed_seed(&self) -> bool {
+        self.writer.has_fixed_seed()
+    }
+
+    /// Whether the next batch evaluates the token that it drew last.
+    pub fn is_streaming(&self, cache: &KvCache) -> bool {
+        self.plan_decode(cache).is_some()
+    }
+
+    pub fn draft(&mut self, offer: Offer) {
+        let offer = Offer { most: offer.most.min(self.room_for_drafts()), ..offer };
+        if let Some(speculator) = &mut self.speculator {
+            self.draft_tokens = speculator.draft_tokens(&self.window.tokens, offer);
+        }
     }
 
     fn start_standby(&mut self, cache: &mut KvCache, id: SequenceId) {
@@ -272,18 +301,10 @@ impl<'a> Generation<'a> {
         if let NextWindow::Standby(standby) = &mut self.next_window {
             standby.push(token);
         }
-        self.draft_tokens.clear();
-        if let Some(drafter) = &mut self.drafter {
-            drafter.learn(token);
+        if let Some(speculator) = &mut self.speculator {
+            speculator.observe(&self.window.tokens);
         }
-        if self.free() == 0 {
-            return self.swap(cache, id);
-        }
-        let useful = self.free().min(self.writer.left()) - 1;
-        if let Some(drafter) = &mut self.drafter {
-            self.draft_tokens.extend(drafter.draft(&self.window.tokens).iter().take(useful));
-        }
-        Ok(())
+        if self.free() == 0 { self.swap(cache, id) } else { Ok(()) }
     }
 
     /// Plans the next window, and changes over to the standby if there is one.
@@ -342,15 +363,15 @@ impl<'a> Generation<'a> {
     }
 
     /// The token that was drawn last, and draft tokens after it.
-    pub fn plan_decode(&self, cache: &KvCache, most: usize) -> Option<Step> {
+    pub fn plan_decode(&self, cache: &KvCache) -> Option<Step> {
         let id = self.sequence().filter(|_| matches!(self.stage, Stage::Streaming))?;
-        cache.sequence(id).plan(self.goal(), most)
+        cache.sequence(id).plan(self.goal(), 1 + self.draft_tokens.len())
     }
 
     /// Only beside a step of the reply itself, so that a paused reply costs nothing.
     pub fn plan_standby(&self, cache: &KvCache, most: usize) -> Option<Step> {
         let NextWindow::Standby(standby) = &self.next_window else { return None };
-        self.plan_decode(cache, 1)?;
+        self.plan_decode(cache)?;
         standby.plan(cache, self.free() / (1 + self.draft_tokens.len()), most)
     }
 

@@ -8,6 +8,7 @@ use anyhow::{Context as _, Result};
 use super::inbox::Inbox;
 use super::runtime::{Observer, Runtime};
 use super::scheduler::Scheduler;
+use super::speculation::{DraftModel, DraftWeights};
 use crate::chat::Planner;
 use crate::engine::cache::{KvCache, Snapshots, fingerprint_weights};
 use crate::engine::model::Model;
@@ -102,6 +103,10 @@ impl Host {
         let setup = ContextSetup::new(model, placement, options)?;
         tracing::info!(architecture = model.architecture(), ?setup, "loaded a model");
         let prompter = model.prompter(options.chat_template.as_deref())?;
+        let draft_path = options.draft_model.as_deref().filter(|_| options.speculate);
+        let draft_weights =
+            draft_path.map(|path| DraftWeights::load(path, model, options)).transpose()?;
+        let draft_model = draft_weights.as_ref().map(DraftModel::new).transpose()?;
         let abort = &self.inbox.signals.abort;
         let cache = KvCache::new(model, weights, &setup, &mut self.snapshots, abort)?;
         let info = setup::describe(model, placement, &setup, prompter.has_template());
@@ -113,6 +118,6 @@ impl Host {
             emit: &self.emit,
             observer: &self.observer,
         };
-        Ok(Scheduler::new(runtime, cache).run(&self.inbox))
+        Ok(Scheduler::new(runtime, cache, draft_model).run(&self.inbox))
     }
 }

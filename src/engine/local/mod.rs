@@ -3,11 +3,13 @@
 mod generation;
 mod host;
 mod inbox;
-mod ngram;
 mod prefill;
 mod runtime;
 mod scheduler;
+mod speculation;
 mod standby;
+mod threads;
+mod tuning;
 mod writer;
 
 use std::sync::Arc;

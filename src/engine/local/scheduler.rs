@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
+use std::rc::Rc;
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
 
@@ -11,9 +12,12 @@ use super::generation::{Generation, Status};
 use super::inbox::Inbox;
 use super::prefill::Prefill;
 use super::runtime::Runtime;
+use super::speculation::{DraftModel, Offer};
+use super::tuning::{Stopwatch, Tuning};
 use crate::chat::StopReason;
-use crate::engine::cache::{KvCache, Step};
+use crate::engine::cache::{Goal, KvCache, Step};
 use crate::engine::protocol::{Command, Event, Prompt, Steer, Turn, TurnEvent, WindowText};
+use crate::engine::setup::MOST_DRAFT_TOKENS;
 use crate::sampling::TokenId;
 
 /// How long the engine must be idle before it stores a snapshot unasked.
@@ -25,17 +29,34 @@ pub struct Scheduler<'a> {
     /// By priority, and then oldest first.
     generations: Vec<Generation<'a>>,
     prefill: Option<Prefill<'a>>,
+    draft_model: Option<Rc<DraftModel<'a>>>,
+    tuning: Tuning<'a>,
     /// Each notice is given once.
     told: HashSet<String>,
 }
 
 impl<'a> Scheduler<'a> {
-    pub fn new(runtime: Runtime<'a>, cache: KvCache<'a>) -> Self {
-        Self { runtime, cache, generations: Vec::new(), prefill: None, told: HashSet::new() }
+    pub fn new(
+        runtime: Runtime<'a>,
+        cache: KvCache<'a>,
+        draft_model: Option<DraftModel<'a>>,
+    ) -> Self {
+        Self {
+            runtime,
+            cache,
+            generations: Vec::new(),
+            prefill: None,
+            draft_model: draft_model.map(Rc::new),
+            tuning: Tuning::new(runtime.setup),
+            told: HashSet::new(),
+        }
     }
 
     /// Returns the next `Load`, or `None` when the engine is dropped.
     pub fn run(mut self, inbox: &Inbox) -> Option<Command> {
+        if self.runtime.setup.uses_gpu && self.runtime.setup.speculate {
+            self.warm_up();
+        }
         let mut is_busy = false;
         let load = loop {
             let until_due = self.prefill.as_ref().and_then(Prefill::until_due);
@@ -58,6 +79,20 @@ impl<'a> Scheduler<'a> {
         }
         self.cache.store_idle();
         load
+    }
+
+    /// Has a GPU compile its kernels for each size of draft now, rather than in mid-reply.
+    fn warm_up(&mut self) {
+        let filler = [0; MOST_DRAFT_TOKENS];
+        let most = self.runtime.setup.batch.min(1 + MOST_DRAFT_TOKENS);
+        for size in (1..=most).filter(|&size| self.tuning.costs().allows(size)) {
+            let goal = Goal { tokens: &[0], logits: true, draft_tokens: &filler, checkpoints: &[] };
+            let Some(id) = self.cache.claim(None, goal.tokens, size) else { return };
+            let mut steps = Vec::from_iter(self.cache.sequence(id).plan(goal, size));
+            // An error waits for the first turn.
+            self.cache.commit(&mut steps, self.tuning.threads(size)).ok();
+            self.cache.discard(id);
+        }
     }
 
     fn obey(&mut self, command: Command) {
@@ -105,7 +140,7 @@ impl<'a> Scheduler<'a> {
         for notice in ignored.into_iter().filter(|notice| self.told.insert(notice.clone())) {
             (self.runtime.emit)(Event::Notice(notice));
         }
-        match Generation::start(self.runtime, turn) {
+        match Generation::start(self.runtime, turn, self.draft_model.clone()) {
             Ok(generation) => self.generations.push(generation),
             Err(error) => {
                 tracing::info!(id, "refused a turn");
@@ -141,13 +176,23 @@ impl<'a> Scheduler<'a> {
         if let Some(keys) = self.cache.take_warm_keys() {
             (self.runtime.emit)(Event::Warm(keys));
         }
+        let must_repeat = self.generations.iter().any(Generation::has_fixed_seed);
+        self.tuning.set_timed(!must_repeat || self.cache.is_batch_invariant());
+        if let Some(model) = &self.draft_model {
+            model.set_threads(self.tuning.threads(1));
+        }
         let mut steps = self.plan_batch();
         if steps.is_empty() {
             // A turn that has ended leaves room for one that waits.
             return self.generations.len() < count;
         }
-        match self.cache.commit(&mut steps) {
-            Ok(true) => self.generations.iter_mut().for_each(|job| job.note_batch(&steps)),
+        let threads = self.tuning.threads(steps.iter().map(|step| step.tokens.len()).sum());
+        let stopwatch = Stopwatch::start();
+        match self.cache.commit(&mut steps, threads) {
+            Ok(true) => {
+                self.tuning.record(&steps, stopwatch);
+                self.generations.iter_mut().for_each(|job| job.note_batch(&steps));
+            }
             Ok(false) => {}
             Err(error) => self.fail_batch(&steps, &error),
         }
@@ -215,18 +260,22 @@ impl<'a> Scheduler<'a> {
     /// Every streaming reply gets its next token. Prompts share what is left of the batch.
     fn plan_batch(&mut self) -> Vec<Step> {
         let (setup, cache) = (self.runtime.setup, &self.cache);
-        let mut steps: Vec<Step> = Vec::new();
-        let mut left = setup.batch;
-        let mut streaming = None;
-        for job in &self.generations {
-            // Only the first may draft: the context has outputs for one run of draft tokens.
-            let most = if streaming.is_none() { left } else { 1 };
-            if let Some(step) = job.plan_decode(cache, most) {
-                left = left.saturating_sub(step.tokens.len());
-                streaming = streaming.or(Some(job.priority()));
-                steps.push(step);
-            }
+        let count = self.generations.iter().filter(|job| job.is_streaming(cache)).count();
+        let mut first = self.generations.iter_mut().find(|job| job.is_streaming(cache));
+        let streaming = first.as_ref().map(|job| job.priority());
+        // Only one drafts: the context has outputs for one run of draft tokens.
+        if let Some(job) = &mut first {
+            let (costs, is_timed) = (self.tuning.costs(), self.tuning.is_timed());
+            job.draft(Offer {
+                costs,
+                batch: count,
+                most: setup.batch.saturating_sub(count),
+                is_timed,
+            });
         }
+        let mut steps: Vec<_> =
+            self.generations.iter().filter_map(|job| job.plan_decode(cache)).collect();
+        let mut left = setup.batch.saturating_sub(steps.iter().map(|step| step.tokens.len()).sum());
         let mut add = |step: Option<Step>, left: &mut usize| {
             *left -= step.as_ref().map_or(0, |step| step.tokens.len());
             steps.extend(step);

@@ -109,6 +109,10 @@ impl<'a> Writer<'a> {
         self.limit - self.output.generated()
     }
 
+    pub fn has_fixed_seed(&self) -> bool {
+        self.sampler.settings().seed.is_some()
+    }
+
     pub fn is_held(&self) -> bool {
         self.pace.is_held()
     }
