@@ -128,16 +128,15 @@ impl Node {
     }
 
     /// Puts `earlier`, the start of the same reply, in front.
-    fn continue_from(&mut self, mut earlier: Entry) {
-        match self.entries.first_mut().filter(|first| first.role == Role::Assistant) {
-            None => self.entries.insert(0, earlier),
-            Some(first) => {
-                add_paragraph(&mut earlier.reasoning, &first.reasoning);
-                earlier.reasoning_ms = first.reasoning_ms.or(earlier.reasoning_ms);
-                earlier.content.append(&first.content);
-                *first = earlier;
-            }
+    fn continue_from(&mut self, mut earlier: Entry, model: &str) {
+        if self.model.is_empty() {
+            self.model = model.into();
         }
+        let Some(first) = self.entries.first_mut() else { return self.entries.push(earlier) };
+        add_paragraph(&mut earlier.reasoning, &first.reasoning);
+        earlier.reasoning_ms = first.reasoning_ms.or(earlier.reasoning_ms);
+        earlier.content.append(&first.content);
+        *first = earlier;
     }
 }
 
@@ -231,11 +230,12 @@ fn grow_tree(session: &mut Session, nodes: Vec<Node>, current: &str) -> Result<(
         }
         // Some apps give a reply's reasoning, and each of its calls, a node of its own.
         if let [next] = &mut beneath[..]
+            && next.entries.first().is_none_or(|first| first.role == Role::Assistant)
             && let Some(start) = node
                 .entries
                 .pop_if(|last| last.role == Role::Assistant && last.content.text().is_empty())
         {
-            next.continue_from(start);
+            next.continue_from(start, &node.model);
         }
         let created = node.time.unwrap_or(time).clamp(0, session.updated);
         let mut summary = Some(node.summary).filter(|text| !text.is_empty());

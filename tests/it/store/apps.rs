@@ -85,6 +85,8 @@ fn the_web_ui_of_llama_cpp_keeps_tools_images_and_reasoning() {
     assert_eq!(outline(&sessions[0]), expected);
     let times = (1_760_000_000_000, 1_760_000_009_000);
     assert_eq!(header(&sessions[0]), (Some("Weather"), Some("Be brief."), times.0, times.1));
+    let call = &sessions[0].tree.branch()[1];
+    assert_eq!((&*call.reply.as_ref().unwrap().model, call.created), ("small", 1_760_000_002_000));
     assert_eq!(sessions[1].label(), "Only the branch \u{fffd}");
     let expected = ["*user: Hi 😀 \\ud83d", " *assistant: think(Greet.) | Hello."];
     assert_eq!(outline(&sessions[1]), expected);
