@@ -66,3 +66,27 @@ fn unless_damaged<T>(result: Result<T, Fault>) -> Result<Option<T>, Fault> {
         result => result.map(Some),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_come_apart_again_whatever_they_hold() {
+        let mut inner = Content::default();
+        inner.push_file("inner.md", "```\nx\n```");
+        let mut content = Content::default();
+        content.push_file("a\nb.`c", inner.text());
+        content.push_file("empty", "");
+        content.push_text("Why?");
+        assert_eq!(draft_of(content.text().into()), content);
+        assert_eq!(spans_of(Role::Assistant, content.text()), []);
+    }
+
+    #[test]
+    fn other_text_holds_no_file() {
+        for text in ["My code:\n```\nx\n```", "Attached file a:\n```\nnever closed", ""] {
+            assert_eq!(spans_of(Role::User, text), []);
+        }
+    }
+}

@@ -3,7 +3,6 @@
 use std::fs;
 
 use nkeep::config::Paths;
-use nkeep::engine::snapshots;
 use serde_json::{Value, json};
 
 use super::*;
@@ -68,13 +67,14 @@ fn rm_takes_the_snapshot_too_and_a_typo_deletes_nothing() {
     let (home, id) = home_with_sample();
     let dir = Paths::under(home.path()).snapshots();
     fs::create_dir_all(&dir).unwrap();
-    fs::write(dir.join(format!("{id}.snapshot")), "").unwrap();
+    let snapshot = dir.join(format!("{id}.snapshot"));
+    fs::write(&snapshot, "").unwrap();
     sessions(&home, &["rename", &id, "Lisbon"]).ok();
     sessions(&home, &["rm", &id, "Lisbn"]).assert_fails(1, r#"did you mean "Lisbon""#);
-    assert_eq!(snapshots::stored_keys(&dir), [id]);
+    assert!(snapshot.exists());
     sessions(&home, &["rm", "lisbon"]).ok();
     assert_eq!(json_of(&home, &["list", "--json"]), json!([]));
-    assert!(snapshots::stored_keys(&dir).is_empty());
+    assert!(!snapshot.exists());
 }
 
 #[test]
