@@ -19,11 +19,6 @@ pub fn attached_file(path: &Path) -> Result<Content> {
     Ok(content)
 }
 
-/// The text of [`attached_file`].
-pub fn attachment(path: &Path) -> Result<String> {
-    Ok(attached_file(path)?.text().to_owned())
-}
-
 /// A sentence for each attached file that now reads differently on the disk.
 pub(super) fn stale_attachments(content: &Content) -> impl Iterator<Item = String> {
     content.files().filter_map(|sent| {

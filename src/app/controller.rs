@@ -13,7 +13,8 @@ use super::open_sessions::{OpenSessions, SessionEntry, SessionStatus};
 use super::outbox::{Outbox, Update};
 use super::persistence::{Persistence, snapshot_guard};
 use super::reply_options::ReplyOptions;
-use super::session::{Activity, Comparison, OpenSession, Pick, Services, Wait};
+use super::services::Services;
+use super::session::{Activity, Comparison, OpenSession, Pick, Wait};
 use super::settings::{Choices, Defaults, Effective};
 use super::stats::Stats;
 use super::transfer::{self, ExportFormat};
@@ -175,6 +176,11 @@ impl App {
     pub fn flush(&mut self) {
         self.write_everything(Instant::now() + FLUSH_TIME);
         self.sessions.advance(&mut self.services);
+    }
+
+    /// Before a write on this thread, which would otherwise fail on our own lock.
+    fn finish_slow_writes(&mut self) {
+        self.write_due(Instant::now(), Some(Instant::now() + FLUSH_TIME));
     }
 
     fn write_everything(&mut self, deadline: Instant) {
@@ -340,7 +346,7 @@ impl App {
 
     /// The name that was chosen for the model.
     pub fn chat_template(&self) -> Option<&'static str> {
-        self.services.models.template_name(&self.sessions.current().model()?.spec)
+        self.services.models.template_name(&self.sessions.current().setup().model()?.spec)
     }
 
     /// What replaces this model's own template, if anything does.
@@ -350,7 +356,7 @@ impl App {
 
     /// Also leaves raw mode.
     pub fn choose_template(&mut self, name: &str) -> Result<()> {
-        let model = self.sessions.current().model();
+        let model = self.sessions.current().setup().model();
         let spec = model.context("choose a model first, with /model")?.spec.clone();
         self.services.models.choose_template(&spec, name)?;
         self.act(OpenSession::stop_if_model_differs);
@@ -363,11 +369,11 @@ impl App {
     // Settings.
 
     pub fn settings(&self) -> &Effective {
-        self.sessions.current().settings()
+        self.sessions.current().setup().effective()
     }
 
     pub fn reply_options(&self) -> &ReplyOptions {
-        self.sessions.current().options()
+        self.sessions.current().setup().options()
     }
 
     fn choices(&self) -> Choices {
@@ -483,12 +489,13 @@ impl App {
 
     /// Switches to a new session that holds the branch down to this message.
     pub fn fork(&mut self, message: MessageId) -> Result<()> {
-        let fork = self.sessions.current_mut().fork(message, &self.services)?;
+        let fork = self.sessions.current_mut().fork(message, &self.services.defaults)?;
         self.act_on_all(|sessions, with| sessions.open(fork, with));
         Ok(())
     }
 
     pub fn rename_session(&mut self, id: SessionId, name: &str) -> Result<()> {
+        self.finish_slow_writes();
         self.act_on_all(|sessions, with| sessions.rename(id, name, with))
     }
 
@@ -510,11 +517,6 @@ impl App {
         Ok(self.services.persistence.read(|store| store.recent_prompts(limit))?)
     }
 
-    /// The text of [`Self::recent_messages`].
-    pub fn recent_prompts(&mut self, limit: usize) -> Result<Vec<String>> {
-        Ok(self.recent_messages(limit)?.iter().map(|sent| sent.text().into()).collect())
-    }
-
     /// Writes the session to a new file.
     pub fn export(&mut self, path: &Path, format: ExportFormat) -> Result<()> {
         transfer::export(self.session(), path, format)
@@ -522,6 +524,7 @@ impl App {
 
     /// Reads an export or an array of messages, and switches to it.
     pub fn import(&mut self, path: &Path) -> Result<()> {
+        self.finish_slow_writes();
         self.act_on_all(|sessions, with| {
             let imported = transfer::import(path, &mut with.persistence, &mut with.outbox)?;
             sessions.open_imported(imported, with)
@@ -529,7 +532,10 @@ impl App {
     }
 
     pub fn set_scroll(&mut self, scroll: Scroll) {
-        self.sessions.current_mut().set_scroll(scroll, &mut self.services);
+        self.sessions
+            .current_mut()
+            .document_mut()
+            .set_scroll(scroll, &mut self.services.persistence);
     }
 
     // The draft and the queue.
@@ -539,7 +545,7 @@ impl App {
     }
 
     pub fn draft_content(&self) -> &Content {
-        self.sessions.current().draft()
+        self.sessions.current().document().draft()
     }
 
     pub fn set_draft(&mut self, draft: impl Into<Content>) {
@@ -548,7 +554,8 @@ impl App {
 
     /// The text of an edit that is under way, or nothing. If the session is left, it joins the draft.
     pub fn set_unsent_edit(&mut self, edit: impl Into<Content>) {
-        self.sessions.current_mut().set_unsent_edit(edit.into(), &mut self.services);
+        let document = self.sessions.current_mut().document_mut();
+        document.set_unsent_edit(edit.into(), &mut self.services.persistence);
     }
 
     /// Messages that wait for the reply to end, oldest first.
@@ -608,7 +615,8 @@ impl App {
     pub fn edit(&mut self, id: MessageId, text: impl Into<Content>, go_on: bool) -> Result<()> {
         let text = text.into();
         ensure!(!is_blank(&text), "a message cannot be empty; delete it instead");
-        let answer = go_on || self.sessions.current().message(id)?.role != Role::Assistant;
+        let answer =
+            go_on || self.sessions.current().document().message(id)?.role != Role::Assistant;
         let edit = |open: &mut OpenSession, with: &mut Services| open.edit(id, text, answer, with);
         if answer { self.ask(edit) } else { self.act(edit) }
     }
@@ -648,7 +656,7 @@ impl App {
     }
 
     pub fn activity(&self) -> Activity {
-        self.sessions.current().activity()
+        self.sessions.current().turns().activity()
     }
 
     /// Only while the activity is `Waiting`.
@@ -663,17 +671,17 @@ impl App {
 
     /// Unlike [`Self::active_reply`], this knows of every reply in a comparison.
     pub fn is_writing(&self, reply: MessageId) -> bool {
-        self.sessions.current().is_writing(reply)
+        self.sessions.current().turns().is_writing(reply)
     }
 
     /// The engine still owes the last event of a turn, if only of a stopped one.
     pub fn has_open_turn(&self) -> bool {
-        self.sessions.current().has_open_turn()
+        self.sessions.current().turns().has_active()
     }
 
     /// The seed of the reply being written.
     pub fn seed(&self) -> Option<u64> {
-        self.sessions.current().seed()
+        self.sessions.current().turns().seed()
     }
 
     /// Stops the reply, or the whole comparison, and moves the queue back into the draft.
@@ -692,7 +700,7 @@ impl App {
     }
 
     pub fn is_paused(&self) -> bool {
-        self.sessions.current().is_paused()
+        self.sessions.current().turns().is_paused()
     }
 
     /// Writes one token, pausing first if need be.

@@ -15,12 +15,13 @@ mod outbox;
 mod persistence;
 mod phase;
 mod reply_options;
+mod services;
 mod session;
 mod settings;
 mod stats;
 mod transfer;
 
-pub use attachment::{attached_file, attachment};
+pub use attachment::attached_file;
 pub use bench::{Bench, Measurement};
 pub use controller::App;
 pub use events::{AppEvent, EVENT_BACKLOG, EventSink, Events, ModelList, sleep_until};

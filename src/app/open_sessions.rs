@@ -7,7 +7,8 @@ use anyhow::{Context, Result, ensure};
 use super::models::{LoadOutcome, Target, recommended_sampling};
 use super::outbox::Update;
 use super::persistence::{Outcome, Persistence};
-use super::session::{Activity, OpenSession, Services};
+use super::services::Services;
+use super::session::{Activity, OpenSession};
 use crate::engine::{Command, TurnEvent, TurnId};
 use crate::models::Resolved;
 use crate::store::{self, Session, SessionId, SessionSummary};
@@ -74,7 +75,7 @@ impl OpenSessions {
     }
 
     pub fn status(&self, id: SessionId) -> SessionStatus {
-        match self.get(id).map(OpenSession::activity) {
+        match self.get(id).map(|open| open.turns().activity()) {
             Some(Activity::Writing) => SessionStatus::Writing,
             Some(Activity::Waiting | Activity::Paused) => SessionStatus::Waiting,
             _ if self.unread.contains(&id) => SessionStatus::Unread,
@@ -83,7 +84,7 @@ impl OpenSessions {
     }
 
     pub fn background_replies(&self) -> usize {
-        self.background.iter().filter(|open| open.activity() == Activity::Writing).count()
+        self.background.iter().filter(|open| open.turns().activity() == Activity::Writing).count()
     }
 
     pub fn revision(&self) -> u64 {
@@ -101,7 +102,7 @@ impl OpenSessions {
     /// Newest first, unsaved ones included.
     pub fn list(&self, persistence: &mut Persistence) -> Result<Vec<SessionEntry>> {
         let mut summaries = persistence.list()?;
-        for open in self.iter().filter(|open| open.is_listed()) {
+        for open in self.iter().filter(|open| open.document().is_listed()) {
             summaries.retain(|summary| summary.id != open.id());
             summaries.push(summarize(open.session()));
         }
@@ -181,12 +182,12 @@ impl OpenSessions {
     }
 
     fn adopt(&self, session: Session, with: &Services) -> OpenSession {
-        OpenSession::new(session, self.current.options().clone(), with)
+        OpenSession::new(session, self.current.setup().options().clone(), with)
     }
 
     fn switch_to(&mut self, mut open: OpenSession, with: &mut Services) {
         self.unread.remove(&open.id());
-        self.current.leave(with);
+        self.current.leave(&mut with.outbox);
         open.enter(Some(&self.current), with);
         self.background.push(std::mem::replace(&mut self.current, open));
         self.revision += 1;
@@ -231,8 +232,8 @@ impl OpenSessions {
     }
 
     pub fn on_turn_event(&mut self, turn: TurnId, event: TurnEvent, with: &mut Services) {
-        let on_screen = self.current.owns(turn);
-        let Some(open) = self.iter_mut().find(|open| open.owns(turn)) else { return };
+        let on_screen = self.current.turns().owns(turn);
+        let Some(open) = self.iter_mut().find(|open| open.turns().owns(turn)) else { return };
         if open.on_turn_event(turn, event, with) {
             let (session, label) = (open.id(), open.session().label());
             with.outbox.update(Update::ReplyFinished { session, label, on_screen });
@@ -245,20 +246,23 @@ impl OpenSessions {
 
     pub fn on_fetched(&mut self, model: Resolved, asker: SessionId, with: &mut Services) {
         let current = self.current.id();
-        let has_its_own = self.current.session().model.is_some() && self.current.model().is_some();
+        let has_its_own =
+            self.current.session().model.is_some() && self.current.setup().model().is_some();
         if asker != current && has_its_own {
             with.outbox
                 .notice(format!("{} is ready; this session keeps its own model", model.spec));
         }
         let takes_it = |open: &&mut OpenSession| {
-            open.id() == asker || open.model().is_none() || (open.id() == current && !has_its_own)
+            open.id() == asker
+                || open.setup().model().is_none()
+                || (open.id() == current && !has_its_own)
         };
         self.iter_mut().filter(takes_it).for_each(|open| open.use_model(model.clone(), true, with));
     }
 
     /// A message that waited for the download is handed back, not answered by another model.
     pub fn on_fetch_failed(&mut self, asker: SessionId, with: &mut Services) {
-        let waited = |open: &&mut OpenSession| open.id() == asker || open.model().is_none();
+        let waited = |open: &&mut OpenSession| open.id() == asker || open.setup().model().is_none();
         self.iter_mut().filter(waited).for_each(|open| open.withdraw_due(with));
     }
 
@@ -270,7 +274,7 @@ impl OpenSessions {
                 self.iter_mut().for_each(|open| open.resolve_settings(&with.defaults));
                 self.advance(with);
                 // Last, so that the first token does not wait for the disk.
-                if self.current.model() == Some(&loaded.target.model) {
+                if self.current.setup().model() == Some(&loaded.target.model) {
                     with.models.remember(&loaded.target.model);
                 }
             }
@@ -302,10 +306,10 @@ impl OpenSessions {
     /// the engine before one for another. No reply is cut short for either.
     fn load_wanted_model(&mut self, with: &mut Services) {
         let models = &with.models;
-        let due = self.iter().filter(|open| open.has_due_reply());
+        let due = self.iter().filter(|open| open.turns().has_due());
         let due: Vec<_> = due.filter_map(|open| open.target(models)).collect();
         let on_screen = self.current.target(models).filter(|target| models.needs_load(target));
-        let is_in_use = self.iter().any(OpenSession::has_live_turn)
+        let is_in_use = self.iter().any(|open| open.turns().has_live())
             || models.target().is_some_and(|held| due.contains(held));
         if is_in_use {
             if on_screen.is_some() && on_screen != self.deferred {
@@ -323,7 +327,7 @@ impl OpenSessions {
 }
 
 fn free(open: OpenSession) {
-    if open.message_count() > QUICK_TO_FREE {
+    if open.document().message_count() > QUICK_TO_FREE {
         std::thread::spawn(move || drop(open));
     }
 }

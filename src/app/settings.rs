@@ -94,10 +94,10 @@ impl Defaults {
         self.recommended_sampling = sampling;
     }
 
-    /// `is_new` says that the session has no messages, so the config file's system prompt applies.
-    pub fn resolve(&self, choices: &Choices, is_new: bool) -> Effective {
+    /// The config file's system prompt applies only until the session has a message.
+    pub fn resolve(&self, choices: &Choices, of: &Session) -> Effective {
         let (session, config) = (&choices.layer, &self.config);
-        let default_system = config.layer.system.as_deref().filter(|_| is_new);
+        let default_system = config.layer.system.as_deref().filter(|_| of.tree.is_empty());
         let system = session.system.as_deref().or(default_system.map(|s| config.system_prompt(s)));
         let mut presets = [&session.preset, &config.layer.preset].into_iter().flatten();
         Effective {

@@ -1,7 +1,10 @@
-//! Downloads, imports and lists models, on threads of their own.
+//! Downloads, imports, lists and measures models, on threads of their own.
+
+use std::path::PathBuf;
 
 use crate::app::events::{AppEvent, EventSender, ModelList};
-use crate::models::{Cancel, Capacity, Library, ModelSpec, Progress, Resolved};
+use crate::engine::Event;
+use crate::models::{Cancel, Capacity, Library, ModelSpec, Progress, Resolved, memory_warning};
 use crate::store::SessionId;
 
 /// Dropping it cancels the download.
@@ -53,5 +56,15 @@ pub(super) fn list(
         let loaded = current.and_then(|file| local.iter().position(|m| m.path == file.path));
         let capacity = Capacity::probe(loaded.map_or(0, |index| local[index].size));
         to.send(AppEvent::Listed(ModelList { local, loaded, capacity }));
+    });
+}
+
+/// Reading the model's header can take longer than a frame, and must not hold up its loading.
+pub(super) fn warn_if_too_big(model: PathBuf, to: &EventSender) {
+    let to = to.clone();
+    std::thread::spawn(move || {
+        if let Some(warning) = memory_warning(&model) {
+            to.send(AppEvent::Engine(Event::Notice(warning)));
+        }
     });
 }

@@ -19,7 +19,7 @@ use super::events::EventSender;
 use super::launch::Launch;
 use super::outbox::Outbox;
 use crate::engine::{Command, EngineOptions, ModelInfo, Server};
-use crate::models::{Library, ModelSpec, Progress, Resolved, catalogue_entry, memory_warning};
+use crate::models::{Library, ModelSpec, Progress, Resolved, catalogue_entry};
 use crate::sampling::Overrides;
 use crate::store::{Session, SessionId};
 use fetch::Fetch;
@@ -218,10 +218,8 @@ impl Models {
     pub fn load(&mut self, target: Target, outbox: &mut Outbox) {
         let Target { model, ctx_size, template } = target.clone();
         tracing::info!(model = model.spec, ?ctx_size, "loading");
-        if self.abilities().lists_models
-            && let Some(warning) = memory_warning(&model.path)
-        {
-            outbox.notice(warning);
+        if self.abilities().lists_models {
+            fetch::warn_if_too_big(model.path.clone(), &self.sender);
         }
         let options = EngineOptions { ctx_size, chat_template: template, ..self.options.clone() };
         outbox.command(Command::Load { path: model.path, options });

@@ -394,6 +394,8 @@ impl Persistence {
 
     /// The last word: copies to files what the database did not take, and names it.
     pub fn close<'a>(&self, open: impl Iterator<Item = &'a Session>) -> Result<()> {
+        // Dropping the store scrubs it, and there is no time left to wait for a reader.
+        self.store.iter().for_each(|store| store.set_wait(FRAME_WAIT));
         let is_unsaved = |session: &&Session| session.is_dirty() || self.is_saving(session.id);
         let unsaved: Vec<_> = open.filter(is_unsaved).collect();
         let mut problems = Vec::new();

@@ -4,7 +4,9 @@ use std::ops::RangeInclusive;
 
 use anyhow::{Result, ensure};
 
-use super::request::{Variant, random_seed};
+use super::document::Document;
+use super::request::{ReplyRequest, Variant, random_seed};
+use super::turns::Turns;
 use crate::app::settings::Defaults;
 use crate::chat::MessageId;
 
@@ -19,15 +21,11 @@ pub struct Comparison {
     pub labels: Vec<String>,
     /// One for each label. One that is stopped before its first word leaves the tree.
     pub replies: Vec<MessageId>,
-    pub(super) variants: Vec<Variant>,
+    variants: Vec<Variant>,
 }
 
 impl Comparison {
-    pub(super) fn new(
-        question: MessageId,
-        variants: Vec<Variant>,
-        replies: Vec<MessageId>,
-    ) -> Self {
+    pub(super) fn new(question: MessageId, variants: Vec<Variant>) -> Self {
         let (mut presets, mut labels) = (Vec::new(), Vec::new());
         for variant in &variants {
             match variant {
@@ -38,7 +36,25 @@ impl Comparison {
                 Variant::Seed(seed) => labels.push(format!("seed {seed}")),
             }
         }
-        Self { question, presets, labels, replies, variants }
+        Self { question, presets, labels, replies: Vec::new(), variants }
+    }
+
+    /// Asks for each reply that is not in the tree, and shows the first of those.
+    pub(super) fn request_missing(&mut self, document: &mut Document, turns: &mut Turns) {
+        let (previous_leaf, earlier) = (document.tree().leaf(), std::mem::take(&mut self.replies));
+        for (index, variant) in self.variants.iter().enumerate() {
+            let written =
+                earlier.get(index).copied().filter(|&id| document.tree().get(id).is_some());
+            let reply = written.unwrap_or_else(|| document.add_empty_reply(Some(self.question)));
+            if written.is_none() {
+                let variant = Some(variant.clone());
+                turns.request(ReplyRequest { previous_leaf, variant, ..ReplyRequest::new(reply) });
+            }
+            self.replies.push(reply);
+        }
+        if let Some(first) = turns.replies().next() {
+            document.tree_mut().select(first);
+        }
     }
 }
 

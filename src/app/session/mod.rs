@@ -2,16 +2,17 @@
 
 mod command;
 mod comparison;
+mod document;
 mod looping;
 mod open;
 mod pick;
-mod prompt;
 mod request;
+mod setup;
 mod turn;
 mod turns;
 
 pub use command::split_slash;
 pub use comparison::Comparison;
-pub(super) use open::{OpenSession, Services};
+pub(super) use open::OpenSession;
 pub use pick::Pick;
 pub use turns::{Activity, Wait};

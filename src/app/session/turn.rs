@@ -5,7 +5,7 @@ use super::request::ReplyRequest;
 use crate::app::outbox::Outbox;
 use crate::app::phase::Phase;
 use crate::app::reply_options::Limit;
-use crate::chat::{Message, Reply};
+use crate::chat::{Message, Reply, Tree};
 use crate::engine::{Command, ModelInfo, Steer, Turn, TurnEvent, TurnId};
 use crate::sampling::Settings;
 
@@ -138,24 +138,29 @@ impl ActiveTurn {
         outbox.command(Command::Steer(self.id, steer));
     }
 
-    pub fn follow(&mut self, event: &TurnEvent) {
+    pub fn follow(&mut self, event: &TurnEvent, tree: &mut Tree) {
         let next = match event {
-            TurnEvent::Accepted { .. } => return self.accepted = true,
+            TurnEvent::Candidates(_) => return,
             TurnEvent::Queued => TurnState::Queued,
             TurnEvent::Evaluating { .. } => TurnState::Prefilling,
             TurnEvent::Token { token, .. } => {
                 self.loops.push(token.odds.id);
                 TurnState::Streaming
             }
-            _ => return,
+            _ => self.state,
         };
         if self.is_live() {
             self.state = next;
         }
+        self.accepted |= matches!(event, TurnEvent::Accepted { .. });
+        // An update counts as a change to save.
+        if !matches!(event, TurnEvent::Queued | TurnEvent::Evaluating { .. }) {
+            tree.update(self.request.reply, |message| self.write(event, message));
+        }
     }
 
     /// Applies the event, and records what only the app knows.
-    pub fn write(&mut self, event: &TurnEvent, message: &mut Message) {
+    fn write(&mut self, event: &TurnEvent, message: &mut Message) {
         event.apply(message, self.origin.tokenizer);
         match event {
             TurnEvent::Accepted { .. } => {

@@ -38,23 +38,27 @@ impl fmt::Display for Wait {
 }
 
 #[derive(Default)]
-pub(super) struct Turns {
+pub(in crate::app) struct Turns {
     /// More than one only in a comparison. The statistics follow the first.
     active: Vec<ActiveTurn>,
     /// They start together, once nothing is active and the model is ready.
     due: Vec<ReplyRequest>,
     /// The next reply waits before its first token.
     hold_next: bool,
+    last_failure: Option<String>,
 }
 
 impl Turns {
     pub fn activity(&self) -> Activity {
         let running = || self.live().filter(|turn| !turn.is_paused());
-        match () {
-            () if running().any(|turn| turn.state() != TurnState::Queued) => Activity::Writing,
-            () if running().next().is_some() || !self.due.is_empty() => Activity::Waiting,
-            () if self.has_live() => Activity::Paused,
-            () => Activity::Idle,
+        if running().any(|turn| turn.state() != TurnState::Queued) {
+            Activity::Writing
+        } else if running().next().is_some() || self.has_due() {
+            Activity::Waiting
+        } else if self.has_live() {
+            Activity::Paused
+        } else {
+            Activity::Idle
         }
     }
 
@@ -67,6 +71,7 @@ impl Turns {
         !self.active.is_empty()
     }
 
+    /// A `Load` would cut a reply short.
     pub fn has_live(&self) -> bool {
         self.live().next().is_some()
     }
@@ -75,8 +80,25 @@ impl Turns {
         !self.due.is_empty()
     }
 
-    pub fn is_held(&self) -> bool {
-        self.hold_next
+    pub fn can_start(&self) -> bool {
+        self.has_due() && !self.has_active()
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.hold_next || self.activity() == Activity::Paused
+    }
+
+    pub fn is_writing(&self, reply: MessageId) -> bool {
+        self.replies().any(|id| id == reply)
+    }
+
+    pub fn seed(&self) -> Option<u64> {
+        self.first().map(ActiveTurn::seed)
+    }
+
+    /// The replies of a comparison tend to fail alike, and once is enough to tell.
+    pub(super) fn is_new_failure(&mut self, reason: &str) -> bool {
+        self.last_failure.replace(reason.into()).as_deref() != Some(reason)
     }
 
     fn live(&self) -> impl Iterator<Item = &ActiveTurn> {
@@ -88,7 +110,7 @@ impl Turns {
         self.live().map(|turn| &turn.request).chain(&self.due).map(|request| request.reply)
     }
 
-    pub fn first(&self) -> Option<&ActiveTurn> {
+    pub(super) fn first(&self) -> Option<&ActiveTurn> {
         self.active.first()
     }
 
@@ -96,30 +118,31 @@ impl Turns {
         self.active.iter().any(|turn| turn.id == id)
     }
 
-    pub fn get_mut(&mut self, id: TurnId) -> Option<&mut ActiveTurn> {
+    pub(super) fn get_mut(&mut self, id: TurnId) -> Option<&mut ActiveTurn> {
         self.active.iter_mut().find(|turn| turn.id == id)
     }
 
-    pub fn remove(&mut self, id: TurnId) -> Option<ActiveTurn> {
+    pub(super) fn remove(&mut self, id: TurnId) -> Option<ActiveTurn> {
         let index = self.active.iter().position(|turn| turn.id == id)?;
         Some(self.active.remove(index))
     }
 
-    pub fn request(&mut self, request: ReplyRequest) {
+    pub(super) fn request(&mut self, request: ReplyRequest) {
         self.due.push(request);
     }
 
-    pub fn take_due(&mut self) -> Vec<ReplyRequest> {
+    pub(super) fn take_due(&mut self) -> Vec<ReplyRequest> {
         std::mem::take(&mut self.due)
     }
 
     /// `start` is told whether the turn begins paused.
-    pub fn start_due(&mut self, mut start: impl FnMut(ReplyRequest, bool) -> ActiveTurn) {
+    pub(super) fn start_due(&mut self, mut start: impl FnMut(ReplyRequest, bool) -> ActiveTurn) {
         let paused = std::mem::take(&mut self.hold_next);
+        self.last_failure = None;
         self.active.extend(self.due.drain(..).map(|request| start(request, paused)));
     }
 
-    pub fn steer(&mut self, steer: Steer, outbox: &mut Outbox) {
+    pub(super) fn steer(&mut self, steer: Steer, outbox: &mut Outbox) {
         match steer {
             Steer::Pause => self.hold_next = !self.has_live(),
             Steer::Resume => self.hold_next = false,
@@ -129,7 +152,7 @@ impl Turns {
     }
 
     /// A compared preset keeps its own values.
-    pub fn tune(&mut self, settings: &Settings, outbox: &mut Outbox) {
+    pub(super) fn tune(&mut self, settings: &Settings, outbox: &mut Outbox) {
         for turn in &mut self.active {
             if !matches!(turn.request.variant, Some(Variant::Preset(_))) {
                 turn.steer(Steer::Tune(settings.clone()), outbox);
@@ -137,7 +160,7 @@ impl Turns {
         }
     }
 
-    pub fn follow_screen(&mut self, on_screen: bool, watch: bool, outbox: &mut Outbox) {
+    pub(super) fn follow_screen(&mut self, on_screen: bool, watch: bool, outbox: &mut Outbox) {
         for (index, turn) in self.active.iter_mut().enumerate() {
             turn.steer(Steer::Foreground(on_screen), outbox);
             turn.steer(Steer::Watch(watch && index == 0), outbox);
@@ -145,7 +168,7 @@ impl Turns {
     }
 
     /// Stops the turns, and drops the requests, for every reply that `keeps` turns down.
-    pub fn cancel_unless(
+    pub(super) fn cancel_unless(
         &mut self,
         keeps: impl Fn(MessageId, &Tree) -> bool,
         tree: &mut Tree,
@@ -160,12 +183,12 @@ impl Turns {
     }
 
     /// No more events will come for the active turns.
-    pub fn abandon(&mut self, tree: &mut Tree) {
+    pub(super) fn abandon(&mut self, tree: &mut Tree) {
         self.active.drain(..).for_each(|turn| turn.request.drop_if_empty(tree));
     }
 
     /// Merging with another process's work can give a reply a new id.
-    pub fn follow_moves(&mut self, moved: &[(MessageId, MessageId)]) {
+    pub(super) fn follow_moves(&mut self, moved: &[(MessageId, MessageId)]) {
         for request in self.active.iter_mut().map(|turn| &mut turn.request).chain(&mut self.due) {
             if let Some(&(_, to)) = moved.iter().find(|&&(from, _)| from == request.reply) {
                 request.reply = to;

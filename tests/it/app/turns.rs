@@ -157,10 +157,7 @@ fn a_key_sends_only_the_draft_and_the_prefill_agrees_with_the_turn() {
     }
     s.app.tick(s.app.next_tick().unwrap());
     let typed = s.commands();
-    assert!(
-        matches!(&typed[..], [Command::Draft(a), Command::Draft(b)] if a.is_empty() && b == "Why?"),
-        "{typed:?}"
-    );
+    assert!(matches!(&typed[..], [Command::Draft(draft)] if draft == "Why?"), "{typed:?}");
 
     s.app.send("Why?").unwrap();
     let turn = s.begin("So");

@@ -1,0 +1,190 @@
+//! The model and the settings that a session runs with, and the prompts and turns that they make.
+
+use std::sync::Arc;
+
+use super::request::{ReplyRequest, Variant, random_seed};
+use crate::app::models::{Models, Target};
+use crate::app::reply_options::ReplyOptions;
+use crate::app::services::Services;
+use crate::app::settings::{Choices, Defaults, Effective};
+use crate::chat::{Conversation, Message, Role};
+use crate::engine::{ModelInfo, Prompt, Turn};
+use crate::models::Resolved;
+use crate::store::{Session, SessionSettings};
+
+/// The next exchange is expected to be as long as the mean of this many replies, plus a question.
+const RECENT_REPLIES: usize = 3;
+const QUESTION_TOKENS: usize = 100;
+const BYTES_PER_TOKEN: usize = 4;
+
+pub(in crate::app) struct Setup {
+    options: ReplyOptions,
+    effective: Effective,
+    /// What a single question puts back if it is refused, since a flag may have been the cause.
+    settings_before_flags: Option<SessionSettings>,
+    /// It may only stand in for the one that the session has stored.
+    model: Option<Resolved>,
+    /// The user chose `model`, so it is stored once it has loaded.
+    model_is_chosen: bool,
+}
+
+impl Setup {
+    pub(super) fn new(session: &Session, options: ReplyOptions, with: &Services) -> Self {
+        Self {
+            effective: with.defaults.resolve(&Choices::of(session, &options), session),
+            options,
+            settings_before_flags: (!with.interactive).then(|| session.settings.clone()),
+            model: None,
+            model_is_chosen: false,
+        }
+    }
+
+    pub fn effective(&self) -> &Effective {
+        &self.effective
+    }
+
+    pub fn options(&self) -> &ReplyOptions {
+        &self.options
+    }
+
+    pub fn model(&self) -> Option<&Resolved> {
+        self.model.as_ref()
+    }
+
+    /// Takes the reply options of the session that was `left`, and its model if this has none.
+    pub(super) fn inherit(&mut self, left: &Self, session: &Session, with: &mut Services) {
+        self.options = ReplyOptions { endless: false, ..left.options.clone() };
+        if !self.model_is_chosen {
+            let own = with.models.of_session(session, &mut with.outbox);
+            self.model = own.or_else(|| left.model.clone());
+        }
+    }
+
+    pub(super) fn resolve(&mut self, session: &Session, defaults: &Defaults) {
+        self.effective = defaults.resolve(&Choices::of(session, &self.options), session);
+    }
+
+    pub(super) fn store(&mut self, choices: Choices, session: &mut Session, defaults: &Defaults) {
+        (session.settings, self.options) = choices.into_parts();
+        self.resolve(session, defaults);
+    }
+
+    /// Stores a system prompt that came from the config file, so that a later change there does
+    /// not rewrite this conversation.
+    pub(super) fn settle(&mut self, session: &mut Session, defaults: &Defaults) {
+        let system = &mut session.settings.system;
+        *system = system.take().or(self.effective.system.clone());
+        self.resolve(session, defaults);
+    }
+
+    pub(super) fn take_back_flags(&mut self, session: &mut Session) {
+        if let Some(settings) = self.settings_before_flags.take() {
+            session.settings = settings;
+        }
+    }
+
+    pub(super) fn set_model(&mut self, model: Resolved, is_chosen: bool) {
+        (self.model, self.model_is_chosen) = (Some(model), is_chosen);
+    }
+
+    /// What must be loaded for it; `None` while it has no model, or waits for a download.
+    pub(super) fn target(&self, session: &Session, models: &Models) -> Option<Target> {
+        let model = self.model.as_ref().filter(|_| !models.is_fetching_for(session.id))?;
+        Some(models.target_for(model, self.effective.ctx_size))
+    }
+
+    pub(super) fn ready_model(&self, session: &Session, models: &Models) -> Option<Arc<ModelInfo>> {
+        let loaded = models.loaded()?;
+        (self.target(session, models)? == loaded.target).then(|| loaded.info.clone())
+    }
+
+    /// Stores the model once it has loaded, if the user chose it, or if it `answers` a session that
+    /// has none. One whose model is missing, as on an unplugged disk, keeps it for when it is back.
+    pub(super) fn record_model(
+        &mut self,
+        session: &mut Session,
+        answers: bool,
+        with: &mut Services,
+    ) {
+        let is_wanted = self.model_is_chosen || (answers && session.model.is_none());
+        if is_wanted && self.ready_model(session, &with.models).is_some() {
+            self.model_is_chosen = false;
+            if with.models.abilities().lists_models {
+                session.model = self.model.as_ref().map(|model| model.spec.clone());
+            }
+            if !answers && !session.tree.is_empty() {
+                with.persistence.save_soon();
+            }
+        }
+    }
+
+    pub(super) fn prompt(
+        &self,
+        session: &Session,
+        messages: Vec<Arc<Message>>,
+        with: &Services,
+    ) -> Prompt {
+        let Self { effective, options, .. } = self;
+        Prompt {
+            reserve: if with.interactive { expected_exchange(&messages) } else { 0 },
+            cache: with.persistence.cache_key(session),
+            conversation: Conversation {
+                system: effective.system.clone(),
+                messages,
+                raw: effective.raw,
+                keep: effective.keep,
+                // A constraint covers the whole reply, so the engine leaves no place to think.
+                thinking: options.constraint.as_ref().map_or(effective.thinking, |_| Some(false)),
+                template_kwargs: options.template_kwargs.clone(),
+                date: session.created,
+            },
+        }
+    }
+
+    /// The turn for a request, with the name of its preset.
+    pub(super) fn turn(
+        &self,
+        session: &Session,
+        request: &ReplyRequest,
+        with: &mut Services,
+    ) -> (Turn, Option<String>) {
+        let (options, mut preset) = (&self.options, self.effective.preset.clone());
+        let mut choices = Choices::of(session, options);
+        if let Some(Variant::Preset(name)) = &request.variant {
+            with.defaults.apply_preset(&mut choices, name);
+            preset = Some(name.clone());
+        }
+        let settings = with.defaults.sampling(&choices);
+        let seed = match request.variant {
+            Some(Variant::Seed(seed)) => seed,
+            _ => settings.seed.filter(|_| !request.new_seed).unwrap_or_else(random_seed),
+        };
+        let mut messages: Vec<_> = session.tree.ancestry(request.reply).cloned().collect();
+        messages.reverse();
+        let turn = Turn {
+            id: with.outbox.next_turn_id(),
+            prompt: self.prompt(session, messages, with),
+            settings,
+            seed,
+            limit: options.token_limit(),
+            ignore_eos: options.ignore_eos || options.endless,
+            endless: options.endless,
+            constraint: options.constraint.clone(),
+            reasoning_budget: options.reasoning_budget,
+            first_token: request.first_token,
+            ..Turn::default()
+        };
+        (turn, preset)
+    }
+}
+
+/// In tokens. Sending a message does not change it, so the prefill and the turn agree.
+fn expected_exchange(branch: &[Arc<Message>]) -> usize {
+    let replies = branch.iter().rev().filter(|m| m.role == Role::Assistant && !m.text.is_empty());
+    let lengths = replies.take(RECENT_REPLIES).map(|reply| match reply.tokens().len() {
+        0 => reply.text.len() / BYTES_PER_TOKEN,
+        tokens => tokens,
+    });
+    let (count, sum) = lengths.fold((0, 0), |(count, sum), length| (count + 1, sum + length));
+    QUESTION_TOKENS + sum / count.max(1)
+}
