@@ -217,6 +217,9 @@ impl Reader<'_> {
         let (header, below) = (&self.lines[index], &self.lines[index + 1]);
         let is_row = |line: &&Line| {
             line.text.contains('|')
+                && (line.text.starts_with('|')
+                    || line.text.ends_with('|')
+                    || !header.text.starts_with('|'))
                 && line.quotes() == header.quotes()
                 && !margin::starts_item(&line.marks)
         };

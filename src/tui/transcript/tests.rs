@@ -153,6 +153,16 @@ fn find_sees_what_the_screen_shows() {
 }
 
 #[test]
+fn reasoning_in_several_messages_shows_no_markers() {
+    let thought = |text| format!("<|channel|>analysis<|message|>{text}<|end|><|start|>assistant");
+    let reply = thought("One.") + &thought("Two.") + "<|channel|>final<|message|>Four.";
+    let mut bench = Bench::new(["Go", &reply]);
+    bench.transcript.options.reasoning = true;
+    let screen = bench.screen(30, 12);
+    assert!(screen.trim_end().ends_with("▾ Thought\n  One.\n\n  Two.\n\n  Four."), "{screen}");
+}
+
+#[test]
 fn a_match_is_marked_on_both_sides_of_a_break() {
     let rows = [Some("• the red".into()), Some("  fox ran".into()), None, Some("fox".into())];
     assert_eq!(find::on_screen(&rows, "Red fox"), [(0, 6..9), (1, 2..5)]);

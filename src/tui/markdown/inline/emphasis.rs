@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::tokens::{Effect, Kind, Token};
-use super::{char_after, char_before, is_unspaced, is_word};
+use super::context::{char_after, char_before, ends_line, is_unspaced, is_word, starts_line};
+use super::token::{Effect, Kind, Token};
 
 /// How many unpaired openers a closer looks back over.
 const REACH: usize = 8;
@@ -17,6 +17,7 @@ struct Run<'a> {
     bytes: Range<usize>,
     /// `*`, `\*`, `_` or `~`.
     mark: &'a str,
+    line: usize,
     before: char,
     after: char,
 }
@@ -53,12 +54,16 @@ impl Run<'_> {
         if after.is_whitespace() || matches!(after, ')' | ']' | '}' | ',' | ';') {
             false
         } else if self.is_bold() || self.mark == "~" {
-            let joins_words = matches!(before, '/' | '-' | ':') && starts_text;
+            let joins_words = "/-:.,;=$+!?".contains(before) && starts_text;
             sets_off || joins_words || is_unspaced(before) || is_unspaced(after)
         } else {
             let previous = text[..self.bytes.start].trim_end_matches(' ').chars().next_back();
             let multiplies = after.is_ascii_digit() && previous.is_some_and(|c| c.is_ascii_digit());
-            sets_off && !multiplies && (starts_text || "\"'([`$*_~".contains(after))
+            sets_off
+                && !multiplies
+                && (starts_text
+                    || "\"'([`$*_".contains(after)
+                    || text[self.bytes.end..].starts_with("~~"))
         }
     }
 
@@ -67,8 +72,9 @@ impl Run<'_> {
         if before.is_whitespace() || matches!(before, '(' | '[' | '{') {
             false
         } else if self.is_bold() || self.mark == "~" {
-            let ends_label =
-                matches!(before, ':' | '!' | '?') || !before.is_ascii() && !is_word(before);
+            let ends_label = matches!(before, ':' | '!' | '?')
+                || before == '.' && after.is_uppercase()
+                || !before.is_ascii() && !is_word(before);
             // As in `x**(1/2)` and `x**-1`.
             let next = char_after(text, self.bytes.end + usize::from(matches!(after, '(' | '-')));
             let is_power = after == '(' && next.is_ascii() && !next.is_ascii_uppercase()
@@ -102,10 +108,15 @@ fn judge(text: &str, opener: &Run, closer: &Run) -> Verdict {
     let first_word = start.split(|c| !is_name(c)).next().unwrap_or_default();
     let one_word = first_word.len() == whole.len();
     let unbalanced = |open, close| start.matches(open).count() < start.matches(close).count();
+    let is_verse = || starts_line(text, opener.bytes.start) && ends_line(text, closer.bytes.end);
+    let lists_names = start.starts_with(char::is_lowercase)
+        && [" and ", " or ", ", "].iter().any(|word| start.contains(word));
     match (opener.mark, opener.count()) {
+        _ if opener.line != closer.line && !is_verse() => Verdict::NoOpener,
         // Python's `__init__`.
         ("_", 2) if one_word => Verdict::Text,
-        ("_", _) if start.contains('_') => Verdict::Text,
+        // `_private_name_`, and `_id and class_`.
+        ("_", _) if start.contains('_') || lists_names => Verdict::Text,
         // The glob `**/target/**`.
         ("*", _) if whole.starts_with('/') && whole.ends_with('/') => Verdict::Text,
         ("*", _) if !one_word && ["args", "kwargs", "kw", "argv", "ptr"].contains(&first_word) => {
@@ -117,7 +128,7 @@ fn judge(text: &str, opener: &Run, closer: &Run) -> Verdict {
             Verdict::NoOpener
         }
         ("*", 1) if is_glob(&text[..opener.bytes.start], whole, one_word) => Verdict::Text,
-        ("*", 1) if !one_word && ends_with_c_type(whole) => Verdict::Text,
+        ("*", 1) if !one_word && is_c(start, whole) => Verdict::Text,
         _ => Verdict::Emphasis,
     }
 }
@@ -132,12 +143,16 @@ fn is_glob(before: &str, inside: &str, one_word: bool) -> bool {
         || one_word && !is_title && leads.iter().any(is_led)
 }
 
-fn ends_with_c_type(text: &str) -> bool {
-    let types = ["char", "int", "void", "float", "double", "_t", "FILE"];
-    types
-        .iter()
-        .filter_map(|name| Some((name, text.strip_suffix(name)?)))
-        .any(|(name, rest)| name.starts_with('_') || !rest.ends_with(is_word))
+/// As in `*p = q; x*` and `*p, char*`. `start` is the start of `text`.
+fn is_c(start: &str, text: &str) -> bool {
+    let has_pointer = start.split(' ').any(|word| word.matches('*').count() == 1);
+    let types = ["char", "int", "void", "float", "double", "_t", "FILE", "T"];
+    has_pointer
+        || start.contains(';') && start.contains(['=', '('])
+        || types
+            .iter()
+            .filter_map(|name| Some((name, text.strip_suffix(name)?)))
+            .any(|(name, rest)| name.starts_with('_') || !rest.ends_with(is_word))
 }
 
 /// Replaces the marks that pair up with what they stand for.
@@ -147,12 +162,16 @@ pub fn pair(text: &str, tokens: Vec<Token>) -> Vec<Token> {
     let mut found: Vec<(usize, Token)> = Vec::new();
     // Where the last bold start of a word ended, as in `**H**yper**T**ext`.
     let mut initial_end = None;
+    let (mut line, mut counted) = (0, 0);
     for (token, Token { bytes, .. }) in
         tokens.iter().enumerate().filter(|(_, t)| t.kind == Kind::Marks)
     {
         let width = if text[bytes.clone()].starts_with('\\') { 2 } else { 1 };
+        line += text[counted..bytes.start].matches('\n').count();
+        counted = bytes.start;
         let mut run = Run {
             token,
+            line,
             bytes: bytes.clone(),
             mark: &text[bytes.start..bytes.start + width],
             before: char_before(text, bytes.start),
@@ -161,13 +180,14 @@ pub fn pair(text: &str, tokens: Vec<Token>) -> Vec<Token> {
         if !run.is_possible() {
             continue;
         }
-        let only_letters = |bytes: Range<usize>| text[bytes].chars().all(char::is_alphabetic);
+        let in_one_word = |from: usize| {
+            from < bytes.start && text[from..bytes.start].chars().all(char::is_alphanumeric)
+        };
         let ends_initial = run.is_bold()
-            && run.after.is_lowercase()
-            && openers.last().is_some_and(|last| only_letters(last.bytes.end..bytes.start));
-        let starts_initial = run.is_bold()
-            && run.after.is_uppercase()
-            && initial_end.is_some_and(|end| only_letters(end..bytes.start));
+            && (run.after.is_lowercase() || run.after == '(')
+            && openers.last().is_some_and(|last| last.is_bold() && in_one_word(last.bytes.end));
+        let starts_initial =
+            run.is_bold() && run.after.is_uppercase() && initial_end.is_some_and(in_one_word);
         initial_end = initial_end.filter(|_| !starts_initial);
         let closes = ends_initial || run.can_close(text);
         let mut index = openers.len();

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::tokens::{Kind, Token};
-use super::{Context, char_after, char_before, is_unspaced, is_word};
+use super::context::{
+    Context, char_after, char_before, ends_line, is_unspaced, is_word, starts_line,
+};
+use super::token::{Kind, Token};
 use crate::tui::markdown::maths::{self, Formula};
 
 const DISPLAY_DELIMITERS: [(&str, &str); 3] =
@@ -71,12 +73,22 @@ impl<'a> Finder<'a> {
         let display = !matches!(open, "$" | r"\(");
         let plausible = latex.contains(char::is_alphanumeric) || latex.contains('\\');
         let is_maths = match open {
+            _ if matches!(latex.trim(), "=" | "<" | ">" | "+") => {
+                !display && !is_word(around.1) && !ends_in_number(&text[..at], latex)
+            }
             _ if !plausible || latex.contains('`') || display && ends_in_label(latex) => false,
             _ if latex.contains('\n') && open != "$" => {
                 has_notation(latex) || has_only_symbols(latex)
             }
             "$" => is_between_dollars(latex, around) && !ends_in_number(&text[..at], latex),
             "$$" => around.1 != '$' && (has_notation(latex) || has_only_symbols(latex)),
+            r"\["
+                if starts_line(text, at)
+                    && ends_line(text, bytes.end)
+                    && latex.parse::<f64>().is_ok() =>
+            {
+                true
+            }
             _ => is_between_escapes(latex, around, display),
         };
         is_maths.then_some(Token { bytes, kind: Kind::Maths { latex: start..end, display } })
@@ -202,8 +214,12 @@ fn is_between_dollars(latex: &str, (before, after): (char, char)) -> bool {
         && content.starts_with(|c: char| c.is_ascii_digit())
         && content.contains(' ')
         && !content.contains(|c| "=^_+-*/<>,".contains(c));
+    // As in `$4 or US$ 5`.
+    let is_price =
+        is_price || [" US", " CA", " AU", " NZ", " HK"].iter().any(|end| latex.ends_with(end));
+    let has_markdown = content.contains("**") || content.contains(" _");
     let reads_as_maths = has_only_symbols(content) || content.contains(" = ") && !is_prose(content);
-    let notation = has_command(content) || reads_as_maths && balanced && !is_price;
+    let notation = has_command(content) || reads_as_maths && balanced && !is_price && !has_markdown;
     starts_well && ends_well && !is_variable && notation
 }
 
@@ -215,14 +231,14 @@ fn is_between_escapes(latex: &str, (before, after): (char, char), display: bool)
     }
     let script = latex.starts_with(['^', '_']) && !latex.contains(['[', '.']);
     let in_pattern = is_word(before) && !script
-        || "/^'\"".contains(before)
-        || "\\*+?${".contains(after) && after != '*'
+        || "/^'".contains(before) && !latex.contains(' ')
+        || "\\+${".contains(after)
         || latex.contains(".*")
         || latex.ends_with(['*', '+', '?']) && !latex.contains('^')
         || latex.contains(r"\|") && longest_name(latex) > 1
         || latex.contains("[^")
-        || ["a-z", "A-Z", "0-9"].iter().any(|range| latex.contains(range));
-    let named = latex.contains('=') || longest_name(latex) <= if display { 2 } else { 3 };
+        || ["a-z", "A-Z", "[0-9"].iter().any(|range| latex.contains(range));
+    let named = latex.contains('=') || has_only_symbols(latex);
     let notation = !display || latex.contains(['=', '^', '_', '+', '<', '>']);
     !in_pattern && named && notation && (latex.contains('=') || !is_prose(latex))
 }

@@ -3,9 +3,11 @@
 //! CommonMark takes `3*4*5` for emphasis and `C:\_x` for an escape, and models mean neither. Here a
 //! character is markup only where a person would read it so, and in doubt it is shown.
 
+mod context;
 mod emphasis;
 mod formulas;
-mod tokens;
+mod scan;
+mod token;
 
 use std::ops::Range;
 
@@ -14,15 +16,10 @@ use ratatui::style::Style;
 use super::maths::Formula;
 use crate::tui::text::Styled;
 use crate::tui::theme::Theme;
+use context::{Context, ends_line, starts_line};
 pub use formulas::{ends_in_label, unclosed_display};
-pub use tokens::footnote_label;
-use tokens::{Effect, Kind, Token};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Context {
-    Paragraph,
-    Cell,
-}
+pub use scan::footnote_label;
+use token::{Effect, Kind, Token};
 
 /// What takes whole rows.
 pub enum Piece {
@@ -53,7 +50,7 @@ pub fn cell(text: &str, source: usize, theme: &Theme) -> Styled {
 /// The code and maths of a table's row, where a `|` does not end the cell.
 pub fn verbatim(row: &str) -> Vec<Range<usize>> {
     let is_verbatim = |token: &Token| matches!(token.kind, Kind::Code(_) | Kind::Maths { .. });
-    let tokens = tokens::scan(row, Context::Cell).into_iter();
+    let tokens = scan::tokens(row, Context::Cell).into_iter();
     tokens.filter(is_verbatim).map(|token| token.bytes).collect()
 }
 
@@ -121,7 +118,7 @@ fn write(text: &str, source: usize, context: Context, base: Style, theme: &Theme
     writer.push("", base, 0);
     // How many spans of each effect are open.
     let mut open = [0usize; Effect::ALL.len()];
-    for Token { bytes, kind } in emphasis::pair(text, tokens::scan(text, context)) {
+    for Token { bytes, kind } in emphasis::pair(text, scan::tokens(text, context)) {
         let effects = Effect::ALL.into_iter().filter(|&effect| open[effect as usize] > 0);
         let style = effects.fold(base, |style, effect| match effect {
             Effect::Italic => style.italic(),
@@ -157,35 +154,4 @@ fn write(text: &str, source: usize, context: Context, base: Style, theme: &Theme
     }
     writer.end_line(text.len());
     writer.pieces
-}
-
-/// Whether only spaces, or a lead-in that ends with a colon, stand before `at` on its line.
-fn starts_line(text: &str, at: usize) -> bool {
-    let before = text[..at].trim_end_matches([' ', '\t']);
-    before.is_empty() || before.ends_with(['\n', ':'])
-}
-
-fn ends_line(text: &str, at: usize) -> bool {
-    let after = text[at..].trim_start_matches([' ', '\t', '\r']);
-    after.is_empty() || after.starts_with('\n')
-}
-
-fn char_before(text: &str, at: usize) -> char {
-    text[..at].chars().next_back().unwrap_or(' ')
-}
-
-fn char_after(text: &str, at: usize) -> char {
-    text[at..].chars().next().unwrap_or(' ')
-}
-
-/// Whether `c` is a letter of a script in which markup is not set off by spaces, such as Chinese,
-/// Korean, Thai or Arabic.
-fn is_unspaced(c: char) -> bool {
-    let in_script = matches!(c as u32, 0x590..0x1D00 | 0x2E80..0xD800 | 0xF900..0xFFF0 | 0x20000..);
-    in_script && c.is_alphabetic()
-}
-
-/// Whether `c` could be part of a name or a number in code.
-fn is_word(c: char) -> bool {
-    c.is_alphanumeric() && !is_unspaced(c)
 }

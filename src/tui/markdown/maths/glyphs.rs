@@ -26,9 +26,9 @@ pub fn lowered(text: &str) -> Option<String> {
     text.chars().map(|c| translate(c, SUBSCRIPTS)).collect()
 }
 
-/// The keyboard's form of an operator, which can be searched for and pasted into code.
-pub fn typed(operator: char) -> char {
-    translate(operator, ("−∗⋅", "-*·")).unwrap_or(operator)
+/// The form of an operator that can be typed, or that keeps to one cell of a terminal.
+pub fn plain(operator: char) -> char {
+    translate(operator, ("−∗⋅⟹⟸⟺⟶⟵⟷", "-*·⇒⇐⇔→←↔")).unwrap_or(operator)
 }
 
 /// The name and combining character of the accent that the parser gives as `sign`.

@@ -1,7 +1,9 @@
 //! LaTeX maths as Unicode text. Whatever cannot be written faithfully gives `None`, and the caller
 //! then shows the source.
 
+mod brackets;
 mod glyphs;
+mod normalise;
 mod tile;
 mod tree;
 mod typeset;

@@ -49,6 +49,7 @@ fn a_pipe_in_a_cell_loses_nothing() {
         rows("| Dough | flour<br>water<br/>salt |")
             .ends_with("Dough  flour\n       water\n       salt")
     );
+    assert!(rows("| a | b |\nUse c | d").ends_with("\nUse c | d"));
     assert_eq!(shown("a | b | c\n-|-\n1 | 2 | 3"), "a  b  c\n─  ─  ─\n1  2  3");
 }
 

@@ -2,48 +2,9 @@
 
 use std::ops::Range;
 
+use super::context::{Context, char_after, char_before, is_word};
 use super::formulas::Finder;
-use super::{Context, char_after, char_before, is_word};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
-    Italic,
-    Bold,
-    Struck,
-    Link,
-}
-
-impl Effect {
-    pub const ALL: [Self; 4] = [Self::Italic, Self::Bold, Self::Struck, Self::Link];
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Text,
-    Hidden,
-    /// A run of `*`, `\*`, `_` or `~`, which is text unless it finds its pair.
-    Marks,
-    Open(Effect),
-    Close(Effect),
-    /// The bytes between the backticks.
-    Code(Range<usize>),
-    Maths {
-        latex: Range<usize>,
-        display: bool,
-    },
-    Url,
-    /// A link's target, with its parentheses.
-    Address,
-    Footnote,
-    /// `<br>`.
-    Break,
-}
-
-#[derive(Clone, Debug)]
-pub struct Token {
-    pub bytes: Range<usize>,
-    pub kind: Kind,
-}
+use super::token::{Effect, Kind, Token};
 
 struct Scanner<'a> {
     text: &'a str,
@@ -59,7 +20,7 @@ struct Scanner<'a> {
 }
 
 /// The tokens cover the text, in order.
-pub fn scan(text: &str, context: Context) -> Vec<Token> {
+pub fn tokens(text: &str, context: Context) -> Vec<Token> {
     let mut scanner = Scanner {
         text,
         context,
@@ -117,8 +78,10 @@ impl Scanner<'_> {
             }
             let inner = &text[opener.end..closer.start];
             let padded = inner.starts_with(' ') && inner.ends_with(' ') && !inner.trim().is_empty();
-            // "Press ` or ` again", and quotes in the style of `this' and `that'.
-            let stray = padded || inner.ends_with(' ') && is_word(char_after(text, closer.end));
+            // "Press ` or ` again", "it`s", and quotes in the style of `this' and `that'.
+            let stray = padded
+                || (inner.ends_with(' ') || is_word(char_before(text, at)))
+                    && is_word(char_after(text, closer.end));
             if opener.len() == 1 && stray {
                 break;
             }
@@ -164,7 +127,8 @@ impl Scanner<'_> {
         let (text, bytes) = (self.text, self.tokens[opener].bytes.clone());
         let before = char_before(text, bytes.start);
         let is_index = is_word(before) || matches!(before, ']' | ')');
-        let Some(target) = link_target(&text[at + 1..]).filter(|_| !is_index) else { return };
+        let is_link = |target: &&str| !is_index || before == ')' && target.contains("://");
+        let Some(target) = link_target(&text[at + 1..]).filter(is_link) else { return };
         self.tokens[opener].kind = Kind::Open(Effect::Link);
         self.push(at..at + 1, Kind::Close(Effect::Link));
         let repeated = &text[bytes.end..at] == target;
