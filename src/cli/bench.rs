@@ -66,9 +66,9 @@ fn rows(measured: &Measurement) -> [(String, String); 8] {
             format!("{}, threads {}, window {}", model.device, model.threads, model.window),
         ),
         ("Loading".into(), format!("{:.0?}", measured.load)),
-        (format!("Reading {depth} tokens"), rate(measured.reading)),
-        ("Writing, short chat".into(), rate(measured.writing_shallow)),
-        (format!("Writing, {depth} tokens deep"), rate(measured.writing_deep)),
+        (format!("Prefill of {depth} tokens"), rate(measured.reading)),
+        ("Decoding, short chat".into(), rate(measured.writing_shallow)),
+        (format!("Decoding at {depth} tokens"), rate(measured.writing_deep)),
         ("Back to that chat".into(), format!("{:.0?} to the first token", measured.switch_back)),
         (
             "Share of a token".into(),

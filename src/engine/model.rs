@@ -23,7 +23,7 @@ use crate::sampling::{TokenId, VocabFacts};
 const SHIFTABLE: [&str; 9] =
     ["llama", "qwen2", "qwen2moe", "qwen3", "qwen3moe", "mistral3", "granite", "smollm3", "olmo2"];
 
-/// How far back a model's memory can be rewound.
+/// How far back a model's KV cache or recurrent state can be rewound.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemoryKind {
     /// To any position.
@@ -49,7 +49,7 @@ impl Model {
         progress: impl FnMut(f32) -> bool,
     ) -> Result<Self> {
         let llama = params.load(path, progress).map_err(|reason| {
-            anyhow!("cannot load {}: {reason}; {}", path.display(), advice(path, &reason))
+            anyhow!("cannot load {}: {reason}; {}", path.display(), next_step(path, &reason))
         })?;
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let name = llama.meta_val_str("general.name").ok().filter(|name| !name.trim().is_empty());
@@ -204,7 +204,7 @@ fn read_vocabulary(model: &LlamaModel) -> Vocabulary {
     }))
 }
 
-fn advice(path: &Path, reason: &str) -> &'static str {
+fn next_step(path: &Path, reason: &str) -> &'static str {
     let mentions = |words: &[&str]| words.iter().any(|word| reason.contains(word));
     let is_ollama_blob =
         path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("sha256-"));

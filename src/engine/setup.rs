@@ -62,7 +62,7 @@ pub struct ContextSetup {
     pub cache_budget: Option<u64>,
     /// The most tokens in one call to llama.cpp.
     pub batch: usize,
-    /// The same for work ahead, which must give way quickly.
+    /// The same for prefill while the user types, which must give way quickly.
     pub idle_batch: usize,
     /// The same for a prompt beside a reply that is streaming, which must not stall.
     pub shared_batch: usize,

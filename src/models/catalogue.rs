@@ -12,7 +12,7 @@ pub struct CatalogueEntry {
     /// The rough size of the download, in bytes.
     pub size: u64,
     pub blurb: String,
-    /// The publisher's advice, by flag name.
+    /// The publisher's recommended sampling, by flag name.
     pub sampling: BTreeMap<String, f64>,
 }
 
@@ -26,7 +26,7 @@ pub fn catalogue() -> Vec<CatalogueEntry> {
     file.expect("a test parses the built-in catalogue").model
 }
 
-/// The entry for a remembered spec. Advice holds for a repository, whatever the quantisation.
+/// The entry for a remembered spec. Its sampling holds for every quantisation.
 pub fn catalogue_entry(spec: &str) -> Option<CatalogueEntry> {
     let repo = |spec: &str| spec.split(':').next().map(str::to_lowercase);
     catalogue().into_iter().find(|entry| repo(&entry.spec) == repo(spec))
@@ -37,7 +37,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn advice_is_found_for_any_quantisation() {
+    fn recommended_sampling_is_found_for_any_quantisation() {
         let entry = catalogue_entry("unsloth/qwen3-4b-instruct-2507-gguf:Q8_0").unwrap();
         assert_eq!(entry.sampling["top-k"], 20.0);
         assert_eq!(catalogue_entry("/models/own.gguf"), None);

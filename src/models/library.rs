@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::hub::{self, Client, HubCache, HubSpec, RepoCache, Revision};
-use super::import::{self, Description, Origin, Quant, Shelf};
+use super::import::{self, Description, ImportCache, Origin, Quant};
 use super::progress::Watch;
 use super::{Cancel, Environment, ModelSpec, Progress, ollama, variant};
 use crate::names::nearest_above;
@@ -30,7 +30,7 @@ pub struct Library {
     pub(super) environment: Environment,
     pub(super) folders: Vec<PathBuf>,
     pub(super) hub: HubCache,
-    pub(super) shelf: Shelf,
+    pub(super) imports: ImportCache,
 }
 
 /// What a spec turns out to name. What is on disk comes before the hub.
@@ -56,7 +56,7 @@ impl Library {
         let own = absolute(cache_dir.into()).join("models");
         let root = environment.hub_cache.clone().map_or_else(|| own.join("hub"), absolute);
         let hub = HubCache { root, receipts: own.join("fetched") };
-        Self { environment, folders, hub, shelf: Shelf { root: own.join("imported") } }
+        Self { environment, folders, hub, imports: ImportCache { root: own.join("imported") } }
     }
 
     /// The model, if it is ready. This never uses the network, and never imports.
@@ -72,7 +72,7 @@ impl Library {
                 };
                 let imported = || {
                     let origin = Origin::folder(&folder, Quant::named(selector.as_deref()).ok()?);
-                    self.shelf.find(&origin, has_weights(&folder).then_some(&folder))
+                    self.imports.find(&origin, has_weights(&folder).then_some(&folder))
                 };
                 imported().or_else(gguf)
             }
@@ -81,7 +81,7 @@ impl Library {
                 let cached = cached.map(|model| Resolved { path: model.path(), spec: model.spec });
                 let imported = || {
                     let origin = Origin::repo(&repo, Quant::named(selector.as_deref()).ok()?);
-                    self.shelf.find(&origin, None)
+                    self.imports.find(&origin, None)
                 };
                 // ollama names what it pulled from the hub by its repository.
                 cached.or_else(imported).or_else(|| self.find_named(spec.as_str()))
@@ -201,7 +201,7 @@ impl Library {
         let description = Description::read(&snapshot, &origin)?;
         hub::download(client, cache, revision, &import::weight_files(&snapshot, has)?)?;
         cache.set_main(&revision.commit)?;
-        self.shelf.import(&origin, description, &snapshot, client.watch)
+        self.imports.import(&origin, description, &snapshot, client.watch)
     }
 
     fn import_offline(&self, spec: &HubSpec, watch: Watch) -> Result<Resolved> {
@@ -227,7 +227,7 @@ impl Library {
     }
 
     fn import(&self, origin: &Origin, sources: &Path, watch: Watch) -> Result<Resolved> {
-        self.shelf.import(origin, Description::read(sources, origin)?, sources, watch)
+        self.imports.import(origin, Description::read(sources, origin)?, sources, watch)
     }
 }
 

@@ -154,7 +154,7 @@ impl Library {
     fn fetched(&self) -> Vec<Listed> {
         let cached = self.hub.repos().flat_map(|repo| repo.models());
         let cached = cached.map(|m| Listed::variant(m.spec, &m.snapshot, &m.variant, Source::Hub));
-        let imports = self.shelf.list().into_iter();
+        let imports = self.imports.list().into_iter();
         cached.chain(imports.map(|m| Listed::file(m.spec, m.path, Source::Imported))).collect()
     }
 

@@ -15,9 +15,9 @@ impl Library {
             Target::Folder(folder, selector) => {
                 // An import that is out of date counts too.
                 let quant = Quant::named(selector.as_deref()).ok();
-                let import =
-                    quant.and_then(|quant| self.shelf.find(&Origin::folder(&folder, quant), None));
-                import.map_or(Ok(0), |import| self.shelf.remove(&import.path))?
+                let import = quant
+                    .and_then(|quant| self.imports.find(&Origin::folder(&folder, quant), None));
+                import.map_or(Ok(0), |import| self.imports.remove(&import.path))?
             }
             Target::File(path) => {
                 let cached = self
@@ -25,11 +25,12 @@ impl Library {
                     .repos()
                     .flat_map(|repo| repo.models())
                     .map(|model| (model.path(), model.spec));
-                let imported = self.shelf.list().into_iter().map(|model| (model.path, model.spec));
+                let imported =
+                    self.imports.list().into_iter().map(|model| (model.path, model.spec));
                 match cached.chain(imported).find(|(own, _)| *own == path) {
                     Some((_, name)) => match HubSpec::parse(&name) {
                         Some(spec) => self.remove_from_repo(&spec)?,
-                        None => self.shelf.remove(&path)?,
+                        None => self.imports.remove(&path)?,
                     },
                     None => 0,
                 }
@@ -53,7 +54,7 @@ impl Library {
         let cache = self.hub.repo(&spec.repo);
         let imports = || {
             let prefix = format!("{}:", spec.repo).to_lowercase();
-            self.shelf
+            self.imports
                 .list()
                 .into_iter()
                 .filter(move |model| model.spec.to_lowercase().starts_with(&prefix))
@@ -75,7 +76,7 @@ impl Library {
         let mut freed = match (cache.find(selector), imports().find(|model| selected(&model.spec)))
         {
             (Some(model), _) => cache.remove_model(&model.variant)?,
-            (None, Some(import)) => self.shelf.remove(&import.path)?,
+            (None, Some(import)) => self.imports.remove(&import.path)?,
             (None, None) => 0,
         };
         // With the last model go its safetensors and any unfinished downloads.

@@ -1,6 +1,6 @@
 //! What the chain would do with the next token, without drawing it.
 
-use super::field::{Draft, Entry};
+use super::field::{EditedLogits, TokenLogit};
 use super::filters::{self, Trace};
 use super::{Candidate, Mask, SampleError, Sampler, Stage, TokenId};
 
@@ -16,7 +16,7 @@ impl Sampler {
         mask: Option<&mut dyn Mask>,
         count: usize,
     ) -> Result<Vec<Candidate>, SampleError> {
-        let mut model = Draft::new(logits, &mut self.scratch)
+        let mut model = EditedLogits::new(logits, &mut self.scratch)
             .finish()
             .map_err(|_| SampleError::BrokenLogits)?;
         let (top, mass) = (model.top, model.rough_mass(1.0));
@@ -40,7 +40,7 @@ impl Sampler {
 
         let candidate = |id: TokenId, cut| Candidate {
             id,
-            model_p: (Entry { logit: logits[id as usize], id }.weight(top, 1.0) / mass) as f32,
+            model_p: (TokenLogit { logit: logits[id as usize], id }.weight(top, 1.0) / mass) as f32,
             sampled_p: 0.0,
             cut,
         };
@@ -58,7 +58,7 @@ impl Sampler {
                 Err(_) => {}
             }
         }
-        let entry = |id: TokenId| Entry { logit: logits[id as usize] + 0.0, id };
+        let entry = |id: TokenId| TokenLogit { logit: logits[id as usize] + 0.0, id };
         candidates.sort_unstable_by(|a, b| entry(a.id).rank(&entry(b.id)));
         Ok(candidates)
     }

@@ -10,12 +10,12 @@ use super::{SampleError, TokenId};
 
 /// A token that can still be drawn.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Entry {
+pub struct TokenLogit {
     pub logit: f32,
     pub id: TokenId,
 }
 
-impl Entry {
+impl TokenLogit {
     /// Likeliest first; ties go to the lower id.
     pub fn rank(&self, other: &Self) -> Ordering {
         other.logit.total_cmp(&self.logit).then(self.id.cmp(&other.id))
@@ -28,9 +28,9 @@ impl Entry {
 }
 
 /// Leaves them in no order.
-pub fn keep_likeliest(pool: &mut Vec<Entry>, count: usize) {
+pub fn keep_likeliest(pool: &mut Vec<TokenLogit>, count: usize) {
     if count < pool.len() {
-        pool.select_nth_unstable_by(count, Entry::rank);
+        pool.select_nth_unstable_by(count, TokenLogit::rank);
         pool.truncate(count);
     }
 }
@@ -48,13 +48,13 @@ pub struct Scratch {
 }
 
 /// Logits that can still be edited.
-pub struct Draft<'a> {
+pub struct EditedLogits<'a> {
     whole: &'a [Block],
     len: usize,
     scratch: &'a mut Scratch,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> EditedLogits<'a> {
     pub fn new(logits: &'a [f32], scratch: &'a mut Scratch) -> Self {
         let (whole, last) = kernel::split(logits);
         scratch.slots.clear();
@@ -97,7 +97,7 @@ pub trait Editable {
     fn edit(&mut self, token: TokenId, change: impl FnOnce(f32) -> f32);
 }
 
-impl Editable for Draft<'_> {
+impl Editable for EditedLogits<'_> {
     fn edit(&mut self, token: TokenId, change: impl FnOnce(f32) -> f32) {
         let token = token as usize;
         if token >= self.len {
@@ -114,7 +114,7 @@ impl Editable for Draft<'_> {
 }
 
 /// A pool in order of id.
-impl Editable for [Entry] {
+impl Editable for [TokenLogit] {
     fn edit(&mut self, token: TokenId, change: impl FnOnce(f32) -> f32) {
         if let Ok(index) = self.binary_search_by_key(&token, |entry| entry.id) {
             self[index].logit = change(self[index].logit).clamp(f32::MIN, f32::MAX);
@@ -124,7 +124,7 @@ impl Editable for [Entry] {
 
 /// Logits with no NaN and a finite maximum.
 pub struct Field<'a> {
-    logits: Draft<'a>,
+    logits: EditedLogits<'a>,
     pub top: f32,
 }
 
@@ -133,12 +133,12 @@ impl Field<'_> {
         self.logits.len
     }
 
-    pub fn entry(&self, id: TokenId) -> Entry {
-        Entry { logit: self.logits.block(id as usize / BLOCK)[id as usize % BLOCK] + 0.0, id }
+    pub fn entry(&self, id: TokenId) -> TokenLogit {
+        TokenLogit { logit: self.logits.block(id as usize / BLOCK)[id as usize % BLOCK] + 0.0, id }
     }
 
     /// Fills `pool` with the tokens at or above `floor`, by id.
-    pub fn gather(&self, floor: f64, pool: &mut Vec<Entry>) {
+    pub fn gather(&self, floor: f64, pool: &mut Vec<TokenLogit>) {
         let floor = floor.max(NO_FLOOR);
         let nearest = floor as f32;
         let floor = if f64::from(nearest) < floor { nearest.next_up() } else { nearest };
@@ -151,7 +151,7 @@ impl Field<'_> {
     }
 
     /// Fills `pool` with the `count` likeliest tokens, in no order.
-    pub fn likeliest(&mut self, count: usize, pool: &mut Vec<Entry>) {
+    pub fn likeliest(&mut self, count: usize, pool: &mut Vec<TokenLogit>) {
         // At least `count` tokens reach the `count`th highest peak.
         let Scratch { peaks, ranked_peaks, .. } = &mut *self.logits.scratch;
         ranked_peaks.clone_from(peaks);
@@ -182,7 +182,7 @@ impl Field<'_> {
             return low;
         }
         let logits = self.logits.blocks().flatten();
-        answer(logits.map(|&logit| Entry { logit, id: 0 }.weight(self.top, temperature)).sum())
+        answer(logits.map(|&logit| TokenLogit { logit, id: 0 }.weight(self.top, temperature)).sum())
     }
 
     /// The standard deviation of the possible tokens' logits.
@@ -201,7 +201,7 @@ pub fn deviation(logits: impl Iterator<Item = f32>, top: f32) -> f64 {
     (squares / count - (sum / count).powi(2)).max(0.0).sqrt()
 }
 
-fn gather_block(block: &Block, first: TokenId, floor: f32, pool: &mut Vec<Entry>) {
+fn gather_block(block: &Block, first: TokenId, floor: f32, pool: &mut Vec<TokenLogit>) {
     const RUN: usize = 8;
     for (index, run) in block.as_chunks::<RUN>().0.iter().enumerate() {
         // One vector comparison dismisses most runs.
@@ -209,7 +209,7 @@ fn gather_block(block: &Block, first: TokenId, floor: f32, pool: &mut Vec<Entry>
             let entries = (first + (index * RUN) as TokenId..).zip(run);
             let reaching = entries.filter(|&(_, &logit)| logit >= floor);
             // Adding zero turns -0 into 0, so that the two tie.
-            pool.extend(reaching.map(|(id, &logit)| Entry { logit: logit + 0.0, id }));
+            pool.extend(reaching.map(|(id, &logit)| TokenLogit { logit: logit + 0.0, id }));
         }
     }
 }

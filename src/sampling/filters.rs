@@ -3,16 +3,16 @@
 use std::cmp::Ordering;
 use std::f64::consts::LN_2;
 
-use super::field::{Entry, Field, NO_FLOOR};
+use super::field::{Field, NO_FLOOR, TokenLogit};
 use super::kernel::MASS_ERROR;
 use super::{Param, Settings, Stage};
 
 /// Tokens whose fate someone wants to know, each with the first stage that removed it.
 #[derive(Default)]
-pub struct Trace(pub Vec<(Entry, Option<Stage>)>);
+pub struct Trace(pub Vec<(TokenLogit, Option<Stage>)>);
 
 impl Trace {
-    pub fn note(&mut self, stage: Stage, mut survives: impl FnMut(&Entry) -> bool) {
+    pub fn note(&mut self, stage: Stage, mut survives: impl FnMut(&TokenLogit) -> bool) {
         for (entry, cut) in &mut self.0 {
             if cut.is_none() && !survives(entry) {
                 *cut = Some(stage);
@@ -20,7 +20,7 @@ impl Trace {
         }
     }
 
-    pub fn note_pool(&mut self, stage: Stage, pool: &[Entry]) {
+    pub fn note_pool(&mut self, stage: Stage, pool: &[TokenLogit]) {
         self.note(stage, |entry| pool.iter().any(|kept| kept.id == entry.id));
     }
 
@@ -36,7 +36,7 @@ pub fn narrow(
     field: &mut Field,
     settings: &Settings,
     surprise_limit: Option<f64>,
-    pool: &mut Vec<Entry>,
+    pool: &mut Vec<TokenLogit>,
     trace: &mut Trace,
 ) {
     let temperature = settings.effective(Param::Temperature);
@@ -52,7 +52,7 @@ pub fn narrow(
     pool.sort_unstable_by_key(|entry| entry.id);
 }
 
-fn truncate(field: &mut Field, settings: &Settings, pool: &mut Vec<Entry>, trace: &mut Trace) {
+fn truncate(field: &mut Field, settings: &Settings, pool: &mut Vec<TokenLogit>, trace: &mut Trace) {
     let [sigmas, top_k, typical_p, top_p, min_p] =
         [Param::TopNSigma, Param::TopK, Param::Typical, Param::TopP, Param::MinP]
             .map(|param| settings.effective(param));
@@ -92,20 +92,20 @@ fn truncate(field: &mut Field, settings: &Settings, pool: &mut Vec<Entry>, trace
     trace.note(Stage::MinP, reaches(floor));
 }
 
-pub fn reaches(floor: f64) -> impl Fn(&Entry) -> bool {
+pub fn reaches(floor: f64) -> impl Fn(&TokenLogit) -> bool {
     move |entry| f64::from(entry.logit) >= floor
 }
 
-pub fn top_of(pool: &[Entry]) -> f32 {
+pub fn top_of(pool: &[TokenLogit]) -> f32 {
     pool.iter().map(|entry| entry.logit).fold(f32::NEG_INFINITY, f32::max)
 }
 
-fn mass_of(pool: &[Entry], top: f32) -> f64 {
+fn mass_of(pool: &[TokenLogit], top: f32) -> f64 {
     pool.iter().map(|entry| entry.weight(top, 1.0)).sum()
 }
 
 /// The sum of the weights, and how far below `top` a drawn logit lies on average.
-fn mass_and_mean_gap(pool: &[Entry], top: f32) -> (f64, f64) {
+fn mass_and_mean_gap(pool: &[TokenLogit], top: f32) -> (f64, f64) {
     let (mass, gaps) = pool.iter().fold((0.0, 0.0), |(mass, gaps), entry| {
         let weight = entry.weight(top, 1.0);
         (mass + weight, gaps + weight * (f64::from(top) - f64::from(entry.logit)))
@@ -115,9 +115,9 @@ fn mass_and_mean_gap(pool: &[Entry], top: f32) -> (f64, f64) {
 
 /// Sorts only as much of the pool as it takes to have `enough`, and returns how much that is.
 fn shortest_prefix(
-    pool: &mut [Entry],
-    order: impl Fn(&Entry, &Entry) -> Ordering + Copy,
-    mut enough: impl FnMut(&Entry) -> bool,
+    pool: &mut [TokenLogit],
+    order: impl Fn(&TokenLogit, &TokenLogit) -> Ordering + Copy,
+    mut enough: impl FnMut(&TokenLogit) -> bool,
 ) -> usize {
     let mut sorted = 0;
     while sorted < pool.len() {
@@ -136,15 +136,15 @@ fn shortest_prefix(
 }
 
 /// Moves the fewest tokens that hold `share` of `mass` to the front, and counts them.
-fn nucleus(pool: &mut [Entry], top: f32, mass: f64, share: f64) -> usize {
+fn nucleus(pool: &mut [TokenLogit], top: f32, mass: f64, share: f64) -> usize {
     let mut held = 0.0;
-    shortest_prefix(pool, Entry::rank, |entry| {
+    shortest_prefix(pool, TokenLogit::rank, |entry| {
         held += entry.weight(top, 1.0);
         held / mass >= share
     })
 }
 
-pub fn top_p(pool: &mut Vec<Entry>, share: f64) {
+pub fn top_p(pool: &mut Vec<TokenLogit>, share: f64) {
     let top = top_of(pool);
     let mass = mass_of(pool, top);
     let kept = nucleus(pool, top, mass, share);
@@ -152,7 +152,7 @@ pub fn top_p(pool: &mut Vec<Entry>, share: f64) {
 }
 
 /// The part at or above `floor` of the whole vocabulary's nucleus.
-fn nucleus_of_field(field: &Field, floor: f64, share: f64, pool: &mut Vec<Entry>) {
+fn nucleus_of_field(field: &Field, floor: f64, share: f64, pool: &mut Vec<TokenLogit>) {
     let mass = field.rough_mass(1.0);
     for depth in [4.0, 7.0, 10.0, 13.0, 17.0, f64::INFINITY] {
         let level = f64::from(field.top) - depth;
@@ -163,16 +163,17 @@ fn nucleus_of_field(field: &Field, floor: f64, share: f64, pool: &mut Vec<Entry>
     }
     let kept = field.decide(1.0, mass, |mass| nucleus(pool, field.top, mass, share));
     // Each answer may shuffle the tokens past its own prefix.
-    pool.select_nth_unstable_by(kept - 1, Entry::rank);
+    pool.select_nth_unstable_by(kept - 1, TokenLogit::rank);
     pool.truncate(kept);
 }
 
-pub fn typical(pool: &mut Vec<Entry>, share: f64) {
+pub fn typical(pool: &mut Vec<TokenLogit>, share: f64) {
     let top = top_of(pool);
     let (mass, mean_gap) = mass_and_mean_gap(pool, top);
     // Equal to the distance between the token's surprise and the entropy.
-    let oddness = |entry: &Entry| (f64::from(top) - f64::from(entry.logit) - mean_gap).abs();
-    let order = |a: &Entry, b: &Entry| oddness(a).total_cmp(&oddness(b)).then_with(|| a.rank(b));
+    let oddness = |entry: &TokenLogit| (f64::from(top) - f64::from(entry.logit) - mean_gap).abs();
+    let order =
+        |a: &TokenLogit, b: &TokenLogit| oddness(a).total_cmp(&oddness(b)).then_with(|| a.rank(b));
     let mut held = 0.0;
     let kept = shortest_prefix(pool, order, |entry| {
         held += entry.weight(top, 1.0);
@@ -182,7 +183,7 @@ pub fn typical(pool: &mut Vec<Entry>, share: f64) {
 }
 
 /// Keeps the tokens that surprise by at most `limit` bits, or else the likeliest.
-fn mirostat(field: &mut Field, temperature: f64, limit: f64, pool: &mut Vec<Entry>) {
+fn mirostat(field: &mut Field, temperature: f64, limit: f64, pool: &mut Vec<TokenLogit>) {
     let top = f64::from(field.top);
     let floor = |mass: f64| top + temperature * (mass.ln() - limit * LN_2);
     let mass = field.rough_mass(temperature);
@@ -203,17 +204,17 @@ pub fn xtc_chance(settings: &Settings) -> f64 {
 }
 
 /// Removes every token at or above the threshold but the least likely of them.
-pub fn xtc(pool: &mut Vec<Entry>, settings: &Settings) {
+pub fn xtc(pool: &mut Vec<TokenLogit>, settings: &Settings) {
     let top = top_of(pool);
     let (mass, threshold) = (mass_of(pool, top), settings.get(Param::XtcThreshold));
     let obvious = pool.iter().filter(|entry| entry.weight(top, 1.0) / mass >= threshold);
-    if let Some(least) = obvious.copied().max_by(Entry::rank) {
+    if let Some(least) = obvious.copied().max_by(TokenLogit::rank) {
         pool.retain(|entry| least.rank(entry).is_le());
     }
 }
 
 /// Applies the temperature, and fills `chances` with each survivor's probability.
-pub fn weigh(pool: &[Entry], temperature: f64, chances: &mut Vec<f64>) {
+pub fn weigh(pool: &[TokenLogit], temperature: f64, chances: &mut Vec<f64>) {
     let top = top_of(pool);
     chances.clear();
     if temperature > 0.0 {
@@ -227,7 +228,7 @@ pub fn weigh(pool: &[Entry], temperature: f64, chances: &mut Vec<f64>) {
 }
 
 /// With dynamic temperature, it depends on the pool's entropy.
-pub fn temperature(pool: &[Entry], settings: &Settings) -> f64 {
+pub fn temperature(pool: &[TokenLogit], settings: &Settings) -> f64 {
     let centre = settings.effective(Param::Temperature);
     if pool.len() < 2 || !settings.has_effect(Param::DynatempExponent) {
         return centre;

@@ -1,6 +1,6 @@
 //! The model's own probabilities at one position, recorded for every token of a reply.
 
-use super::field::Entry;
+use super::field::TokenLogit;
 use super::kernel::{self, BLOCK};
 use super::{ALTERNATIVES, Odds, TokenId};
 
@@ -11,7 +11,7 @@ pub fn inspect(logits: &[f32], chosen: TokenId) -> (Odds, [Odds; ALTERNATIVES]) 
     let (whole, rest) = kernel::split(logits);
     let blocks = || whole.iter().chain([&rest]);
 
-    let mut best = [Entry { logit: f32::NEG_INFINITY, id: 0 }; ALTERNATIVES];
+    let mut best = [TokenLogit { logit: f32::NEG_INFINITY, id: 0 }; ALTERNATIVES];
     for (index, block) in blocks().enumerate() {
         if kernel::peak(block) <= best[LAST].logit {
             continue;
@@ -20,17 +20,17 @@ pub fn inspect(logits: &[f32], chosen: TokenId) -> (Odds, [Odds; ALTERNATIVES]) 
             if logit > best[LAST].logit {
                 let place = best.partition_point(|entry| entry.logit >= logit);
                 best[place..].rotate_right(1);
-                best[place] = Entry { logit, id };
+                best[place] = TokenLogit { logit, id };
             }
         }
     }
 
     let top = best[0].logit;
     let mass: f64 = blocks().map(|block| kernel::mass(block, top, 1.0)).sum();
-    let odds = |entry: Entry| {
+    let odds = |entry: TokenLogit| {
         let p = (entry.weight(top, 1.0) / mass) as f32;
         Odds { id: entry.id, p: if p.is_finite() { p } else { 0.0 } }
     };
     let logit = logits.get(chosen as usize).copied().unwrap_or(f32::NEG_INFINITY);
-    (odds(Entry { logit, id: chosen }), best.map(odds))
+    (odds(TokenLogit { logit, id: chosen }), best.map(odds))
 }

@@ -32,7 +32,7 @@ const MODEL_KEYS: [(&str, Param); 11] = [
 ];
 
 impl Overrides {
-    /// The model's own advice. `lookup` gets a whole metadata key; invalid values are left out.
+    /// What the model recommends. `lookup` gets a whole metadata key; invalid values are left out.
     pub fn from_model(lookup: impl Fn(&str) -> Option<String>) -> Self {
         let values = MODEL_KEYS.into_iter().filter_map(|(key, param)| {
             let value: f64 = lookup(&format!("general.sampling.{key}"))?.trim().parse().ok()?;

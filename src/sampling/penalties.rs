@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::field::{Draft, Editable};
+use super::field::{Editable, EditedLogits};
 use super::history::History;
 use super::order::Step;
 use super::{HISTORY_CAPACITY, Param, Settings, TokenId, VocabFacts};
@@ -33,7 +33,7 @@ impl Penalties {
         }
     }
 
-    pub fn bias(&self, settings: &Settings, logits: &mut Draft) {
+    pub fn bias(&self, settings: &Settings, logits: &mut EditedLogits) {
         let bans = self.banned.iter().map(|token| (token, &f32::NEG_INFINITY));
         for (&token, bias) in settings.logit_bias.iter().chain(bans) {
             logits.edit(token, |logit| logit + bias);

@@ -1,7 +1,7 @@
 //! The chain in an order of the user's. The usual order can leave most of the vocabulary unread;
 //! this one runs each step over all the tokens that are left.
 
-use super::field::{Entry, Field, NO_FLOOR, deviation, keep_likeliest};
+use super::field::{Field, NO_FLOOR, TokenLogit, deviation, keep_likeliest};
 use super::filters::{self, Trace};
 use super::order::Step;
 use super::penalties::Penalties;
@@ -64,7 +64,7 @@ fn is_on(step: Step, settings: &Settings) -> bool {
 
 /// What the steps work on. Each leaves at least one token in the pool, in order of id.
 pub struct Run<'a> {
-    pub pool: &'a mut Vec<Entry>,
+    pub pool: &'a mut Vec<TokenLogit>,
     pub settings: &'a Settings,
     pub penalties: &'a mut Penalties,
     pub trace: &'a mut Trace,
@@ -110,7 +110,7 @@ impl Run<'_> {
     }
 }
 
-fn divide(pool: &mut Vec<Entry>, settings: &Settings) {
+fn divide(pool: &mut Vec<TokenLogit>, settings: &Settings) {
     let temperature = filters::temperature(pool, settings);
     if temperature.min(settings.get(Param::Temperature)) < GREEDY_BELOW {
         return keep_likeliest(pool, 1);

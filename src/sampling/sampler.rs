@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::field::{Draft, Entry, Scratch};
+use super::field::{EditedLogits, Scratch, TokenLogit};
 use super::filters::{self, Trace};
 use super::order::Step;
 use super::penalties::Penalties;
@@ -43,7 +43,7 @@ pub struct Sampler {
     /// How far Mirostat has moved its limit from twice the target, so that it follows a new target.
     mirostat_drift: f64,
     pub(super) scratch: Scratch,
-    pub(super) pool: Vec<Entry>,
+    pub(super) pool: Vec<TokenLogit>,
     pub(super) chances: Vec<f64>,
     masked: Vec<f32>,
 }
@@ -119,13 +119,13 @@ impl Sampler {
     /// Fills the pool with what survives the stages before XTC.
     pub(super) fn narrow(&mut self, logits: &[f32], trace: &mut Trace) -> Result<(), SampleError> {
         let surprise_limit = self.surprise_limit();
-        let mut draft = Draft::new(logits, &mut self.scratch);
-        self.penalties.bias(&self.settings, &mut draft);
+        let mut edited = EditedLogits::new(logits, &mut self.scratch);
+        self.penalties.bias(&self.settings, &mut edited);
         let usual = [Step::Penalties, Step::Dry];
         for &step in self.reordered.as_ref().map_or(&usual[..], |chain| &chain.leading) {
-            self.penalties.apply(step, &self.settings, &mut draft);
+            self.penalties.apply(step, &self.settings, &mut edited);
         }
-        let mut field = draft.finish().map_err(|error| {
+        let mut field = edited.finish().map_err(|error| {
             if logits.iter().any(|logit| logit.is_finite()) {
                 error
             } else {

@@ -138,7 +138,7 @@ impl<'de> Visitor<'de> for Layer {
         while let Some(name) = map.next_key::<String>()? {
             match Key::from_name(&name) {
                 Err(_) if self.skip_unknown => _ = map.next_value::<IgnoredAny>()?,
-                key => map.next_value_seed(Entry { layer: &mut layer, key })?,
+                key => map.next_value_seed(StoredKey { layer: &mut layer, key })?,
             }
         }
         Ok(layer)
@@ -146,12 +146,12 @@ impl<'de> Visitor<'de> for Layer {
 }
 
 /// Fails while the value is being read, so that the parser reports that line.
-struct Entry<'a> {
+struct StoredKey<'a> {
     layer: &'a mut Overrides,
     key: Result<Key, SettingError>,
 }
 
-impl<'de> DeserializeSeed<'de> for Entry<'_> {
+impl<'de> DeserializeSeed<'de> for StoredKey<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {

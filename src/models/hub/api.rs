@@ -35,7 +35,7 @@ struct Info {
 }
 
 #[derive(Deserialize)]
-struct Entry {
+struct TreeItem {
     #[serde(rename = "type")]
     kind: String,
     path: String,
@@ -67,7 +67,7 @@ impl Revision {
         let mut url = client.url(&format!("api/models/{repo}/tree/{}", revision.commit));
         url.set_query(Some("recursive=true"));
         for _ in 0..MAX_PAGES {
-            let (entries, next): (Vec<Entry>, _) = page(client, &url)?;
+            let (entries, next): (Vec<TreeItem>, _) = page(client, &url)?;
             for entry in entries {
                 revision.add(entry, client)?;
             }
@@ -77,7 +77,7 @@ impl Revision {
         bail!("{repo} has too many files to be a model; check the name")
     }
 
-    fn add(&mut self, entry: Entry, client: &Client) -> Result<()> {
+    fn add(&mut self, entry: TreeItem, client: &Client) -> Result<()> {
         if entry.kind != "file" || !disk::is_plain_relative(&entry.path) {
             return Ok(());
         }

@@ -2,8 +2,8 @@
 //!
 //! Whatever is not understood is refused: a wrong conversion still loads, and only writes worse.
 
+mod cache;
 mod config;
-mod shelf;
 mod tensors;
 mod tokenizer;
 mod weights;
@@ -18,8 +18,8 @@ use serde::de::DeserializeOwned;
 use super::gguf::{Header, TensorType, Value};
 use super::progress::Watch;
 use super::{Stage, disk};
+pub use cache::{ImportCache, Origin};
 use config::Config;
-pub use shelf::{Origin, Shelf};
 use tensors::Plan;
 use weights::Weights;
 pub use weights::{holds_weights, weight_files};
@@ -79,7 +79,7 @@ fn read_optional<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
     if path.exists() { disk::read_json(path) } else { Ok(T::default()) }
 }
 
-/// `generation_config.json`: the publisher's advice on sampling, and the tokens that end a reply.
+/// `generation_config.json`: the recommended sampling, and the tokens that end a reply.
 #[derive(Default, Deserialize)]
 struct Generation {
     #[serde(default)]

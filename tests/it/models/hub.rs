@@ -25,7 +25,7 @@ pub enum Fault {
 }
 
 #[derive(Clone, Debug)]
-pub struct Request {
+pub struct HubRequest {
     pub path: String,
     pub offset: usize,
     pub authorization: Option<String>,
@@ -35,7 +35,7 @@ pub struct Request {
 pub struct State {
     pub commit: String,
     pub files: BTreeMap<String, Vec<u8>>,
-    pub requests: Vec<Request>,
+    pub requests: Vec<HubRequest>,
     faults: Vec<(String, Fault)>,
 }
 
@@ -107,7 +107,7 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> io::Result<()> {
 
     let mut state = state.lock().unwrap();
     let authorization = header("authorization: ").map(String::from);
-    state.requests.push(Request { path: path.into(), offset, authorization });
+    state.requests.push(HubRequest { path: path.into(), offset, authorization });
     let fault = state.faults.iter().position(|(part, _)| path.contains(part));
     let fault = fault.map(|at| state.faults.remove(at).1);
     let (status, headers, mut body) = match &fault {

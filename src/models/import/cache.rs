@@ -62,11 +62,11 @@ fn stamp(folder: &Path) -> String {
 }
 
 #[derive(Clone, Debug)]
-pub struct Shelf {
+pub struct ImportCache {
     pub root: PathBuf,
 }
 
-impl Shelf {
+impl ImportCache {
     fn slot(&self, origin: &Origin) -> PathBuf {
         let source = xxh3_64(origin.identity.as_bytes());
         self.root.join(format!("{source:016x}-{}", origin.quant.name))
