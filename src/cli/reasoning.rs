@@ -44,7 +44,7 @@ impl ReasoningFlags {
 
     pub fn template_kwargs(&self) -> Kwargs {
         const EFFORT: &str = "reasoning_effort";
-        let mut kwargs: Kwargs = self.chat_template_kwargs.iter().cloned().flatten().collect();
+        let mut kwargs: Kwargs = self.chat_template_kwargs.iter().flat_map(Kwargs::clone).collect();
         match self.reasoning_effort.as_deref() {
             None => {}
             Some("default") => drop(kwargs.remove(EFFORT)),
