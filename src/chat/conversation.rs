@@ -78,7 +78,7 @@ pub struct Usage {
     /// Kept and live tokens together.
     pub used: usize,
     /// Depths of the messages that the model no longer sees, in order.
-    pub hidden: Vec<usize>,
+    pub hidden: Arc<[usize]>,
     /// The depth of a message that lost its start, and how many bytes of it.
     pub clipped: Option<(usize, usize)>,
 }

@@ -123,7 +123,7 @@ impl<'a> Planner<'a> {
             size: self.size,
             kept: layout.kept().min(tokens.len()),
             used: tokens.len(),
-            hidden: layout.hidden(cut),
+            hidden: layout.hidden(cut).into(),
             clipped: layout.clipped(cut).filter(|_| cut.skip > 0).map(|depth| (depth, cut.skip)),
         };
         Ok(Window {

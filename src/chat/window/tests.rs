@@ -128,7 +128,7 @@ fn a_full_chat_keeps_its_head_and_newest_turns() {
     );
     Arc::make_mut(&mut conversation.messages[3]).pinned = true;
     let window = plan(&mut conversation, 128, 0).unwrap();
-    assert_eq!((window.usage.kept, window.usage.hidden), (36, vec![0, 1, 4, 5, 6, 7]));
+    assert_eq!((window.usage.kept, window.usage.hidden), (36, [0, 1, 4, 5, 6, 7].into()));
 }
 
 #[test]

@@ -43,7 +43,7 @@ fn marks() {
     let mut bench = Bench::new(["Keep this", "Kept", "Old", "Forgotten", "New"]);
     let (first, question) = (bench.tree.branch()[0].id, bench.tree.leaf());
     bench.tree.set_pinned(first, true);
-    bench.usage.hidden = vec![2, 3];
+    bench.usage.hidden = [2, 3].into();
     bench.tree.add(Message::new(question, Role::Assistant, "The first try"));
 
     let mut warmer = Overrides::default();
