@@ -1,6 +1,6 @@
 //! Conversations: the message tree, templates, reasoning blocks and what fits the window.
 
-pub mod attachment;
+mod attachment;
 mod content;
 mod conversation;
 mod encoder;

@@ -96,7 +96,7 @@ impl Output {
         let at = self.started.elapsed();
         self.first_and_last = Some((self.first_and_last.map_or(at, |(first, _)| first), at));
         self.generated += 1;
-        let stops = match self.terminator(reply) {
+        let stops = match self.terminator(reply, &text) {
             Some(marker) => &[stops, &[marker.to_owned()]].concat(),
             None => stops,
         };
@@ -105,12 +105,17 @@ impl Output {
         stopped
     }
 
-    fn terminator(&mut self, reply: &Message) -> Option<&str> {
+    /// `piece` is the newest text of `reply`.
+    fn terminator(&mut self, reply: &Message, piece: &str) -> Option<&str> {
         if let Terminator::Unknown = self.terminator {
             let split = reply.split_reasoning();
+            let before_answer = &piece[..piece.len().saturating_sub(split.answer.len())];
+            let is_open = split.undecided || split.may_close_alone || split.answer.is_empty();
             self.terminator = match split.terminator {
+                // In a server's long piece, the same marker may have closed the reasoning.
+                Some(marker) if before_answer.contains(marker) => Terminator::Unknown,
                 Some(marker) => Terminator::Marker(marker.into()),
-                None if split.undecided || split.answer.is_empty() => Terminator::Unknown,
+                None if is_open => Terminator::Unknown,
                 None => Terminator::None,
             };
         }
@@ -140,6 +145,31 @@ impl Output {
             self.shown_bytes += text.len();
             let token = Token { whole: token.whole && !shortened, ..token };
             (self.emit)(Event::Turn(self.id, TurnEvent::Token { token, text, used, at }));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::chat::{ReplyFormat, Role};
+
+    #[test]
+    fn only_the_answer_s_own_marker_ends_a_reply() {
+        let channels = "<|channel|>analysis<|message|>Two<|end|><|start|>assistant\
+                        <|channel|>final<|message|>Four.";
+        let closed_alone = ["Two", "<|END_THINKING|>", "<|START_TEXT|>Four.", "<|END_TEXT|>"];
+        for pieces in [&[channels, "<|end|>"][..], &closed_alone] {
+            let mut reply = Message::new(None, Role::Assistant, "");
+            reply.begin_reply(0).format = ReplyFormat::unknown();
+            let mut output = Output::new(Arc::new(drop), 0, Instant::now(), 0);
+            output.end_at_terminator();
+            let mut push = |piece: &&str| {
+                output.push(Default::default(), piece.as_bytes(), &[], &mut reply, 0)
+            };
+            assert_eq!(pieces.iter().position(&mut push), Some(pieces.len() - 1));
+            assert!(reply.text[..output.shown_bytes()].ends_with("Four."));
+            assert_eq!(output.stop_reason(&reply), StopReason::Eos);
         }
     }
 }

@@ -11,13 +11,6 @@ use crate::sampling::{Mask, TokenId};
 pub use gbnf::check;
 pub use json::check_schema;
 
-/// The schema as GBNF, for a server.
-pub fn from_json_schema(schema: &str) -> Result<String, String> {
-    check_schema(schema)?;
-    let convert = || llama_cpp_2::json_schema_to_grammar(schema);
-    Ok(super::stderr::capturing_stderr(convert).0.unwrap_or_default())
-}
-
 /// A constraint, and how far a reply has come in it.
 trait Matcher: Mask {
     fn accept(&mut self, token: TokenId) -> bool;

@@ -65,3 +65,17 @@ fn a_template_that_asks_whether_tools_are_none_sees_no_tools() {
         {{ messages[-1].content }}";
     assert_eq!(ask(&Home::new(), Some(template), &["--print-prompt", "Hi"]).ok().stdout, "Hi");
 }
+
+#[test]
+fn reasoning_options_reach_the_template_or_are_named() {
+    let template = "{{ reasoning_effort }} {{ mood }} {{ messages[-1].content }}{# <think> #}";
+    let options = ["--reasoning-effort", "low", "--chat-template-kwargs", r#"{"mood": "calm"}"#];
+    let home = Home::new();
+    let printed = ask(&home, Some(template), &[&options[..], &["--print-prompt", "Hi"]].concat());
+    assert_eq!(printed.ok().stdout, "low calm Hi");
+
+    let said = ask(&home, Some(template), &["--no-think", "-n", "1", "Hi"]).ok().stderr;
+    assert!(said.contains("cannot turn thinking off"), "{said}");
+    let said = ask(&home, None, &["--reasoning-effort", "low", "-n", "1", "Hi"]).ok().stderr;
+    assert!(said.contains("`reasoning_effort`"), "{said}");
+}
