@@ -205,7 +205,9 @@ impl Template {
         thinking: Option<bool>,
         kwargs: &Map<String, Json>,
     ) -> Vec<String> {
-        let is_read = |name: &str| variable_names(name).any(|name| self.source.contains(name));
+        let words = || self.source.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let is_read =
+            |name: &str| variable_names(name).any(|name| words().any(|word| word == name));
         let unread = kwargs.keys().filter(|name| *name != SWITCHES[0].name && !is_read(name));
         let mut notes: Vec<_> = unread
             .map(|name| {
