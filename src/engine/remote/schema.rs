@@ -1,7 +1,7 @@
 //! A JSON schema for a server, which may enforce only a part of it without saying so.
 
 use anyhow::{Context, Result, anyhow, bail};
-use boon::{Compiler, SchemaIndex, Schemas, SchemeUrlLoader};
+use boon::{CompileError, Compiler, SchemaIndex, Schemas, SchemeUrlLoader};
 use serde_json::{Value, json};
 
 const SCHEMA_URL: &str = "nkeep:///schema";
@@ -30,12 +30,13 @@ impl Schema {
         // The default loader would read the files that a `$ref` names.
         compiler.use_loader(Box::new(SchemeUrlLoader::new()));
         compiler.enable_format_assertions();
+        let unusable = |error: CompileError| {
+            let reason = format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" ");
+            anyhow!("a reply cannot be checked against the JSON schema ({reason}); change it")
+        };
         let mut compile = |url: &str, json: Value| {
-            let added = compiler.add_resource(url, json);
-            added.and_then(|()| compiler.compile(url, &mut compiled)).map_err(|error| {
-                let reason = format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" ");
-                anyhow!("a reply cannot be checked against the JSON schema ({reason}); change it")
-            })
+            compiler.add_resource(url, json).map_err(unusable)?;
+            compiler.compile(url, &mut compiled).map_err(unusable)
         };
         let root = compile(SCHEMA_URL, schema.clone())?;
         let negation = compile(NEGATION_URL, json!({"not": {"$ref": SCHEMA_URL}}))?;

@@ -75,7 +75,7 @@ fn the_reasoning_flags_are_sent_or_reported() {
         "--reasoning-budget",
         "9",
         "--chat-template-kwargs",
-        "{\"a\":1}",
+        "{\"style\":1}",
     ];
     let sent = |make| {
         let mock = Mock::sending(make, tokens("a"));
@@ -85,9 +85,9 @@ fn the_reasoning_flags_are_sent_or_reported() {
         [(Make::Llama, "thinking_budget_tokens"), (Make::Vllm, "thinking_token_budget")]
     {
         let (told, body) = sent(make);
-        assert_eq!(body["chat_template_kwargs"], json!({"a": 1, "reasoning_effort": "low"}));
+        assert_eq!(body["chat_template_kwargs"], json!({"style": 1, "reasoning_effort": "low"}));
         assert!(body[budget] == 9 && !told.contains("reasoning-"), "{told}");
-        assert_eq!(told.contains("template has no `a`"), make == Make::Llama, "{told}");
+        assert_eq!(told.contains("template has no `style`"), make == Make::Llama, "{told}");
     }
     let (told, body) = sent(Make::Plain);
     assert_eq!(body["reasoning_effort"], "low");

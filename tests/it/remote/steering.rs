@@ -150,7 +150,7 @@ fn a_draft_is_measured_but_never_sent() {
     let mut rig = Rig::new(&home, &mock.url);
     rig.app.set_draft("Some private words.");
     rig.until(|rig| rig.app.stats().draft_tokens > 2);
-    rig.app.set_draft(&"Far too many words. ".repeat(200));
+    rig.app.set_draft("Far too many words. ".repeat(200));
     rig.until(|rig| rig.app.stats().draft_problem.is_some());
     rig.quit();
     let paths: Vec<_> = mock.requests().into_iter().map(|request| request.path).collect();

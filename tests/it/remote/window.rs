@@ -54,7 +54,7 @@ fn old_turns_leave_the_window_and_the_head_stays() {
         rig.until(|rig| rig.app.model_info().is_some());
         for turn in 0..12 {
             // Far more tokens than so few letters usually are.
-            rig.app.send(&format!("{}turn{turn}", "a ".repeat(30))).unwrap();
+            rig.app.send(format!("{}turn{turn}", "a ".repeat(30))).unwrap();
             assert!(rig.finish().text.ends_with(" 20"), "{}", rig.told);
             assert_eq!(rig.app.session().tree.branch().len(), 2 * turn + 2, "{}", rig.told);
         }
