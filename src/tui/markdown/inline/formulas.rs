@@ -81,7 +81,8 @@ impl<'a> Finder<'a> {
                 has_notation(latex) || has_only_symbols(latex)
             }
             "$" => is_between_dollars(latex, around) && !ends_in_number(&text[..at], latex),
-            "$$" => around.1 != '$' && (has_notation(latex) || has_only_symbols(latex)),
+            "$$" if around.1 == '$' || latex.starts_with('$') => false,
+            "$$" => has_notation(latex) || has_only_symbols(latex) && !latex.contains("**"),
             r"\["
                 if starts_line(text, at)
                     && ends_line(text, bytes.end)
@@ -136,9 +137,10 @@ impl<'a> Finder<'a> {
     }
 }
 
-/// Whether `latex` has a command such as `\pi` or `\,`. A regex's `\d` is none.
+/// Whether `latex` has a command such as `\pi` or `\,`. A regex's `\d` is none, nor is `\\server`.
 fn has_command(latex: &str) -> bool {
-    latex.split('\\').skip(1).any(|rest| match rest.as_bytes() {
+    let mut commands = latex.split(r"\\").flat_map(|row| row.split('\\').skip(1));
+    commands.any(|rest| match rest.as_bytes() {
         [first, second, ..] if first.is_ascii_alphabetic() => second.is_ascii_alphabetic(),
         [first, ..] => b",;%{".contains(first),
         [] => false,
