@@ -37,6 +37,7 @@ impl ChatArgs {
 
 pub(super) fn run(args: &ChatArgs, launch: Launch) -> Result<ExitCode> {
     let (mode, prompt) = (&args.flags.mode, args.prompt()?);
+    prompt.iter().for_each(|prompt| mode.warn_of_markers(prompt));
     let has_terminal = stdin().is_terminal() && stdout().is_terminal();
     let one_reply = mode.single_turn || mode.no_conversation && !mode.interactive;
     if one_reply || !has_terminal && prompt.is_some() {

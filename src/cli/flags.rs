@@ -108,6 +108,24 @@ pub struct ModeFlags {
     color: Option<bool>,
 }
 
+impl ModeFlags {
+    /// Model cards write the template out by hand under `-no-cnv`, but typed markers stay text.
+    pub fn warn_of_markers(&self, prompt: &str) {
+        const MARKERS: [(&str, &str); 4] =
+            [("<|", "|>"), ("<｜", "｜>"), ("<start_of_turn", ">"), ("[INST", "]")];
+        let is_in = |(start, end): (&str, &str)| {
+            prompt.split_once(start).is_some_and(|(_, rest)| rest.contains(end))
+        };
+        if self.no_conversation && MARKERS.into_iter().any(is_in) {
+            tell(
+                "the prompt's template markers are read as text, not as control tokens; use -st \
+                 instead of -no-cnv and give only the message, with --chat-template-file for a \
+                 template of your own",
+            );
+        }
+    }
+}
+
 #[derive(Debug, Args)]
 pub struct ChatFlags {
     #[command(flatten)]
@@ -218,6 +236,7 @@ impl ChatFlags {
 
     /// The prompt of `nkeep ask`, which scripts fill with any text, has escapes only under `-e`.
     pub fn asked(&self, prompt: &str) -> String {
+        self.mode.warn_of_markers(prompt);
         if self.mode.escape { unescape(prompt) } else { prompt.to_owned() }
     }
 

@@ -35,6 +35,17 @@ fn no_conversation_prints_the_prompt_and_continues_it() {
 }
 
 #[test]
+fn a_template_written_by_hand_gets_one_warning() {
+    let warnings = |flags: &[&str], prompt| {
+        run(flags, &["-p", prompt]).ok().stderr.matches("markers are read as text").count()
+    };
+    for prompt in ["<|im_start|>user", "<｜User｜>Hi", "<start_of_turn>user", "[INST] Hi"] {
+        assert_eq!([&["-no-cnv"][..], &["ask", "-no-cnv"]].map(|f| warnings(f, prompt)), [1, 1]);
+    }
+    assert_eq!([warnings(&["-no-cnv"], "a <| b"), warnings(&["-st"], "<|im_end|>")], [0, 0]);
+}
+
+#[test]
 fn escapes_are_on_as_in_llama_cli_and_off_in_ask() {
     let typed = r"a\tb\\n";
     for (flags, read) in [
