@@ -75,7 +75,11 @@ pub fn busy(setup: &Setup, chats: &Chats, home: &Home) -> Results {
 
     let (mut results, done) = (Results::new(Unit::TokensPerSecond), AtomicBool::new(false));
     std::thread::scope(|scope| {
-        scope.spawn(|| while !done.load(Ordering::Relaxed) {});
+        scope.spawn(|| {
+            while !done.load(Ordering::Relaxed) {
+                std::hint::spin_loop()
+            }
+        });
         for ask in setup.asks(&chats.empty, &STORIES, TOKENS) {
             for ours in &mut contenders {
                 results.add(&ours.name(), ours.ask(ask).tokens_per_second);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use llama_cpp_2::context::params::KvCacheType;
 
-use super::Rope;
+use super::rope::Rope;
 
 pub const MIN_WINDOW: usize = 64;
 pub const MAX_WINDOW: usize = 1 << 24;

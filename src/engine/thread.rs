@@ -45,8 +45,10 @@ impl EngineThread {
     }
 
     pub fn send(&self, command: Command) {
-        // If the thread has panicked, that was reported then.
-        let _ = self.commands.as_ref().map(|commands| commands.send(command));
+        if let Some(commands) = &self.commands {
+            // If the thread has panicked, that was reported then.
+            let _ = commands.send(command);
+        }
     }
 }
 

@@ -8,9 +8,9 @@ use std::path::Path;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::limits::is_stretched;
-use crate::engine::backend;
-use crate::engine::model::Model;
-use crate::engine::setup::ContextSetup;
+use crate::engine::llama::backend;
+use crate::engine::llama::model::Model;
+use crate::engine::llama::setup::ContextSetup;
 
 const SAMPLES: u64 = 64;
 const SAMPLE_BYTES: u64 = 1024;

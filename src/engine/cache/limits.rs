@@ -1,11 +1,11 @@
 //! How large the KV cache is at first, and how far it may grow.
 
-use crate::engine::backend;
-use crate::engine::model::{MemoryKind, Model};
+use crate::engine::llama::backend;
+use crate::engine::llama::model::{MemoryKind, Model};
+use crate::engine::llama::placement::GPU_MARGIN;
+use crate::engine::llama::setup::{Capacity, ContextSetup, MOST_SEQUENCES};
+use crate::engine::llama::system::host_memory;
 use crate::engine::options::{CacheType, SwapMode};
-use crate::engine::placement::GPU_MARGIN;
-use crate::engine::setup::{Capacity, ContextSetup, MOST_SEQUENCES};
-use crate::engine::system::host_memory;
 
 /// llama.cpp rounds the number of cells up to a multiple of this.
 const CELL_PADDING: usize = 256;

@@ -5,8 +5,8 @@ use anyhow::Result;
 use super::ledger::Ledger;
 use super::snapshot::{Checkpoint, Snapshot};
 use crate::chat::common_prefix;
-use crate::engine::context::{Context, Extent, SequenceId, Span};
-use crate::engine::model::MemoryKind;
+use crate::engine::llama::context::{Context, Extent, SequenceId, Span};
+use crate::engine::llama::model::MemoryKind;
 use crate::sampling::TokenId;
 
 /// Checkpoints past this many bytes or this number are dropped, oldest first.

@@ -2,7 +2,7 @@
 
 use super::sequence::Sequence;
 use super::snapshots::Snapshots;
-use crate::engine::context::Context;
+use crate::engine::llama::context::Context;
 use crate::engine::protocol::CacheKey;
 use crate::sampling::TokenId;
 

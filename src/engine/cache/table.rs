@@ -9,10 +9,10 @@ use super::limits::Limits;
 use super::sequence::{Goal, Sequence, Step};
 use super::slot::Slot;
 use super::snapshots::Snapshots;
-use crate::engine::context::{AbortFlag, Context, SequenceId};
-use crate::engine::model::{MemoryKind, Model};
+use crate::engine::llama::context::{AbortFlag, Context, SequenceId};
+use crate::engine::llama::model::{MemoryKind, Model};
+use crate::engine::llama::setup::{Capacity, ContextSetup, MOST_SEQUENCES};
 use crate::engine::protocol::CacheKey;
-use crate::engine::setup::{Capacity, ContextSetup, MOST_SEQUENCES};
 use crate::sampling::TokenId;
 
 pub struct KvCache<'a> {

@@ -11,9 +11,9 @@ use llama_cpp_2::token::data_array::LlamaTokenDataArray;
 use llama_cpp_sys_2 as sys;
 
 use super::Matcher;
-use crate::engine::backend;
-use crate::engine::model::Model;
-use crate::engine::stderr::capturing_stderr;
+use crate::engine::llama::backend;
+use crate::engine::llama::model::Model;
+use crate::engine::llama::stderr::capturing_stderr;
 use crate::sampling::{Mask, TokenId};
 
 /// llama.cpp parses by recursion, so both the size and the nesting are limited.

@@ -5,7 +5,7 @@ mod gbnf;
 mod json;
 mod schema;
 
-use super::model::Model;
+use super::llama::model::Model;
 use super::protocol::Constraint;
 use crate::sampling::{Mask, TokenId};
 pub use gbnf::check;

@@ -10,11 +10,11 @@ use super::standby::{Standby, Work};
 use super::writer::{Drawn, Writer};
 use crate::chat::{StopReason, Window};
 use crate::engine::cache::{Goal, KvCache, Step};
-use crate::engine::context::SequenceId;
-use crate::engine::model::MemoryKind;
+use crate::engine::llama::context::SequenceId;
+use crate::engine::llama::model::MemoryKind;
+use crate::engine::llama::setup::MOST_DRAFT_TOKENS;
 use crate::engine::options::SwapMode;
 use crate::engine::protocol::{CacheKey, Steer, SwapReport, Turn, TurnEvent, TurnId, TurnStats};
-use crate::engine::setup::MOST_DRAFT_TOKENS;
 use crate::sampling::TokenId;
 
 /// A turn is admitted only with room for this many new tokens, or it would soon wait again.

@@ -11,11 +11,11 @@ use super::scheduler::Scheduler;
 use super::speculation::{DraftModel, DraftWeights};
 use crate::chat::Planner;
 use crate::engine::cache::{KvCache, Snapshots, fingerprint_weights};
-use crate::engine::model::Model;
+use crate::engine::llama::model::Model;
+use crate::engine::llama::placement::{Placement, same_weights};
+use crate::engine::llama::setup::{self, ContextSetup};
 use crate::engine::options::{EngineOptions, SnapshotOptions};
-use crate::engine::placement::{Placement, same_weights};
 use crate::engine::protocol::{Command, Event, TurnEvent};
-use crate::engine::setup::{self, ContextSetup};
 use crate::engine::thread::Emit;
 
 const NO_MODEL: &str = "no model is loaded; choose one with -m or /model";

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use crate::engine::context::AbortFlag;
+use crate::engine::llama::context::AbortFlag;
 use crate::engine::protocol::{Command, Steer};
 
 /// These may make the batch in progress useless.

@@ -3,9 +3,9 @@
 use anyhow::Result;
 
 use crate::chat::{Conversation, Planner, Window};
-use crate::engine::model::{MemoryKind, Model};
+use crate::engine::llama::model::{MemoryKind, Model};
+use crate::engine::llama::setup::ContextSetup;
 use crate::engine::protocol::TurnId;
-use crate::engine::setup::ContextSetup;
 use crate::engine::thread::Emit;
 use crate::sampling::TokenId;
 

@@ -16,8 +16,8 @@ use super::speculation::{DraftModel, Offer};
 use super::tuning::{Stopwatch, Tuning};
 use crate::chat::StopReason;
 use crate::engine::cache::{Goal, KvCache, Step};
+use crate::engine::llama::setup::MOST_DRAFT_TOKENS;
 use crate::engine::protocol::{Command, Event, Prompt, Steer, Turn, TurnEvent, WindowText};
-use crate::engine::setup::MOST_DRAFT_TOKENS;
 use crate::sampling::TokenId;
 
 /// How long the engine must be idle before it stores a snapshot unasked.

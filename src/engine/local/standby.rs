@@ -6,7 +6,7 @@
 use super::runtime::Runtime;
 use crate::chat::Conversation;
 use crate::engine::cache::{Goal, KvCache, Step, standby_share};
-use crate::engine::context::SequenceId;
+use crate::engine::llama::context::SequenceId;
 use crate::sampling::TokenId;
 
 /// A standby starts when this share of the window is free, so that half a window takes four tokens

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::speculation::BatchCosts;
 use super::threads::{ThreadTuner, Timing, processor_time};
 use crate::engine::cache::Step;
-use crate::engine::setup::{ContextSetup, MOST_DRAFT_TOKENS};
+use crate::engine::llama::setup::{ContextSetup, MOST_DRAFT_TOKENS};
 
 /// A batch that is being timed.
 pub struct Stopwatch {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::engine::setup::ContextSetup;
+use crate::engine::llama::setup::ContextSetup;
 
 /// Batches of 2, of up to 4, 8, 16 and 32, and larger ones.
 const CLASSES: usize = 6;

@@ -13,10 +13,10 @@ use super::costs::towards;
 use super::drafter::{Drafter, Offer};
 use crate::chat::TokenKind;
 use crate::engine::cache::{Goal, Sequence};
-use crate::engine::context::{Context, SequenceId};
-use crate::engine::model::{MemoryKind, Model};
+use crate::engine::llama::context::{Context, SequenceId};
+use crate::engine::llama::model::{MemoryKind, Model};
+use crate::engine::llama::setup::{self, Capacity, ContextSetup, MOST_DRAFT_TOKENS};
 use crate::engine::options::{EngineOptions, SwapMode};
-use crate::engine::setup::{self, Capacity, ContextSetup, MOST_DRAFT_TOKENS};
 use crate::sampling::{self, Odds, TokenId};
 
 /// It reads only the window's first tokens and its last, so that a long prompt costs it little.

@@ -13,8 +13,10 @@ use llama_cpp_2::context::params::LlamaContextParams;
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_sys_2 as sys;
 
+use super::backend;
 use super::stderr::capturing_stderr;
-use super::{LoadMode, TensorOverride, WeightOptions, backend, kernels};
+use crate::engine::kernels;
+use crate::engine::options::{LoadMode, TensorOverride, WeightOptions};
 
 const NO_OVERRIDE: sys::llama_model_tensor_buft_override =
     sys::llama_model_tensor_buft_override { pattern: null(), buft: null_mut() };

@@ -10,9 +10,10 @@ use anyhow::{Result, anyhow, ensure};
 use llama_cpp_2::context::session::LlamaStateSeqFlags;
 use llama_cpp_sys_2 as sys;
 
+use super::backend;
 use super::model::Model;
 use super::setup::{Capacity, ContextSetup};
-use super::{backend, kernels};
+use crate::engine::kernels;
 use crate::sampling::TokenId;
 
 /// What `llama_decode` returns when the abort callback stopped it.
@@ -159,12 +160,11 @@ impl<'m> Context<'m> {
         };
         self.abort.armed.store(abortable, Ordering::Relaxed);
         // SAFETY: each array has an entry for each token, and outlives the call.
-        let finished = backend::with_reason(|| {
-            match unsafe { sys::llama_decode(self.llama.as_ptr(), batch) } {
-                0 => Ok(true),
-                ABORTED => Ok(false),
-                status => Err(format!("llama.cpp returned {status}")),
-            }
+        let decode = || unsafe { sys::llama_decode(self.llama.as_ptr(), batch) };
+        let finished = backend::with_reason(|| match decode() {
+            0 => Ok(true),
+            ABORTED => Ok(false),
+            status => Err(format!("llama.cpp returned {status}")),
         });
         self.abort.armed.store(false, Ordering::Relaxed);
         finished.map_err(|reason| {

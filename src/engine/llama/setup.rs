@@ -7,12 +7,13 @@ use anyhow::{Result, bail};
 use llama_cpp_2::context::params::LlamaContextParams;
 use llama_cpp_sys_2 as sys;
 
-use super::kernels::{self, Scope};
 use super::model::Model;
-use super::placement::Placement;
-use super::{
-    CacheType, EngineOptions, MAX_WINDOW, MIN_WINDOW, ModelInfo, Rope, SwapMode, cores, placement,
-};
+use super::placement::{GpuShare, Placement};
+use super::{cores, placement};
+use crate::engine::kernels::{self, Scope};
+use crate::engine::options::{CacheType, EngineOptions, MAX_WINDOW, MIN_WINDOW, SwapMode};
+use crate::engine::protocol::ModelInfo;
+use crate::engine::rope::Rope;
 use crate::sampling::Overrides;
 
 /// For replies, their standbys and the draft together.
@@ -42,7 +43,7 @@ pub fn load(
 }
 
 /// Where [`load`] would put a model of so many layers.
-pub fn gpu_share(path: &Path, layers: u32, options: &EngineOptions) -> Result<placement::GpuShare> {
+pub fn gpu_share(path: &Path, layers: u32, options: &EngineOptions) -> Result<GpuShare> {
     placement::gpu_share(path, layers, &options.weights, context_to_fit(options))
 }
 

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use llama_cpp_sys_2 as sys;
 
-use super::{backend, kernels};
+use super::backend;
+use crate::engine::kernels;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct System {

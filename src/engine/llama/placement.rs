@@ -6,9 +6,10 @@ use anyhow::{Context as _, Result};
 use llama_cpp_2::LlamaBackendDevice;
 use llama_cpp_2::context::params::LlamaContextParams;
 
+use super::backend;
 use super::model::{self, Model};
 use super::weights::WeightParams;
-use super::{EngineOptions, WeightOptions, backend};
+use crate::engine::options::{EngineOptions, WeightOptions};
 
 /// The default window's upper limit, on a CPU and on a GPU.
 pub const CPU_WINDOW: usize = 8192;

@@ -12,7 +12,7 @@ use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token_type::LlamaTokenAttr;
 use llama_cpp_sys_2 as sys;
 
-use super::quantization_name;
+use super::quantize::quantization_name;
 use super::weights::WeightParams;
 use crate::chat::{
     Conversation, Prompter, ReplyFormat, Template, TokenKind, Tokenizer, Vocabulary,
