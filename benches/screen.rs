@@ -30,7 +30,7 @@ const SIZE: Rect = Rect::new(0, 0, 120, 35);
 const FRAMES: u32 = 2000;
 const KEYS: usize = 200;
 /// After this long with no event, work in the background is taken to be over.
-const QUIET: Duration = Duration::from_secs(2);
+const QUIET: Duration = Duration::from_secs(5);
 const PROSE: &str =
     "A line of **ordinary** prose, with `some code`, as a model would write it.\n\n";
 const CODE: &str = "let total: usize = items.iter().map(|item| item.len() + 1).sum(); // bytes\n";
@@ -183,6 +183,7 @@ fn main() -> Result<()> {
         argument.or(std::env::var("NKEEP_BENCH_MODEL").ok()).context("name a GGUF model")?;
     let model = std::path::absolute(model)?.display().to_string();
 
+    waiting(&model)?;
     println!(
         "{:<26}{:>10}{:>10}{:>10}{:>10}{:>12}",
         "ms, at 120×35", "frame", "inspect", "resize", "open", "1 MB paste"
@@ -223,7 +224,6 @@ fn main() -> Result<()> {
             moves / f64::from(FRAMES)
         );
     }
-    waiting(&model)?;
     #[cfg(target_os = "linux")]
     real_binary(&model)?;
     Ok(())
@@ -247,6 +247,7 @@ fn waiting(model: &str) -> Result<()> {
         let confirm = [KeyCode::Enter, KeyCode::Down, KeyCode::Enter];
         let deleting = screen.longest_frame("/delete-session", &confirm)?;
         anyhow::ensure!(screen.ui.app().session().tree.is_empty(), "the session was not deleted");
+        screen.ui.save_now();
         screen.ui.into_app().shutdown(screen.events)?;
         let name = format!("{turns} turns");
         println!("{name:<26}{key:>10.3}{in_large_draft:>14.3}{listing:>10.1}{deleting:>10.1}");

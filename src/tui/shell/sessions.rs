@@ -97,8 +97,13 @@ fn rename(id: SessionId, name: &str, shared: &mut Shared) -> Result<()> {
 }
 
 fn confirm_deletion(id: SessionId, shared: &mut Shared) -> Result<()> {
-    let summary = summary(id, &mut shared.app)?;
-    let (label, count) = (text::clip(summary.label(), 80), counted(summary.messages, "message"));
+    // Listing counts every stored message, which takes a while in a long session.
+    let open = shared.app.open_sessions().find(|open| open.id == id && !open.is_blank());
+    let (label, count) = match open.map(|open| (open.label(), open.tree.len())) {
+        Some(known) => known,
+        None => summary(id, &mut shared.app).map(|it| (it.label().to_owned(), it.messages))?,
+    };
+    let (label, count) = (text::clip(&label, 80), counted(count, "message"));
     let question = format!("“{label}” and its {count} will be erased. This cannot be undone.");
     let erase = Call::new(Action::Session(SessionAction::Erase(id)), label);
     shared.open(Confirm::new("Delete this session?", question, ["Keep it", "Delete it"], erase));

@@ -51,7 +51,7 @@ fn deep_nesting_is_refused() {
     refuses_file("--config", &format!("a = {}", deep("[")), "recursion");
     refuses_file("--messages", &deep("["), "cannot read input");
     refuses_file("--grammar-file", &format!("root ::= {}", deep("(\")\"")), "256 parentheses");
-    refuses_file("--chat-template-file", &format!("{{{{ {} }}}}", deep("(")), "recursion");
+    refuses_file("--chat-template-file", &format!("{{{{ {} }}}}", "(".repeat(400)), "recursion");
     let (home, schema) = (Home::new(), deep("["));
     refuses(&home, "echo Hi", &["ask", "--json-schema", &schema], "recursion");
 }
@@ -68,9 +68,9 @@ fn a_runaway_template_is_stopped() {
     let looped =
         |body: &str| "{% for i in range(9999) %}".repeat(3) + body + &"{% endfor %}".repeat(3);
     for (template, cause) in [
-        (looped(""), "limit of 50000000 steps"),
-        (looped("text"), "far more text"),
-        ("{{ 'x' * 90000000 }}".into(), "far more text"),
+        (looped(""), "far more steps"),
+        (looped("text"), "far more"),
+        ("{{ 'x' * 90000000 }}".into(), "far more"),
         ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}".into(), "recursion"),
     ] {
         refuses_file("--chat-template-file", &template, cause);

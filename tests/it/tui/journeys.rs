@@ -29,7 +29,7 @@ fn an_attachment_reaches_the_window_and_its_session_is_warm_after_a_restart() {
     nkeep.send("quinces\r");
     nkeep.wait_for("Search every session");
     nkeep.send("\r");
-    nkeep.wait_for("▶ quinces");
+    nkeep.wait_for("▶ │ quinces");
     nkeep.wait_for("an unsent draft");
 }
 
