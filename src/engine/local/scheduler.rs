@@ -117,6 +117,10 @@ impl<'a> Scheduler<'a> {
                 }
             }
             Command::Describe(prompt) => {
+                // The answer to an earlier draft comes first.
+                if let Some(prefill) = &mut self.prefill {
+                    prefill.advance(&mut self.cache);
+                }
                 let text = self.window_text(prompt).map_err(|error| error.to_string());
                 (self.runtime.emit)(Event::WindowText(text));
             }
