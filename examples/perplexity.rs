@@ -1,4 +1,4 @@
-//! Compares the perplexity of a text with nkeep's kernels and with llama.cpp's, for each file type.
+//! Compares the perplexity of a text with nkeep's kernels and with llama.cpp's, for each type of weights.
 //!
 //! `cargo run --release --example perplexity -- F16.gguf TEXT.txt Q4_K_M Q8_0 ...`
 

@@ -133,6 +133,7 @@ impl Hook {
     pub(super) unsafe fn take_over(&self, node: &mut Tensor) {
         // SAFETY: the caller's promise.
         let parameters = unsafe {
+            self.attention.kernel.forget_masks();
             match node.op {
                 sys::GGML_OP_MUL_MAT | sys::GGML_OP_MUL_MAT_ID => self.take_product(node),
                 sys::GGML_OP_FLASH_ATTN_EXT => self.take_attention(node),
@@ -145,7 +146,11 @@ impl Hook {
     }
 
     fn note_left(&self, node: &Tensor) {
-        if !self.has_left_some.swap(true, Ordering::Relaxed) {
+        // A quantised cache's rotation looks like a product, but ggml does each row on its own.
+        let is_rotation = node.op_params[1] == sys::GGML_HINT_SRC0_IS_HADAMARD as i32;
+        // The last layer is empty in a batch that asks for no logits.
+        let is_empty = node.ne.contains(&0);
+        if !is_rotation && !is_empty && !self.has_left_some.swap(true, Ordering::Relaxed) {
             let name = CStr::from_bytes_until_nul(bytemuck::cast_slice(&node.name));
             tracing::debug!(node = ?name.unwrap_or_default(), "llama.cpp keeps part of the graph");
         }

@@ -167,7 +167,6 @@ operations! {
     [] highest(a: Self::F) -> f32 = highest_of_eight(a), _mm512_reduce_max_ps(a);
     [] sum(a: Self::F) -> f32 =
         sum_of_eight(a), sum_of_eight(_mm256_add_ps(_mm512_castps512_ps256(a), _mm512_extractf32x8_ps::<1>(a)));
-    [] first(a: Self::F) -> f32 = _mm256_cvtss_f32(a), _mm512_cvtss_f32(a);
 
     [] to_bits(a: Self::F) -> Self::I = _mm256_castps_si256(a), _mm512_castps_si512(a);
     [] as_float(a: Self::I) -> Self::F = _mm256_castsi256_ps(a), _mm512_castsi512_ps(a);
@@ -311,4 +310,10 @@ pub const CACHE_LINE: usize = 64;
 pub fn prefetch(address: *const u8) {
     // SAFETY: every x86-64 has SSE, and a prefetch cannot fault.
     unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+}
+
+#[inline(always)]
+pub fn prefetch_to_l1(address: *const u8) {
+    // SAFETY: as for `prefetch`.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
 }

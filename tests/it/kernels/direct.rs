@@ -15,10 +15,11 @@ fn c_path(path: &Path) -> Result<CString> {
     Ok(CString::new(path.as_os_str().as_encoded_bytes())?)
 }
 
-/// Writes a copy of a model in a file type such as `Q4_K_M`, as `llama-quantize` does.
+/// Writes a copy of a model with all matrices in the main type of a file type such as `Q4_K_M`.
 pub fn quantize(from: &Path, to: &Path, file_type: &str) -> Result<()> {
     nkeep::engine::init();
     let mut params = unsafe { sys::llama_model_quantize_default_params() };
+    params.pure_ = true;
     let number = nkeep::engine::file_type(file_type);
     params.ftype = number.ok_or_else(|| anyhow::anyhow!("{file_type} is not a file type"))? as _;
     let status =

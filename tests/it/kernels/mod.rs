@@ -105,3 +105,17 @@ fn logits_are_llama_cpps_and_have_the_same_bits_for_any_threads_batches_and_comp
         }
     }
 }
+
+#[test]
+fn logits_have_the_same_bits_when_cells_are_reused_out_of_order() {
+    let model = fixture(Kind::Plain);
+    let mut direct = Direct::new(&model, true, 2).unwrap();
+    let tokens = in_sequence(0, &direct.tokenize(TEXT));
+    let (first, second) = tokens.split_at(20);
+    // Another sequence takes the first cells, and gives them up halfway through this one.
+    direct.decode(&in_sequence(1, &[300; 150])).unwrap();
+    let mut reused = direct.decode(first).unwrap().concat();
+    direct.decode(&in_sequence(1, &[300])).unwrap();
+    reused.extend(direct.decode(second).unwrap().concat());
+    assert!(reused == logits(&model, true, 1, 512, false));
+}

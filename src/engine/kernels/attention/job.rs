@@ -19,6 +19,8 @@ pub struct Job {
     pub values: Rows,
     /// A row for each query, across the cells.
     pub mask: Rows,
+    /// The same for the nodes of one graph that have the same mask.
+    pub mask_id: usize,
     /// For each head, a score that takes weight and has no value.
     pub sinks: Option<Rows>,
     /// A matrix for each query, with a row for each head.
@@ -48,6 +50,7 @@ impl Job {
             keys: cache(keys)?,
             values: cache(values)?,
             mask: Rows::of(mask?)?.holding(sys::GGML_TYPE_F16)?,
+            mask_id: node.src[3].addr(),
             sinks: match sinks {
                 Some(sinks) => Some(Rows::of(sinks)?.holding(sys::GGML_TYPE_F32)?),
                 None => None,
@@ -73,6 +76,12 @@ impl Job {
     pub fn mask_of(&self, query: usize) -> &[u16] {
         // SAFETY: a job is only used while its node is computed, when the sources are only read.
         unsafe { self.mask.row(query, 0) }
+    }
+
+    /// The bytes of a cell's key for the first KV head.
+    pub fn first_key(&self, cell: usize) -> &[u8] {
+        // SAFETY: as for `mask_of`.
+        unsafe { std::slice::from_raw_parts(self.keys.start(cell, 0), self.keys.row_bytes) }
     }
 
     pub fn query(&self, query: usize, head: usize) -> &[f32] {

@@ -7,9 +7,12 @@
 // Indices say more than zipped iterators in the arithmetic of these kernels.
 #![allow(clippy::needless_range_loop)]
 
-mod block;
+mod cells;
+mod few;
 mod floats;
 mod job;
+mod mask;
+mod matrix;
 mod plan;
 mod scratch;
 mod softmax;
@@ -20,6 +23,7 @@ use std::ops::Range;
 
 use self::floats::Floats;
 pub use self::job::{Job, WIDTH_STEP};
+use self::mask::Masks;
 use self::plan::{Plan, Task};
 use self::scratch::{ThreadScratch, rows};
 use self::softmax::Sums;
@@ -28,6 +32,7 @@ use super::team::{Padded, Shared, SharedArray, Thread};
 
 #[derive(Default)]
 pub struct Attention {
+    masks: Shared<Masks>,
     plan: Shared<Plan>,
     /// For each thread, with room for the merged sums of a task's rows.
     scratch: SharedArray<Padded<(ThreadScratch, Floats)>>,
@@ -36,6 +41,15 @@ pub struct Attention {
 }
 
 impl Attention {
+    /// Must be called between one computation of a graph and the next.
+    ///
+    /// # Safety
+    /// No job may be running.
+    pub unsafe fn forget_masks(&self) {
+        // SAFETY: the caller's promise.
+        unsafe { self.masks.write() }.forget();
+    }
+
     /// # Safety
     /// The job's sources must have been computed. All of the team's threads must call this, and
     /// return before the next job starts.
@@ -51,7 +65,7 @@ impl Attention {
     }
 
     unsafe fn compute<S: Simd>(&self, s: S, job: &Job, thread: Thread) {
-        // SAFETY: one thread prepares before the first barrier. After it the plan is only read,
+        // SAFETY: one thread prepares before the first barrier. After it the masks and the plan are only read,
         // each thread has its own scratch, and each task its own rows of the partial sums and of
         // the outputs. The partial sums are read after the second barrier.
         unsafe {
@@ -80,14 +94,15 @@ impl Attention {
     unsafe fn prepare<S: Simd>(&self, s: S, job: &Job, threads: usize) {
         // SAFETY: the other threads wait at the barrier.
         unsafe {
-            let plan = self.plan.write();
+            let (masks, plan) = (self.masks.write(), self.plan.write());
             s.enter(
                 #[inline(always)]
-                || plan.fill(s, job, threads),
+                || masks.select(s, job),
             );
+            plan.fill(job, masks.current(), threads);
             self.scratch.reserve(threads);
             if plan.is_split() {
-                let segments = plan.segment_count(0..job.queries.rows);
+                let segments = masks.current().segment_count(0..job.queries.rows);
                 self.partial_sums.reserve(place(job, segments, 0, 0).start);
             }
         }
@@ -103,14 +118,15 @@ impl Attention {
         totals: &mut Floats,
     ) {
         // SAFETY: see `compute`.
-        let (plan, len) = (unsafe { self.plan.read() }, Sums::len(job.values.width));
+        let (mask, plan) = unsafe { (self.masks.read().current(), self.plan.read()) };
+        let len = Sums::len(job.values.width);
         scratch.start(job, task);
         totals.resize(task.queries.len() * task.kv_heads.len() * job.group() * len);
         for total in totals.chunks_mut(len) {
             Sums(total).clear();
         }
         for segment in task.segments.clone() {
-            let sums = scratch.attend(s, job, plan, task, segment);
+            let sums = scratch.attend(s, job, mask, task, segment);
             for (total, sums) in totals.chunks_mut(len).zip(sums.chunks(len)) {
                 Sums(total).merge(sums);
             }
@@ -137,7 +153,7 @@ impl Attention {
             total.clear();
             // SAFETY: see `compute`.
             unsafe {
-                for segment in 0..self.plan.read().segment_count(query..query + 1) {
+                for segment in 0..self.masks.read().current().segment_count(query..query + 1) {
                     total.merge(self.partial_sums.read(place(job, segment, query, head)));
                 }
                 finish(job, total, query, head);

@@ -2,16 +2,17 @@
 #![allow(unsafe_code)]
 
 use std::f32::consts::LOG2_E;
+use std::ops::Range;
 
-use super::block::{Lookahead, Matrix};
+use super::cells::{Cells, Lookahead};
+use super::few;
 use super::floats::Floats;
 use super::job::{BLOCK, Job};
-use super::plan::{Plan, Task};
+use super::mask::{MASKED, SortedMask};
+use super::matrix::Matrix;
+use super::plan::Task;
 use super::softmax::Sums;
-use crate::engine::kernels::simd::Simd;
-
-/// Minus infinity, in 16 bits.
-const MASKED: u16 = 0xfc00;
+use crate::engine::kernels::simd::{Simd, prefetch};
 
 /// The query and head of each of a task's rows. Those that share a KV head follow one another.
 pub fn rows(job: &Job, task: &Task) -> impl Iterator<Item = (usize, usize)> {
@@ -28,6 +29,7 @@ pub struct ThreadScratch {
     queries: Floats,
     sums: Floats,
     /// Those that the task's queries see in the segment.
+    ranks: Vec<usize>,
     cells: Vec<usize>,
     /// For each query, across the block.
     biases: Floats,
@@ -62,18 +64,28 @@ impl ThreadScratch {
         &mut self,
         s: S,
         job: &Job,
-        plan: &Plan,
+        mask: &SortedMask,
         task: &Task,
         segment: usize,
     ) -> &[f32] {
         for sums in self.sums.chunks_mut(Sums::len(job.values.width)) {
             Sums(sums).clear();
         }
-        plan.list_cells(task.queries.clone(), segment, &mut self.cells);
-        for first in (0..self.cells.len()).step_by(BLOCK) {
-            self.read_mask(s, job, plan, task, segment, first);
-            self.locate(job, task, first + BLOCK);
-            self.add_block(s, job, task, first);
+        mask.list_ranks(task.queries.clone(), segment, &mut self.ranks);
+        self.cells.clear();
+        self.cells.extend(self.ranks.iter().map(|&rank| mask.cell(rank)));
+        let step = if is_few(job, task) { few::BLOCK_LEN } else { BLOCK };
+        let len = self.cells.len();
+        let block = |first: usize| first.min(len)..(first + step).min(len);
+        for first in (0..len).step_by(step) {
+            // One line of each cell, two blocks early, so that its page is looked up in time.
+            for &cell in &self.cells[block(first + 2 * step)] {
+                prefetch(job.keys.start(cell, task.kv_heads.start));
+                prefetch(job.values.start(cell, task.kv_heads.start));
+            }
+            self.read_mask(s, mask, task, segment, block(first));
+            self.locate(job, task, block(first + step));
+            self.add_block(s, job, task, block(first));
         }
         &self.sums
     }
@@ -82,23 +94,25 @@ impl ThreadScratch {
     fn read_mask<S: Simd>(
         &mut self,
         s: S,
-        job: &Job,
-        plan: &Plan,
+        mask: &SortedMask,
         task: &Task,
         segment: usize,
-        first: usize,
+        block: Range<usize>,
     ) {
-        let cells = block_at(&self.cells, first);
-        let (lowest, highest) = (cells[0], cells[cells.len() - 1]);
+        let ranks = &self.ranks[block];
+        let (lowest, highest) = (ranks[0], ranks[ranks.len() - 1]);
         for (query, biases) in task.queries.clone().zip(self.biases.as_chunks_mut::<BLOCK>().0) {
-            let (mask, span) = (job.mask_of(query), plan.span(query, segment));
+            let (all, span) = (mask.biases(query), mask.span(query, segment));
             let mut gathered = [MASKED; BLOCK];
+            let below = |edge| ranks.partition_point(|&rank| rank < edge);
             let is_inside = span.contains(&lowest) && span.contains(&highest);
-            let halves = if is_inside && cells.len() == BLOCK && highest - lowest < BLOCK {
-                &mask[lowest..][..BLOCK]
+            let inside =
+                if is_inside { 0..ranks.len() } else { below(span.start)..below(span.end) };
+            let halves = if inside.len() == BLOCK && highest - lowest < BLOCK {
+                &all[lowest..][..BLOCK]
             } else {
-                for (half, cell) in gathered.iter_mut().zip(cells) {
-                    *half = if span.contains(cell) { mask[*cell] } else { MASKED };
+                for (half, &rank) in gathered[inside.clone()].iter_mut().zip(&ranks[inside]) {
+                    *half = all[rank];
                 }
                 &gathered
             };
@@ -112,43 +126,62 @@ impl ThreadScratch {
     }
 
     #[inline(always)]
-    fn locate(&mut self, job: &Job, task: &Task, first: usize) {
+    fn locate(&mut self, job: &Job, task: &Task, block: Range<usize>) {
         self.upcoming.clear();
         for cache in [&job.keys, &job.values] {
-            let steps = (task.kv_heads.len() * cache.row_bytes).div_ceil(Lookahead::STEP);
-            for &cell in block_at(&self.cells, first) {
+            let steps = (task.kv_heads.len() * cache.row_bytes).div_ceil(Lookahead::BYTES);
+            for &cell in &self.cells[block.clone()] {
                 let start = cache.start::<u8>(cell, task.kv_heads.start).addr();
                 self.upcoming.extend(
-                    (0..steps).map(|step| start.wrapping_add(step.wrapping_mul(Lookahead::STEP))),
+                    (0..steps).map(|step| start.wrapping_add(step.wrapping_mul(Lookahead::BYTES))),
                 );
             }
         }
     }
 
     #[inline(always)]
-    fn add_block<S: Simd>(&mut self, s: S, job: &Job, task: &Task, first: usize) {
-        let (cells, group) = (block_at(&self.cells, first), job.group());
+    fn add_block<S: Simd>(&mut self, s: S, job: &Job, task: &Task, block: Range<usize>) {
+        let (cells, group) = (&self.cells[block], job.group());
         let (count, sums_len) = (task.queries.len() * group, Sums::len(job.values.width));
+        let (mut keys, mut values) = (Cells::new(&job.keys, cells), Cells::new(&job.values, cells));
+        let is_few = is_few(job, task);
         let (matrix, scores) = (&mut self.matrix, &mut *self.scores);
-        let lookahead = &mut Lookahead(&self.upcoming);
+        let lookahead = &mut Lookahead::new(&self.upcoming, count);
         let queries = self.queries.chunks(count * job.queries.width);
         let sums = self.sums.chunks_mut(count * sums_len);
         for ((kv_head, queries), sums) in task.kv_heads.clone().zip(queries).zip(sums) {
-            matrix.fill_with_keys(s, &job.keys, cells, kv_head, lookahead);
-            matrix.multiply::<S, false>(s, count, queries, scores, lookahead);
+            keys.select_head(kv_head);
+            values.select_head(kv_head);
+            if is_few {
+                few::multiply::<S, false>(s, &keys, count, queries, scores, lookahead);
+            } else {
+                matrix.fill::<S, false>(s, &keys, lookahead);
+                matrix.multiply::<S, false>(s, count, queries, scores, lookahead);
+            }
             let mut rows = sums.chunks_mut(sums_len).zip(scores.as_chunks_mut().0);
             for biases in self.biases.as_chunks().0 {
                 for (sums, scores) in rows.by_ref().take(group) {
-                    Sums(sums).weigh(s, scores, biases, job.softcap);
+                    match is_few {
+                        true => Sums(sums).weigh::<S, { few::BLOCK_LEN }>(
+                            s,
+                            scores,
+                            biases,
+                            job.softcap,
+                        ),
+                        false => Sums(sums).weigh::<S, BLOCK>(s, scores, biases, job.softcap),
+                    }
                 }
             }
-            matrix.fill_with_values(s, &job.values, cells, kv_head, lookahead);
-            matrix.multiply::<S, true>(s, count, scores, sums, lookahead);
+            if is_few {
+                few::multiply::<S, true>(s, &values, count, scores, sums, lookahead);
+            } else {
+                matrix.fill::<S, true>(s, &values, lookahead);
+                matrix.multiply::<S, true>(s, count, scores, sums, lookahead);
+            }
         }
     }
 }
 
-#[inline(always)]
-fn block_at(cells: &[usize], first: usize) -> &[usize] {
-    &cells[first.min(cells.len())..(first + BLOCK).min(cells.len())]
+fn is_few(job: &Job, task: &Task) -> bool {
+    few::suits(task.queries.len() * job.group(), job.values.width)
 }

@@ -52,9 +52,9 @@ impl Sums<'_> {
         }
     }
 
-    /// Turns a block's scores into weights, and brings the sums to the same scale.
+    /// Turns the first `LEN` scores into weights, and brings the sums to the same scale.
     #[inline(always)]
-    pub fn weigh<S: Simd>(
+    pub fn weigh<S: Simd, const LEN: usize>(
         &mut self,
         s: S,
         scores: &mut [f32; BLOCK],
@@ -62,7 +62,7 @@ impl Sums<'_> {
         softcap: f32,
     ) {
         let mut registers = [s.splat(0.0); BLOCK / 8];
-        let registers = &mut registers[..BLOCK / S::LANES];
+        let registers = &mut registers[..LEN / S::LANES];
         let mut tops = s.splat(f32::NEG_INFINITY);
         for (at, score) in registers.iter_mut().enumerate() {
             let at = at * S::LANES;

@@ -41,7 +41,8 @@ const PLAIN: Case = Case {
     sinks: false,
 };
 
-/// Where the sequence lies in the cache: its first cell, and the distance to each next one.
+/// Where the sequence lies in the cache: its first cell, and the distance to each next one, which
+/// wraps around as in a ring.
 type Placement = (usize, usize);
 const PACKED: Placement = (0, 1);
 
@@ -73,13 +74,14 @@ impl Sequence {
         widened: bool,
     ) -> *mut Tensor {
         let Case { tokens, heads, widths, cache_type, .. } = self.case;
-        let cells = (first + tokens * step).next_multiple_of(64);
+        let cells = (tokens * step).next_multiple_of(64);
+        let cell = |token| (first + token * step) % (tokens * step);
         let by_head = |tensor| unsafe { sys::ggml_permute(graph.0, tensor, 0, 2, 1, 3) };
         let cache = |bytes: &[u8], width| {
             let (len, shape) = (bytes.len() / tokens, [width, heads.1, cells]);
             let mut all = bytes[..len].repeat(cells);
             for (token, row) in bytes.chunks(len).enumerate() {
-                all[(first + token * step) * len..][..len].copy_from_slice(row);
+                all[cell(token) * len..][..len].copy_from_slice(row);
             }
             by_head(match widened {
                 true => graph.tensor(sys::GGML_TYPE_F32, shape, &decode(cache_type, &all)),
@@ -90,15 +92,15 @@ impl Sequence {
         let mut mask = vec![f32::NEG_INFINITY; count * cells];
         for (row, query) in mask.chunks_mut(cells).zip(queries.clone()) {
             let end = tokens - self.case.queries + query + 1;
-            (end.saturating_sub(self.case.span)..end)
-                .for_each(|token| row[first + token * step] = 0.0);
+            (end.saturating_sub(self.case.span)..end).for_each(|token| row[cell(token)] = 0.0);
         }
         let len = heads.0 * widths.0;
         let mut numbers = self.queries[queries.start * len..queries.end * len].to_vec();
         if stranger {
             numbers.extend_from_within(..len);
-            (0..tokens)
-                .for_each(|token| mask[queries.len() * cells + first + token * step + 1] = 0.0);
+            (0..tokens).for_each(|token| {
+                mask[queries.len() * cells + (cell(token) + 1) % (tokens * step)] = 0.0
+            });
         }
         let q = by_head(graph.tensor(sys::GGML_TYPE_F32, [widths.0, heads.0, count], &numbers));
         let (k, v) = (cache(&self.keys, widths.0), cache(&self.values, widths.1));
@@ -143,6 +145,9 @@ fn every_shape_matches_llama_cpp() {
         Case { heads: (4, 2), span: 20, queries: 1, ..PLAIN },
         Case { heads: (5, 1), tokens: 40, queries: 40, ..PLAIN },
         Case { cache_type: sys::GGML_TYPE_Q8_0, widths: (64, 96), ..PLAIN },
+        Case { cache_type: sys::GGML_TYPE_Q8_0, widths: (96, 64), queries: 1, ..PLAIN },
+        Case { heads: (2, 2), widths: (48, 64), queries: 1, ..PLAIN },
+        Case { heads: (4, 1), widths: (32, 64), queries: 1, ..PLAIN },
         Case { softcap: 5.0, ..PLAIN },
         Case { scale: 4.0, ..PLAIN },
         Case { sinks: true, span: 70, ..PLAIN },
@@ -162,9 +167,9 @@ fn every_shape_matches_llama_cpp() {
 }
 
 #[test]
-fn bits_do_not_depend_on_threads_batches_instructions_or_gaps_between_cells() {
+fn bits_do_not_depend_on_threads_batches_instructions_or_where_cells_lie() {
     // The queries cross from two segments to three, or see a sliding window of two.
-    let long = Case { tokens: 1030, queries: 18, heads: (2, 1), widths: (16, 16), ..PLAIN };
+    let long = Case { tokens: 966, queries: 18, heads: (2, 1), widths: (16, 64), ..PLAIN };
     for case in [long, Case { span: 600, sinks: true, ..long }] {
         let (sequence, hooks) = (Sequence::new(case), hooks());
         let all = sequence.attend(0..18, PACKED, Some(&hooks[0]), 1);
@@ -172,7 +177,7 @@ fn bits_do_not_depend_on_threads_batches_instructions_or_gaps_between_cells() {
         let len = all.len() / 18;
         for hook in &hooks {
             for (queries, placement, threads) in
-                [(17..18, PACKED, 5), (3..4, (37, 2), 1), (10..14, (5, 3), 3)]
+                [(17..18, PACKED, 5), (3..4, (777, 2), 1), (10..14, (2500, 3), 3)]
             {
                 let some = sequence.attend(queries.clone(), placement, Some(hook), threads);
                 let expected = &all[queries.start * len..queries.end * len];

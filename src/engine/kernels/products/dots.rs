@@ -74,7 +74,7 @@ impl<'a, S: Simd, const N: usize, const T: usize> StepSums<'a, S, N, T> {
         }
         // Without VNNI, products are summed in 16 bits for as long as they are sure to fit.
         let fitting =
-            const { 1 << (i16::MAX as usize / (2 * 127 * F::HIGHEST as usize) | 1).ilog2() };
+            const { 1 << ((i16::MAX as usize / (2 * 127 * F::HIGHEST as usize)) | 1).ilog2() };
         let (quads, mut pairs) = (F::GROUP / 4, [[s.splat_int(0); T]; N]);
         for count in 1..quads + 1 {
             let quad = group * quads + count - 1;

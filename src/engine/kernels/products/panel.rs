@@ -11,7 +11,7 @@ use super::dots::StepSums;
 use super::formats::{DEPTH, Format, STRIPS, Sink, Strip};
 use super::inputs::Input;
 use super::plan::{Column, MAX_COLUMNS};
-use crate::engine::kernels::simd::{CACHE_LINE, Simd, prefetch};
+use crate::engine::kernels::simd::{CACHE_LINE, Simd, prefetch, prefetch_to_l1};
 
 /// A tile is a register of rows. With two, each broadcast of an input is used twice.
 pub const TILES: usize = 2;
@@ -76,8 +76,14 @@ impl Panel<'_> {
                     let mut totals = [[s.splat(0.0)]; N];
                     for (inputs, blocks) in self.steps::<F>() {
                         let sums = StepSums::new(s, pick(inputs, self.columns));
-                        let mut sink =
-                            Multiplier { sums, block: 0, upcoming, format: PhantomData::<F> };
+                        let mut sink = Multiplier {
+                            sums,
+                            block: 0,
+                            upcoming,
+                            next_step: first.wrapping_add(step_bytes::<F>()),
+                            row_bytes: self.row_bytes,
+                            format: PhantomData::<F>,
+                        };
                         for block in 0..blocks {
                             sink.block = block;
                             F::unpack(s, Blocks::new(first, self.row_bytes, F::BYTES), &mut sink);
@@ -100,7 +106,7 @@ impl Panel<'_> {
             unpacked.get_or_insert_with(|| unsafe { std::mem::zeroed() });
         let totals = &mut totals[..self.columns.len().next_multiple_of(2)];
         totals.fill([s.splat(0.0); TILES]);
-        let step_bytes = DEPTH / F::BLOCK * F::BYTES;
+        let step_bytes = step_bytes::<F>();
         // The next panel is prefetched evenly, a few lines with each strip that is multiplied.
         let passes = self.columns.len().div_ceil(at_once);
         let lines = (TILES * S::LANES * step_bytes).div_ceil(CACHE_LINE * STRIPS * passes);
@@ -186,6 +192,10 @@ impl Panel<'_> {
     }
 }
 
+const fn step_bytes<F: Format>() -> usize {
+    DEPTH / F::BLOCK * F::BYTES
+}
+
 /// The columns' inputs, with the last repeated to make `N`.
 #[inline(always)]
 fn pick<'a, const N: usize>(inputs: &'a [Input], columns: &[Column]) -> [&'a Input; N] {
@@ -203,11 +213,15 @@ fn prefetch_lines(first: *const u8, count: usize) {
     }
 }
 
-/// Multiplies each strip at once, and prefetches as many bytes of the next tile as the strip took.
+/// Multiplies each strip at once. Meanwhile it moves the next tile from memory to the L2 cache, and
+/// this tile's next step on to L1. Prefetches that come in bursts are dropped, so each strip does a few.
 struct Multiplier<'a, S: Simd, F, const N: usize> {
     sums: StepSums<'a, S, N, 1>,
     block: usize,
     upcoming: *const u8,
+    /// In the first row that has yet to be fetched for it.
+    next_step: *const u8,
+    row_bytes: usize,
     format: PhantomData<F>,
 }
 
@@ -217,6 +231,12 @@ impl<S: Simd, F: Format, const N: usize> Sink<S> for Multiplier<'_, S, F, N> {
         let bytes = S::LANES * F::BYTES * 32 / F::BLOCK;
         prefetch_lines(self.upcoming, bytes.div_ceil(CACHE_LINE));
         self.upcoming = self.upcoming.wrapping_add(bytes);
+        for _ in 0..S::LANES / STRIPS {
+            for line in 0..step_bytes::<F>().div_ceil(CACHE_LINE) {
+                prefetch_to_l1(self.next_step.wrapping_add(line * CACHE_LINE));
+            }
+            self.next_step = self.next_step.wrapping_add(self.row_bytes);
+        }
         self.sums.add::<F>(s, self.block | index, [&strip]);
     }
 }
