@@ -51,7 +51,9 @@ impl Run<'_> {
             || "([\"'*_~|>".contains(before)
             || !before.is_ascii() && !before.is_alphanumeric();
         let starts_text = after.is_alphanumeric() || !after.is_ascii();
-        if after.is_whitespace() || matches!(after, ')' | ']' | '}' | ',' | ';') {
+        // As in `***-**-1234` and `sk-***abc`.
+        let masks = self.count() == 3 && (before == '-' || matches!(after, '-' | '@' | '.' | '/'));
+        if masks || after.is_whitespace() || matches!(after, ')' | ']' | '}' | ',' | ';') {
             false
         } else if self.is_bold() || self.mark == "~" {
             let joins_words = "/-:.,;=$+!?".contains(before) && starts_text;
@@ -111,12 +113,19 @@ fn judge(text: &str, opener: &Run, closer: &Run) -> Verdict {
     let is_verse = || starts_line(text, opener.bytes.start) && ends_line(text, closer.bytes.end);
     let lists_names = start.starts_with(char::is_lowercase)
         && [" and ", " or ", ", "].iter().any(|word| start.contains(word));
+    let is_sum = start.contains(['+', '-', '=']) && closer.before.is_alphanumeric();
     match (opener.mark, opener.count()) {
         _ if opener.line != closer.line && !is_verse() => Verdict::NoOpener,
         // Python's `__init__`.
         ("_", 2) if one_word => Verdict::Text,
+        // The wildcards of SQL's `LIKE '_a_'`.
+        ("_", 1) if opener.before == '\'' && closer.after == '\'' => Verdict::Text,
         // `_private_name_`, and `_id and class_`.
         ("_", _) if start.contains('_') || lists_names => Verdict::Text,
+        // The powers in `长**2 + 宽**2`.
+        ("*", 2) if opener.after.is_ascii_digit() && closer.after.is_ascii_digit() && is_sum => {
+            Verdict::Text
+        }
         // The glob `**/target/**`.
         ("*", _) if whole.starts_with('/') && whole.ends_with('/') => Verdict::Text,
         ("*", _) if !one_word && ["args", "kwargs", "kw", "argv", "ptr"].contains(&first_word) => {

@@ -74,7 +74,9 @@ impl<'a> Finder<'a> {
         let plausible = latex.contains(char::is_alphanumeric) || latex.contains('\\');
         let is_maths = match open {
             _ if matches!(latex.trim(), "=" | "<" | ">" | "+") => {
-                !display && !is_word(around.1) && !ends_in_number(&text[..at], latex)
+                // Not make's `$< $^`.
+                let is_even = latex.starts_with(' ') == latex.ends_with(' ');
+                is_even && !display && !is_word(around.1) && !ends_in_number(&text[..at], latex)
             }
             _ if !plausible || latex.contains('`') || display && ends_in_label(latex) => false,
             _ if latex.contains('\n') && open != "$" => {

@@ -80,7 +80,7 @@ impl Scanner<'_> {
             let padded = inner.starts_with(' ') && inner.ends_with(' ') && !inner.trim().is_empty();
             // "Press ` or ` again", "it`s", and quotes in the style of `this' and `that'.
             let stray = padded
-                || (inner.ends_with(' ') || is_word(char_before(text, at)))
+                || (inner.trim() != inner || is_word(char_before(text, at)))
                     && is_word(char_after(text, closer.end));
             if opener.len() == 1 && stray {
                 break;
@@ -107,11 +107,17 @@ impl Scanner<'_> {
 
     fn open_bracket(&mut self, at: usize) {
         let text = self.text;
-        // `[^0-9]` and `[^1]+` are regexes.
+        // `[^0-9]` and `[^1]+` are regexes, and `x = items[^1];` is an index from the end in C#.
+        let is_assigned = || {
+            let name = text[..at].trim_end_matches(|c| is_word(c) || c == '_' || c == '.');
+            name.ends_with("= ") && text[name.len()..].starts_with(char::is_alphabetic)
+        };
         if let Some(label) = footnote_label(&text[at..])
             && label.parse::<u16>().is_ok()
             && !label.starts_with('0')
-            && !text[at + label.len() + 3..].starts_with(['+', '*', '{'])
+            && let after = &text[at + label.len() + 3..]
+            && !["+", "*", "{", ");", " =", " + "].iter().any(|code| after.starts_with(code))
+            && !is_assigned()
         {
             return self.push(at..at + label.len() + 3, Kind::Footnote);
         }
@@ -192,6 +198,7 @@ fn link_target(text: &str) -> Option<&str> {
     let address = target.split(" \"").next()?;
     let is_address = address.contains(['/', '#', '@', '.', ':'])
         && address.contains(|c: char| c.is_alphabetic() || c == '#')
-        && !address.contains(' ');
+        && !address.contains(' ')
+        && (!address.contains("::") || address.contains('/'));
     is_address.then_some(target)
 }

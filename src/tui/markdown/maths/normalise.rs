@@ -46,6 +46,28 @@ const REFUSED: &[&str] = &[
     "overgroup",
 ];
 
+/// Whether `token` and the `rest` after it are written as in plain text, where LaTeX would read
+/// something else: it takes one character of `2^10` or `max_len`, and hides the braces of `= {1, 2}`.
+fn is_plain_notation(token: &str, rest: &str) -> bool {
+    let next = rest.trim_start();
+    match (token, next.as_bytes()) {
+        ("^" | "_" | r"\sqrt", [b'(', ..] | [b'0'..=b'9', b'0'..=b'9', ..]) => true,
+        ("^" | "_" | r"\sqrt", [b'0'..=b'9', b'.', b'0'..=b'9', ..]) => true,
+        ("^" | "_", [b'-', b'0'..=b'9' | b'a'..=b'z' | b'(' | b'\\', ..]) => true,
+        // Two letters with a script each, as in `a_nx^n`.
+        ("^" | "_", [_, _, b'^' | b'_', ..]) => false,
+        ("^" | "_", [b'a'..=b'z', b'a'..=b'z', ..]) => true,
+        // `n!=6` may be a factorial or an inequality.
+        ("!", _) => rest.starts_with('='),
+        ("=" | r"\in" | r"\notin" | r"\cup" | r"\cap" | r"\subset" | r"\subseteq", [b'{', ..]) => {
+            next[1..].split(['{', '}']).next().is_some_and(|members| {
+                members.contains([',', '|', ':']) || members.contains(r"\mid")
+            })
+        }
+        _ => false,
+    }
+}
+
 /// Rewrites what the parser would refuse, or read otherwise than the model meant it.
 pub fn normalised(latex: &str) -> Option<String> {
     let (mut out, mut rest) = (String::new(), latex);
@@ -67,7 +89,9 @@ pub fn normalised(latex: &str) -> Option<String> {
             // Without braces, the parser takes all that follows as the text, and then reads it again.
             _ if takes_text && !rest.trim_start().starts_with('{') => return None,
             "#" | "alignat" | "alignedat" => return None,
-            _ if REFUSED.contains(&command) => return None,
+            _ if REFUSED.contains(&command) || is_plain_notation(token, rest) => return None,
+            " " if rest.starts_with("!=") => (out, rest) = (out + r" \neq ", &rest[2..]),
+            "-" if rest.starts_with('>') => (out, rest) = (out + r"\to ", &rest[1..]),
             // A percentage, though LaTeX would drop the rest of the line as a comment.
             "%" => out += r"\%",
             r"\tag" => {

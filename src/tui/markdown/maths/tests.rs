@@ -78,6 +78,20 @@ fn what_would_lose_something_is_refused() {
 }
 
 #[test]
+fn plain_notation_is_not_read_as_latex_would() {
+    let scripts = ["2^10", "10^-3", "e^-x", "x^(n+1)", "2^0.5", "x_10", "total_cost = 5", "e^ix"];
+    let others = [r"\sqrt 16", r"\sqrt(2)", "S = {a, b}", r"x \in {1, 2}", "P & Q", "x!=0"];
+    for latex in scripts.into_iter().chain(others) {
+        assert_eq!(formula(latex), None, "{latex}");
+    }
+    assert_linear(&[
+        ("a != b, c -> d, n! = 6", "a ≠ b, c → d, n! = 6"),
+        ("a_nx^n + A^TA + x^2y + Cl^- + H_2O", "aₙxⁿ + AᵀA + x²y + Cl⁻ + H₂O"),
+        ("x &= {a + b} = 1{,}000", "x = a + b = 1,000"),
+    ]);
+}
+
+#[test]
 fn no_letter_is_lost_from_any_formula() {
     let pieces: Vec<_> = r"Q Q Q { } { } ^ _ ( ) [ ] | & \\ % ~ 1 . é 你 = - ' \frac \sqrt \text \boxed \hat \not
         \left \right \middle \sum \limits \mathbf \binom \pmod \color \tag \operatorname \overset \xrightarrow

@@ -77,8 +77,10 @@ pub struct Grid {
 
 pub fn parse(latex: &str) -> Option<Vec<Node>> {
     let latex = normalised(Some(latex).filter(|latex| latex.len() <= LONGEST_BYTES)?)?;
-    // Models write `\\` and `&` outside any environment too.
-    read(&latex).or_else(|| read(&format!(r"\begin{{aligned}}{latex} \end{{aligned}}")))
+    // Models write `\\` and `&=` outside any environment too. The `&` of `P & Q` aligns nothing.
+    let aligns = latex.contains(r"\\") || latex.contains("&=") || latex.contains("& =");
+    let aligned = || read(&format!(r"\begin{{aligned}}{latex} \end{{aligned}}"));
+    read(&latex).or_else(|| aligns.then(aligned)?)
 }
 
 fn read(latex: &str) -> Option<Vec<Node>> {
