@@ -5,7 +5,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use crossterm::event::MouseEventKind;
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Direction, Layout, Margin, Position, Rect};
+use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
@@ -18,7 +18,7 @@ use super::pane::{Pane, Response};
 use super::shared::{Focus, Shared};
 use super::text::{self, Row, counted};
 use super::transcript::MessageView;
-use crate::app::{App, Comparison};
+use crate::app::{Activity, App, Comparison};
 use crate::chat::{Message, StopReason};
 use crate::sampling::Param;
 
@@ -49,6 +49,15 @@ fn reply<'a>(app: &'a App, comparison: &Comparison, index: usize) -> Option<&'a 
     app.session().tree.get(*comparison.replies.get(index)?).map(|message| &**message)
 }
 
+/// Equal areas for `count` cards, in full rows that hold as many as fit.
+fn grid(room: Rect, count: usize) -> Vec<Rect> {
+    let fitting = usize::from(room.width / NARROWEST);
+    let across = (1..=fitting.min(count)).rfind(|&n| count.is_multiple_of(n)).unwrap_or(1);
+    let equal = |parts| vec![Constraint::Fill(1); parts];
+    let rows = Layout::vertical(equal(count / across)).split(room);
+    rows.iter().flat_map(|&row| Layout::horizontal(equal(across)).split(row).to_vec()).collect()
+}
+
 impl Compare {
     /// Takes presets' names, or a number of seeds. With neither, comes back to the last
     /// comparison if there is one.
@@ -66,6 +75,10 @@ impl Compare {
         if let Some(comparison) = app.comparison() {
             self.cards = comparison.labels.iter().map(|_| Card::default()).collect();
             (self.selected, shared.focus) = (0, Focus::Compare);
+            let is_greedy = app.settings().sampling.get(Param::Temperature) == 0.0;
+            if comparison.presets.is_empty() && is_greedy {
+                shared.inform("At temperature 0 every seed writes the same; /set temp raises it");
+            }
         }
         Ok(())
     }
@@ -97,11 +110,8 @@ impl Compare {
         let theme = &look.theme;
         let (question, room) = paint::split_top(area, 1);
         self.question = question;
-        let count = self.cards.len() as u16;
-        let wide = room.width >= NARROWEST * count;
-        let direction = if wide { Direction::Horizontal } else { Direction::Vertical };
-        let areas = Layout::new(direction, vec![Constraint::Fill(1); count.into()]).split(room);
-        for (index, (card, &area)) in self.cards.iter_mut().zip(areas.iter()).enumerate() {
+        let areas = grid(room, self.cards.len());
+        for (index, (card, area)) in self.cards.iter_mut().zip(areas).enumerate() {
             if std::mem::replace(&mut card.area, area).width != area.width {
                 card.entry = MessageView::default();
             }
@@ -180,6 +190,7 @@ impl Pane for Compare {
                 _ if writing && reply.is_some_and(|reply| reply.text.is_empty()) => {
                     "waiting".into()
                 }
+                _ if writing && app.activity() == Activity::Paused => format!("paused · {length}"),
                 _ if writing && card.entry.thinking => format!("thinking · {length}"),
                 _ if writing => format!("writing · {length}"),
                 _ if reply.is_none() => "not written".into(),

@@ -104,7 +104,7 @@ pub fn toggle_pause(shared: &mut Shared) {
     }
     shared.app.pause();
     if shared.app.activity() != Activity::Idle {
-        shared.focus = Focus::Panel;
+        show_candidates(shared);
     } else if shared.focus != Focus::Panel {
         shared.inform("The next reply will wait at its first token");
     }
@@ -116,8 +116,15 @@ pub fn step_token(shared: &mut Shared) -> Result<()> {
         "no reply is being written; /pause holds the next one at its first token"
     );
     shared.app.step();
-    shared.focus = Focus::Panel;
+    show_candidates(shared);
     Ok(())
+}
+
+/// Moves to the panel, unless that would hide the comparison which the user paused to read.
+fn show_candidates(shared: &mut Shared) {
+    if shared.focus != Focus::Compare {
+        shared.focus = Focus::Panel;
+    }
 }
 
 pub fn break_loop(shared: &mut Shared) {

@@ -62,3 +62,26 @@ fn a_number_compares_that_many_seeds_at_once() {
     assert_eq!(seeds.len(), 3);
     assert_eq!(stage.press("2").shows("Kept this reply").branch()[1], "Soup");
 }
+
+#[test]
+fn four_replies_stand_two_by_two_where_four_columns_do_not_fit() {
+    let mut stage = chat();
+    stage.enter("/compare 4");
+    for (columns, expected) in [(139, &[4][..]), (80, &[2, 2]), (60, &[1, 1, 1, 1])] {
+        let screen = stage.draw(columns, 24).to_string();
+        let titles = screen.lines().map(|row| row.matches(" seed ").count());
+        assert_eq!(titles.filter(|&count| count > 0).collect::<Vec<_>>(), expected, "{screen}");
+    }
+}
+
+#[test]
+fn pausing_and_stepping_keep_the_comparison_on_screen() {
+    let mut stage = comparing();
+    stage.press("alt+p").shows("paused · 7 tokens").press("alt+n").shows("Enter keep");
+    stage.press("alt+p").shows("writing · 7 tokens");
+}
+
+#[test]
+fn seeds_at_temperature_zero_are_said_to_be_alike() {
+    chat().enter("/set temp 0").enter("/compare 2").shows("every seed writes the same");
+}
