@@ -19,7 +19,7 @@ pub use conversation::{Conversation, Keep, Usage};
 pub use encoder::Tokenizer;
 pub use message::*;
 pub use prompter::{PromptError, Prompter};
-pub use reasoning::{ReplyFormat, Split};
+pub use reasoning::{ReplyFormat, Split, end_of_turn};
 pub use template::{NAMED_TEMPLATES, NamedTemplate, Template};
 pub use text::printable;
 pub use tree::*;

@@ -50,6 +50,15 @@ impl Header {
     }
 }
 
+pub fn has_opener(text: &str) -> bool {
+    OPENERS.iter().any(|opener| text.trim_start().starts_with(opener))
+}
+
+/// The token that ends a reply which starts so. A server that sends the headers may send it too.
+pub fn end_of_turn(start: &str) -> Option<&'static str> {
+    has_opener(start).then_some("<|return|>")
+}
+
 /// Whether `text` starts with a header, or is too short to tell.
 pub fn may_be_header(text: &str) -> bool {
     let starts = [CHANNEL, START, BODY, RECIPIENT];

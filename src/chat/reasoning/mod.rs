@@ -7,6 +7,7 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
+pub use channels::end_of_turn;
 use markers::{ANSWERS, Markers, REASONING, THINK};
 
 /// How a template has its model mark the parts of a reply. The markers of well-known families are
@@ -88,7 +89,7 @@ impl ReplyFormat {
         let start = text.trim_start();
         let own = self.own();
         let is_channelled = own.open.ends_with(channels::BODY);
-        if channels::OPENERS.iter().any(|opener| start.starts_with(opener)) {
+        if channels::has_opener(start) {
             return channels::split(text, None);
         }
         if is_channelled && (opened || channels::may_be_header(start)) {
@@ -208,13 +209,31 @@ fn lone_closer(text: &str) -> Option<(usize, &'static str)> {
         let (before, rest) = text.split_at(at);
         if found == "`" {
             in_code ^= rest.starts_with("```") && !before.ends_with('`');
-        } else if in_code || before.ends_with([' ', '`', '"', '\'', '“', '‘', '(', '*']) {
-            continue;
-        } else if let Some(style) = REASONING.iter().find(|style| rest.starts_with(&*style.close)) {
+        } else if let Some(style) = REASONING.iter().find(|style| rest.starts_with(&*style.close))
+            && !in_code
+            && !leads_into_a_mention(before)
+        {
             return (!before.contains(style.opener())).then_some((at, &*style.close));
         }
     }
     None
+}
+
+/// Whether `before` stops inside a sentence, a quotation or emphasis.
+fn leads_into_a_mention(before: &str) -> bool {
+    const LONGEST_LINE: usize = 1000;
+    let recent = &before[before.floor_char_boundary(before.len().saturating_sub(LONGEST_LINE))..];
+    let line = recent.rsplit('\n').next().unwrap_or_default();
+    match line.chars().last() {
+        Some(' ') => line.trim_end().ends_with(|c| !".!?。！？".contains(c)),
+        Some('“' | '‘' | '「' | '(') => true,
+        Some(mark @ ('`' | '"' | '\'' | '*')) if !line.ends_with("```") => {
+            let inside = line.trim_end_matches(mark);
+            let earlier_marks = inside.split(|c| c != mark).filter(|run| !run.is_empty()).count();
+            earlier_marks % 2 == 0 || inside.ends_with(' ')
+        }
+        _ => false,
+    }
 }
 
 /// `text` without an end that could grow into one of `markers`.

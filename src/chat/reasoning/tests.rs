@@ -84,9 +84,20 @@ fn a_closer_alone_ends_a_server_s_reasoning_unless_it_is_talked_about() {
         assert!(split.reasoning.unwrap().ends_with("Two.") && !split.may_close_alone);
         assert_eq!(split.answer, "Four.");
     }
-    for text in
-        ["Use `</think>`.", "It ends at </think>.", "```\n</think>\n```", "A <think>b</think>"]
-    {
+    for thought in ["Two. ", "Say \"two\"", "So **two**", "Run `two`", "```\n2\n```", "Two\n "] {
+        let text = format!("{thought}</think>Four.");
+        let split = format.split(&text, false);
+        assert_eq!((split.reasoning, split.answer), (Some(thought.trim()), "Four."));
+    }
+    for text in [
+        "Use `</think>`.",
+        "用`<a>`和`</think>`",
+        "It's '</think>'",
+        "**</think>**",
+        "It ends at </think>.",
+        "```\n</think>\n```",
+        "A <think>b</think>",
+    ] {
         assert_eq!(
             format.split(text, false),
             Split { may_close_alone: true, ..Split::plain(text) }

@@ -124,11 +124,14 @@ impl<'a> Generation<'a> {
     fn check_whole_reply(&mut self, schema: Option<&Schema>) -> Result<StopReason> {
         let may_be_empty = self.turn.prompt.conversation.raw || self.turn.constraint.is_some();
         let reply = self.reply();
+        let split = reply.split_reasoning();
+        let what =
+            if split.reasoning.is_some() { "with only reasoning" } else { "without any text" };
         ensure!(
-            may_be_empty || !reply.text.is_empty(),
-            "the server ended the reply without any text; try again"
+            may_be_empty || !split.answer.trim().is_empty(),
+            "the server ended the reply {what}; try again"
         );
-        schema.map_or(Ok(()), |schema| schema.check(reply.split_reasoning().answer))?;
+        schema.map_or(Ok(()), |schema| schema.check(split.answer))?;
         Ok(StopReason::Eos)
     }
 

@@ -6,7 +6,7 @@ use super::chunk::Piece;
 use super::markers::WORD_JOINER;
 use super::prompt::{END_THINK, THINK};
 use super::tokenizer::Numbering;
-use crate::chat::{Message, StopReason};
+use crate::chat::{Message, StopReason, end_of_turn};
 use crate::engine::output::Output;
 use crate::engine::protocol::{Event, TurnEvent, TurnId, TurnStats};
 use crate::engine::thread::Emit;
@@ -24,16 +24,27 @@ pub struct ReplyWriter {
     is_marking: bool,
     /// A reply has no place for reasoning after the start of its answer.
     late_reasoning: String,
+    ends_at_markers: bool,
 }
 
 impl ReplyWriter {
     pub fn new(emit: Emit, id: TurnId, reply: &Message) -> Self {
         let output = Output::new(emit.clone(), id, Instant::now(), reply.text.len());
         let pieces = Numbering::of(reply.reply.as_ref().map_or(&[], |reply| &reply.pieces));
-        Self { output, emit, id, pieces, used: 0, is_marking: false, late_reasoning: String::new() }
+        Self {
+            output,
+            emit,
+            id,
+            pieces,
+            used: 0,
+            is_marking: false,
+            late_reasoning: String::new(),
+            ends_at_markers: false,
+        }
     }
 
     pub fn end_at_terminator(&mut self) {
+        self.ends_at_markers = true;
         self.output.end_at_terminator();
     }
 
@@ -62,7 +73,15 @@ impl ReplyWriter {
             let harmless = format!("<{WORD_JOINER}{}", &END_THINK[1..]);
             piece.text = piece.text.replace(END_THINK, &harmless);
         }
-        self.push(&piece, stops, reply).then(|| self.output.stop_reason(reply))
+        let start = if reply.text.trim_start().is_empty() { &piece.text } else { &reply.text };
+        let end = end_of_turn(start).filter(|_| self.ends_at_markers);
+        let stops = Vec::from_iter(stops.iter().cloned().chain(end.map(String::from)));
+        if !self.push(&piece, &stops, reply) {
+            return None;
+        }
+        let stop = self.output.stop_reason(reply);
+        let left_out = reply.text.split_off(self.shown_bytes());
+        Some(if end.is_some_and(|end| left_out.starts_with(end)) { StopReason::Eos } else { stop })
     }
 
     pub fn close_reasoning(&mut self, reply: &mut Message) {

@@ -71,10 +71,38 @@ fn what_is_not_text_is_named_and_no_text_is_a_failure() {
         let ran = mock.ask(&Home::new(), &QUIET).ok();
         assert!(ran.stdout == "See\n" && ran.stderr.contains("type image_url"), "{ran:?}");
     }
-    for content in [json!([image]), json!(""), Value::Null] {
+    for content in [json!([image]), json!(""), json!("\n "), Value::Null] {
         for mock in both_ways(json!({"content": content}), "stop") {
             assert_fails_with(&mock.ask(&Home::new(), &["--json"]), "without any text");
         }
+    }
+}
+
+#[test]
+fn reasoning_with_no_answer_is_a_failure() {
+    let call = "<|channel|>commentary to=functions.f <|constrain|>json<|message|>{}<|call|>";
+    for message in [
+        json!({"reasoning": "Hm"}),
+        json!({"content": "<think>Hm</think>"}),
+        json!({"content": call}),
+    ] {
+        for mock in both_ways(message, "stop") {
+            assert_fails_with(&mock.ask(&Home::new(), &["--json"]), "only reasoning");
+        }
+    }
+}
+
+#[test]
+fn the_token_that_ends_gpt_osss_turn_is_left_out_of_its_answer() {
+    let reply = "<|channel|>analysis<|message|>Hm<|end|><|start|>assistant<|channel|>final<|message|>{}<|return|>";
+    let by_letters = reply.chars().map(|c| delta(json!({"content": c}))).collect();
+    let [streamed, whole] = both_ways(json!({"content": reply}), "stop");
+    for mock in [streamed, whole, Mock::sending(Make::Plain, by_letters)] {
+        let done = mock.ask(&Home::new(), &["--json", "-j", "{}"]).ok().events().pop().unwrap();
+        assert_eq!((&done["text"], &done["stop"]), (&json!("{}"), &json!("eos")));
+    }
+    for mock in both_ways(json!({"content": "It ends with <|return|>"}), "stop") {
+        assert_eq!(mock.ask(&Home::new(), &[]).ok().stdout, "It ends with <|return|>\n");
     }
 }
 
