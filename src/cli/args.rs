@@ -11,9 +11,11 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use super::ask::AskArgs;
 use super::bench::BenchArgs;
 use super::chat::ChatArgs;
+use super::flags::ModelFlags;
 use super::llama::CommandLine;
 use super::models::ModelsCommand;
-use super::{BadUsage, sessions};
+use super::report::BadUsage;
+use super::sessions;
 
 /// ollama's commands, and what does the same here.
 const OLLAMA_COMMANDS: [(&str, &str); 5] = [
@@ -35,6 +37,16 @@ pub struct Cli {
     pub config: Option<PathBuf>,
     #[command(flatten)]
     pub chat: ChatArgs,
+}
+
+impl Cli {
+    pub fn model_flags(&self) -> &ModelFlags {
+        match &self.command {
+            Some(Command::Ask(args)) => &args.chat.model,
+            Some(Command::Bench(args)) => &args.model,
+            _ => &self.chat.flags.model,
+        }
+    }
 }
 
 #[derive(Debug, Subcommand)]
@@ -140,6 +152,7 @@ mod tests {
     use super::*;
     use crate::app::{Launch, Limit};
     use crate::chat::Keep;
+    use crate::cli::flags::Escapes;
     use crate::config::{Config, Paths};
     use crate::engine::{CacheType, LoadMode, Rope, RopeScaling};
     use crate::sampling::{Param, Settings};
@@ -149,10 +162,12 @@ mod tests {
     }
 
     fn launch(line: &str) -> Result<Launch> {
-        parse_words(&line.split(' ').collect::<Vec<_>>())?
-            .chat
-            .flags
-            .launch(Paths::under("home".as_ref()), Config::default())
+        let (paths, config) = (Paths::under("home".as_ref()), Config::default());
+        let cli = parse_words(&line.split(' ').collect::<Vec<_>>())?;
+        match cli.command {
+            Some(Command::Ask(args)) => args.chat.launch(paths, config, Escapes::OnRequest),
+            _ => cli.chat.flags.launch(paths, config, Escapes::ByDefault),
+        }
     }
 
     #[test]
@@ -237,6 +252,22 @@ mod tests {
         assert_eq!([settings.stop, settings.dry_breakers].concat(), [r"\n", "User:\n", "\t"]);
         let flags = launch(&format!("{line} --no-escape")).unwrap().flags;
         assert_eq!(Settings::layered([&flags.sampling]).dry_breakers, [r"\t"]);
+    }
+
+    #[test]
+    fn asks_dry_breakers_have_escapes_only_on_request() {
+        for (flag, read) in [("--json", r"\t"), ("-e", "\t")] {
+            let flags =
+                launch(&format!(r"nkeep ask --dry-sequence-breaker \t {flag}")).unwrap().flags;
+            assert_eq!(Settings::layered([&flags.sampling]).dry_breakers, [read]);
+        }
+    }
+
+    #[test]
+    fn a_value_may_follow_its_letter_at_once() {
+        let flags =
+            launch("nkeep ask -mmistral -c2048 -t1 -n5 -srandom -pa=b -fnotes").unwrap().flags;
+        assert_eq!((flags.model.unwrap(), flags.ctx_size), ("mistral".into(), Some(2048)));
     }
 
     #[test]

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::flags::ModelFlags;
-use super::tell;
+use super::report::tell;
 use crate::app::{Bench, Launch, Measurement};
 use crate::chat::printable;
 use crate::config::save_engine_keys;

@@ -8,9 +8,9 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::ask::{self, Once};
-use super::flags::ChatFlags;
-use super::llama::unescape;
-use super::{BadUsage, INTERRUPTED, start_app};
+use super::flags::{ChatFlags, Escapes};
+use super::report::{BadUsage, INTERRUPTED, tell};
+use super::start::start_with_notices;
 use crate::app::Launch;
 use crate::config::read_prompt_file;
 use crate::tui::{self, Exit};
@@ -31,13 +31,15 @@ impl ChatArgs {
     fn prompt(&self) -> Result<Option<String>> {
         let from_file = self.file.as_deref().map(read_prompt_file).transpose()?;
         let prompt = from_file.or(self.prompt.clone()).filter(|text| !text.is_empty());
-        Ok(prompt.map(|text| if self.flags.mode.no_escape { text } else { unescape(&text) }))
+        Ok(prompt.map(|text| self.flags.mode.read(&text, Escapes::ByDefault)))
     }
 }
 
-pub(super) fn run(args: &ChatArgs, launch: Launch) -> Result<ExitCode> {
+/// `notices` have gone to stderr, which the chat screen covers.
+pub fn run(args: &ChatArgs, launch: Launch, mut notices: Vec<String>) -> Result<ExitCode> {
     let (mode, prompt) = (&args.flags.mode, args.prompt()?);
-    prompt.iter().for_each(|prompt| mode.warn_of_markers(prompt));
+    let warning = prompt.as_ref().and_then(|prompt| mode.marker_warning(prompt));
+    notices.extend(warning.inspect(|warning| tell(warning)).map(String::from));
     let has_terminal = stdin().is_terminal() && stdout().is_terminal();
     let one_reply = mode.single_turn || mode.no_conversation && !mode.interactive;
     if one_reply || !has_terminal && prompt.is_some() {
@@ -54,7 +56,7 @@ pub(super) fn run(args: &ChatArgs, launch: Launch) -> Result<ExitCode> {
         has_terminal,
         BadUsage("the chat screen needs a terminal; for pipes and scripts, use nkeep ask".into())
     );
-    let (app, events) = start_app(Launch { first_message: prompt, ..launch })?;
+    let (app, events) = start_with_notices(Launch { first_message: prompt, ..launch }, &notices)?;
     Ok(match tui::run(app, events)? {
         Exit::Quit => ExitCode::SUCCESS,
         Exit::Interrupted => INTERRUPTED.into(),

@@ -8,8 +8,8 @@ use clap::Args;
 use super::llama::unescape;
 use super::progress::with_progress_bar;
 use super::reasoning::ReasoningFlags;
+use super::report::BadUsage;
 use super::tables::{EngineFlags, SamplingFlags};
-use super::{BadUsage, process, tell};
 use crate::app::{Launch, Limit, ReplyOptions, Start};
 use crate::chat::Keep;
 use crate::config::{
@@ -18,6 +18,7 @@ use crate::config::{
 };
 use crate::engine::{Constraint, Server, grammar};
 use crate::models::{Cancel, Library, ModelSpec};
+use crate::sampling::Key;
 use crate::store::check_name;
 
 // Which model runs and how: all that `nkeep bench` takes of them.
@@ -44,7 +45,7 @@ pub struct ModelFlags {
     /// The process's priority: -1 low, 0 normal, 1 to 3 higher
     #[arg(long, value_name = "N", help_heading = "Engine")]
     #[arg(value_parser = clap::value_parser!(i8).range(-1..=3))]
-    prio: Option<i8>,
+    pub prio: Option<i8>,
 }
 
 impl ModelFlags {
@@ -63,7 +64,6 @@ impl ModelFlags {
 
     fn launch_without_draft(&self, paths: Paths, mut config: Config) -> Result<Launch> {
         self.engine.apply_to(&mut config.engine)?;
-        self.prio.and_then(process::set_priority).inspect(|notice| tell(notice));
         let model = self.model.as_ref().map(|spec| match &self.hf_file {
             Some(file) => format!("{}:{file}", spec.without_quant()),
             None => spec.to_string(),
@@ -96,40 +96,52 @@ pub struct ModeFlags {
     pub no_display_prompt: bool,
     #[arg(long, hide = true)]
     display_prompt: bool,
-    /// Read \n, \t and the like in the prompt as escapes, which is the default except in ask
+    /// Read \n, \t and the like in the prompt and DRY's breakers as escapes, which is the default except in ask
     #[arg(short, long, overrides_with = "no_escape")]
     escape: bool,
     /// Take backslashes as they are
     #[arg(long)]
-    pub no_escape: bool,
+    no_escape: bool,
     /// With off, the chat screen has the theme mono
     #[arg(long, value_name = "on|off|auto")]
     #[arg(value_parser = |text: &str| parse_switch_or_auto(text).map(|on| on != Some(false)))]
     color: Option<bool>,
 }
 
+/// Whether `\n` and the like are escapes without `-e`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Escapes {
+    /// As in llama-cli.
+    ByDefault,
+    /// For `nkeep ask`, which scripts fill with any text.
+    OnRequest,
+}
+
 impl ModeFlags {
+    pub fn read(&self, typed: &str, escapes: Escapes) -> String {
+        let has_escapes = self.escape || escapes == Escapes::ByDefault && !self.no_escape;
+        if has_escapes { unescape(typed) } else { typed.to_owned() }
+    }
+
     /// Model cards write the template out by hand under `-no-cnv`, but typed markers stay text.
-    pub fn warn_of_markers(&self, prompt: &str) {
+    pub fn marker_warning(&self, prompt: &str) -> Option<&'static str> {
         const MARKERS: [(&str, &str); 4] =
             [("<|", "|>"), ("<｜", "｜>"), ("<start_of_turn", ">"), ("[INST", "]")];
         let is_in = |(start, end): (&str, &str)| {
             prompt.split_once(start).is_some_and(|(_, rest)| rest.contains(end))
         };
-        if self.no_conversation && MARKERS.into_iter().any(is_in) {
-            tell(
-                "the prompt's template markers are read as text, not as control tokens; use -st \
+        (self.no_conversation && MARKERS.into_iter().any(is_in)).then_some(
+            "the prompt's template markers are read as text, not as control tokens; use -st \
                  instead of -no-cnv and give only the message, with --chat-template-file for a \
                  template of your own",
-            );
-        }
+        )
     }
 }
 
 #[derive(Debug, Args)]
 pub struct ChatFlags {
     #[command(flatten)]
-    model: ModelFlags,
+    pub model: ModelFlags,
     /// Have an OpenAI-compatible server write the replies; -m names its model, NKEEP_API_KEY its key
     // Text, since clap would repeat a bad address together with the password in it.
     #[arg(long, value_name = "URL", conflicts_with = "model_draft")]
@@ -193,7 +205,7 @@ pub struct ChatFlags {
 }
 
 impl ChatFlags {
-    pub fn launch(&self, paths: Paths, config: Config) -> Result<Launch> {
+    pub fn launch(&self, paths: Paths, config: Config, escapes: Escapes) -> Result<Launch> {
         let mut launch = match self.server {
             Some(_) => self.model.launch_without_draft(paths, config)?,
             None => self.model.launch(paths, config)?,
@@ -206,10 +218,19 @@ impl ChatFlags {
         if let Some(name) = &self.preset {
             launch.config.presets.get(name).map_err(|error| BadUsage(error.to_string()))?;
         }
+        let mut sampling = self.sampling.overrides.clone();
+        let breakers =
+            self.sampling.dry_breakers.iter().map(|text| (Key::DryBreaker, text, escapes));
+        let stops =
+            self.sampling.reverse_prompts.iter().map(|text| (Key::Stop, text, Escapes::ByDefault));
+        for (key, typed, escapes) in breakers.chain(stops) {
+            let set = sampling.set_key(key, &self.mode.read(typed, escapes));
+            set.map_err(|error| BadUsage(error.to_string()))?;
+        }
         let flags = Layer {
             system: system.or(self.system.clone()),
             preset: self.preset.clone(),
-            sampling: self.sampling.0.clone(),
+            sampling,
             keep: self.keep,
             raw: (raw || self.mode.conversation).then_some(raw),
             thinking: self.reasoning.thinking(),
@@ -232,12 +253,6 @@ impl ChatFlags {
         let server = self.server.as_ref().map(|address| Server::new(address, key.as_deref()));
         let server = server.transpose().map_err(|error| BadUsage(error.to_string()))?;
         Ok(Launch { flags, reply, start, server, no_save: self.no_save, ..launch })
-    }
-
-    /// The prompt of `nkeep ask`, which scripts fill with any text, has escapes only under `-e`.
-    pub fn asked(&self, prompt: &str) -> String {
-        self.mode.warn_of_markers(prompt);
-        if self.mode.escape { unescape(prompt) } else { prompt.to_owned() }
     }
 
     fn constraint(&self) -> Result<Option<Constraint>> {

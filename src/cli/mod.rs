@@ -12,7 +12,9 @@ mod models;
 mod process;
 mod progress;
 mod reasoning;
+mod report;
 mod sessions;
+mod start;
 mod tables;
 
 use std::io::Write;
@@ -24,30 +26,21 @@ use anyhow::Result;
 use clap::CommandFactory;
 use signal_hook::consts::SIGINT;
 
-use crate::app::{App, Events, Launch};
-use crate::chat::printable;
 use crate::config::{Config, Paths};
-use crate::engine::{self, LocalEngine, RemoteEngine};
-use crate::models::{Cancel, Cancelled, Library};
+use crate::engine;
+use crate::models::{Cancel, Library};
 use args::{Cli, Command};
+use flags::Escapes;
 use llama::CommandLine;
-
-const FAILED: u8 = 1;
-const BAD_USAGE: u8 = 2;
-const INTERRUPTED: u8 = 130;
-
-/// A mistake on the command line.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct BadUsage(String);
+use report::{INTERRUPTED, is_closed_pipe, status_for, tell};
+pub use start::start_app;
 
 /// Runs the command line that started this process.
 pub fn main() -> ExitCode {
     let line = CommandLine::read(&args::command(), &Vec::from_iter(std::env::args_os()));
     let has = |word: &str| line.words.iter().take_while(|w| *w != "--").any(|w| w == word);
     let reports_in_json = has("ask") && has("--json");
-    let cli = args::parse(&line).inspect(|_| line.notices.iter().for_each(|notice| tell(notice)));
-    let status = match cli.and_then(run) {
+    let status = match args::parse(&line).and_then(|cli| run(cli, line.notices)) {
         Ok(status) => status,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -65,17 +58,9 @@ pub fn main() -> ExitCode {
     status
 }
 
-fn status_for(error: &anyhow::Error) -> u8 {
-    if error.is::<BadUsage>() {
-        BAD_USAGE
-    } else if error.is::<Cancelled>() {
-        INTERRUPTED
-    } else {
-        FAILED
-    }
-}
-
-fn run(cli: Cli) -> Result<ExitCode> {
+fn run(cli: Cli, mut notices: Vec<String>) -> Result<ExitCode> {
+    notices.extend(cli.model_flags().prio.and_then(process::set_priority));
+    notices.iter().for_each(|notice| tell(notice));
     let mut paths = Paths::from_env()?;
     crate::logging::start(&paths.cache)?;
     let is_named = cli.config.is_some();
@@ -86,8 +71,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
     };
     match cli.command {
         Some(Command::Ask(args)) => {
-            let launch = args.chat.launch(paths.clone(), config()?)?;
-            ask::run(&args, Launch { interactive: false, ..launch })
+            ask::run(&args, args.chat.launch(paths.clone(), config()?, Escapes::OnRequest)?)
         }
         Some(Command::Bench(args)) => {
             bench::run(&args, args.model.launch(paths.clone(), config()?)?)
@@ -114,17 +98,11 @@ fn run(cli: Cli) -> Result<ExitCode> {
             manual::write(Cli::command(), &mut std::io::stdout())?;
             Ok(ExitCode::SUCCESS)
         }
-        None => chat::run(&cli.chat, cli.chat.flags.launch(paths.clone(), config()?)?),
+        None => {
+            let launch = cli.chat.flags.launch(paths.clone(), config()?, Escapes::ByDefault)?;
+            chat::run(&cli.chat, launch, notices)
+        }
     }
-}
-
-/// Starts the app on llama.cpp, or on the server that was named.
-pub fn start_app(launch: Launch) -> Result<(App, Events)> {
-    let server = launch.server.clone();
-    App::start(launch, |snapshots, sink| match server {
-        Some(server) => Box::new(RemoteEngine::start(server, sink)),
-        None => Box::new(LocalEngine::start(snapshots, sink)),
-    })
 }
 
 /// A second Ctrl+C ends the process at once.
@@ -133,18 +111,4 @@ fn cancel_on_ctrl_c() -> Result<Cancel> {
     signal_hook::flag::register_conditional_shutdown(SIGINT, INTERRUPTED.into(), pressed.clone())?;
     signal_hook::flag::register(SIGINT, pressed.clone())?;
     Ok(pressed.into())
-}
-
-/// One line on stderr, which may have been closed.
-fn tell(message: &str) {
-    writeln!(std::io::stderr(), "nkeep: {}", one_line(message)).ok();
-}
-
-fn one_line(text: &str) -> String {
-    printable(text).replace(['\n', '\t'], " ")
-}
-
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    let io_error = error.downcast_ref::<std::io::Error>();
-    io_error.is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
 }

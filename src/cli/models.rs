@@ -8,7 +8,7 @@ use indicatif::{DecimalBytes, HumanCount};
 use unicode_width::UnicodeWidthStr;
 
 use super::progress::with_progress_bar;
-use super::{one_line, tell};
+use super::report::{one_line, tell};
 use crate::engine::EngineOptions;
 use crate::models::{Cancel, Capacity, Library, Listed, ModelSpec, catalogue};
 

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 
 use indicatif::{DecimalBytes, HumanDuration, ProgressBar, ProgressStyle};
 
-use super::one_line;
+use super::report::one_line;
 use crate::models::{Progress, Stage};
 
 /// Off a terminal, files smaller than this get one line, and larger ones one for each tenth.

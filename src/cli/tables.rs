@@ -3,8 +3,7 @@
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
-use super::BadUsage;
-use super::llama::unescape;
+use super::report::BadUsage;
 use crate::config::ENGINE_KEYS;
 use crate::engine::EngineOptions;
 use crate::sampling::{Key, Order, Overrides, SettingError};
@@ -13,7 +12,12 @@ const SAMPLING_SEQ: &str = "sampling-seq";
 const REVERSE_PROMPT: &str = "reverse-prompt";
 
 #[derive(Clone, Debug)]
-pub struct SamplingFlags(pub Overrides);
+pub struct SamplingFlags {
+    pub overrides: Overrides,
+    /// These two are as typed, since other flags say whether they have escapes.
+    pub dry_breakers: Vec<String>,
+    pub reverse_prompts: Vec<String>,
+}
 
 /// What was typed for each of [`ENGINE_KEYS`].
 #[derive(Clone, Debug)]
@@ -103,8 +107,7 @@ fn sampling_flag(key: Key) -> Arg {
 
 impl FromArgMatches for SamplingFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let sampling = read_sampling(matches);
-        sampling.map(Self).map_err(|error| clap::Error::raw(ErrorKind::ValueValidation, error))
+        read_sampling(matches).map_err(|error| clap::Error::raw(ErrorKind::ValueValidation, error))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
@@ -112,24 +115,18 @@ impl FromArgMatches for SamplingFlags {
     }
 }
 
-fn read_sampling(matches: &ArgMatches) -> Result<Overrides, SettingError> {
+fn read_sampling(matches: &ArgMatches) -> Result<SamplingFlags, SettingError> {
     let typed = |name| matches.get_many::<String>(name).into_iter().flatten();
-    let escaped =
-        |text: &String| if matches.get_flag("no_escape") { text.clone() } else { unescape(text) };
-    let mut sampling = Overrides::default();
-    for key in Key::all() {
-        for text in typed(key.name()) {
-            match key {
-                Key::DryBreaker => sampling.set_key(key, &escaped(text))?,
-                _ => sampling.set_key(key, text)?,
-            }
-        }
-    }
-    for text in typed(REVERSE_PROMPT) {
-        sampling.set_key(Key::Stop, &escaped(text))?;
+    let mut overrides = Overrides::default();
+    for key in Key::all().filter(|&key| key != Key::DryBreaker) {
+        typed(key.name()).try_for_each(|text| overrides.set_key(key, text))?;
     }
     for letters in typed(SAMPLING_SEQ) {
-        sampling.set_samplers(Order::from_letters(letters)?);
+        overrides.set_samplers(Order::from_letters(letters)?);
     }
-    Ok(sampling)
+    Ok(SamplingFlags {
+        overrides,
+        dry_breakers: typed(Key::DryBreaker.name()).cloned().collect(),
+        reverse_prompts: typed(REVERSE_PROMPT).cloned().collect(),
+    })
 }

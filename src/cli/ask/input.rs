@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::app::attached_file;
 use crate::chat::{Content, Message, Role};
-use crate::cli::BadUsage;
+use crate::cli::report::BadUsage;
 use crate::config::{TEXT_LIMIT, read_text};
 
 /// Where the question comes from.

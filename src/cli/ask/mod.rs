@@ -14,9 +14,10 @@ use std::time::Instant;
 use anyhow::{Result, anyhow, bail};
 use clap::Args;
 
-use super::flags::ChatFlags;
+use super::flags::{ChatFlags, Escapes};
 use super::progress::with_progress_bar;
-use super::{INTERRUPTED, start_app};
+use super::report::{INTERRUPTED, tell};
+use super::start::start_app;
 use crate::app::{App, Launch, ModelState, Start, Update};
 use crate::chat::{Message, StopReason};
 use crate::engine::{self, Command, Engine, TurnEvent, TurnStats};
@@ -73,7 +74,9 @@ impl Engine for NoEngine {
 pub fn run(args: &AskArgs, mut launch: Launch) -> Result<ExitCode> {
     let interrupt = Interrupt::install(INTERRUPTED)?;
     let prompt = args.prompt.as_ref().or(args.flagged_prompt.as_ref());
-    let prompt = prompt.map(|typed| args.chat.asked(typed));
+    let mode = &args.chat.mode;
+    prompt.and_then(|prompt| mode.marker_warning(prompt)).inspect(|warning| tell(warning));
+    let prompt = prompt.map(|typed| mode.read(typed, Escapes::OnRequest));
     let mut input =
         Input { earlier: Vec::new(), files: args.files.clone(), prompt, reads_stdin: true };
     if let Some(path) = &args.messages {

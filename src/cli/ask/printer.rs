@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::interrupt::{Interrupt, POLL};
 use crate::chat::printable;
-use crate::cli::one_line;
+use crate::cli::report::one_line;
 
 /// With this many writes unfinished, `ask` takes no more events, and so generation waits.
 const BACKLOG: usize = 64;

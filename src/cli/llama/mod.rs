@@ -69,7 +69,7 @@ impl CommandLine {
             self.words.push(shorthand.into());
         } else if !spellings.is_empty() {
             self.foreign(typed, &spellings, joined, rest);
-        } else if is_word_with_one_dash(typed) {
+        } else if is_mistyped(command, typed) {
             self.refusals.push(format!("there is no flag {typed}"));
         } else {
             self.words.push(word.into());
@@ -133,11 +133,18 @@ fn look_up(table: &[(&str, &'static str)], spellings: &[&str]) -> Option<&'stati
     table.iter().find(|(flag, _)| spellings.contains(flag)).map(|&(_, found)| found)
 }
 
-/// Such as `-temp` or `-ngl99`, but not `-c512` or `-mmodel.gguf`.
-fn is_word_with_one_dash(typed: &str) -> bool {
-    let name = typed[1..].trim_end_matches(|c: char| c.is_ascii_digit());
-    let starts_with_letters = name.chars().take(2).filter(char::is_ascii_alphabetic).count() == 2;
-    starts_with_letters && name.chars().all(|c| c.is_ascii_alphabetic() || c == '-')
+/// Such as `-temp`, `-mlock` or `-ngl99`, which clap would take for a letter and its value. That
+/// is what `-c512` and `-mmistral` are.
+fn is_mistyped(command: &Command, typed: &str) -> bool {
+    let is_flag =
+        |name: &str| own_flag(command, name).is_some() || !known::spellings(name).is_empty();
+    let name = typed.trim_end_matches(|c: char| c.is_ascii_digit());
+    let [b'-', letter, second, ..] = *name.as_bytes() else { return false };
+    let takes_value = own_flag(command, &format!("-{}", char::from(letter)))
+        .is_some_and(|flag| flag.get_action().takes_values());
+    letter.is_ascii_alphabetic()
+        && second.is_ascii_alphabetic()
+        && (!takes_value || is_flag(name) || is_flag(&format!("-{}", name.replace('_', "-"))))
 }
 
 #[cfg(test)]
@@ -172,6 +179,7 @@ mod tests {
                 "--repeat-penalty=1.1 --gpu-layers=9 --ubatch-size=8",
             ),
             ("-c512 -n-1 -mmodel.gguf -h", "-c512 -n-1 -mmodel.gguf -h"),
+            ("-mmistral -pHello -pa=b -srandom", "-mmistral -pHello -pa=b -srandom"),
             ("-m ask ask -fa why -- -cnv", "--model=ask ask --flash-attn=on why -- -cnv"),
             ("sessions search -- -ngl", "sessions search -- -ngl"),
         ] {
@@ -214,12 +222,15 @@ mod tests {
     #[test]
     fn all_refused_flags_are_named_at_once() {
         assert_eq!(
-            read(&["-nkvo", "-sm", "none", "--numa", "distribute", "-ngl99"]).refusals,
+            read(&["-nkvo", "-sm", "none", "--numa", "distribute", "-ngl99", "-mlock", "-xyz"])
+                .refusals,
             [
                 "llama.cpp's -nkvo is unsupported",
                 "llama.cpp's -sm none is unsupported (use --device)",
                 "llama.cpp's --numa is unsupported",
                 "there is no flag -ngl99",
+                "there is no flag -mlock",
+                "there is no flag -xyz",
             ]
         );
     }

@@ -70,6 +70,15 @@ fn the_prompt_is_the_chat_screens_first_message() {
 }
 
 #[test]
+fn the_chat_screen_names_the_flags_that_it_runs_without() {
+    let home = Home::new();
+    let mut terminal = in_terminal(&home, &["--special"]);
+    terminal.wait_until("the notice on the chat screen", |terminal| {
+        terminal.screen().alternate_screen() && terminal.text().contains("--special is unsupported")
+    });
+}
+
+#[test]
 fn single_turn_without_a_prompt_reads_one_line() {
     let home = Home::new();
     let mut terminal = in_terminal(&home, &["-st"]);
