@@ -159,7 +159,8 @@ impl Bench {
         self.engine.send(Command::Prepare(preparation));
         let prepared = self
             .wait(|event| if let Event::Prepared(result) = event { Some(result) } else { None })?;
-        let each = prepared.map_err(anyhow::Error::msg)?.draft_tokens.max(1);
+        let each =
+            prepared.map_err(|refusal| anyhow::Error::msg(refusal.reason))?.draft_tokens.max(1);
         Ok(SENTENCE.repeat((tokens / each).max(1)))
     }
 

@@ -2,7 +2,7 @@
 //! on screen.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -17,29 +17,20 @@ use super::services::Services;
 use super::session::{Activity, Comparison, OpenSession, Pick, Wait};
 use super::settings::{Choices, Defaults, Effective};
 use super::stats::Stats;
-use super::transfer::{self, ExportFormat};
+use super::transfer::{self, ExportFormat, Importing};
+use super::{dispatch, exit, upkeep};
 use crate::chat::{Content, Conversation, Message, MessageId, Part, Role};
 use crate::config::{Config, Paths};
-use crate::engine::{Engine, Event, ModelInfo, Server, SnapshotOptions, Steer, TurnEvent};
+use crate::engine::{Engine, ModelInfo, Server, SnapshotOptions, Steer};
 use crate::models::{Library, Resolved};
 use crate::sampling::{Key, Param, loop_remedy};
 use crate::store::{Scroll, SearchHit, Session, SessionId};
-
-/// Leaves room, within two seconds, for copying to a file what could not be saved.
-const EXIT_TIME: Duration = Duration::from_millis(1700);
-/// The part of that for the first save. The rest covers the longest wait for the engine.
-const FIRST_SAVE_TIME: Duration = Duration::from_millis(200);
-/// A question that was answered to its end can outwait another process's long import.
-const UNHURRIED_EXIT_TIME: Duration = Duration::from_secs(10);
-const FLUSH_TIME: Duration = Duration::from_secs(60);
 
 pub struct App {
     sessions: OpenSessions,
     services: Services,
     /// The label of the stored session that it started in.
     continued: Option<String>,
-    /// The user is waiting for it to end.
-    hurried: bool,
 }
 
 impl App {
@@ -59,7 +50,9 @@ impl App {
         let mut services = Services {
             outbox: Outbox::new(start_engine(snapshots, sender.sink())),
             models: Models::new(&launch, sender.clone()),
-            persistence: Persistence::new(&launch, sender),
+            persistence: Persistence::new(&launch, sender.clone()),
+            sender,
+            import: None,
             defaults: Defaults::new(launch.config, launch.flags),
             interactive: launch.interactive,
             watch: false,
@@ -70,7 +63,7 @@ impl App {
         open.adopt_flags(&services.defaults);
         open.enter(None, &mut services);
         let sessions = OpenSessions::new(open);
-        let mut app = Self { sessions, services, continued, hurried: launch.interactive };
+        let mut app = Self { sessions, services, continued };
         if let Some(message) = launch.first_message.filter(|text| !text.trim().is_empty()) {
             app.act(|open, with| open.send(message.into(), false, with));
         }
@@ -85,75 +78,20 @@ impl App {
             FirstModel::Found(model) => self.act(|open, with| open.use_model(model, false, with)),
             FirstModel::Named(spec) => {
                 if let Err(error) = self.choose_model(&spec) {
-                    self.on_unavailable(spec, error.to_string(), self.session().id);
+                    let asker = self.session().id;
+                    self.sessions.on_unavailable(
+                        spec,
+                        error.to_string(),
+                        asker,
+                        &mut self.services,
+                    );
                 }
             }
         }
     }
 
     pub fn handle(&mut self, event: AppEvent) {
-        let (sessions, with) = (&mut self.sessions, &mut self.services);
-        match event {
-            AppEvent::Engine(event) => return self.on_engine_event(event),
-            AppEvent::FetchProgress(fetch, progress) => {
-                return with.models.on_fetch_progress(fetch, progress);
-            }
-            AppEvent::Listed(list) => return with.outbox.update(Update::Models(list)),
-            AppEvent::Fetched(fetch, result) => match (with.models.end_fetch(fetch), result) {
-                (Some((_, asker)), Ok(model)) => sessions.on_fetched(model, asker, with),
-                (Some((spec, asker)), Err(reason)) => self.on_unavailable(spec, reason, asker),
-                (None, _) => {}
-            },
-            AppEvent::Written => {}
-        }
-        self.tick(Instant::now());
-    }
-
-    fn on_engine_event(&mut self, event: Event) {
-        let (sessions, with) = (&mut self.sessions, &mut self.services);
-        let answer = match event {
-            Event::Idle => return,
-            Event::Notice(text) => return with.outbox.notice(text),
-            Event::Loading(fraction) => return with.models.on_load_progress(fraction),
-            Event::Prepared(result) => {
-                return sessions.current_mut().on_prepared(result, &with.models);
-            }
-            Event::WindowText(text) => return with.outbox.update(Update::WindowText(text)),
-            Event::Warm(keys) => return sessions.set_warm(keys),
-            Event::Crashed(reason) => return self.on_crash(reason),
-            Event::Turn(turn, event) => {
-                let is_last = matches!(event, TurnEvent::Done { .. } | TurnEvent::Failed(_));
-                sessions.on_turn_event(turn, event, with);
-                // A front end that is busy with tokens may not get to its timer.
-                let now = Instant::now();
-                if is_last || self.next_tick().is_some_and(|due| due <= now) {
-                    self.tick(now);
-                }
-                return;
-            }
-            Event::Loaded(info) => Ok(info),
-            Event::LoadFailed(reason) => Err(reason),
-        };
-        if let Some(outcome) = with.models.on_load_answer(answer) {
-            sessions.on_load_outcome(outcome, with);
-        }
-        self.tick(Instant::now());
-    }
-
-    fn on_unavailable(&mut self, spec: String, reason: String, asker: SessionId) {
-        self.services.outbox.error(&reason);
-        self.services.models.note_unavailable(spec, reason);
-        self.sessions.on_fetch_failed(asker, &mut self.services);
-    }
-
-    fn on_crash(&mut self, reason: String) {
-        tracing::warn!("the engine crashed");
-        let with = &mut self.services;
-        with.models.on_crash(reason.clone());
-        self.sessions.iter_mut().for_each(|open| open.abandon_turns(with));
-        with.outbox.error(&reason);
-        with.outbox.update(Update::Crashed(reason));
-        self.write_everything(Instant::now() + FIRST_SAVE_TIME);
+        dispatch::handle(event, &mut self.sessions, &mut self.services);
     }
 
     pub fn take_updates(&mut self) -> Vec<Update> {
@@ -167,79 +105,30 @@ impl App {
 
     /// Does whatever can be done now: saves what is due, and gives the engine its next work.
     pub fn tick(&mut self, now: Instant) {
-        let is_blocking = self.services.persistence.is_blocking();
-        self.write_due(now, is_blocking.then(|| Instant::now() + FLUSH_TIME));
-        self.sessions.advance(&mut self.services);
+        upkeep::tick(now, &mut self.sessions, &mut self.services);
     }
 
     /// Saves now, and waits for the slow writes too.
     pub fn flush(&mut self) {
-        self.write_everything(Instant::now() + FLUSH_TIME);
-        self.sessions.advance(&mut self.services);
-    }
-
-    /// Before a write on this thread, which would otherwise fail on our own lock.
-    fn finish_slow_writes(&mut self) {
-        self.write_due(Instant::now(), Some(Instant::now() + FLUSH_TIME));
-    }
-
-    fn write_everything(&mut self, deadline: Instant) {
-        // The second round scrubs what the saves of the first have erased.
-        for is_first in [true, false] {
-            self.services.persistence.bring_forward(is_first);
-            self.write_due(Instant::now(), Some(deadline));
-        }
-    }
-
-    /// Without a `deadline` it waits for no slow write.
-    fn write_due(&mut self, now: Instant, deadline: Option<Instant>) {
-        let (sessions, with) = (&mut self.sessions, &mut self.services);
-        loop {
-            if with.persistence.take_due_save(now) {
-                sessions.save_all(with);
-            }
-            with.persistence.start_next_job(now);
-            let wait = deadline.map_or(Duration::ZERO, |end| end - Instant::now());
-            let Some(outcome) = with.persistence.finish_job(wait) else { break };
-            sessions.on_written(outcome, with);
-        }
+        upkeep::flush(&mut self.sessions, &mut self.services);
     }
 
     /// Stops all work and saves, within two seconds. The error names what could not be saved.
     pub fn shutdown(mut self, mut events: Events) -> Result<()> {
-        self.finish(&mut events)
+        self.finish(&mut events, || false)
     }
 
-    /// The same as `shutdown`, but the last updates can still be taken.
-    pub fn finish(&mut self, events: &mut Events) -> Result<()> {
-        let start = Instant::now();
-        let deadline = start + if self.hurried { EXIT_TIME } else { UNHURRIED_EXIT_TIME };
-        events.lift_bound();
-        self.services.models.cancel_fetch();
-        self.sessions.iter_mut().for_each(|open| open.stop(&mut self.services));
-        // Saved before the wait for the engine too, in case the process is killed during it.
-        self.take_last_tokens(events);
-        self.write_everything(start + FIRST_SAVE_TIME);
-        self.services.outbox.close_engine();
-        self.take_last_tokens(events);
-        self.sessions.iter_mut().for_each(|open| open.abandon_turns(&mut self.services));
-        self.services.persistence.set_deadline(deadline);
-        self.write_everything(deadline);
-
-        let (session, with) = (self.sessions.current().session(), &mut self.services);
+    /// The same as `shutdown`, but the last updates can still be taken. While it `is_patient`, it
+    /// waits up to ten seconds for another process's lock.
+    pub fn finish(&mut self, events: &mut Events, is_patient: impl Fn() -> bool) -> Result<()> {
+        let (sessions, with) = (&mut self.sessions, &mut self.services);
+        exit::stop_and_save(events, is_patient, sessions, with);
+        let session = sessions.current().session();
         let made_by_question = !with.interactive && self.continued.is_none();
         if made_by_question && with.persistence.is_touched() && session.tree.is_empty() {
             with.persistence.discard_if_empty(session.id);
         }
-        with.persistence.close(self.sessions.iter().map(OpenSession::session))
-    }
-
-    fn take_last_tokens(&mut self, events: &mut Events) {
-        for _ in 0..events.len() {
-            if let Ok(AppEvent::Engine(Event::Turn(turn, event))) = events.try_recv() {
-                self.sessions.on_turn_event(turn, event, &mut self.services);
-            }
-        }
+        with.persistence.close(sessions.iter().map(OpenSession::session))
     }
 
     /// Runs an action that may change the prompt, and then whatever follows from it.
@@ -495,7 +384,9 @@ impl App {
     }
 
     pub fn rename_session(&mut self, id: SessionId, name: &str) -> Result<()> {
-        self.finish_slow_writes();
+        if self.sessions.get(id).is_none() {
+            upkeep::finish_slow_writes(&mut self.sessions, &mut self.services);
+        }
         self.act_on_all(|sessions, with| sessions.rename(id, name, with))
     }
 
@@ -522,12 +413,20 @@ impl App {
         transfer::export(self.session(), path, format)
     }
 
-    /// Reads an export or an array of messages, and switches to it.
+    /// Reads an export or an array of messages, and switches to it. A long file is imported in
+    /// the background.
     pub fn import(&mut self, path: &Path) -> Result<()> {
-        self.finish_slow_writes();
+        ensure!(self.services.import.is_none(), "another import is under way; wait for it to end");
         self.act_on_all(|sessions, with| {
-            let imported = transfer::import(path, &mut with.persistence, &mut with.outbox)?;
-            sessions.open_imported(imported, with)
+            match transfer::import(path, sessions.current().id(), &with.persistence, &with.sender)?
+            {
+                Importing::Done(imported) => sessions.add_imported(imported, true, with),
+                Importing::Running(import) => {
+                    with.import = Some(import);
+                    with.outbox.notice("Importing in the background; quitting cancels it");
+                }
+            }
+            Ok(())
         })
     }
 
@@ -686,7 +585,6 @@ impl App {
 
     /// Stops the reply, or the whole comparison, and moves the queue back into the draft.
     pub fn stop(&mut self) {
-        self.hurried = true;
         self.act(OpenSession::stop);
     }
 

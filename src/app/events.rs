@@ -8,6 +8,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::engine::Event;
 use crate::models::{Capacity, Listed, Progress, Resolved};
+use crate::store::Import;
 
 /// The engine waits while this many of its events are unread. It is more than the fastest model
 /// writes between two frames.
@@ -22,6 +23,7 @@ pub enum AppEvent {
     FetchProgress(u64, Progress),
     Fetched(u64, Result<Resolved, String>),
     Listed(ModelList),
+    Imported(Result<Import, String>),
     /// A slow write has ended.
     Written,
 }

@@ -7,7 +7,9 @@
 mod attachment;
 mod bench;
 mod controller;
+mod dispatch;
 mod events;
+mod exit;
 mod launch;
 mod models;
 mod open_sessions;
@@ -20,6 +22,7 @@ mod session;
 mod settings;
 mod stats;
 mod transfer;
+mod upkeep;
 
 pub use attachment::attached_file;
 pub use bench::{Bench, Measurement};

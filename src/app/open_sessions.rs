@@ -2,16 +2,16 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use super::models::{LoadOutcome, Target, recommended_sampling};
+use super::models::{LoadOutcome, Models, Target, recommended_sampling};
 use super::outbox::Update;
 use super::persistence::{Outcome, Persistence};
 use super::services::Services;
 use super::session::{Activity, OpenSession};
 use crate::engine::{Command, TurnEvent, TurnId};
 use crate::models::Resolved;
-use crate::store::{self, Session, SessionId, SessionSummary};
+use crate::store::{self, Import, Session, SessionId, SessionSummary};
 
 /// Freeing more messages than this can take a good part of a frame.
 const QUICK_TO_FREE: usize = 2000;
@@ -169,16 +169,27 @@ impl OpenSessions {
         self.switch_to(open, with);
     }
 
-    /// Opens the last of them. Under `--no-save` the others have nowhere to live but here.
-    pub fn open_imported(&mut self, mut sessions: Vec<Session>, with: &mut Services) -> Result<()> {
-        let last = sessions.pop().context("the file holds no session")?;
-        if !with.persistence.writes() {
-            for session in sessions {
-                self.background.push(self.adopt(session, with));
+    /// Opens the newest if `switches`. The others close again, unless `--no-save` keeps them here.
+    pub fn add_imported(&mut self, imported: Import, switches: bool, with: &mut Services) {
+        let Import { mut sessions, notes } = imported;
+        sessions.sort_by_key(|session| session.updated);
+        let Some(newest) = sessions.last() else { return };
+        let mut report = match sessions.len() {
+            1 => format!("Imported “{}”", newest.label()),
+            count => {
+                format!("Imported {count} sessions, of which “{}” is the latest", newest.label())
             }
+        };
+        match sessions.pop_if(|_| switches) {
+            Some(newest) => self.open(newest, with),
+            None => report += "; /open lists it",
         }
-        self.open(last, with);
-        Ok(())
+        for session in sessions {
+            self.background.push(self.adopt(session, with));
+        }
+        self.revision += 1;
+        with.outbox.notice(report);
+        notes.into_iter().for_each(|note| with.outbox.notice(note));
     }
 
     fn adopt(&self, session: Session, with: &Services) -> OpenSession {
@@ -260,6 +271,18 @@ impl OpenSessions {
         self.iter_mut().filter(takes_it).for_each(|open| open.use_model(model.clone(), true, with));
     }
 
+    pub fn on_unavailable(
+        &mut self,
+        spec: String,
+        reason: String,
+        asker: SessionId,
+        with: &mut Services,
+    ) {
+        with.outbox.error(&reason);
+        with.models.note_unavailable(spec, reason);
+        self.on_fetch_failed(asker, with);
+    }
+
     /// A message that waited for the download is handed back, not answered by another model.
     pub fn on_fetch_failed(&mut self, asker: SessionId, with: &mut Services) {
         let waited = |open: &&mut OpenSession| open.id() == asker || open.setup().model().is_none();
@@ -297,17 +320,35 @@ impl OpenSessions {
     /// Gives the engine all the work that it can take now, and closes the sessions that are done.
     pub fn advance(&mut self, with: &mut Services) {
         self.iter_mut().for_each(|open| open.advance(with));
+        self.stop_paused_blockers(with);
         self.load_wanted_model(with);
         self.current.prepare(with);
         self.background.extract_if(.., |open| open.can_close(&with.persistence)).for_each(free);
+    }
+
+    /// Stops the paused replies in the background, if they alone keep a message from its model.
+    fn stop_paused_blockers(&mut self, with: &mut Services) {
+        let due = self.due_targets(&with.models);
+        let is_running = |open: &OpenSession| {
+            open.turns().has_live() && open.turns().activity() != Activity::Paused
+        };
+        let is_in_use = self.current.turns().has_live() || self.background.iter().any(is_running);
+        if !is_in_use && !due.is_empty() && due.iter().all(|target| with.models.needs_load(target))
+        {
+            self.background.iter_mut().for_each(|open| open.stop_paused_reply(with));
+        }
+    }
+
+    fn due_targets(&self, models: &Models) -> Vec<Target> {
+        let due = self.iter().filter(|open| open.turns().has_due());
+        due.filter_map(|open| open.target(models)).collect()
     }
 
     /// A reply that is due goes before a session that is only looked at, and one for the model in
     /// the engine before one for another. No reply is cut short for either.
     fn load_wanted_model(&mut self, with: &mut Services) {
         let models = &with.models;
-        let due = self.iter().filter(|open| open.turns().has_due());
-        let due: Vec<_> = due.filter_map(|open| open.target(models)).collect();
+        let due = self.due_targets(models);
         let on_screen = self.current.target(models).filter(|target| models.needs_load(target));
         let is_in_use = self.iter().any(|open| open.turns().has_live())
             || models.target().is_some_and(|held| due.contains(held));

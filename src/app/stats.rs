@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::chat::Usage;
-use crate::engine::{Prepared, TurnEvent};
+use crate::engine::{DraftRefusal, Prepared, TurnEvent};
 use crate::sampling::{Candidate, TokenId};
 
 /// The live rate goes back to the last token that is at least this old. Draft tokens come in
@@ -13,8 +13,6 @@ const RATE_SPAN: Duration = Duration::from_secs(1);
 const SHORTEST_SPAN: Duration = Duration::from_millis(50);
 const HISTORY_STEP: Duration = Duration::from_millis(250);
 const HISTORY_LENGTH: usize = 32;
-/// How both engines start their refusal of a message that is longer than the window.
-const OVERFLOW: &str = "the message does not fit";
 
 /// Progress through the tokens of a prompt or a swap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,14 +81,20 @@ impl Stats {
         }
     }
 
-    pub(super) fn record_prepared(&mut self, result: Result<Prepared, String>, size: usize) {
-        self.draft_problem = result.as_ref().err().cloned();
-        self.draft_overflows = result.as_ref().is_err_and(|why| why.starts_with(OVERFLOW));
-        self.draft_tokens = 0;
-        if let Ok(Prepared { usage, draft_tokens }) = result {
-            (self.usage, self.draft_tokens) = (Some(usage), draft_tokens);
-        } else if self.draft_overflows {
-            self.usage = Some(Usage { size, used: size, ..self.usage.take().unwrap_or_default() });
+    pub(super) fn record_prepared(&mut self, result: Result<Prepared, DraftRefusal>, size: usize) {
+        match result {
+            Ok(Prepared { usage, draft_tokens }) => {
+                (self.draft_problem, self.draft_overflows) = (None, false);
+                (self.usage, self.draft_tokens) = (Some(usage), draft_tokens);
+            }
+            Err(DraftRefusal { reason, overflows, draft_tokens }) => {
+                (self.draft_problem, self.draft_overflows) = (Some(reason), overflows);
+                self.draft_tokens = draft_tokens.unwrap_or(0);
+                if overflows {
+                    self.usage =
+                        Some(Usage { size, used: size, ..self.usage.take().unwrap_or_default() });
+                }
+            }
         }
     }
 

@@ -5,10 +5,11 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::attachment::check_regular;
-use super::outbox::Outbox;
+use super::events::{AppEvent, EventSender};
 use super::persistence::Persistence;
+use crate::models::Cancel;
 use crate::private::write_atomically;
-use crate::store::{self, Session, SessionId};
+use crate::store::{self, Import, Session, SessionId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExportFormat {
@@ -30,24 +31,54 @@ pub(super) fn export(session: &Session, path: &Path, format: ExportFormat) -> Re
     write_atomically(path, &text).with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// The file's sessions, oldest first, each under an id of its own.
+/// A longer file takes more than a frame or two to import.
+const QUICK_TO_IMPORT: u64 = 256 << 10;
+
+/// An import on a thread of its own. Dropping it rolls back what is not yet committed.
+pub(super) struct RunningImport {
+    /// The session that was on screen.
+    pub asker: SessionId,
+    cancel: Cancel,
+}
+
+impl Drop for RunningImport {
+    fn drop(&mut self) {
+        self.cancel.cancel();
+    }
+}
+
+pub(super) enum Importing {
+    Done(Import),
+    /// It ends with [`AppEvent::Imported`].
+    Running(RunningImport),
+}
+
 pub(super) fn import(
     path: &Path,
-    persistence: &mut Persistence,
-    outbox: &mut Outbox,
-) -> Result<Vec<Session>> {
+    asker: SessionId,
+    persistence: &Persistence,
+    to: &EventSender,
+) -> Result<Importing> {
     check_regular(path)?;
+    let is_quick = path.metadata()?.len() <= QUICK_TO_IMPORT;
     // The absolute path of `-` does not mean standard input.
-    let store::Import { mut sessions, notes } = store::read_sessions(&std::path::absolute(path)?)?;
-    if persistence.writes() {
-        sessions = persistence.write(|store| store.import_all(sessions))?;
-    } else {
-        sessions.iter_mut().for_each(|session| session.id = SessionId::random());
+    let (path, open_store, cancel) =
+        (std::path::absolute(path)?, persistence.writer(), Cancel::new());
+    let running = RunningImport { asker, cancel: cancel.clone() };
+    let work = move || -> Result<Import> {
+        let Import { mut sessions, notes } = store::read_sessions(&path)?;
+        match open_store {
+            Some(open) => sessions = open()?.import_while(sessions, &|| !cancel.is_cancelled())?,
+            None => sessions.iter_mut().for_each(|session| session.id = SessionId::random()),
+        }
+        Ok(Import { sessions, notes })
+    };
+    if is_quick {
+        return work().map(Importing::Done);
     }
-    sessions.sort_by_key(|session| session.updated);
-    notes.into_iter().for_each(|note| outbox.notice(note));
-    if sessions.len() > 1 {
-        outbox.notice(format!("The file held {} sessions; this is the latest", sessions.len()));
-    }
-    Ok(sessions)
+    let to = to.clone();
+    std::thread::spawn(move || {
+        to.send(AppEvent::Imported(work().map_err(|why| format!("{why:#}"))))
+    });
+    Ok(Importing::Running(running))
 }

@@ -128,6 +128,10 @@ impl<'a> Prompter<'a> {
         recent
     }
 
+    pub(super) fn count_tokens(&self, text: &str) -> usize {
+        self.encoder.tokenizer().tokenize(text).len()
+    }
+
     /// The tokens of text that nkeep itself adds to a reply, markers and all.
     pub fn trusted_tokens(&self, text: &str) -> Vec<TokenId> {
         let mut tokens = Vec::new();

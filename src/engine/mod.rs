@@ -33,8 +33,8 @@ pub use options::{
     SwapMode, TensorOverride, WeightOptions,
 };
 pub use protocol::{
-    CacheKey, Command, Constraint, Engine, Event, ModelInfo, Preparation, Prepared, Prompt, Steer,
-    SwapReport, Turn, TurnEvent, TurnId, TurnStats, WindowText,
+    CacheKey, Command, Constraint, DraftRefusal, Engine, Event, ModelInfo, Preparation, Prepared,
+    Prompt, Steer, SwapReport, Turn, TurnEvent, TurnId, TurnStats, WindowText,
 };
 pub use remote::{RemoteEngine, Server};
 pub use rope::{Rope, RopeScaling};

@@ -140,7 +140,7 @@ pub enum Event {
     /// One line with the cause and the next step. No model is loaded now.
     LoadFailed(String),
     /// The window as it would be if the draft were sent, or why it would be refused.
-    Prepared(Result<Prepared, String>),
+    Prepared(Result<Prepared, DraftRefusal>),
     /// All that the last `Prepare` allowed has been evaluated.
     Idle,
     WindowText(Result<WindowText, String>),
@@ -162,6 +162,30 @@ pub struct Prepared {
 impl From<DraftUsage> for Prepared {
     fn from(DraftUsage { usage, draft_tokens }: DraftUsage) -> Self {
         Self { usage, draft_tokens }
+    }
+}
+
+/// Why a draft would be refused if it were sent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DraftRefusal {
+    pub reason: String,
+    /// It does not fit the window.
+    pub overflows: bool,
+    /// Counted only if it overflows, and is short enough for that to be quick.
+    pub draft_tokens: Option<usize>,
+}
+
+impl DraftRefusal {
+    pub(super) fn new(error: &PromptError, planner: Planner, draft: &str) -> Self {
+        let overflows = matches!(error, PromptError::MessageTooLong { .. });
+        let draft_tokens = overflows.then(|| planner.count_tokens(draft)).flatten();
+        Self { reason: error.to_string(), overflows, draft_tokens }
+    }
+}
+
+impl From<&str> for DraftRefusal {
+    fn from(reason: &str) -> Self {
+        Self { reason: reason.into(), overflows: false, draft_tokens: None }
     }
 }
 

@@ -330,6 +330,15 @@ mod tests {
     }
 
     #[test]
+    fn an_import_that_is_no_longer_wanted_leaves_nothing() {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Store::open(dir.path(), Duration::ZERO).unwrap();
+        let (sessions, is_wanted) = (vec![session_with("a"), session_with("b")], Cell::new(true));
+        assert!(store.import_while(sessions, &|| is_wanted.replace(false)).is_err());
+        assert!(store.list().unwrap().is_empty());
+    }
+
+    #[test]
     fn a_store_can_be_read_without_its_wal_files() {
         let parent = tempfile::tempdir().unwrap();
         let dir = parent.path().join("50% off #1 é");

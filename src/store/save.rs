@@ -105,12 +105,21 @@ impl Store {
     }
 
     /// Imports all of the sessions, or none.
-    pub fn import_all(&self, mut sessions: Vec<Session>) -> Result<Vec<Session>, StoreError> {
+    pub fn import_all(&self, sessions: Vec<Session>) -> Result<Vec<Session>, StoreError> {
+        self.import_while(sessions, &|| true)
+    }
+
+    /// The same, but it gives up, and frees the write lock, as soon as it is no longer wanted.
+    pub fn import_while(
+        &self,
+        mut sessions: Vec<Session>,
+        is_wanted: &dyn Fn() -> bool,
+    ) -> Result<Vec<Session>, StoreError> {
         sessions.iter_mut().for_each(|session| session.baseline = Baseline::default());
         let receipts = self.write(|db| {
             let import = |session: &Session| {
                 let id = revision_of(db, session.id)?.map_or(session.id, |_| SessionId::random());
-                write_session(db, &create(db, id, session)?, session, Some(session.updated))
+                write_session(db, &create(db, id, session)?, session, Some(is_wanted))
             };
             sessions.iter().map(import).collect::<Result<Vec<_>, _>>()
         })?;
@@ -169,17 +178,21 @@ fn create(db: &Connection, id: SessionId, session: &Session) -> Result<Target, F
     Ok(Target { id, is_new: true, is_known: true })
 }
 
+/// An import keeps its own times, and asks before each message whether it is still wanted.
 fn write_session(
     db: &Connection,
     target: &Target,
     session: &Session,
-    imported: Option<i64>,
+    imported: Option<&dyn Fn() -> bool>,
 ) -> Result<Receipt, Fault> {
     let id = target.id;
     let mut writer = MessageWriter::new(db, id, session);
     let mut erased = Erased { messages: writer.delete_removed()?, ..Erased::default() };
     let mut marks = Vec::new();
     for message in writer.messages_to_write(target.is_new)? {
+        if imported.is_some_and(|is_wanted| !is_wanted()) {
+            return Err(Fault::Invalid("the import was cancelled".into()));
+        }
         marks.push((message.id, writer.write(message)?));
     }
     let growth = writer.finish()?;

@@ -51,6 +51,12 @@ struct RunningJob {
     outcome: Receiver<Outcome>,
 }
 
+struct Failure {
+    message: String,
+    /// Another process held the lock.
+    was_busy: bool,
+}
+
 pub(super) struct Persistence {
     paths: Paths,
     policy: Policy,
@@ -67,7 +73,7 @@ pub(super) struct Persistence {
     save_is_urgent: bool,
     scrub_due: Option<Instant>,
     saves_since_scrub: usize,
-    failures: BTreeMap<SessionId, String>,
+    failures: BTreeMap<SessionId, Failure>,
     job: Option<RunningJob>,
     /// Already hidden from the user, oldest first.
     deleting: VecDeque<SessionId>,
@@ -117,7 +123,12 @@ impl Persistence {
     }
 
     pub fn warning(&self) -> Option<&str> {
-        self.failures.values().next().map(String::as_str)
+        self.failures.values().next().map(|failure| failure.message.as_str())
+    }
+
+    /// A save has failed only because another process held the lock.
+    pub fn is_locked_out(&self) -> bool {
+        self.failures.values().any(|failure| failure.was_busy)
     }
 
     pub fn cache_key(&self, session: &Session) -> Option<CacheKey> {
@@ -165,6 +176,12 @@ impl Persistence {
         let store = self.store()?;
         store.set_wait(JOB_WAIT);
         Ok(work(store)?)
+    }
+
+    /// Opens, on any thread, another connection to write with. `None` if nothing is to be written.
+    pub fn writer(&self) -> Option<impl FnOnce() -> Result<Store, StoreError> + Send + use<>> {
+        let paths = self.paths.clone();
+        self.writes().then_some(move || job::open(&paths, JOB_WAIT))
     }
 
     fn check_writes(&self) -> Result<()> {
@@ -301,7 +318,8 @@ impl Persistence {
             }
             Err(error) => {
                 tracing::warn!(session = %id, fault = ?error.fault, "saving failed");
-                self.failures.insert(id, error.to_string());
+                let was_busy = error.fault == Fault::Busy;
+                self.failures.insert(id, Failure { message: error.to_string(), was_busy });
                 self.save_within(RETRY_DELAY);
             }
         }
@@ -394,8 +412,6 @@ impl Persistence {
 
     /// The last word: copies to files what the database did not take, and names it.
     pub fn close<'a>(&self, open: impl Iterator<Item = &'a Session>) -> Result<()> {
-        // Dropping the store scrubs it, and there is no time left to wait for a reader.
-        self.store.iter().for_each(|store| store.set_wait(FRAME_WAIT));
         let is_unsaved = |session: &&Session| session.is_dirty() || self.is_saving(session.id);
         let unsaved: Vec<_> = open.filter(is_unsaved).collect();
         let mut problems = Vec::new();

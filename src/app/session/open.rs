@@ -19,7 +19,9 @@ use crate::app::services::Services;
 use crate::app::settings::{Choices, Defaults};
 use crate::app::stats::Stats;
 use crate::chat::{Content, Message, MessageId, Role, StopReason};
-use crate::engine::{Command, Preparation, Prepared, Prompt, Steer, Turn, TurnEvent, TurnId};
+use crate::engine::{
+    Command, DraftRefusal, Preparation, Prepared, Prompt, Steer, Turn, TurnEvent, TurnId,
+};
 use crate::models::Resolved;
 use crate::store::{Session, SessionId, StoreError, Synced};
 
@@ -219,7 +221,7 @@ impl OpenSession {
         }
     }
 
-    pub fn on_prepared(&mut self, result: Result<Prepared, String>, models: &Models) {
+    pub fn on_prepared(&mut self, result: Result<Prepared, DraftRefusal>, models: &Models) {
         let model = self.setup.ready_model(self.session(), models);
         if let Some(model) = model.filter(|_| self.turns.is_idle()) {
             self.stats.record_prepared(result, model.window);
@@ -304,6 +306,9 @@ impl OpenSession {
     }
 
     pub fn regenerate(&mut self, id: MessageId, with: &mut Services) -> Result<()> {
+        if self.turns.is_idle() {
+            self.refresh(with);
+        }
         let message = self.document.message(id)?;
         self.cancel_active_reply(with);
         let previous_leaf = self.document.tree().leaf();
@@ -451,6 +456,15 @@ impl OpenSession {
     pub fn stop(&mut self, with: &mut Services) {
         self.cancel_active_reply(with);
         self.unqueue(with);
+    }
+
+    /// Nobody may ever come back to resume it.
+    pub fn stop_paused_reply(&mut self, with: &mut Services) {
+        if self.turns.activity() == Activity::Paused {
+            self.stop(with);
+            let text = "The paused reply was stopped to load another model; /continue goes on";
+            self.notice(text, &mut with.outbox);
+        }
     }
 
     fn cancel_active_reply(&mut self, with: &mut Services) {

@@ -65,6 +65,10 @@ impl<'a> DraftWindow<'a> {
         Arc::make_mut(&mut self.conversation.messages[depth]).text = text;
     }
 
+    pub fn text(&self) -> &str {
+        &self.draft().text
+    }
+
     pub fn is_blank(&self) -> bool {
         self.draft().text.trim().is_empty()
     }

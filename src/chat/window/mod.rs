@@ -212,6 +212,11 @@ impl<'a> Planner<'a> {
         bytes > tokens * self.prompter.vocabulary().longest_piece()
     }
 
+    /// `None` for a text so long that no window of this size could hold it.
+    pub fn count_tokens(&self, text: &str) -> Option<usize> {
+        (!self.overflows(text.len(), self.size)).then(|| self.prompter.count_tokens(text))
+    }
+
     fn within(
         &self,
         layout: &dyn Layout,

@@ -32,7 +32,7 @@ impl Driver {
     }
 
     /// Stops the reply and saves it. Its last events are left among the app's updates.
-    pub fn finish(&mut self) -> Result<()> {
-        self.app.finish(&mut self.events)
+    pub fn finish(&mut self, is_patient: impl Fn() -> bool) -> Result<()> {
+        self.app.finish(&mut self.events, is_patient)
     }
 }

@@ -198,11 +198,7 @@ impl Question {
 
     /// The summary waits for the save, whose failure would have to come last instead.
     fn end(mut self, ending: Result<Option<Ending>>) -> Result<ExitCode> {
-        if self.interrupt.has_come() {
-            // This also tells the app to save in a hurry.
-            self.driver.app.stop();
-        }
-        let saved = self.interrupt.protect(|| self.driver.finish());
+        let saved = self.interrupt.protect(|| self.driver.finish(|| !self.interrupt.has_come()));
         let ending = match ending {
             // Whatever else the stop has made fail, it was asked for.
             Ok(None) => Ok(self.show_updates().unwrap_or(None)),

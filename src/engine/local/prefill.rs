@@ -8,7 +8,7 @@ use crate::engine::cache::{Goal, KvCache, Step};
 use crate::engine::llama::context::SequenceId;
 use crate::engine::llama::model::MemoryKind;
 use crate::engine::options::SwapMode;
-use crate::engine::protocol::{CacheKey, Event, Preparation, Prepared};
+use crate::engine::protocol::{CacheKey, DraftRefusal, Event, Preparation, Prepared};
 use crate::sampling::HISTORY_CAPACITY;
 
 /// A pause this long suggests that the draft is finished.
@@ -108,7 +108,9 @@ impl<'a> Prefill<'a> {
     fn lay_out(&mut self, cache: &mut KvCache, fit: Fit) -> Stage {
         self.release(cache);
         let is_first = self.draft.window().is_none();
-        let prepared = self.draft.lay_out(fit).map(Prepared::from).map_err(|why| why.to_string());
+        let prepared = self.draft.lay_out(fit).map(Prepared::from);
+        let prepared = prepared
+            .map_err(|why| DraftRefusal::new(&why, self.runtime.planner, self.draft.text()));
         let is_refused = prepared.is_err();
         (self.runtime.emit)(Event::Prepared(prepared));
         if is_refused {

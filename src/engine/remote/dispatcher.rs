@@ -14,7 +14,7 @@ use super::mailbox::Mailbox;
 use super::server::Server;
 use crate::chat::Role;
 use crate::engine::protocol::{
-    Command, Event, Prepared, Prompt, Steer, Turn, TurnEvent, TurnId, WindowText,
+    Command, DraftRefusal, Event, Prepared, Prompt, Steer, Turn, TurnEvent, TurnId, WindowText,
 };
 use crate::engine::thread::Emit;
 
@@ -123,12 +123,14 @@ impl Dispatcher {
         if !self.commands.has(overtakes)
             && let Some(prompt) = self.prepared.clone()
         {
-            let prepared = self.measure(prompt, draft).map_err(|error| error.to_string());
+            let prepared = self
+                .measure(prompt, draft)
+                .unwrap_or_else(|error| Err(error.to_string().as_str().into()));
             (self.emit)(Event::Prepared(prepared));
         }
     }
 
-    fn measure(&self, mut prompt: Prompt, draft: &str) -> Result<Prepared> {
+    fn measure(&self, mut prompt: Prompt, draft: &str) -> Result<Result<Prepared, DraftRefusal>> {
         let connection = self.connection.as_ref().context(NO_MODEL)?;
         let (estimator, reserve) = (connection.estimator(), connection.reserve(&prompt));
         prompt.conversation.push(Role::User, draft);

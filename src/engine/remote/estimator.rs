@@ -8,7 +8,7 @@ use super::markers::Markers;
 use super::profile::Profile;
 use super::tokenizer::{self, SCALES, StandInTokenizer};
 use crate::chat::{Conversation, Planner, Prompter, Role, Template, Tokenizer, Vocabulary, Window};
-use crate::engine::protocol::{Prepared, WindowText};
+use crate::engine::protocol::{DraftRefusal, Prepared, WindowText};
 
 /// About as wordy as most, for a server whose own is unknown.
 const GENERIC_TEMPLATE: &str = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}\
@@ -78,11 +78,19 @@ impl TokenEstimator {
     }
 
     /// The same, where the last question is a draft.
-    pub fn measure(&self, conversation: &Conversation, reserve: usize) -> Result<Prepared> {
+    pub fn measure(
+        &self,
+        conversation: &Conversation,
+        reserve: usize,
+    ) -> Result<Result<Prepared, DraftRefusal>> {
         self.with_planner(|planner, tokenizer| {
-            let usage = planner.plan(conversation, reserve)?.usage;
             let draft = &conversation.messages[conversation.messages.len() - 2].text;
-            Ok(Prepared { usage, draft_tokens: tokenizer.tokenize(draft).len() })
+            Ok(match planner.plan(conversation, reserve) {
+                Ok(Window { usage, .. }) => {
+                    Ok(Prepared { usage, draft_tokens: tokenizer.tokenize(draft).len() })
+                }
+                Err(why) => Err(DraftRefusal::new(&why, planner, draft)),
+            })
         })
     }
 

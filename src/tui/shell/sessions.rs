@@ -45,11 +45,7 @@ pub fn perform(
             shared.inform(format!("Deleted {argument}"));
         }
         SessionAction::Export => export(argument, shared)?,
-        SessionAction::Import => {
-            shared.app.import(&expand_home(unquoted(argument)))?;
-            let count = counted(shared.app.session().tree.len(), "message");
-            shared.inform(format!("Imported {count} as a new session"));
-        }
+        SessionAction::Import => shared.app.import(&expand_home(unquoted(argument)))?,
     }
     Ok(Response::Done)
 }

@@ -160,3 +160,21 @@ fn a_crash_ends_every_reply_and_saves_it() {
     assert!(s.app.send("More").is_err() && s.app.draft() == "Queued");
     assert!(!s.commands().iter().any(|command| matches!(command, Command::Load { .. })));
 }
+
+#[test]
+fn a_paused_reply_in_the_background_gives_way_to_a_message_for_another_model() {
+    let (home, mut s) = ready();
+    s.app.send("A").unwrap();
+    let a = s.begin("a ").id;
+    s.app.pause();
+    s.app.new_session(None).unwrap();
+    s.app.set("ctx-size", "128").unwrap();
+    assert!(!steers(&s).contains(&(a, Steer::Stop)));
+
+    s.app.send("B").unwrap();
+    assert!(s.messages().contains("In “A”: The paused reply was stopped"));
+    s.play_in(a, [done(StopReason::Cancel)]);
+    assert_eq!(s.finish_loading().1, Some(128));
+    s.answer("b");
+    assert_eq!(stored(&home), [["B", "b"], ["A", "a "]]);
+}

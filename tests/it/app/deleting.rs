@@ -1,5 +1,6 @@
 //! Slow writes on their own thread, and deletions by another process.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use nkeep::app::{Launch, Start};
@@ -140,4 +141,33 @@ fn a_message_that_another_process_deleted_leaves_the_next_prompt() {
     let turn = b.exchange("B", "b");
     assert_eq!(prompt_of(&turn), ["A", "a", "B", ""]);
     assert_eq!(turn.prompt.cache.unwrap().erasures, 1);
+}
+
+#[test]
+fn a_message_that_another_process_deleted_is_not_answered_again() {
+    let (home, mut s) = ready();
+    s.exchange("About quinces", "a");
+    remove_elsewhere(&home, &s);
+    assert!(s.app.regenerate(id_at(&s, 1)).is_err());
+    assert!(s.next_turn().is_none() && stored(&home).is_empty());
+}
+
+#[test]
+fn a_question_waits_for_a_lock_only_while_it_is_patient() {
+    for is_freed in [true, false] {
+        let home = Home::new();
+        let start = Start::Named("s".into());
+        let mut s = Scripted::ready(Launch { interactive: false, start, ..launch(home.path()) });
+        let (held, asked) = (Cell::new(Some(lock(&home))), Cell::new(0));
+        s.exchange("A", "a");
+        let is_patient = || {
+            if is_freed {
+                held.take();
+            }
+            asked.replace(asked.get() + 1) < 2
+        };
+        assert_eq!(s.app.finish(&mut s.events, is_patient).is_ok(), is_freed);
+        assert_eq!(asked.get(), if is_freed { 1 } else { 3 });
+        assert_eq!(stored(&home) == [["A", "a"]], is_freed);
+    }
 }

@@ -220,8 +220,11 @@ fn the_gauge_is_full_while_the_draft_overflows() {
     live.app.send("Hi").unwrap();
     live.finish();
     for (draft, overflows) in [("long ".repeat(100), true), ("short".into(), false)] {
+        // The fixtures spell ASCII a byte to a token.
+        let tokens = draft.len();
         live.app.set_draft(draft);
         live.until_state(|app| app.stats().draft_overflows == overflows);
+        assert!(live.app.stats().draft_tokens.abs_diff(tokens) <= 3);
         assert_eq!(live.app.stats().usage.as_ref().unwrap().used == 256, overflows);
     }
 }

@@ -140,3 +140,20 @@ fn no_save_reads_a_stored_session_and_leaves_it_as_it_was() {
     s.quit([]).unwrap();
     assert_eq!(stored(&home), [["A", "a"]]);
 }
+
+#[test]
+fn a_long_file_is_imported_in_the_background_and_does_not_interrupt_typing() {
+    for draft in ["", "typed meanwhile"] {
+        let (home, mut s) = ready();
+        let text = "word ".repeat(100_000);
+        home.write("long.json", format!(r#"[{{"role": "user", "content": "{text}"}}]"#));
+        s.app.import(&home.path().join("long.json")).unwrap();
+        assert!(s.transcript().is_empty());
+        s.app.set_draft(draft);
+        while !s.messages().contains("Imported") {
+            s.app.handle(s.events.blocking_recv().unwrap());
+        }
+        assert_eq!((s.transcript().is_empty(), s.app.draft()), (!draft.is_empty(), draft));
+        assert!(stored(&home).contains(&vec![text]));
+    }
+}

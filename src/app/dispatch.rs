@@ -1,0 +1,75 @@
+//! Hands each result from another thread to the part that waits for it.
+
+use std::time::Instant;
+
+use super::events::AppEvent;
+use super::open_sessions::OpenSessions;
+use super::outbox::Update;
+use super::services::Services;
+use super::{exit, upkeep};
+use crate::engine::{Event, TurnEvent};
+use crate::store::Import;
+
+pub(super) fn handle(event: AppEvent, sessions: &mut OpenSessions, with: &mut Services) {
+    match event {
+        AppEvent::Engine(event) => return on_engine_event(event, sessions, with),
+        AppEvent::FetchProgress(fetch, progress) => {
+            return with.models.on_fetch_progress(fetch, progress);
+        }
+        AppEvent::Listed(list) => return with.outbox.update(Update::Models(list)),
+        AppEvent::Fetched(fetch, result) => match (with.models.end_fetch(fetch), result) {
+            (Some((_, asker)), Ok(model)) => sessions.on_fetched(model, asker, with),
+            (Some((spec, asker)), Err(reason)) => {
+                sessions.on_unavailable(spec, reason, asker, with)
+            }
+            (None, _) => {}
+        },
+        AppEvent::Imported(result) => on_imported(result, sessions, with),
+        AppEvent::Written => {}
+    }
+    upkeep::tick(Instant::now(), sessions, with);
+}
+
+fn on_engine_event(event: Event, sessions: &mut OpenSessions, with: &mut Services) {
+    let answer = match event {
+        Event::Idle => return,
+        Event::Notice(text) => return with.outbox.notice(text),
+        Event::Loading(fraction) => return with.models.on_load_progress(fraction),
+        Event::Prepared(result) => return sessions.current_mut().on_prepared(result, &with.models),
+        Event::WindowText(text) => return with.outbox.update(Update::WindowText(text)),
+        Event::Warm(keys) => return sessions.set_warm(keys),
+        Event::Crashed(reason) => return exit::on_crash(reason, sessions, with),
+        Event::Turn(turn, event) => {
+            let is_last = matches!(event, TurnEvent::Done { .. } | TurnEvent::Failed(_));
+            sessions.on_turn_event(turn, event, with);
+            // A front end that is busy with tokens may not get to its timer.
+            let now = Instant::now();
+            if is_last || with.persistence.next_tick().is_some_and(|due| due <= now) {
+                upkeep::tick(now, sessions, with);
+            }
+            return;
+        }
+        Event::Loaded(info) => Ok(info),
+        Event::LoadFailed(reason) => Err(reason),
+    };
+    if let Some(outcome) = with.models.on_load_answer(answer) {
+        sessions.on_load_outcome(outcome, with);
+    }
+    upkeep::tick(Instant::now(), sessions, with);
+}
+
+fn on_imported(result: Result<Import, String>, sessions: &mut OpenSessions, with: &mut Services) {
+    let Some(import) = with.import.take() else { return };
+    match result {
+        Ok(imported) => {
+            // A user who has gone on to something else is left there.
+            let open = sessions.current();
+            let is_typing =
+                !open.document().draft().is_empty() || !open.session().unsent_edit.is_empty();
+            let switches = open.id() == import.asker && open.turns().is_idle() && !is_typing;
+            with.outbox.unprepare();
+            sessions.add_imported(imported, switches, with);
+        }
+        Err(reason) => with.outbox.error(reason),
+    }
+}

@@ -1,0 +1,63 @@
+//! Ends every reply and saves it, within the two seconds that an exit may take.
+
+use std::time::{Duration, Instant};
+
+use super::events::{AppEvent, Events};
+use super::open_sessions::OpenSessions;
+use super::outbox::Update;
+use super::services::Services;
+use super::upkeep::write_everything;
+use crate::engine::Event;
+
+/// For the save before the wait for the engine, which takes at most 1.4 s.
+const FIRST_SAVE_TIME: Duration = Duration::from_millis(200);
+/// For another process's lock. Closing the store may wait for the same lock again.
+const LOCK_TIME: Duration = Duration::from_millis(1200);
+/// For our own slow writes. It leaves room for copying to a file what could not be saved.
+const EXIT_TIME: Duration = Duration::from_millis(1650);
+/// A question that was answered to its end can outwait another process's long import.
+const PATIENT_TIME: Duration = Duration::from_secs(10);
+const RETRY_TIME: Duration = Duration::from_millis(200);
+
+pub(super) fn stop_and_save(
+    events: &mut Events,
+    is_patient: impl Fn() -> bool,
+    sessions: &mut OpenSessions,
+    with: &mut Services,
+) {
+    let start = Instant::now();
+    events.lift_bound();
+    with.models.cancel_fetch();
+    with.import = None;
+    sessions.iter_mut().for_each(|open| open.stop(with));
+    // Saved before the wait for the engine too, in case the process is killed during it.
+    take_last_tokens(events, sessions, with);
+    write_everything(start + FIRST_SAVE_TIME, sessions, with);
+    with.outbox.close_engine();
+    take_last_tokens(events, sessions, with);
+    sessions.iter_mut().for_each(|open| open.abandon_turns(with));
+    with.persistence.set_deadline(start + LOCK_TIME);
+    write_everything(start + EXIT_TIME, sessions, with);
+    while with.persistence.is_locked_out() && start.elapsed() < PATIENT_TIME && is_patient() {
+        let deadline = Instant::now() + RETRY_TIME;
+        with.persistence.set_deadline(deadline);
+        write_everything(deadline, sessions, with);
+    }
+}
+
+pub(super) fn on_crash(reason: String, sessions: &mut OpenSessions, with: &mut Services) {
+    tracing::warn!("the engine crashed");
+    with.models.on_crash(reason.clone());
+    sessions.iter_mut().for_each(|open| open.abandon_turns(with));
+    with.outbox.error(&reason);
+    with.outbox.update(Update::Crashed(reason));
+    write_everything(Instant::now() + FIRST_SAVE_TIME, sessions, with);
+}
+
+fn take_last_tokens(events: &mut Events, sessions: &mut OpenSessions, with: &mut Services) {
+    for _ in 0..events.len() {
+        if let Ok(AppEvent::Engine(Event::Turn(turn, event))) = events.try_recv() {
+            sessions.on_turn_event(turn, event, with);
+        }
+    }
+}
