@@ -23,7 +23,6 @@ pub trait Engine {
 pub type TurnId = u64;
 
 #[derive(Clone, Debug)]
-#[allow(clippy::large_enum_variant, reason = "commands are few, and none is stored")]
 pub enum Command {
     /// Replaces the model, or only the context if the weights stay the same. Ends every turn.
     /// Answered by exactly one `Loaded` or `LoadFailed`.
@@ -50,6 +49,7 @@ pub enum Command {
 
 /// A change to one running turn.
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "commands are few, and none is stored")]
 pub enum Steer {
     /// Applies to the next token; the penalty history and the random stream carry on.
     Tune(Settings),

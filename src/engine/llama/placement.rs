@@ -143,8 +143,8 @@ fn chosen_gpus(options: &WeightOptions) -> Result<Vec<LlamaBackendDevice>> {
     let find = |name: &String| {
         let found = all.iter().find(|device| device.name.eq_ignore_ascii_case(name));
         found.cloned().with_context(|| {
-            let names: Vec<_> = all.iter().map(|device| &*device.name).chain(["none"]).collect();
-            format!("--device {name}: there is no such GPU; choose from {}", names.join(", "))
+            let others: String = all.iter().map(|device| format!("{}, or ", device.name)).collect();
+            format!("--device {name}: there is no such GPU; give {others}none for the CPU")
         })
     };
     names.iter().map(find).collect()

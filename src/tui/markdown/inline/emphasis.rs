@@ -126,6 +126,8 @@ fn judge(text: &str, opener: &Run, closer: &Run) -> Verdict {
         ("*", 2) if opener.after.is_ascii_digit() && closer.after.is_ascii_digit() && is_sum => {
             Verdict::Text
         }
+        // The products in `3 *x + 2* y`.
+        ("*", 1) if is_sum && follows_number(&text[..opener.bytes.start]) => Verdict::Text,
         // The glob `**/target/**`.
         ("*", _) if whole.starts_with('/') && whole.ends_with('/') => Verdict::Text,
         ("*", _) if !one_word && ["args", "kwargs", "kw", "argv", "ptr"].contains(&first_word) => {
@@ -140,6 +142,10 @@ fn judge(text: &str, opener: &Run, closer: &Run) -> Verdict {
         ("*", 1) if !one_word && is_c(start, whole) => Verdict::Text,
         _ => Verdict::Emphasis,
     }
+}
+
+fn follows_number(before: &str) -> bool {
+    before.trim_end_matches(' ').ends_with(|c: char| c.is_ascii_digit())
 }
 
 /// As in `*_test*`, `"*log*"` and `ls *log*`.

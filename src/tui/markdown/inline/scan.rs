@@ -197,7 +197,8 @@ fn link_target(text: &str) -> Option<&str> {
     let target = Some(&rest[..end]).filter(|_| depth < 0)?;
     let address = target.split(" \"").next()?;
     let is_address = address.contains(['/', '#', '@', '.', ':'])
-        && address.contains(|c: char| c.is_alphabetic() || c == '#')
+        // Single letters are variables, as in `[n](n/2)`.
+        && (address.contains('#') || address.split(|c: char| !c.is_alphabetic()).any(|word| word.len() > 1))
         && !address.contains(' ')
         && (!address.contains("::") || address.contains('/'));
     is_address.then_some(target)
