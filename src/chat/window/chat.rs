@@ -137,21 +137,20 @@ impl<'a> ChatLayout<'a> {
     }
 
     /// Cuts into the last reply of a turn. The window without any of the reply may be `most` long:
-    /// with its question, or failing that without. `limit` is told that length.
+    /// with its question, or failing that without. `limit` is told the cut that gives that.
     fn clip_turn(
         &self,
         index: usize,
         most: [usize; 2],
-        limit: impl Fn(usize) -> usize,
+        limit: impl Fn(Cut) -> Result<usize, PromptError>,
     ) -> Result<Option<Cut>, PromptError> {
         let reply = self.turns[index].end - 1;
         let message = &self.conversation.messages[reply];
         for (start, most) in [self.turns[index].start, reply].into_iter().zip(most) {
             let bare = Cut { message: start, skip: message.text.len(), basis: 0 };
-            if self.clipped(bare) == Some(reply)
-                && let Some(length) = self.planner.length(self, bare, most)?
+            if self.clipped(bare) == Some(reply) && self.planner.within(self, bare, most)?.is_some()
             {
-                return self.planner.clip(self, start, message, limit(length)).map(Some);
+                return self.planner.clip(self, start, message, limit(bare)?).map(Some);
             }
         }
         Ok(None)
@@ -202,7 +201,12 @@ impl Layout for ChatLayout<'_> {
             // The question counts as head here, so that each swap halves what is left beside it.
             // Without the question any room will do, rather than break the reply off.
             let most = [size - 2 * eighth, size - 1];
-            let clipped = self.clip_turn(current, most, |bare| planner.target(bare))?;
+            // The reply's markers do not count, or one written after a forecast would move the cut.
+            let clipped = self.clip_turn(current, most, |bare| {
+                let prompt =
+                    planner.prompter.encode_chat(self.conversation, &self.parts(bare), true)?;
+                Ok(planner.target(prompt.tokens.len()))
+            })?;
             return Ok(clipped.unwrap_or(self.at_turn(current)));
         };
 
@@ -230,7 +234,7 @@ impl Layout for ChatLayout<'_> {
 
         // Rather than leave the model with nothing of the exchange before, keep its end.
         let clipped = match limit >= alone + eighth {
-            true => self.clip_turn(current - 1, [alone.midpoint(limit); 2], |_| limit)?,
+            true => self.clip_turn(current - 1, [alone.midpoint(limit); 2], |_| Ok(limit))?,
             false => None,
         };
         // A question too long for that, such as a file, is what a follow-up is about. It stays for

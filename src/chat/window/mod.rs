@@ -180,12 +180,18 @@ impl<'a> Planner<'a> {
         let mut future = conversation.clone();
         let reply = future.reply_mut();
         // A character that the reply has begun is finished by tokens that are not known yet.
-        let unfinished = reply.tokens().len() - whole_prefix(reply.tokens());
+        let unfinished = reply.tokens()[whole_prefix(reply.tokens())..].to_vec();
+        reply.text.truncate(unfinished.first().map_or(reply.text.len(), |it| it.range().start));
         reply.begin_reply(self.prompter.vocabulary().id());
-        for _ in 0..unfinished + more {
+        for _ in 0..unfinished.len() + more {
             reply.push_token(Token { odds, whole: true, ..Token::default() }, "a");
         }
-        self.plan(&future, 0)
+        let mut window = self.plan(&future, 0)?;
+        let stand_ins = window.tokens.iter_mut().rev().skip(more);
+        for (stand_in, record) in stand_ins.zip(unfinished.iter().rev()) {
+            *stand_in = record.token.odds.id;
+        }
+        Ok(window)
     }
 
     fn layout<'b>(

@@ -87,10 +87,7 @@ impl<'a> KvCache<'a> {
         };
         let best = (0..self.slots.len()).rev().max_by_key(rank)?;
         let (reusable, is_fork) = (worth(&self.slots[best]), self.slots[best].is_claimed());
-        let claimed = self.demand(Slot::is_claimed);
-        let cells =
-            claimed.cells + room - if is_fork { self.saved_by_sharing(reusable) } else { 0 };
-        if !self.most.covers(Capacity { cells, sequences: claimed.sequences + 1 }) {
+        if !self.has_room_for(room, if is_fork { reusable } else { 0 }) {
             return None;
         }
 
@@ -119,6 +116,16 @@ impl<'a> KvCache<'a> {
             }
         }
         Some(id)
+    }
+
+    /// Whether one more sequence of `length` tokens, `shared` of them with a claimed one, fits
+    /// beside the claimed ones: as the cache is, or after growing, which ends all sharing.
+    fn has_room_for(&self, length: usize, shared: usize) -> bool {
+        let claimed = self.demand(Slot::is_claimed);
+        let with = |cells| Capacity { cells: cells + length, sequences: claimed.sequences + 1 };
+        let unshared = self.slots.iter().filter(|slot| slot.is_claimed()).map(Slot::length).sum();
+        self.context.capacity().covers(with(claimed.cells - self.saved_by_sharing(shared)))
+            || self.most.covers(with(unshared))
     }
 
     /// A claimed sequence of the same owner that shares the cells of what `original` has of `tokens`.

@@ -372,7 +372,7 @@ impl<'a> Generation<'a> {
     pub fn plan_standby(&self, cache: &KvCache, most: usize) -> Option<Step> {
         let NextWindow::Standby(standby) = &self.next_window else { return None };
         self.plan_decode(cache)?;
-        standby.plan(cache, self.free() / (1 + self.draft_tokens.len()), most)
+        standby.plan(cache, self.free(), most)
     }
 
     /// The next part of a prompt or of a swap, whose progress it reports.

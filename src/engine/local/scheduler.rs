@@ -244,7 +244,9 @@ impl<'a> Scheduler<'a> {
         let job = &self.generations[index];
         let (priority, is_admitted) = (job.priority(), job.is_admitted());
         // Were one that waits to displace its equal, the two would take turns for ever.
-        let gives_way = |job: &Generation| is_admitted || job.priority() < priority;
+        let gives_way = |job: &Generation| {
+            job.priority() < priority || (is_admitted && job.priority() == priority)
+        };
         let mut others = self.generations.iter_mut().rev().filter(|job| gives_way(job));
         if others.any(|job| job.drop_standby(cache)) {
             return true;
@@ -287,6 +289,8 @@ impl<'a> Scheduler<'a> {
         for job in &self.generations {
             add(job.plan_standby(cache, left), &mut left);
         }
+        // However small the batch, a prompt does not wait for the end of the replies that fill it.
+        left = left.max(1);
         for job in &mut self.generations {
             if streaming.is_some_and(|first| first > job.priority()) {
                 left = left.min(setup.shared_batch);

@@ -38,6 +38,8 @@ pub struct Standby {
     checkpoints: Vec<usize>,
     /// The length that it will have reached at the swap.
     length: usize,
+    /// The tokens that the reply has gained since the standby was last in a batch.
+    gained: usize,
     work: Work,
 }
 
@@ -71,25 +73,31 @@ impl Standby {
             cache.discard(sequence);
             return None;
         }
-        Some(Self { sequence, tokens, checkpoints, length, work: Work { reused, ..Work::NONE } })
+        let work = Work { reused, ..Work::NONE };
+        Some(Self { sequence, tokens, checkpoints, length, gained: 1, work })
     }
 
     pub fn push(&mut self, token: TokenId) {
         self.tokens.push(token);
+        self.gained += 1;
     }
 
-    /// An even share of what is left, for one of the `batches_left` batches before the swap.
-    pub fn plan(&self, cache: &KvCache, batches_left: usize, most: usize) -> Option<Step> {
+    /// An even share of what is left for each token that the reply has gained, while its window has
+    /// room for `free` more. Draft tokens count only once they are drawn, since most may be wrong.
+    pub fn plan(&self, cache: &KvCache, free: usize, most: usize) -> Option<Step> {
         let sequence = cache.sequence(self.sequence);
-        let share = (self.length - sequence.ledger().len()).div_ceil(batches_left + 1);
+        let left = self.length - sequence.ledger().len();
+        let share = (left * self.gained).div_ceil(free + self.gained);
         let tokens = &self.tokens[..self.length.min(self.tokens.len())];
         let goal = Goal { tokens, checkpoints: &self.checkpoints, ..Goal::default() };
         sequence.plan(goal, share.min(most))
     }
 
     pub fn note_batch(&mut self, steps: &[Step]) {
-        let own = steps.iter().filter(|step| step.sequence == self.sequence);
-        own.for_each(|step| self.work.count(step));
+        if let Some(step) = steps.iter().find(|step| step.sequence == self.sequence) {
+            self.work.count(step);
+            self.gained = 0;
+        }
     }
 
     pub fn into_parts(self) -> (SequenceId, Work) {

@@ -127,3 +127,38 @@ fn a_context_shift_leaves_the_replies_that_share_its_cells_exact() {
     rig.send(Command::Steer(1, Steer::Resume));
     rig.oracle.check(&rig.await_end(1)[0], "the reply that waited");
 }
+
+#[test]
+fn a_prompt_is_read_while_another_reply_fills_the_batch() {
+    let options = EngineOptions { batch_size: Some(1), ..options(1024) };
+    let rig = Rig::new(&fixture(Kind::Plain), options);
+    let mut conversations = [asking("Go on"), asking(&"A long question. ".repeat(3))];
+    let mut turns = turns(&mut conversations, 1);
+    turns[0].1.limit = None;
+    let mut tokens_waited = None;
+    rig.together(turns, |id, event| match (id, event) {
+        (1, TurnEvent::Accepted { .. }) => tokens_waited = Some(0),
+        (1, TurnEvent::Done { .. }) => {
+            tokens_waited = None;
+            rig.send(Command::Steer(0, Steer::Stop));
+        }
+        (0, TurnEvent::Token { .. }) => {
+            tokens_waited = tokens_waited.map(|count| count + 1);
+            assert!(tokens_waited < Some(200));
+        }
+        _ => {}
+    });
+}
+
+#[test]
+fn a_reply_that_fits_only_by_sharing_a_larger_cache_waits_once() {
+    // It starts with 1,792 cells of 256 bytes. The replies need 2,100 shared, or 3,900 once moved.
+    let budget = Some(2560 * 256);
+    let rig =
+        Rig::new(&fixture(Kind::Plain), EngineOptions { cache_budget: budget, ..options(1024) });
+    let mut conversations = [0; 4].map(|_| asking(&"A long question. ".repeat(35)));
+    let seeds = (0..).map(|seed| Turn { seed, ..turn_in("a", 380) });
+    let events = at_once(&rig, conversations.iter_mut().zip(seeds).collect());
+    let waits = events.iter().filter(|(_, event)| matches!(event, TurnEvent::Queued)).count();
+    assert!(waits <= 4, "{waits}");
+}

@@ -1,7 +1,7 @@
 //! A swap whose next window was evaluated while the reply went on.
 
-use nkeep::chat::{Conversation, Role};
-use nkeep::engine::{EngineOptions, SwapReport, Turn, TurnEvent};
+use nkeep::chat::{Conversation, Role, TokenKind};
+use nkeep::engine::{Constraint, EngineOptions, SwapReport, Turn, TurnEvent};
 
 use super::rig::{Rig, asking, options, settings, turn};
 use crate::support::{Kind, fixture};
@@ -44,5 +44,39 @@ fn a_swap_takes_a_few_tokens_in_each_batch_and_cuts_where_one_without_memory_doe
         let (plain_lengths, plain_swaps, paused) = write(kind, conversation, Some(0));
         assert!(paused && plain_swaps.iter().all(|swap| swap.max_batch == 32), "{kind:?}");
         assert_eq!(lengths, plain_lengths, "{kind:?}");
+    }
+}
+
+#[test]
+fn a_standby_is_not_wasted_when_the_reasoning_ends_just_before_the_swap() {
+    let template = "{% for m in messages %}{{ m.role }}: {{ m.content.split('</think>')[-1] }}\n\
+        {% endfor %}{% if add_generation_prompt %}assistant: <think>\n{% endif %}";
+    let chat_template = Some(template.into());
+    let options = EngineOptions { chat_template, speculate: false, ..options(256) };
+    let rig = Rig::new(&fixture(Kind::Hybrid), options);
+    // A grammar would turn thinking off, so the bytes that are no text are banned one by one.
+    let is_banned = |piece: &[u8], kind| kind != TokenKind::Text || !piece.is_ascii();
+    let banned = rig.info.vocabulary.tokens().filter(|&(_, piece, kind)| is_banned(piece, kind));
+    let bans: Vec<_> = banned.map(|(id, ..)| format!("{id}-inf")).collect();
+    let settings = settings(&Vec::from_iter(bans.iter().map(|ban| ("logit-bias", &ban[..]))));
+    let turn = Turn { constraint: None, reasoning_budget: Some(205), settings, ..turn(240) };
+    let mut conversation = asking("Why?");
+    let outcome = rig.checked_reply(&mut conversation, turn);
+    assert!(conversation.messages[1].text.contains("</think>"));
+    let free = 256 - outcome.draws[205].window.len();
+    assert!((10..32).contains(&free), "{free}");
+    assert!(matches!(outcome.swaps[..], [swap] if swap.max_batch <= 6), "{:?}", outcome.swaps);
+}
+
+#[test]
+fn a_standby_that_starts_inside_a_character_is_not_wasted() {
+    for kind in Kind::ALL {
+        let rig = Rig::new(&fixture(kind), EngineOptions { speculate: false, ..options(256) });
+        // Each takes three of the fixtures' tokens.
+        let constraint = Some(Constraint::Gbnf("root ::= [一-龥]*".into()));
+        let swaps =
+            rig.checked_reply(&mut asking("A poem"), Turn { constraint, ..turn(900) }).swaps;
+        assert!(swaps.len() >= 6, "{kind:?}: {swaps:?}");
+        assert!(swaps.iter().all(|swap| swap.max_batch <= 6), "{kind:?}: {swaps:?}");
     }
 }
