@@ -80,3 +80,23 @@ fn a_standby_that_starts_inside_a_character_is_not_wasted() {
         assert!(swaps.iter().all(|swap| swap.max_batch <= 6), "{kind:?}: {swaps:?}");
     }
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_logits_have_the_same_bits_after_swaps_however_the_work_was_split() {
+    for kind in [Kind::Plain, Kind::Sliding] {
+        let last_logits = |options| {
+            let rig = Rig::new(&fixture(kind), options);
+            let mut outcome = rig.reply(&mut asking("A story"), turn(360));
+            assert_eq!(outcome.swaps.len(), 2);
+            outcome.draws.pop().unwrap().logits
+        };
+        let expected = last_logits(options(256));
+        for other in [
+            EngineOptions { batch_size: Some(3), speculate: false, ..options(256) },
+            EngineOptions { threads: Some(2), cache_budget: Some(0), ..options(256) },
+        ] {
+            assert!(last_logits(other) == expected, "{kind:?}");
+        }
+    }
+}
