@@ -20,6 +20,8 @@ const LOW_DISK_BYTES: u64 = 200_000_000;
 pub fn run(paths: &Paths, config: Result<Config>) -> Result<ExitCode> {
     let system = System::probe();
     let mut problems = system.problems();
+    let is_off = config.as_ref().is_ok_and(|config| !config.engine.weights.kernels);
+    let kernels = if is_off { Some("off in the config file") } else { system.kernels };
     let config = config.and_then(|config| tui::check_config(&config, &paths.config_file));
     problems.extend(config.err().map(|error| format!("{error:#}")));
     let sessions =
@@ -43,7 +45,7 @@ pub fn run(paths: &Paths, config: Result<Config>) -> Result<ExitCode> {
         ("GPU back ends", or_none(&system.back_ends)),
         ("CPU", format!("{}, {} threads", system.cpu.trim(), system.threads)),
         ("CPU features", or_none(&system.cpu_features)),
-        ("Own kernels", system.kernels.unwrap_or("none for this CPU").into()),
+        ("Own kernels", kernels.unwrap_or("none for this CPU").into()),
     ];
     rows.extend(system.gpus.iter().map(|gpu| {
         let (free, total) = (DecimalBytes(gpu.free_bytes), DecimalBytes(gpu.total_bytes));

@@ -265,7 +265,10 @@ fn a_seed_repeats_on_the_real_model() {
 #[test]
 fn the_real_model_still_writes_english_after_many_swaps() {
     let flags = "--raw -c 256 -b 32 -n 3000 --ignore-eos --json --seed 1";
-    let events = ask_real_model(flags, "Once upon a time").events();
+    // It is kept through every swap, and so small a model needs the reminder.
+    let premise = "The Lighthouse Keeper: A Novel\n\nChapter One\n\nOnce upon a time there was an old \
+        man who lived by the sea with his daughter. This is the long story of their life together. One morning";
+    let events = ask_real_model(flags, premise).events();
     let (tokens, swaps) = (of_kind(&events, "token"), of_kind(&events, "swap"));
     assert_eq!(tokens.len(), 3000);
     assert!(swaps.len() >= 20 && swaps.iter().all(|swap| count(swap, "max_batch") <= 32));

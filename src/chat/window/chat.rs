@@ -194,7 +194,9 @@ impl Layout for ChatLayout<'_> {
         let unstarted = is_unstarted(self.conversation);
         let eighth = size / 8;
 
-        let Some(alone) = planner.length(self, self.at_turn(current), size - eighth)? else {
+        // A reply that has outgrown the newer half loses its start, or the swap would free little.
+        let most = if unstarted { size - eighth } else { planner.target(self.kept) };
+        let Some(alone) = planner.length(self, self.at_turn(current), most)? else {
             if unstarted {
                 return Ok(self.at_turn(current));
             }

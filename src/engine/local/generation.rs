@@ -19,6 +19,8 @@ use crate::sampling::TokenId;
 
 /// A turn is admitted only with room for this many new tokens, or it would soon wait again.
 const HEADROOM: usize = 128;
+/// Each that is drawn adds its share of the standby to the next batch, which must stay short.
+const DRAFT_TOKENS_BESIDE_STANDBY: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
@@ -265,7 +267,11 @@ impl<'a> Generation<'a> {
     /// Neither the window's last token nor the reply's is ever evaluated.
     fn room_for_drafts(&self) -> usize {
         let useful = self.free().min(self.writer.left()).saturating_sub(1);
-        if self.speculator.is_some() { useful.min(MOST_DRAFT_TOKENS) } else { 0 }
+        match (&self.speculator, &self.next_window) {
+            (None, _) => 0,
+            (_, NextWindow::Standby(_)) => useful.min(DRAFT_TOKENS_BESIDE_STANDBY),
+            _ => useful.min(MOST_DRAFT_TOKENS),
+        }
     }
 
     pub fn has_fixed_seed(&self) -> bool {

@@ -8,8 +8,10 @@ use std::time::Duration;
 
 /// Batches are judged in stretches this long, to span several of the system's time slices.
 const STRETCH: Duration = Duration::from_millis(50);
-/// The running time between failed trials doubles, from the first of these to the second.
-const SHORTEST_WAIT: Duration = Duration::from_secs(1);
+/// The running time between failed trials doubles, from one of the first two to the third. A trial
+/// of fewer threads costs little, and fails by chance if the system leaves one beside the rival.
+const FIRST_WAIT_FOR_FEWER: Duration = Duration::from_millis(60);
+const FIRST_WAIT_FOR_MORE: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(8);
 /// Getting this many cores fewer than there are threads suggests a rival.
 const SHORTFALL: f32 = 0.25;
@@ -48,7 +50,7 @@ impl ThreadTuner {
             threads: most,
             stretch: Timing::default(),
             trial: None,
-            wait: SHORTEST_WAIT,
+            wait: Duration::ZERO,
             until_trial: Duration::ZERO,
             fewer_failed: false,
         }
@@ -95,13 +97,16 @@ impl ThreadTuner {
         self.fewer_failed = has_fewer && !is_better;
         if is_better {
             tracing::debug!(self.threads, "changed the number of threads");
-            self.wait = SHORTEST_WAIT;
-            self.until_trial = if has_fewer { self.wait } else { Duration::ZERO };
+            self.wait = if has_fewer { FIRST_WAIT_FOR_MORE } else { Duration::ZERO };
+            self.until_trial = self.wait;
         } else {
             self.threads = trial.previous_threads;
-            self.wait = (2 * self.wait).min(LONGEST_WAIT);
-            // A large model's trial is long, and they should stay a small share of the time.
-            self.until_trial = self.wait.max(20 * elapsed);
+            // A trial that was slow must stay a small share of the time.
+            let lost = elapsed.mul_f32(1.0 - (speed / trial.previous_speed).min(1.0));
+            let least =
+                if has_fewer { FIRST_WAIT_FOR_FEWER } else { FIRST_WAIT_FOR_MORE.max(30 * lost) };
+            self.wait = (2 * self.wait).min(LONGEST_WAIT).max(least);
+            self.until_trial = self.wait;
         }
     }
 }

@@ -6,12 +6,16 @@ use nkeep::engine::{Constraint, EngineOptions, SwapReport, Turn, TurnEvent};
 use super::rig::{Rig, asking, options, settings, turn};
 use crate::support::{Kind, fixture};
 
-fn conversations() -> [Conversation; 3] {
+fn conversations() -> [Conversation; 4] {
     let mut chat = Conversation { system: Some("Be brief.".into()), ..Conversation::default() };
     for role in [Role::User, Role::Assistant].into_iter().cycle().take(5) {
         chat.push(role, "Some words here.");
     }
-    [chat, asking("A story"), Conversation { raw: true, ..asking("Once upon a time") }]
+    // Its reply is over half of the window when that is full.
+    let mut short_chat = asking("A first question, and not a very short one.");
+    short_chat.push(Role::Assistant, "An answer.");
+    short_chat.push(Role::User, "More");
+    [chat, short_chat, asking("A story"), Conversation { raw: true, ..asking("Once upon a time") }]
 }
 
 /// The reply, its swaps, and whether it stood still for any of them.

@@ -9,7 +9,7 @@ use super::mask::SortedMask;
 const MAX_ROWS: usize = 128;
 /// With more queries than this there are tasks enough without one for each segment.
 const FEW_QUERIES: usize = 16;
-const TASKS_PER_THREAD: usize = 4;
+const TASKS_PER_THREAD: usize = 2;
 
 pub struct Task {
     /// Neighbours that see mostly the same cells.
