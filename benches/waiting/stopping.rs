@@ -20,6 +20,8 @@ pub fn engine_free_after_stop(setup: &Setup, text: &str) -> [(&'static str, Dura
         LocalEngine::start(SnapshotOptions::default(), move |event| drop(sender.send(event)));
     let options = EngineOptions {
         ctx_size: Some(text.len().max(256)),
+        // With no room for a standby, so that there is a swap to wait for.
+        cache_budget: Some(0),
         threads: Some(setup.threads),
         ..EngineOptions::default()
     };

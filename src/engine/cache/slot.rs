@@ -34,6 +34,10 @@ impl Slot {
         self.owner.as_ref()
     }
 
+    pub fn is_of(&self, session: &str) -> bool {
+        self.owner().is_some_and(|key| key.name == session)
+    }
+
     pub fn is_claimed(&self) -> bool {
         matches!(self.state, Use::Claimed { .. })
     }

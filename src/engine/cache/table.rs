@@ -21,6 +21,9 @@ pub struct KvCache<'a> {
     /// Indexed by `SequenceId`. Those past the context's capacity are vacant.
     slots: Vec<Slot>,
     window: usize,
+    /// Whether a session that was left stays until its cells are needed, which saves copying it
+    /// out and in. That must cost the others nothing: no cells to read, and no state of its own.
+    keeps_idle: bool,
     most: Capacity,
     snapshots: &'a mut Snapshots,
     fingerprint: u128,
@@ -51,6 +54,7 @@ impl<'a> KvCache<'a> {
             kind,
             slots,
             window: setup.window,
+            keeps_idle: kind == MemoryKind::Plain && setup.kernels.attention && !setup.uses_gpu,
             most,
             snapshots,
             fingerprint,
@@ -68,8 +72,8 @@ impl<'a> KvCache<'a> {
     }
 
     /// A sequence for `owner` that holds as much of `tokens` as can be had without evaluating: an
-    /// idle one, a fork of a claimed one, or a snapshot. The other idle ones make way. `None` if
-    /// the claimed ones leave no room for `room` tokens.
+    /// idle one, a fork of another, or a snapshot. `None` if the claimed ones leave no room
+    /// for `room` tokens.
     pub fn claim(
         &mut self,
         owner: Option<&CacheKey>,
@@ -86,8 +90,13 @@ impl<'a> KvCache<'a> {
             (worth(slot), !slot.is_claimed(), !slot.is_vacant(), slot.owner() == owner)
         };
         let best = (0..self.slots.len()).rev().max_by_key(rank)?;
-        let (reusable, is_fork) = (worth(&self.slots[best]), self.slots[best].is_claimed());
-        if !self.has_room_for(room, if is_fork { reusable } else { 0 }) {
+        let keeps_idle = self.keeps_idle;
+        let stays = |slot: &Slot| {
+            let is_anothers = slot.owner().is_some_and(|key| Some(key) != owner);
+            slot.is_claimed() || (keeps_idle && is_anothers && !slot.is_vacant())
+        };
+        let (reusable, is_fork) = (worth(&self.slots[best]), stays(&self.slots[best]));
+        if !self.has_room_for(room, if self.slots[best].is_claimed() { reusable } else { 0 }) {
             return None;
         }
 
@@ -97,10 +106,13 @@ impl<'a> KvCache<'a> {
         let snapshot = snapshot.filter(|snapshot| snapshot.tokens().len() <= self.window);
         self.has_news |= newcomer.is_some();
         for index in 0..self.slots.len() {
+            if stays(&self.slots[index]) {
+                continue;
+            }
             if self.slots[index].owner() != owner {
                 self.store(index);
             }
-            if index != best && !self.slots[index].is_claimed() {
+            if index != best {
                 self.slots[index].vacate(&mut self.context);
             }
         }
@@ -133,7 +145,9 @@ impl<'a> KvCache<'a> {
         if self.slots.iter().all(|slot| !slot.is_vacant()) {
             self.evict_idle();
         }
-        let id = SequenceId(self.slots.iter().position(Slot::is_vacant)?);
+        // The original may be an idle one that has just been evicted.
+        let is_free = |&index: &usize| index != original.0 && self.slots[index].is_vacant();
+        let id = SequenceId((0..self.slots.len()).find(is_free)?);
         let length = self.sequence(original).forkable(tokens);
         if !self.reserve(id, length - self.saved_by_sharing(length)) {
             self.slots[id.0].release(&[]);
@@ -197,10 +211,23 @@ impl<'a> KvCache<'a> {
         self.slots[id.0].vacate(&mut self.context);
     }
 
+    /// Whether a session other than `current` lacks its snapshot.
+    pub fn has_left_unsaved(&self, current: &str) -> bool {
+        self.slots.iter().any(|slot| slot.is_unsaved(self.snapshots) && !slot.is_of(current))
+    }
+
+    pub fn store_left(&mut self, current: &str) {
+        for index in 0..self.slots.len() {
+            if !self.slots[index].is_of(current) {
+                self.store(index);
+            }
+        }
+    }
+
     /// Whether a snapshot is due, and would not throw a draft's evaluation away.
     pub fn wants_storing(&self) -> bool {
-        let slots = || self.slots.iter();
-        slots().any(|slot| slot.is_unsaved(self.snapshots)) && !slots().any(Slot::holds_draft)
+        let unsaved = || self.slots.iter().filter(|slot| slot.is_unsaved(self.snapshots));
+        unsaved().next().is_some() && !unsaved().any(Slot::holds_draft)
     }
 
     pub fn store_idle(&mut self) {

@@ -22,6 +22,8 @@ use crate::sampling::TokenId;
 
 /// How long the engine must be idle before it stores a snapshot unasked.
 const QUIET_SPELL: Duration = Duration::from_secs(20);
+/// The same for a session that the user has left.
+const SHORT_SPELL: Duration = Duration::from_secs(2);
 
 pub struct Scheduler<'a> {
     runtime: Runtime<'a>,
@@ -61,15 +63,23 @@ impl<'a> Scheduler<'a> {
         let load = loop {
             let until_due = self.prefill.as_ref().and_then(Prefill::until_due);
             let patience = if is_busy { Some(Duration::ZERO) } else { until_due };
-            let quiet_spell = self.cache.wants_storing().then_some(QUIET_SPELL);
-            match inbox.next(patience.or(quiet_spell)) {
+            let current = self.prefill.as_ref().and_then(Prefill::session);
+            let current = current.filter(|current| self.cache.has_left_unsaved(current));
+            let spell = match current {
+                Some(_) => Some(SHORT_SPELL),
+                None => self.cache.wants_storing().then_some(QUIET_SPELL),
+            };
+            match inbox.next(patience.or(spell)) {
                 Ok(load @ Command::Load { .. }) => break Some(load),
                 Ok(command) => {
                     self.obey(command);
                     is_busy = true;
                 }
                 Err(RecvTimeoutError::Timeout) if patience.is_some() => is_busy = self.step(),
-                Err(RecvTimeoutError::Timeout) => self.cache.store_idle(),
+                Err(RecvTimeoutError::Timeout) => match current {
+                    Some(current) => self.cache.store_left(current),
+                    None => self.cache.store_idle(),
+                },
                 Err(RecvTimeoutError::Disconnected) => break None,
             }
         };

@@ -252,3 +252,20 @@ fn each_key_of_a_draft_is_measured_and_evaluated() {
         assert!(stats.evaluated_tokens < new_turn_tokens(""), "{kind:?}: {stats:?}");
     }
 }
+
+#[test]
+fn more_sessions_than_the_cache_holds_all_come_back_warm() {
+    let dir = tempfile::tempdir().unwrap();
+    let rig = start(&fixture(Kind::Plain), dir.path(), 1 << 30);
+    // Short ones run out of sequences, and long ones out of cells.
+    for (count, tokens) in [(13, 20), (4, 700)] {
+        let name = |index| format!("s{tokens}n{index}");
+        let mut chats: Vec<_> = (0..count).map(|index| asking(&name(index))).collect();
+        for (index, chat) in chats.iter_mut().enumerate() {
+            rig.reply(chat, turn_in(&name(index), tokens));
+        }
+        for (index, chat) in chats.iter_mut().enumerate() {
+            assert_eq!(evaluated_for_next_turn(&rig, &name(index), chat), new_turn_tokens("Next"));
+        }
+    }
+}
