@@ -1,8 +1,11 @@
 //! Speculative decoding with a second model.
 
+use std::path::{Path, PathBuf};
+
 use nkeep::engine::{EngineOptions, SnapshotOptions, Turn};
 
 use super::rig::{Rig, asking, options, settings, turn};
+use crate::kernels::direct::quantize;
 use crate::support::{Kind, fixture, fixture_with_seed, real_model};
 
 #[test]
@@ -15,14 +18,33 @@ fn a_draft_model_changes_neither_the_logits_nor_the_text() {
             // Long enough for the draft model to move its own window.
             let outcome = rig.checked_reply(&mut conversation, Turn { settings, ..turn(1000) });
             outcome.draws.iter().step_by(197).for_each(|draw| rig.oracle.check(draw, kind.name()));
-            (outcome.stats.drafted_tokens, conversation.messages[1].text[..100].to_owned())
+            conversation.messages[1].text[..100].to_owned()
         };
-        let alone = write(None);
+        let (alone, folder) = (write(None), tempfile::tempdir().unwrap());
         // Its twin is often right, and a stranger nearly never.
-        let [twin, stranger] = [0, 1].map(|seed| write(Some(fixture_with_seed(kind, seed))));
-        assert!(twin.0 > alone.0 && stranger.0 < alone.0 + 100, "{alone:?} {twin:?} {stranger:?}");
-        assert_eq!([twin.1, stranger.1], [alone.1.clone(), alone.1]);
+        for seed in [0, 1] {
+            assert_eq!(write(Some(small_model(kind, seed, folder.path()))), alone);
+        }
     }
+}
+
+/// A fixture with a sixth of the bytes, so that it is expected to pay as a draft model.
+fn small_model(kind: Kind, seed: u64, folder: &Path) -> PathBuf {
+    let path = folder.join(format!("{seed}.gguf"));
+    quantize(&fixture_with_seed(kind, seed), &path, "Q4_0").unwrap();
+    path
+}
+
+#[test]
+fn a_draft_model_drafts_where_the_window_has_nothing_to_copy() {
+    let folder = tempfile::tempdir().unwrap();
+    let drafted = |draft_model| {
+        let rig = Rig::new(&fixture(Kind::Plain), EngineOptions { draft_model, ..options(256) });
+        // So short that no measured time has a say yet.
+        rig.checked_reply(&mut asking("Hi"), turn(3)).stats.drafted_tokens
+    };
+    assert_eq!(drafted(None), 0);
+    assert!(drafted(Some(small_model(Kind::Plain, 0, folder.path()))) > 0);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! nkeep's own CPU kernels, in a real graph.
 #![cfg(target_arch = "x86_64")]
 
-mod direct;
+pub mod direct;
 
 use std::path::{Path, PathBuf};
 
