@@ -52,9 +52,8 @@ fn the_app_goes_on_while_a_deletion_is_under_way() {
     s.exchange("B", "b");
     assert_eq!(stored(&home), [["About quinces", "a"]]);
     drop(lock);
-    while stored(&home) != [["B", "b"]] {
-        s.app.handle(s.events.blocking_recv().unwrap());
-    }
+    s.app.flush();
+    assert_eq!(stored(&home), [["B", "b"]]);
 }
 
 #[test]
