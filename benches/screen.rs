@@ -89,6 +89,9 @@ impl Screen {
             window: 4096,
             trained_window: 4096,
             has_template: true,
+            sees: false,
+            calls_tools: false,
+            adapters: Vec::new(),
             sampling: Default::default(),
             vocabulary: Arc::new(Vocabulary::new([("a", TokenKind::Text)])),
             notices: Vec::new(),
@@ -104,6 +107,7 @@ impl Screen {
             cut: None,
             opened_reasoning: false,
             format: Default::default(),
+            recalled: Vec::new(),
         });
     }
 

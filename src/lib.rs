@@ -1,6 +1,7 @@
 //! nkeep: terminal chat with llama.cpp inside. `docs/architecture.md` describes the layers.
 
 pub mod app;
+pub mod attach;
 pub mod chat;
 pub mod cli;
 pub mod config;
@@ -10,7 +11,10 @@ mod fuzz;
 pub mod logging;
 pub mod models;
 mod names;
+pub mod picture;
 mod private;
 pub mod sampling;
+pub mod server;
 pub mod store;
+pub mod tools;
 pub mod tui;

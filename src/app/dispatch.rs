@@ -32,7 +32,7 @@ pub(super) fn handle(event: AppEvent, sessions: &mut OpenSessions, with: &mut Se
 
 fn on_engine_event(event: Event, sessions: &mut OpenSessions, with: &mut Services) {
     let answer = match event {
-        Event::Idle => return,
+        Event::Idle | Event::ToolCosts(_) | Event::Encoding { .. } => return,
         Event::Notice(text) => return with.outbox.notice(text),
         Event::Loading(fraction) => return with.models.on_load_progress(fraction),
         Event::Prepared(result) => return sessions.current_mut().on_prepared(result, &with.models),

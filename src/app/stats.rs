@@ -77,7 +77,7 @@ impl Stats {
                 self.end_turn();
             }
             TurnEvent::Failed(_) => self.end_turn(),
-            TurnEvent::Tuned { .. } | TurnEvent::Pieces(_) => {}
+            TurnEvent::Tuned { .. } | TurnEvent::Pieces(_) | TurnEvent::ToolCall(_) => {}
         }
     }
 

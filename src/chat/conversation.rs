@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Message, Role};
+use super::{Content, Message, Recall, Role, ToolChoice, ToolSpec};
 
 /// One branch, with everything else that decides its prompt.
 #[derive(Clone, Debug, Default)]
@@ -21,6 +21,14 @@ pub struct Conversation {
     pub template_kwargs: serde_json::Map<String, serde_json::Value>,
     /// The date that the template sees, in Unix milliseconds. A fixed one keeps the prefix stable.
     pub date: i64,
+    /// `None` is the plain n_keep window, with neither summary nor recalled passages.
+    pub recall: Option<Recall>,
+    /// The author's note, which stays near the end of the window.
+    pub note: Option<String>,
+    pub tools: Arc<[ToolSpec]>,
+    pub tool_choice: ToolChoice,
+    /// Never swap: a prompt past the window is refused, and a reply that fills it ends.
+    pub uncut: bool,
 }
 
 impl Conversation {
@@ -50,9 +58,9 @@ impl Conversation {
         Arc::make_mut(&mut self.messages[last])
     }
 
-    pub fn push(&mut self, role: Role, text: &str) {
+    pub fn push(&mut self, role: Role, content: impl Into<Content>) {
         let parent = self.messages.last().map(|message| message.id);
-        self.messages.push(Arc::new(Message::new(parent, role, text)));
+        self.messages.push(Arc::new(Message::new(parent, role, content)));
     }
 }
 

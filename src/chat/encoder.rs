@@ -9,7 +9,7 @@ use aho_corasick::{AhoCorasick, Input, MatchKind};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::message::whole_prefix;
-use super::{Message, TokenKind, Vocabulary};
+use super::{Image, Message, TokenKind, Vocabulary};
 use crate::sampling::TokenId;
 
 /// The cache is emptied when it holds this many tokens.
@@ -24,6 +24,10 @@ pub trait Tokenizer {
     fn bos(&self) -> Option<TokenId>;
     /// Whether white space after this marker belongs to it.
     fn absorbs_space(&self, marker: TokenId) -> bool;
+    /// The model's markers for an image, and one id outside the vocabulary for each of its cells.
+    fn image(&self, _: &Image) -> Result<Vec<TokenId>, String> {
+        Err("this model cannot see images; choose one that can, or remove the image".into())
+    }
 }
 
 /// Generated tokens, and the bytes of some text that they spell.

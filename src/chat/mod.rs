@@ -1,12 +1,14 @@
 //! Conversations: the message tree, templates, reasoning blocks and what fits the window.
 
 mod attachment;
+mod calls;
 mod content;
 mod conversation;
 mod encoder;
 mod message;
 mod prompter;
 mod reasoning;
+mod recall;
 pub mod stream;
 mod template;
 mod text;
@@ -14,12 +16,14 @@ mod tree;
 mod vocabulary;
 mod window;
 
+pub use calls::*;
 pub use content::*;
-pub use conversation::{Conversation, Keep, Usage};
+pub use conversation::*;
 pub use encoder::Tokenizer;
 pub use message::*;
-pub use prompter::{PromptError, Prompter};
+pub use prompter::*;
 pub use reasoning::{ReplyFormat, Split, end_of_turn};
+pub use recall::*;
 pub use template::{NAMED_TEMPLATES, NamedTemplate, Template};
 pub use text::printable;
 pub use tree::*;

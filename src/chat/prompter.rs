@@ -8,7 +8,7 @@ use super::encoder::{Encoder, Passage, Run, Tokenizer};
 use super::message::whole_prefix;
 use super::template::marked::{self, Unmarked};
 use super::template::{RenderOptions, Template, TemplateError, TemplateMessage};
-use super::{Conversation, Message, ReplyFormat, Role, Vocabulary, common_prefix};
+use super::{Content, Conversation, Message, ReplyFormat, Role, Vocabulary, common_prefix};
 use crate::sampling::TokenId;
 
 #[derive(Debug, thiserror::Error)]
@@ -38,12 +38,16 @@ pub enum PromptError {
 }
 
 /// One message of a prompt.
-#[derive(Clone, Copy)]
-pub(super) enum PromptPart<'a> {
+#[derive(Clone)]
+pub enum PromptPart<'a> {
     /// The message at this depth, from this byte on.
     Message { depth: usize, skip: usize },
     /// A user's message that is not in the conversation.
     Question(&'a str),
+    /// A message as the window wrote or rewrote it.
+    Written { role: Role, content: Content },
+    /// Joins the system prompt.
+    System(String),
 }
 
 pub(super) struct Encoded {
@@ -251,7 +255,7 @@ impl<'a> Prompter<'a> {
             .iter()
             .map(|text| TemplateMessage::new(Role::System, self.protect(text)));
         let messages: Vec<_> = system
-            .chain(parts.iter().map(|&part| self.template_message(conversation, part)))
+            .chain(parts.iter().map(|part| self.template_message(conversation, part)))
             .collect();
         let mut kwargs = conversation.template_kwargs.clone();
         kwargs.values_mut().for_each(|json| self.protect_strings(json));
@@ -269,11 +273,17 @@ impl<'a> Prompter<'a> {
         Ok(prompt)
     }
 
-    fn template_message(&self, conversation: &Conversation, part: PromptPart) -> TemplateMessage {
-        let (depth, skip) = match part {
+    fn template_message(&self, conversation: &Conversation, part: &PromptPart) -> TemplateMessage {
+        let (depth, skip) = match *part {
             PromptPart::Message { depth, skip } => (depth, skip),
             PromptPart::Question(text) => {
                 return TemplateMessage::new(Role::User, self.protect(text));
+            }
+            PromptPart::Written { role, ref content } => {
+                return TemplateMessage::new(role, self.protect(content.text()));
+            }
+            PromptPart::System(ref text) => {
+                return TemplateMessage::new(Role::System, self.protect(text));
             }
         };
         let message = &conversation.messages[depth];

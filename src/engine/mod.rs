@@ -29,8 +29,8 @@ pub use llama::system::{Gpu, System, host_memory};
 pub use llama::transfer::logits_copy_time;
 pub use local::{LocalEngine, Observation, Observer};
 pub use options::{
-    CacheType, EngineOptions, LoadMode, MAX_WINDOW, MIN_WINDOW, SnapshotGuard, SnapshotOptions,
-    SwapMode, TensorOverride, WeightOptions,
+    Adapter, CacheType, EngineOptions, LoadMode, MAX_WINDOW, MIN_WINDOW, SnapshotGuard,
+    SnapshotOptions, SwapMode, TensorOverride, WeightOptions,
 };
 pub use protocol::{
     CacheKey, Command, Constraint, DraftRefusal, Engine, Event, ModelInfo, Preparation, Prepared,

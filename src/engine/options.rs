@@ -27,6 +27,9 @@ pub struct EngineOptions {
     pub speculate: bool,
     /// A GGUF that drafts tokens for speculative decoding.
     pub draft_model: Option<PathBuf>,
+    /// The GGUF that lets the model see images.
+    pub projector: Option<PathBuf>,
+    pub adapters: Vec<Adapter>,
     /// The bytes that the KV cache may take for several replies. One window is always allowed.
     pub cache_budget: Option<u64>,
     /// Jinja source to use instead of the model's own.
@@ -49,6 +52,8 @@ impl Default for EngineOptions {
             swap: SwapMode::Reevaluate,
             speculate: true,
             draft_model: None,
+            projector: None,
+            adapters: Vec::new(),
             cache_budget: None,
             chat_template: None,
         }
@@ -61,6 +66,13 @@ impl EngineOptions {
     pub fn batch(&self) -> Option<usize> {
         self.batch_size.into_iter().chain(self.ubatch_size).min()
     }
+}
+
+/// A LoRA adapter.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Adapter {
+    pub path: PathBuf,
+    pub scale: f32,
 }
 
 /// The options that take a new load of the weights to change.

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::options::EngineOptions;
+use super::options::{Adapter, EngineOptions};
 use crate::chat::{
-    Conversation, Cut, DraftUsage, Message, Planner, PromptError, ReplyFormat, StopReason, Token,
-    Usage, Vocabulary,
+    Content, Conversation, Cut, DraftUsage, Message, Planner, PromptError, Recalled, ReplyFormat,
+    Span, StopReason, Token, ToolSpec, Usage, Vocabulary,
 };
 use crate::sampling::{Candidate, Overrides, Settings, TokenId};
 
@@ -36,7 +36,7 @@ pub enum Command {
     Prepare(Preparation),
     /// The last `Prepare` again, with this draft. It spares copying the conversation at each key.
     /// Ignored if a `Load`, or a `Generate` or `Forget` for that session, has come since.
-    Draft(String),
+    Draft(Content),
     /// Starts a turn beside the others. Its last event is `Done` or `Failed`.
     Generate(Box<Turn>),
     /// Ignored if the turn has ended.
@@ -45,6 +45,10 @@ pub enum Command {
     Describe(Prompt),
     /// Drops the snapshots under this key, and what the KV cache holds for it.
     Forget(String),
+    /// Asks what each tool adds to a prompt; answered by `ToolCosts`.
+    MeasureTools(Arc<[ToolSpec]>),
+    /// A scale for each of [`ModelInfo::adapters`].
+    ScaleAdapters(Vec<f32>),
 }
 
 /// A change to one running turn.
@@ -102,7 +106,7 @@ pub struct Preparation {
     /// The conversation so far, without the draft.
     pub prompt: Prompt,
     /// The user's next message as typed so far; may be empty.
-    pub draft: String,
+    pub draft: Content,
     /// False only measures the window and evaluates nothing.
     pub evaluate: bool,
 }
@@ -130,6 +134,9 @@ pub struct Turn {
     pub foreground: bool,
     /// Whether to send `Candidates`.
     pub watch: bool,
+    /// A background job, such as a summary. It runs only while no other turn needs the engine,
+    /// and leaves no snapshot.
+    pub idle: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -144,6 +151,13 @@ pub enum Event {
     /// All that the last `Prepare` allowed has been evaluated.
     Idle,
     WindowText(Result<WindowText, String>),
+    /// In tokens, in the order of the tools.
+    ToolCosts(Vec<usize>),
+    /// Pieces of images are being encoded, until `done` reaches `total`.
+    Encoding {
+        done: usize,
+        total: usize,
+    },
     /// The keys that now have a snapshot or the live memory.
     Warm(Vec<String>),
     /// Something that the user should be told, such as what a server cannot do.
@@ -223,6 +237,7 @@ pub enum TurnEvent {
         cut: Option<Cut>,
         opened_reasoning: bool,
         format: ReplyFormat,
+        recalled: Vec<Recalled>,
     },
     /// Other turns have all the memory, so this one waits. `Evaluating` or `Token` ends the wait.
     Queued,
@@ -254,7 +269,11 @@ pub enum TurnEvent {
         report: SwapReport,
         usage: Usage,
         cut: Option<Cut>,
+        /// All that the reply has recalled so far.
+        recalled: Vec<Recalled>,
     },
+    /// A whole call that this turn generated. Nothing else may be run.
+    ToolCall(Span),
     Done {
         stop: StopReason,
         stats: TurnStats,
@@ -267,10 +286,11 @@ impl TurnEvent {
     /// Applies the event to its reply, which the model of this `tokenizer` writes.
     pub fn apply(&self, message: &mut Message, tokenizer: u64) {
         match self {
-            Self::Accepted { cut, opened_reasoning, format, .. } => {
+            Self::Accepted { cut, opened_reasoning, format, recalled, .. } => {
                 let reply = message.begin_reply(tokenizer);
                 (reply.cut, reply.opened_reasoning) = (*cut, *opened_reasoning);
                 reply.format.clone_from(format);
+                reply.recalled.clone_from(recalled);
             }
             Self::Token { token, text, .. } => message.push_token(*token, text),
             Self::Pieces(pieces) => {
@@ -279,7 +299,12 @@ impl TurnEvent {
             Self::Tuned { offset, settings } => {
                 message.reply.get_or_insert_default().note_change(*offset, settings)
             }
-            Self::Swapped { cut, .. } => message.reply.get_or_insert_default().cut = *cut,
+            Self::Swapped { cut, recalled, .. } => {
+                let reply = message.reply.get_or_insert_default();
+                reply.cut = *cut;
+                reply.recalled.clone_from(recalled);
+            }
+            Self::ToolCall(span) => message.spans.push(span.clone()),
             // A turn that was stopped before it was accepted leaves its message as it was.
             Self::Done { stop, .. } => {
                 if let Some(reply) = &mut message.reply {
@@ -330,6 +355,11 @@ pub struct ModelInfo {
     pub window: usize,
     pub trained_window: usize,
     pub has_template: bool,
+    /// It takes images.
+    pub sees: bool,
+    /// Its template has a format for tool calls.
+    pub calls_tools: bool,
+    pub adapters: Vec<Adapter>,
     /// From the `general.sampling.*` keys.
     pub sampling: Overrides,
     pub vocabulary: Arc<Vocabulary>,

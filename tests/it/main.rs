@@ -3,6 +3,7 @@
 
 mod app;
 mod ask;
+mod attach;
 mod config;
 #[cfg(unix)]
 mod durability;
@@ -10,9 +11,12 @@ mod engine;
 mod flags;
 mod formats;
 mod kernels;
+mod mcp;
 mod models;
+mod recall;
 mod remote;
 mod sampling;
+mod server;
 mod store;
 #[cfg(target_os = "linux")]
 mod stress;

@@ -186,7 +186,7 @@ impl OpenSession {
             with.persistence.save_soon();
             let message = self.document.drafted_message();
             if with.outbox.is_prepared() && !(was_empty && message.is_empty()) {
-                with.outbox.command(Command::Draft(message.to_owned()));
+                with.outbox.command(Command::Draft(message.into()));
             }
         }
     }
@@ -215,7 +215,7 @@ impl OpenSession {
     pub fn prepare(&self, with: &mut Services) {
         let is_wanted = with.interactive && self.turns.is_idle() && !with.outbox.is_prepared();
         if is_wanted && self.setup.ready_model(self.session(), &with.models).is_some() {
-            let (prompt, draft) = (self.prompt(with), self.document.drafted_message().to_owned());
+            let (prompt, draft) = (self.prompt(with), self.document.drafted_message().into());
             let evaluate = with.defaults.config().type_ahead;
             with.outbox.command(Command::Prepare(Preparation { prompt, draft, evaluate }));
         }

@@ -137,6 +137,7 @@ impl Setup {
                 thinking: options.constraint.as_ref().map_or(effective.thinking, |_| Some(false)),
                 template_kwargs: options.template_kwargs.clone(),
                 date: session.created,
+                ..Conversation::default()
             },
         }
     }

@@ -128,6 +128,8 @@ impl<'a> ChatLayout<'a> {
                 message.split_reasoning().answer.len().min(message.text.len() - skip)
             }
             PromptPart::Question(text) => text.len(),
+            PromptPart::Written { ref content, .. } => content.len(),
+            PromptPart::System(ref text) => text.len(),
         };
         parts.iter().map(bytes).sum()
     }
@@ -254,7 +256,7 @@ impl Layout for ChatLayout<'_> {
         let stays = |part: &PromptPart| matches!(*part, PromptPart::Message { depth, .. } if self.in_head[depth]);
         let start_of = |index: usize| {
             let another = (index < parts.len()).then_some(ANOTHER_QUESTION);
-            let before: Vec<_> = parts[..index].iter().copied().chain(another).collect();
+            let before: Vec<_> = parts[..index].iter().cloned().chain(another).collect();
             self.shared(window, &before, true)
         };
         let mut at = parts.iter().take_while(|part| stays(part)).count();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Planner, Selection, Window, room_wanted};
-use crate::chat::{Conversation, Message, PromptError, Role, Usage, common_prefix};
+use crate::chat::{Content, Conversation, Message, PromptError, Role, Usage, common_prefix};
 use crate::sampling::TokenId;
 
 /// Scripts without spaces have no last word to wait for.
@@ -60,9 +60,10 @@ impl<'a> DraftWindow<'a> {
     }
 
     /// It takes effect at the next `lay_out`.
-    pub fn set_text(&mut self, text: String) {
+    pub fn set_draft(&mut self, draft: Content) {
         let depth = self.conversation.messages.len() - 2;
-        Arc::make_mut(&mut self.conversation.messages[depth]).text = text;
+        let message = Arc::make_mut(&mut self.conversation.messages[depth]);
+        (message.text, message.spans) = draft.into_text_and_spans();
     }
 
     pub fn text(&self) -> &str {

@@ -17,7 +17,8 @@ pub use draft::{DraftUsage, DraftWindow, Fit};
 use super::message::whole_prefix;
 use super::prompter::{Encoded, PromptPart};
 use super::{
-    Conversation, Cut, Message, PromptError, Prompter, ReplyFormat, Token, TokenKind, Usage,
+    Conversation, Cut, Message, PromptError, Prompter, Recalled, ReplyFormat, Token, TokenKind,
+    Usage,
 };
 use crate::sampling::{Odds, TokenId};
 
@@ -32,6 +33,8 @@ pub struct Window {
     /// The template left the model inside a reasoning block.
     pub opened_reasoning: bool,
     pub format: ReplyFormat,
+    /// All that the open reply has recalled, with what this window adds.
+    pub recalled: Vec<Recalled>,
     /// The cut that the conversation came with, if this window has moved on from it.
     outgrown: Option<Cut>,
 }
@@ -132,6 +135,7 @@ impl<'a> Planner<'a> {
             usage,
             opened_reasoning,
             format,
+            recalled: Vec::new(),
             outgrown: (cut != inherited).then_some(inherited),
         })
     }

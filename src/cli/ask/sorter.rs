@@ -175,7 +175,13 @@ mod tests {
         let mut sorter = Sorter::new(false, None);
         let (usage, format) = (Usage::default(), ReplyFormat::unknown());
         sorter.begin(
-            &TurnEvent::Accepted { usage, cut: None, opened_reasoning: false, format },
+            &TurnEvent::Accepted {
+                usage,
+                cut: None,
+                opened_reasoning: false,
+                format,
+                recalled: Vec::new(),
+            },
             hold,
         );
         let (mut now, mut sorted) = (Instant::now(), Vec::new());

@@ -363,7 +363,8 @@ impl<'a> Generation<'a> {
             tracing::debug!(id = self.id(), ?report, "swapped");
             self.stats.swaps += 1;
             let (usage, cut) = (self.window.usage.clone(), self.window.cut);
-            self.writer.announce(TurnEvent::Swapped { report, usage, cut });
+            let recalled = self.window.recalled.clone();
+            self.writer.announce(TurnEvent::Swapped { report, usage, cut, recalled });
         }
         Ok(())
     }

@@ -55,7 +55,8 @@ impl Host {
                     self.snapshots.forget(&key);
                     Event::Warm(self.snapshots.keys())
                 }
-                Command::Draft(_) | Command::Steer(..) => continue,
+                Command::MeasureTools(_) => Event::ToolCosts(Vec::new()),
+                Command::Draft(_) | Command::Steer(..) | Command::ScaleAdapters(_) => continue,
             };
             (self.emit)(answer);
         }

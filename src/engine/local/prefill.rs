@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::runtime::Runtime;
-use crate::chat::{DraftWindow, Fit};
+use crate::chat::{Content, DraftWindow, Fit};
 use crate::engine::cache::{Goal, KvCache, Step};
 use crate::engine::llama::context::SequenceId;
 use crate::engine::llama::model::MemoryKind;
@@ -59,10 +59,10 @@ impl<'a> Prefill<'a> {
         self.key.as_ref().map(|key| &key.name)
     }
 
-    pub fn retype(&mut self, draft: String) {
-        let ends_sentence = draft.ends_with(['.', '?', '!', '。', '？', '！']);
+    pub fn retype(&mut self, draft: Content) {
+        let ends_sentence = draft.text().ends_with(['.', '?', '!', '。', '？', '！']);
         self.finish_at = Instant::now() + if ends_sentence { Duration::ZERO } else { PAUSE };
-        self.draft.set_text(draft);
+        self.draft.set_draft(draft);
         self.stage = Stage::Typed;
     }
 

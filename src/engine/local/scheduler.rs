@@ -141,7 +141,7 @@ impl<'a> Scheduler<'a> {
                 }
                 self.cache.forget(&name);
             }
-            Command::Load { .. } => {}
+            Command::Load { .. } | Command::MeasureTools(_) | Command::ScaleAdapters(_) => {}
         }
     }
 

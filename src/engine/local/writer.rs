@@ -92,6 +92,7 @@ impl<'a> Writer<'a> {
             cut: window.cut,
             opened_reasoning: window.opened_reasoning,
             format: window.format.clone(),
+            recalled: window.recalled.clone(),
         });
         Ok((writer, window))
     }

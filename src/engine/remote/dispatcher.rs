@@ -12,7 +12,7 @@ use super::connection::Connection;
 use super::generation::Generation;
 use super::mailbox::Mailbox;
 use super::server::Server;
-use crate::chat::Role;
+use crate::chat::{Content, Role};
 use crate::engine::protocol::{
     Command, DraftRefusal, Event, Prepared, Prompt, Steer, Turn, TurnEvent, TurnId, WindowText,
 };
@@ -70,6 +70,7 @@ impl Dispatcher {
                     (self.emit)(Event::WindowText(text));
                 }
                 Command::Forget(key) => self.drop_prepared(Some(&key)),
+                Command::MeasureTools(_) | Command::ScaleAdapters(_) => {}
             }
         }
         self.end_turns();
@@ -118,7 +119,7 @@ impl Dispatcher {
         self.prepared.take_if(|prompt| session(prompt) == key);
     }
 
-    fn answer_draft(&mut self, draft: &str) {
+    fn answer_draft(&mut self, draft: &Content) {
         let overtakes = |next: &Command| matches!(next, Command::Prepare(_) | Command::Draft(_));
         if !self.commands.has(overtakes)
             && let Some(prompt) = self.prepared.clone()
@@ -130,7 +131,11 @@ impl Dispatcher {
         }
     }
 
-    fn measure(&self, mut prompt: Prompt, draft: &str) -> Result<Result<Prepared, DraftRefusal>> {
+    fn measure(
+        &self,
+        mut prompt: Prompt,
+        draft: &Content,
+    ) -> Result<Result<Prepared, DraftRefusal>> {
         let connection = self.connection.as_ref().context(NO_MODEL)?;
         let (estimator, reserve) = (connection.estimator(), connection.reserve(&prompt));
         prompt.conversation.push(Role::User, draft);

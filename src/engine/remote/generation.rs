@@ -252,13 +252,19 @@ impl<'a> Generation<'a> {
         reply.cut = cut;
         if !std::mem::replace(&mut self.is_accepted, true) {
             let (opened_reasoning, format) = (reply.opened_reasoning, reply.format.clone());
-            self.send(TurnEvent::Accepted { usage: usage.clone(), cut, opened_reasoning, format });
+            self.send(TurnEvent::Accepted {
+                usage: usage.clone(),
+                cut,
+                opened_reasoning,
+                format,
+                recalled: window.recalled.clone(),
+            });
         }
         if swapped {
             let (kept, reevaluated) = (usage.kept, usage.used - usage.kept);
             let report = SwapReport { kept, dropped, reevaluated, ..SwapReport::default() };
             self.stats.swaps += 1;
-            self.send(TurnEvent::Swapped { report, usage, cut });
+            self.send(TurnEvent::Swapped { report, usage, cut, recalled: window.recalled });
         }
         if self.announced != self.turn.settings {
             self.announced = self.turn.settings.clone();

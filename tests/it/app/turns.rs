@@ -157,7 +157,7 @@ fn a_key_sends_only_the_draft_and_the_prefill_agrees_with_the_turn() {
     }
     s.app.tick(s.app.next_tick().unwrap());
     let typed = s.commands();
-    assert!(matches!(&typed[..], [Command::Draft(draft)] if draft == "Why?"), "{typed:?}");
+    assert!(matches!(&typed[..], [Command::Draft(draft)] if *draft == "Why?"), "{typed:?}");
 
     s.app.send("Why?").unwrap();
     let turn = s.begin("So");

@@ -68,6 +68,9 @@ pub fn model_info(sampling: Overrides) -> Arc<ModelInfo> {
         window: 512,
         trained_window: 512,
         has_template: true,
+        sees: false,
+        calls_tools: false,
+        adapters: Vec::new(),
         sampling,
         vocabulary: Arc::new(Vocabulary::new((0..=255).map(|byte| ([byte], TokenKind::Text)))),
         notices: Vec::new(),
@@ -87,6 +90,7 @@ pub fn accepted() -> TurnEvent {
         cut: None,
         opened_reasoning: false,
         format: Default::default(),
+        recalled: Vec::new(),
     }
 }
 

@@ -43,7 +43,7 @@ fn saved_forms_read_alike_and_are_evaluated_ahead() {
         stage.type_text(&format!("Is @{name}, right?"));
         let message = format!("Attached file {name}:\n```txt\né\nb\n```\n\nIs @{name}, right?");
         let last = stage.commands.borrow().last().cloned();
-        assert!(matches!(last, Some(Command::Draft(draft)) if draft == message));
+        assert!(matches!(last, Some(Command::Draft(draft)) if draft.text() == message));
         assert_eq!(stage.press("enter").branch()[0], message);
     }
 }

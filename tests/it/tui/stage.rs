@@ -129,6 +129,7 @@ impl Stage {
             cut: None,
             opened_reasoning: false,
             format: Default::default(),
+            recalled: Vec::new(),
         })
     }
 

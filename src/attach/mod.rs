@@ -1,0 +1,1 @@
+//! Files, folders and pages that the user names, read into a draft.

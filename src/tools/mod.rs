@@ -1,0 +1,1 @@
+//! The MCP client, and leave to run its tools.

@@ -1,0 +1,1 @@
+//! Attaching files, folders and pages.

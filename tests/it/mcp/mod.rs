@@ -1,0 +1,1 @@
+//! Tools, through a real MCP server.

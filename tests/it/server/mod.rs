@@ -1,0 +1,1 @@
+//! `nkeep serve`, through HTTP.
