@@ -64,8 +64,8 @@ impl App {
         open.enter(None, &mut services);
         let sessions = OpenSessions::new(open);
         let mut app = Self { sessions, services, continued };
-        if let Some(message) = launch.first_message.filter(|text| !text.trim().is_empty()) {
-            app.act(|open, with| open.send(message.into(), false, with));
+        if let Some(message) = launch.first_message.filter(|message| !is_blank(message)) {
+            app.act(|open, with| open.send(message, false, with));
         }
         app.use_first_model();
         Ok((app, events))

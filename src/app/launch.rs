@@ -1,6 +1,7 @@
 //! Everything that is decided before the app starts.
 
 use super::reply_options::ReplyOptions;
+use crate::chat::Content;
 use crate::config::{Config, Layer, Paths};
 use crate::engine::Server;
 use crate::models::Environment;
@@ -16,7 +17,7 @@ pub struct Launch {
     pub reply: ReplyOptions,
     pub start: Start,
     /// Sent as soon as a model is ready.
-    pub first_message: Option<String>,
+    pub first_message: Option<Content>,
     /// Where the engine that is started with this sends its turns, if not to this machine.
     pub server: Option<Server>,
     /// Write nothing about the conversation anywhere.

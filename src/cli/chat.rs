@@ -56,7 +56,8 @@ pub fn run(args: &ChatArgs, launch: Launch, mut notices: Vec<String>) -> Result<
         has_terminal,
         BadUsage("the chat screen needs a terminal; for pipes and scripts, use nkeep ask".into())
     );
-    let (app, events) = start_with_notices(Launch { first_message: prompt, ..launch }, &notices)?;
+    let (app, events) =
+        start_with_notices(Launch { first_message: prompt.map(Into::into), ..launch }, &notices)?;
     Ok(match tui::run(app, events)? {
         Exit::Quit => ExitCode::SUCCESS,
         Exit::Interrupted => INTERRUPTED.into(),

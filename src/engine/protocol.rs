@@ -47,6 +47,8 @@ pub enum Command {
     Forget(String),
     /// Asks what each tool adds to a prompt; answered by `ToolCosts`.
     MeasureTools(Arc<[ToolSpec]>),
+    /// Leaves the images that are being encoded for the draft until a turn needs them.
+    StopEncoding,
     /// A scale for each of [`ModelInfo::adapters`].
     ScaleAdapters(Vec<f32>),
 }

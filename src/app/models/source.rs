@@ -12,6 +12,8 @@ pub struct Abilities {
     pub takes_templates: bool,
     /// A model that failed may answer at the next try.
     pub reconnects: bool,
+    /// Background jobs cost the user nothing.
+    pub idles: bool,
 }
 
 pub(super) struct Source {
@@ -34,7 +36,12 @@ impl Source {
 
     pub fn abilities(&self) -> Abilities {
         let has_files = self.server.is_none();
-        Abilities { lists_models: has_files, takes_templates: has_files, reconnects: !has_files }
+        Abilities {
+            lists_models: has_files,
+            takes_templates: has_files,
+            reconnects: !has_files,
+            idles: has_files,
+        }
     }
 
     /// `None` if it would have to be downloaded or imported first.

@@ -56,7 +56,10 @@ impl Host {
                     Event::Warm(self.snapshots.keys())
                 }
                 Command::MeasureTools(_) => Event::ToolCosts(Vec::new()),
-                Command::Draft(_) | Command::Steer(..) | Command::ScaleAdapters(_) => continue,
+                Command::Draft(_)
+                | Command::Steer(..)
+                | Command::ScaleAdapters(_)
+                | Command::StopEncoding => continue,
             };
             (self.emit)(answer);
         }

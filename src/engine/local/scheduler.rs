@@ -141,7 +141,10 @@ impl<'a> Scheduler<'a> {
                 }
                 self.cache.forget(&name);
             }
-            Command::Load { .. } | Command::MeasureTools(_) | Command::ScaleAdapters(_) => {}
+            Command::Load { .. }
+            | Command::MeasureTools(_)
+            | Command::ScaleAdapters(_)
+            | Command::StopEncoding => {}
         }
     }
 

@@ -70,7 +70,7 @@ impl Dispatcher {
                     (self.emit)(Event::WindowText(text));
                 }
                 Command::Forget(key) => self.drop_prepared(Some(&key)),
-                Command::MeasureTools(_) | Command::ScaleAdapters(_) => {}
+                Command::MeasureTools(_) | Command::ScaleAdapters(_) | Command::StopEncoding => {}
             }
         }
         self.end_turns();
