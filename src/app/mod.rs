@@ -34,7 +34,7 @@ pub use open_sessions::{SessionEntry, SessionStatus};
 pub use outbox::Update;
 pub use phase::Phase;
 pub use reply_options::{DEFAULT_LIMIT, Limit, ReplyOptions};
-pub use session::{Activity, Comparison, Pick, Wait, split_slash};
+pub use session::{Activity, Answer, Approval, Calls, Comparison, Next, Pick, Wait, split_slash};
 pub use settings::{Effective, SETTING_NAMES};
 pub use stats::{Evaluation, Stats};
 pub use transfer::ExportFormat;

@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 
+use super::adapters::{AdapterFlags, existing_file};
 use super::llama::unescape;
 use super::progress::with_progress_bar;
 use super::reasoning::ReasoningFlags;
 use super::report::BadUsage;
 use super::tables::{EngineFlags, SamplingFlags};
+use super::tools::ToolFlags;
 use crate::app::{Launch, Limit, ReplyOptions, Start};
 use crate::chat::Keep;
 use crate::config::{
@@ -33,6 +35,11 @@ pub struct ModelFlags {
     /// A small model with the same tokenizer, to draft tokens for speculative decoding (-md)
     #[arg(long, alias = "hf-repo-draft", value_name = "SPEC")]
     model_draft: Option<ModelSpec>,
+    /// The projector that lets the model see images, if it is not beside the model (-mm)
+    #[arg(long, value_name = "FILE")]
+    mmproj: Option<PathBuf>,
+    #[command(flatten)]
+    adapters: AdapterFlags,
     /// Download nothing
     #[arg(long)]
     offline: bool,
@@ -64,6 +71,10 @@ impl ModelFlags {
 
     fn launch_without_draft(&self, paths: Paths, mut config: Config) -> Result<Launch> {
         self.engine.apply_to(&mut config.engine)?;
+        config.engine.adapters = self.adapters.read()?;
+        if let Some(path) = &self.mmproj {
+            config.engine.projector = Some(existing_file("--mmproj", path)?);
+        }
         let model = self.model.as_ref().map(|spec| match &self.hf_file {
             Some(file) => format!("{}:{file}", spec.without_quant()),
             None => spec.to_string(),
@@ -144,10 +155,10 @@ pub struct ChatFlags {
     pub model: ModelFlags,
     /// Have an OpenAI-compatible server write the replies; -m names its model, NKEEP_API_KEY its key
     // Text, since clap would repeat a bad address together with the password in it.
-    #[arg(long, value_name = "URL", conflicts_with = "model_draft")]
+    #[arg(long, value_name = "URL", conflicts_with_all = ["model_draft", "mmproj", "lora", "lora_scaled"])]
     server: Option<String>,
 
-    /// Open the session with this name, or create it
+    /// Open the session with this name or title, or create it
     #[arg(long, value_name = "NAME", help_heading = "Session", value_parser = check_name)]
     session: Option<String>,
     /// Open the latest session
@@ -193,6 +204,9 @@ pub struct ChatFlags {
     #[arg(long, value_name = "N", help_heading = "Engine")]
     #[arg(value_parser = parse_keep, allow_negative_numbers = true)]
     keep: Option<Keep>,
+    /// Neither recalled passages nor a summary: the plain n_keep window
+    #[arg(long, help_heading = "Engine")]
+    no_recall: bool,
 
     /// precise, balanced, creative, or one of your own
     #[arg(long, value_name = "NAME", help_heading = "Sampling")]
@@ -200,6 +214,8 @@ pub struct ChatFlags {
     #[command(flatten)]
     sampling: SamplingFlags,
 
+    #[command(flatten)]
+    tools: ToolFlags,
     #[command(flatten)]
     pub mode: ModeFlags,
 }
@@ -210,6 +226,8 @@ impl ChatFlags {
             Some(_) => self.model.launch_without_draft(paths, config)?,
             None => self.model.launch(paths, config)?,
         };
+        launch.config.recall &= !self.no_recall;
+        self.tools.apply_to(&mut launch.config)?;
         if self.mode.color == Some(false) {
             launch.config.ui.theme = Some("mono".into());
         }

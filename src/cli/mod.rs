@@ -1,5 +1,6 @@
 //! The command-line front end.
 
+mod adapters;
 mod args;
 mod ask;
 mod bench;
@@ -16,6 +17,7 @@ mod report;
 mod sessions;
 mod start;
 mod tables;
+mod tools;
 
 use std::io::Write;
 use std::process::ExitCode;

@@ -12,10 +12,11 @@ use toml::de::{DeTable, DeValue};
 use super::values::whole;
 use super::{
     Config, ENGINE_KEYS, expand_home, parse_ctx_size, parse_keep, parse_switch,
-    parse_switch_or_auto,
+    parse_switch_or_auto, parse_tool_rounds,
 };
 use crate::names::{nearest, normal_key};
 use crate::sampling::{Key, Overrides};
+use crate::tools::ServerConfig;
 
 type Value<'a> = Spanned<DeValue<'a>>;
 type Setter = fn(&mut Config, &str) -> Result<(), String>;
@@ -28,6 +29,12 @@ const SCALARS: &[(&str, Setter)] = &[
     ("keep", |c, text| put(&mut c.layer.keep, Some(parse_keep(text)?))),
     ("thinking", |c, text| put(&mut c.layer.thinking, parse_switch_or_auto(text)?)),
     ("type-ahead", |c, text| put(&mut c.type_ahead, parse_switch(text)?)),
+    ("recall", |c, text| put(&mut c.recall, parse_switch(text)?)),
+    ("summary", |c, text| put(&mut c.summary, parse_switch_or_auto(text)?)),
+    ("titles", |c, text| put(&mut c.titles, parse_switch(text)?)),
+    ("tool-rounds", |c, text| put(&mut c.tool_rounds, parse_tool_rounds(text)?)),
+    ("serve.host", |c, text| put(&mut c.serve.host, filled(text))),
+    ("serve.port", |c, text| put(&mut c.serve.port, Some(whole(text, 0..=65535)? as u16))),
     ("engine.ctx-size", |c, text| put(&mut c.layer.ctx_size, Some(parse_ctx_size(text)?))),
     ("engine.model-draft", |c, text| put(&mut c.draft_model, text.parse().ok())),
     ("snapshots.ram-mib", |c, text| put(&mut c.snapshot_ram, mebibytes(text)?)),
@@ -37,11 +44,20 @@ const SCALARS: &[(&str, Setter)] = &[
 ];
 
 /// Keys that hold a list, or a table whose keys the user names.
-const COLLECTIONS: [&str; 4] = ["model-folders", "system-prompts", "presets", "keys"];
+const COLLECTIONS: &[&str] = &[
+    "model-folders",
+    "system-prompts",
+    "presets",
+    "keys",
+    "mcp",
+    "serve.allow-hosts",
+    "serve.allow-origins",
+];
 
 /// Every valid key, as a dotted path.
 pub fn key_paths() -> Vec<String> {
-    let plain = SCALARS.iter().map(|&(path, _)| path).chain(COLLECTIONS).map(String::from);
+    let plain =
+        SCALARS.iter().map(|&(path, _)| path).chain(COLLECTIONS.iter().copied()).map(String::from);
     let engine = ENGINE_KEYS.iter().map(|key| format!("engine.{}", key.name));
     plain.chain(engine).chain(Key::all().map(|key| format!("sampling.{}", key.name()))).collect()
 }
@@ -104,7 +120,9 @@ impl Reader<'_> {
     fn entry(&mut self, path: &str, value: &Value) -> Result<(), Mistake> {
         let config = &mut self.config;
         match path {
-            "engine" | "snapshots" | "ui" => self.section(&format!("{path}."), table(value)?)?,
+            "engine" | "serve" | "snapshots" | "ui" => {
+                self.section(&format!("{path}."), table(value)?)?
+            }
             "sampling" => config.layer.sampling = overrides(value)?,
             "model-folders" => {
                 let folders = list(value)?.into_iter();
@@ -125,6 +143,13 @@ impl Reader<'_> {
                     config.ui.keys.insert(normal_key(command.get_ref()), list(keys)?);
                 }
             }
+            "mcp" => {
+                for (name, keys) in table(value)? {
+                    config.mcp.push(mcp_server(name.get_ref(), keys, self.folder)?);
+                }
+            }
+            "serve.allow-hosts" => config.serve.allow_hosts = list(value)?,
+            "serve.allow-origins" => config.serve.allow_origins = list(value)?,
             _ => self.single_value(path, value)?,
         }
         Ok(())
@@ -158,10 +183,22 @@ impl Reader<'_> {
     }
 }
 
+fn mcp_server(name: &str, keys: &Value, folder: &Path) -> Result<ServerConfig, Mistake> {
+    let mut server = ServerConfig::new(name);
+    for (key, value) in table(keys)? {
+        let key = normal_key(key.get_ref());
+        let plain = serde_json::Value::deserialize(value.clone().into_deserializer())?;
+        let outcome = server.set(&key, &plain, folder);
+        outcome.map_err(|why| Mistake::at(value, format!("mcp.{name}.{key}: {why}")))?;
+    }
+    server.check().map_err(|why| Mistake::at(keys, format!("mcp.{name}: {why}")))?;
+    Ok(server)
+}
+
 fn unknown_key(path: &str) -> String {
     let paths = key_paths();
     let split = |path| str::rsplit_once(path, '.').unwrap_or(("", path));
-    let sections = ["engine", "sampling", "snapshots", "ui"].map(|section| ("", section));
+    let sections = ["engine", "sampling", "serve", "snapshots", "ui"].map(|section| ("", section));
     let known: Vec<_> = paths.iter().map(|path| split(path)).chain(sections).collect();
     let (typed_section, typed) = split(path);
     let name = nearest(typed, known.iter().map(|&(_, name)| name)).unwrap_or_default();

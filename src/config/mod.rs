@@ -11,19 +11,20 @@ mod write;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 
 pub use engine::{ENGINE_KEYS, EngineKey};
 pub use file::key_paths;
 pub use layer::{Layer, parse_keep};
 pub use paths::{Paths, expand_home};
 pub use text::{TEXT_LIMIT, check_size, read_prompt_file, read_text, read_text_file};
-pub use values::{parse_ctx_size, parse_switch, parse_switch_or_auto};
+pub use values::{parse_ctx_size, parse_switch, parse_switch_or_auto, parse_tool_rounds};
 pub use write::{save_engine_keys, save_preset};
 
 use crate::engine::EngineOptions;
 use crate::models::ModelSpec;
 use crate::sampling::Presets;
+use crate::tools::{ServerConfig, parse_servers};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -40,7 +41,28 @@ pub struct Config {
     pub snapshot_ram: u64,
     pub snapshot_disk: u64,
     pub type_ahead: bool,
+    /// False is the plain `n_keep` window, with neither recalled passages nor a summary.
+    pub recall: bool,
+    /// Whether the chat writes a running summary; `None` leaves that to nkeep.
+    pub summary: Option<bool>,
+    /// Whether the model titles a new session.
+    pub titles: bool,
+    pub mcp: Vec<ServerConfig>,
+    /// The rules of `--allow-tool`, which no file can give.
+    pub allowed_tools: Vec<String>,
+    /// The most replies in a row whose tool calls are run.
+    pub tool_rounds: usize,
+    pub serve: ServeConfig,
     pub ui: Ui,
+}
+
+/// For `nkeep serve`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ServeConfig {
+    pub host: Option<String>,
+    pub port: Option<u16>,
+    pub allow_hosts: Vec<String>,
+    pub allow_origins: Vec<String>,
 }
 
 /// Plain values that the TUI interprets.
@@ -64,6 +86,13 @@ impl Default for Config {
             snapshot_ram: 1024 << 20,
             snapshot_disk: 8192 << 20,
             type_ahead: true,
+            recall: true,
+            summary: None,
+            titles: true,
+            mcp: Vec::new(),
+            allowed_tools: Vec::new(),
+            tool_rounds: 16,
+            serve: ServeConfig::default(),
             ui: Ui { theme: None, mouse: true, keys: BTreeMap::new() },
         }
     }
@@ -76,6 +105,16 @@ impl Config {
         file::parse(&text, path.parent().unwrap_or(&path)).map_err(|mistake| {
             anyhow!("{}, line {}: {}", path.display(), mistake.line(&text), mistake.message)
         })
+    }
+
+    /// Adds the servers of an `--mcp-config` file, in the place of any with the same name.
+    pub fn add_servers(&mut self, path: &Path) -> Result<()> {
+        let (text, whole_path) = (read_text_file(path, TEXT_LIMIT)?, std::path::absolute(path)?);
+        let servers = parse_servers(&text, whole_path.parent().unwrap_or(&whole_path));
+        let servers = servers.with_context(|| path.display().to_string())?;
+        self.mcp.retain(|known| servers.iter().all(|server| server.name != known.name));
+        self.mcp.extend(servers);
+        Ok(())
     }
 
     /// With the window's size.

@@ -14,6 +14,10 @@ pub fn parse_ctx_size(text: &str) -> Result<usize, String> {
     whole(text, MIN_WINDOW..=MAX_WINDOW).map_err(|why| format!("{why}, or auto"))
 }
 
+pub fn parse_tool_rounds(text: &str) -> Result<usize, String> {
+    whole(text, 1..=1000)
+}
+
 pub fn parse_switch(text: &str) -> Result<bool, String> {
     match text.to_ascii_lowercase().as_str() {
         "on" | "true" | "yes" | "enabled" | "1" => Ok(true),

@@ -1,5 +1,6 @@
 //! One session that is open: on screen, still writing, or not yet saved.
 
+mod calls;
 mod command;
 mod comparison;
 mod document;
@@ -11,6 +12,7 @@ mod setup;
 mod turn;
 mod turns;
 
+pub use calls::{Answer, Approval, Calls, Next};
 pub use command::split_slash;
 pub use comparison::Comparison;
 pub(super) use open::OpenSession;

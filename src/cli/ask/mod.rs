@@ -23,9 +23,9 @@ use crate::chat::{Message, StopReason};
 use crate::engine::{self, Command, Engine, TurnEvent, TurnStats};
 use crate::models::{Cancelled, catalogue};
 use crate::store::read_messages;
-use driver::Driver;
+pub(super) use driver::Driver;
 use input::Input;
-use interrupt::{Interrupt, POLL};
+pub(super) use interrupt::{Interrupt, POLL};
 use output::{Output, Style};
 use printer::Printer;
 
@@ -231,7 +231,7 @@ pub fn model_file(launch: Launch) -> Result<PathBuf> {
     }
 }
 
-fn check_model(app: &mut App) -> Result<()> {
+pub(super) fn check_model(app: &mut App) -> Result<()> {
     if !matches!(app.model(), ModelState::None) {
         return Ok(());
     }
@@ -243,7 +243,7 @@ fn check_model(app: &mut App) -> Result<()> {
     bail!("{cause}; pass -m with a GGUF file or a repository, such as -m {example}")
 }
 
-fn wait_for_fetch(driver: &mut Driver, gives_up: impl Fn() -> bool) {
+pub(super) fn wait_for_fetch(driver: &mut Driver, gives_up: impl Fn() -> bool) {
     with_progress_bar(|report| {
         while let ModelState::Fetching { progress, .. } = driver.app.model()
             && !gives_up()

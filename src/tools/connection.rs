@@ -1,0 +1,102 @@
+//! The handshake with one server, over stdio or streamable HTTP.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use reqwest::header::{HeaderName, HeaderValue};
+use reqwest::redirect::{Attempt, Policy};
+use reqwest::{StatusCode, Url};
+use rmcp::model::ProtocolVersion;
+use rmcp::service::{
+    ClientInitializeError, ClientLifecycleMode, RunningService, serve_client_with_lifecycle,
+};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::{ClientHandler, RoleClient};
+
+use super::config::{ServerConfig, expand};
+use super::process::Process;
+use crate::engine::http;
+
+const MOST_REDIRECTS: usize = 5;
+
+/// Leaves the server's process in `process`, also when it fails or is given up.
+pub async fn connect<C: ClientHandler + Clone>(
+    config: &ServerConfig,
+    client: &C,
+    process: &mut Option<Process>,
+) -> Result<RunningService<RoleClient, C>> {
+    // Older servers may ignore or die of the newer handshake, so theirs comes first.
+    let older = handshake(config, client, ClientLifecycleMode::Initialize, process).await?;
+    let refusal = match older {
+        Err(refusal @ ClientInitializeError::JsonRpcError(_)) => refusal,
+        outcome => return outcome.map_err(explain),
+    };
+    let newer = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
+    handshake(config, client, newer, process).await?.map_err(|_| explain(refusal))
+}
+
+async fn handshake<C: ClientHandler + Clone>(
+    config: &ServerConfig,
+    client: &C,
+    mode: ClientLifecycleMode,
+    process: &mut Option<Process>,
+) -> Result<Result<RunningService<RoleClient, C>, ClientInitializeError>> {
+    let Some(program) = &config.command else {
+        let transport = over_http(config)?;
+        return Ok(serve_client_with_lifecycle(client.clone(), transport, mode).await);
+    };
+    let (started, stdout, stdin) = Process::spawn(program, config)?;
+    *process = Some(started);
+    Ok(serve_client_with_lifecycle(client.clone(), (stdout, stdin), mode).await)
+}
+
+fn over_http(config: &ServerConfig) -> Result<StreamableHttpClientTransport<reqwest::Client>> {
+    let url = Url::parse(&expand(config.url.as_deref().unwrap_or_default())?);
+    let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.context("its url should be like http://localhost:3001/mcp")?;
+    let mut options = StreamableHttpClientTransportConfig::with_uri(url.as_str());
+    for (name, value) in &config.headers {
+        let header =
+            HeaderName::try_from(name).ok().zip(HeaderValue::try_from(expand(value)?).ok());
+        ensure!(header.is_some(), "its header {name} has a character that HTTP does not allow");
+        options.custom_headers.extend(header);
+    }
+    let is_local = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+    let client = http::client(|builder| {
+        let builder = builder.redirect(Policy::custom(follow_within_origin));
+        // A connection that the server has closed meanwhile would fail a call.
+        let builder = builder.pool_max_idle_per_host(0);
+        if is_local { builder.no_proxy() } else { builder }
+    })?;
+    Ok(StreamableHttpClientTransport::with_client(client, options))
+}
+
+/// Many servers send `/mcp` on to `/mcp/`. The headers must reach no other host.
+fn follow_within_origin(attempt: Attempt) -> reqwest::redirect::Action {
+    let earlier = attempt.previous();
+    let follows = earlier.len() <= MOST_REDIRECTS
+        && earlier.iter().all(|url| url.origin() == attempt.url().origin())
+        && matches!(
+            attempt.status(),
+            StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT
+        );
+    if follows { attempt.follow() } else { attempt.stop() }
+}
+
+fn explain(error: ClientInitializeError) -> anyhow::Error {
+    match error {
+        _ if error.is_authorization_required() => {
+            anyhow!("it asks for a key; give it an Authorization entry in headers")
+        }
+        ClientInitializeError::ConnectionClosed(_) => anyhow!("it ended before it answered"),
+        ClientInitializeError::TransportError { error, .. } => anyhow!(cause(&*error.error)),
+        error => anyhow!(error.to_string()),
+    }
+}
+
+/// Only the root cause, as the rest repeats the URL, which may hold a key.
+pub fn cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let root = anyhow::Chain::new(error).last().unwrap_or(error).to_string();
+    let root = root.split(" for url (").next().unwrap_or_default();
+    // It may be a whole error page.
+    String::from_iter(root.lines().next().unwrap_or_default().chars().take(200))
+}

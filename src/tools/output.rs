@@ -1,0 +1,67 @@
+//! What a tool returned, as text and images that a model can be given.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
+
+use crate::chat::Image;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Output {
+    pub text: String,
+    pub images: Vec<Image>,
+    pub is_error: bool,
+}
+
+impl Output {
+    pub fn error(text: impl Into<String>) -> Self {
+        Self { text: text.into(), images: Vec::new(), is_error: true }
+    }
+
+    pub fn push_line(&mut self, line: &str) {
+        self.text.extend([if self.text.is_empty() { "" } else { "\n" }, line]);
+    }
+
+    /// Whatever is neither an image nor text is named, so that the model knows of it.
+    fn push_bytes(&mut self, name: &str, media_type: &str, base64: &str) {
+        let bytes = BASE64_STANDARD.decode(base64.trim()).unwrap_or_default();
+        if media_type.starts_with("image/") {
+            self.images.push(Image::new(name, media_type, bytes));
+        } else if let (true, Ok(text)) = (media_type.starts_with("text/"), str::from_utf8(&bytes)) {
+            self.push_line(&format!("[{name}]\n{text}"));
+        } else {
+            self.push_line(&format!("[Left out: {name}, {} bytes of {media_type}]", bytes.len()));
+        }
+    }
+
+    fn push(&mut self, block: ContentBlock) {
+        match block {
+            ContentBlock::Text(text) => self.push_line(&text.text),
+            ContentBlock::Image(image) => self.push_bytes("image", &image.mime_type, &image.data),
+            ContentBlock::Audio(audio) => self.push_bytes("audio", &audio.mime_type, &audio.data),
+            ContentBlock::ResourceLink(link) => {
+                self.push_line(&format!("[{}]({})", link.name, link.uri));
+            }
+            ContentBlock::Resource(embedded) => match embedded.resource {
+                ResourceContents::TextResourceContents { uri, text, .. } => {
+                    self.push_line(&format!("[{uri}]\n{text}"));
+                }
+                ResourceContents::BlobResourceContents { uri, mime_type, blob, .. } => {
+                    self.push_bytes(&uri, mime_type.as_deref().unwrap_or("unknown type"), &blob);
+                }
+                _ => self.push_line("[Left out: a resource of an unknown kind]"),
+            },
+            _ => self.push_line("[Left out: content of an unknown kind]"),
+        }
+    }
+}
+
+impl From<CallToolResult> for Output {
+    fn from(result: CallToolResult) -> Self {
+        let mut output = Self { is_error: result.is_error == Some(true), ..Self::default() };
+        // The protocol has servers repeat structured content as text, but not all do.
+        let structured = result.structured_content.filter(|_| result.content.is_empty());
+        structured.into_iter().for_each(|value| output.push_line(&value.to_string()));
+        result.content.into_iter().for_each(|block| output.push(block));
+        output
+    }
+}
