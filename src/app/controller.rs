@@ -7,6 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::events::{AppEvent, EventSink, Events};
+use super::guests::{GuestHandle, Guests};
 use super::launch::{Launch, Start};
 use super::models::{Abilities, FirstModel, ModelState, Models};
 use super::open_sessions::{OpenSessions, SessionEntry, SessionStatus};
@@ -51,6 +52,7 @@ impl App {
             outbox: Outbox::new(start_engine(snapshots, sender.sink())),
             models: Models::new(&launch, sender.clone()),
             persistence: Persistence::new(&launch, sender.clone()),
+            guests: Guests::new(sender.clone(), launch.interactive),
             sender,
             import: None,
             defaults: Defaults::new(launch.config, launch.flags),
@@ -173,6 +175,16 @@ impl App {
     /// False under `--no-save`.
     pub fn is_saving(&self) -> bool {
         self.services.persistence.writes()
+    }
+
+    /// Lets other threads run turns on the loaded local model.
+    pub fn guests(&self) -> GuestHandle {
+        self.services.guests.handle()
+    }
+
+    /// How many turns of guests are running or waiting.
+    pub fn guest_turns(&self) -> usize {
+        self.services.guests.count()
     }
 
     // Models.

@@ -6,7 +6,7 @@ use super::events::AppEvent;
 use super::open_sessions::OpenSessions;
 use super::outbox::Update;
 use super::services::Services;
-use super::{exit, upkeep};
+use super::{exit, guests, upkeep};
 use crate::engine::{Event, TurnEvent};
 use crate::store::Import;
 
@@ -25,6 +25,7 @@ pub(super) fn handle(event: AppEvent, sessions: &mut OpenSessions, with: &mut Se
             (None, _) => {}
         },
         AppEvent::Imported(result) => on_imported(result, sessions, with),
+        AppEvent::Guest(request) => guests::on_request(request, with),
         AppEvent::Written => {}
     }
     upkeep::tick(Instant::now(), sessions, with);
@@ -39,6 +40,12 @@ fn on_engine_event(event: Event, sessions: &mut OpenSessions, with: &mut Service
         Event::WindowText(text) => return with.outbox.update(Update::WindowText(text)),
         Event::Warm(keys) => return sessions.set_warm(keys),
         Event::Crashed(reason) => return exit::on_crash(reason, sessions, with),
+        Event::Turn(turn, event) if with.guests.owns(turn) => {
+            if guests::on_turn_event(turn, event, with) {
+                upkeep::tick(Instant::now(), sessions, with);
+            }
+            return;
+        }
         Event::Turn(turn, event) => {
             let is_last = matches!(event, TurnEvent::Done { .. } | TurnEvent::Failed(_));
             sessions.on_turn_event(turn, event, with);

@@ -6,6 +6,7 @@ use std::time::Instant;
 use tokio::sync::mpsc::error::TryRecvError;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
+use super::guests::GuestRequest;
 use crate::engine::Event;
 use crate::models::{Capacity, Listed, Progress, Resolved};
 use crate::store::Import;
@@ -24,6 +25,7 @@ pub enum AppEvent {
     Fetched(u64, Result<Resolved, String>),
     Listed(ModelList),
     Imported(Result<Import, String>),
+    Guest(GuestRequest),
     /// A slow write has ended.
     Written,
 }

@@ -48,6 +48,7 @@ pub(super) fn stop_and_save(
 pub(super) fn on_crash(reason: String, sessions: &mut OpenSessions, with: &mut Services) {
     tracing::warn!("the engine crashed");
     with.models.on_crash(reason.clone());
+    with.guests.abandon();
     sessions.iter_mut().for_each(|open| open.abandon_turns(with));
     with.outbox.error(&reason);
     with.outbox.update(Update::Crashed(reason));

@@ -1,6 +1,7 @@
 //! What all open sessions share.
 
 use super::events::EventSender;
+use super::guests::Guests;
 use super::models::Models;
 use super::outbox::Outbox;
 use super::persistence::Persistence;
@@ -12,6 +13,7 @@ pub(super) struct Services {
     pub models: Models,
     pub persistence: Persistence,
     pub outbox: Outbox,
+    pub guests: Guests,
     pub sender: EventSender,
     pub import: Option<RunningImport>,
     pub interactive: bool,
