@@ -4,8 +4,9 @@
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
+use super::context::{ContextEditor, check_sees, is_blank};
 use super::events::{AppEvent, EventSink, Events};
 use super::guests::{GuestHandle, Guests};
 use super::launch::{Launch, Start};
@@ -15,17 +16,19 @@ use super::outbox::{Outbox, Update};
 use super::persistence::{Persistence, snapshot_guard};
 use super::reply_options::ReplyOptions;
 use super::services::Services;
-use super::session::{Activity, Comparison, OpenSession, Pick, Wait};
+use super::session::{Activity, Approval, Comparison, OpenSession, Pick, Wait, prefill, siblings};
 use super::settings::{Choices, Defaults, Effective};
 use super::stats::Stats;
-use super::transfer::{self, ExportFormat, Importing};
+use super::tooling::{ToolControl, Tooling};
+use super::transfer::{self, ExportFormat};
 use super::{dispatch, exit, upkeep};
-use crate::chat::{Content, Conversation, Message, MessageId, Part, Role};
+use crate::chat::{Content, Conversation, Message, MessageId, Role};
 use crate::config::{Config, Paths};
 use crate::engine::{Engine, ModelInfo, Server, SnapshotOptions, Steer};
 use crate::models::{Library, Resolved};
 use crate::sampling::{Key, Param, loop_remedy};
 use crate::store::{Scroll, SearchHit, Session, SessionId};
+use crate::tools::{Permissions, Tool, Toolbox};
 
 pub struct App {
     sessions: OpenSessions,
@@ -50,6 +53,7 @@ impl App {
         };
         let mut services = Services {
             outbox: Outbox::new(start_engine(snapshots, sender.sink())),
+            tools: Tooling::start(&launch.config, sender.clone()),
             models: Models::new(&launch, sender.clone()),
             persistence: Persistence::new(&launch, sender.clone()),
             guests: Guests::new(sender.clone(), launch.interactive),
@@ -133,12 +137,8 @@ impl App {
         with.persistence.close(sessions.iter().map(OpenSession::session))
     }
 
-    /// Runs an action that may change the prompt, and then whatever follows from it.
     fn act_on_all<T>(&mut self, action: impl FnOnce(&mut OpenSessions, &mut Services) -> T) -> T {
-        self.services.outbox.unprepare();
-        let result = action(&mut self.sessions, &mut self.services);
-        self.tick(Instant::now());
-        result
+        upkeep::act(&mut self.sessions, &mut self.services, action)
     }
 
     fn act<T>(&mut self, action: impl FnOnce(&mut OpenSession, &mut Services) -> T) -> T {
@@ -150,12 +150,7 @@ impl App {
         &mut self,
         action: impl FnOnce(&mut OpenSession, &mut Services) -> Result<()>,
     ) -> Result<()> {
-        if self.abilities().reconnects {
-            self.services.models.allow_retry();
-        }
-        if let ModelState::Failed { reason, .. } = self.model() {
-            bail!("no model is loaded: {reason}");
-        }
+        self.services.check_model()?;
         self.act(action)
     }
 
@@ -428,18 +423,7 @@ impl App {
     /// Reads an export or an array of messages, and switches to it. A long file is imported in
     /// the background.
     pub fn import(&mut self, path: &Path) -> Result<()> {
-        ensure!(self.services.import.is_none(), "another import is under way; wait for it to end");
-        self.act_on_all(|sessions, with| {
-            match transfer::import(path, sessions.current().id(), &with.persistence, &with.sender)?
-            {
-                Importing::Done(imported) => sessions.add_imported(imported, true, with),
-                Importing::Running(import) => {
-                    with.import = Some(import);
-                    with.outbox.notice("Importing in the background; quitting cancels it");
-                }
-            }
-            Ok(())
-        })
+        self.act_on_all(|sessions, with| sessions.import(path, with))
     }
 
     pub fn set_scroll(&mut self, scroll: Scroll) {
@@ -460,7 +444,7 @@ impl App {
     }
 
     pub fn set_draft(&mut self, draft: impl Into<Content>) {
-        self.sessions.current_mut().set_draft(draft.into(), &mut self.services);
+        prefill::set_draft(self.sessions.current_mut(), draft.into(), &mut self.services);
     }
 
     /// The text of an edit that is under way, or nothing. If the session is left, it joins the draft.
@@ -481,13 +465,13 @@ impl App {
 
     /// The current branch, with everything else that decides its prompt.
     pub fn conversation(&self) -> Conversation {
-        self.sessions.current().prompt(&self.services).conversation
+        self.sessions.current().setup().branch_prompt(self.session(), &self.services).conversation
     }
 
     /// Asks for the exact text of the window, which comes as [`Update::WindowText`]. Between
     /// replies it is the window that the draft would be sent in, as in [`Stats`].
     pub fn describe_window(&mut self) -> Result<()> {
-        self.sessions.current().describe_window(&mut self.services)
+        self.context().preview_draft()
     }
 
     // Replies.
@@ -496,6 +480,7 @@ impl App {
     pub fn send(&mut self, message: impl Into<Content>) -> Result<()> {
         let message = message.into();
         ensure!(!is_blank(&message), "type a message first");
+        self.model_info().map_or(Ok(()), |model| check_sees(model, &message))?;
         self.ask(|open, with| {
             open.send(message, with.interactive, with);
             Ok(())
@@ -518,7 +503,7 @@ impl App {
 
     /// Writes a sibling of this reply, or a new reply to this message, with a new seed.
     pub fn regenerate(&mut self, id: MessageId) -> Result<()> {
-        self.ask(|open, with| open.regenerate(id, with))
+        self.ask(|open, with| siblings::regenerate(open, id, with))
     }
 
     /// Adds a sibling that reads `text`. A user's message is answered again; the model's is
@@ -528,13 +513,13 @@ impl App {
         ensure!(!is_blank(&text), "a message cannot be empty; delete it instead");
         let answer =
             go_on || self.sessions.current().document().message(id)?.role != Role::Assistant;
-        let edit = |open: &mut OpenSession, with: &mut Services| open.edit(id, text, answer, with);
+        let edit = |open: &mut _, with: &mut _| siblings::edit(open, id, text, answer, with);
         if answer { self.ask(edit) } else { self.act(edit) }
     }
 
     /// Starts a sibling that follows the reply up to its token `index`, and goes on from `pick`.
     pub fn branch_at_token(&mut self, id: MessageId, index: usize, pick: Pick) -> Result<()> {
-        self.ask(|open, with| open.branch_at_token(id, index, &pick, with))
+        self.ask(|open, with| siblings::branch_at_token(open, id, index, &pick, with))
     }
 
     /// Answers the last message under each named preset at once, as siblings. One number instead
@@ -595,9 +580,10 @@ impl App {
         self.sessions.current().turns().seed()
     }
 
-    /// Stops the reply, or the whole comparison, and moves the queue back into the draft.
+    /// Stops the reply, or the whole comparison, and moves the queue back into the draft. It also
+    /// ends tool calls, `/compact`, and the encoding of an image in the draft.
     pub fn stop(&mut self) {
-        self.act(OpenSession::stop);
+        self.act(OpenSession::interrupt);
     }
 
     fn steer(&mut self, steer: Steer) {
@@ -648,21 +634,56 @@ impl App {
         self.act(|open, with| open.select(id, with));
     }
 
+    /// For notes, summaries, pins, deletions, and reading a document whole.
+    pub fn context(&mut self) -> ContextEditor<'_> {
+        ContextEditor::new(&mut self.sessions, &mut self.services)
+    }
+
     pub fn set_pinned(&mut self, id: MessageId, pinned: bool) {
-        self.act(|open, with| open.set_pinned(id, pinned, with));
+        self.context().set_pinned(id, pinned);
     }
 
-    /// Deletes the message and everything after it, and says how many messages that was.
     pub fn delete_branch(&mut self, id: MessageId) -> Result<usize> {
-        self.act(|open, with| open.delete_branch(id, with))
+        self.context().delete_branch(id)
     }
 
-    /// Brings back the branch last deleted from this session in this run, and returns its top.
     pub fn undo_delete(&mut self) -> Result<MessageId> {
-        self.act(OpenSession::undo_delete)
+        self.context().undo()
     }
-}
 
-fn is_blank(content: &Content) -> bool {
-    content.parts().all(|part| matches!(part, Part::Text(text) if text.trim().is_empty()))
+    /// Whether the model writes summaries without being asked.
+    pub fn writes_summaries(&self) -> bool {
+        self.sessions.current().setup().writes_summaries(&self.services)
+    }
+
+    pub fn is_summarising(&self) -> bool {
+        self.sessions.current().jobs().summariser.is_running()
+    }
+
+    // Tools.
+
+    pub fn tools(&mut self) -> ToolControl<'_> {
+        ToolControl::new(&mut self.sessions, &mut self.services)
+    }
+
+    pub fn toolbox(&self) -> &Toolbox {
+        self.services.tools.toolbox()
+    }
+
+    pub fn permissions(&self) -> &Permissions {
+        self.sessions.current().setup().permissions()
+    }
+
+    /// In tokens, once the model has measured it.
+    pub fn tool_cost(&self, tool: &Tool) -> Option<usize> {
+        self.services.tools.cost(tool)
+    }
+
+    pub fn approval(&self) -> Option<Approval<'_>> {
+        self.sessions.current().turns().approval()
+    }
+
+    pub fn running_tool(&self) -> Option<&Tool> {
+        self.sessions.current().turns().running_tool()
+    }
 }

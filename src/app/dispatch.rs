@@ -2,19 +2,29 @@
 
 use std::time::Instant;
 
+use super::context::ContextEditor;
 use super::events::AppEvent;
 use super::open_sessions::OpenSessions;
 use super::outbox::Update;
 use super::services::Services;
+use super::session::rounds;
 use super::{exit, guests, upkeep};
 use crate::engine::{Event, TurnEvent};
 use crate::store::Import;
+use crate::tools::ToolEvent;
 
 pub(super) fn handle(event: AppEvent, sessions: &mut OpenSessions, with: &mut Services) {
     match event {
         AppEvent::Engine(event) => return on_engine_event(event, sessions, with),
         AppEvent::FetchProgress(fetch, progress) => {
             return with.models.on_fetch_progress(fetch, progress);
+        }
+        AppEvent::Tools(ToolEvent::Server(event)) => {
+            let model = with.models.loaded().map(|loaded| &*loaded.info);
+            with.tools.on_server(event, model, &mut with.outbox);
+        }
+        AppEvent::Tools(ToolEvent::Result(run, output)) => {
+            sessions.iter_mut().for_each(|open| rounds::on_result(open, run, &output));
         }
         AppEvent::Listed(list) => return with.outbox.update(Update::Models(list)),
         AppEvent::Fetched(fetch, result) => match (with.models.end_fetch(fetch), result) {
@@ -33,11 +43,18 @@ pub(super) fn handle(event: AppEvent, sessions: &mut OpenSessions, with: &mut Se
 
 fn on_engine_event(event: Event, sessions: &mut OpenSessions, with: &mut Services) {
     let answer = match event {
-        Event::Idle | Event::ToolCosts(_) | Event::Encoding { .. } => return,
+        Event::Idle => return,
+        Event::ToolCosts(costs) => return with.tools.on_costs(costs),
+        Event::Encoding { done, total } => return sessions.current_mut().on_encoding(done, total),
         Event::Notice(text) => return with.outbox.notice(text),
         Event::Loading(fraction) => return with.models.on_load_progress(fraction),
         Event::Prepared(result) => return sessions.current_mut().on_prepared(result, &with.models),
-        Event::WindowText(text) => return with.outbox.update(Update::WindowText(text)),
+        Event::WindowText(text) => {
+            if let Some(((session, pin), reason)) = with.outbox.on_described(text) {
+                ContextEditor::new(sessions, with).refuse_pin(session, pin, &reason);
+            }
+            return;
+        }
         Event::Warm(keys) => return sessions.set_warm(keys),
         Event::Crashed(reason) => return exit::on_crash(reason, sessions, with),
         Event::Turn(turn, event) if with.guests.owns(turn) => {

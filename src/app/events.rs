@@ -10,6 +10,7 @@ use super::guests::GuestRequest;
 use crate::engine::Event;
 use crate::models::{Capacity, Listed, Progress, Resolved};
 use crate::store::Import;
+use crate::tools::ToolEvent;
 
 /// The engine waits while this many of its events are unread. It is more than the fastest model
 /// writes between two frames.
@@ -26,6 +27,7 @@ pub enum AppEvent {
     Listed(ModelList),
     Imported(Result<Import, String>),
     Guest(GuestRequest),
+    Tools(ToolEvent),
     /// A slow write has ended.
     Written,
 }

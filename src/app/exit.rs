@@ -29,7 +29,7 @@ pub(super) fn stop_and_save(
     events.lift_bound();
     with.models.cancel_fetch();
     with.import = None;
-    sessions.iter_mut().for_each(|open| open.stop(with));
+    sessions.iter_mut().for_each(|open| open.stop_all(with));
     // Saved before the wait for the engine too, in case the process is killed during it.
     take_last_tokens(events, sessions, with);
     write_everything(start + FIRST_SAVE_TIME, sessions, with);

@@ -6,6 +6,7 @@
 
 mod attachment;
 mod bench;
+mod context;
 mod controller;
 mod dispatch;
 mod events;
@@ -22,11 +23,13 @@ mod services;
 mod session;
 mod settings;
 mod stats;
+mod tooling;
 mod transfer;
 mod upkeep;
 
 pub use attachment::attached_file;
 pub use bench::{Bench, Measurement};
+pub use context::ContextEditor;
 pub use controller::App;
 pub use events::{AppEvent, EVENT_BACKLOG, EventSink, Events, ModelList, sleep_until};
 pub use guests::{GuestError, GuestHandle, GuestModel, GuestRequest, GuestTurn, MOST_GUESTS};
@@ -39,4 +42,5 @@ pub use reply_options::{DEFAULT_LIMIT, Limit, ReplyOptions};
 pub use session::{Activity, Answer, Approval, Calls, Comparison, Next, Pick, Wait, split_slash};
 pub use settings::{Effective, SETTING_NAMES};
 pub use stats::{Evaluation, Stats};
+pub use tooling::ToolControl;
 pub use transfer::ExportFormat;

@@ -1,6 +1,7 @@
 //! The sessions in memory: the one on screen, and those that go on behind it.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 
@@ -8,7 +9,8 @@ use super::models::{LoadOutcome, Models, Target, recommended_sampling};
 use super::outbox::Update;
 use super::persistence::{Outcome, Persistence};
 use super::services::Services;
-use super::session::{Activity, OpenSession};
+use super::session::{Activity, OpenSession, prefill};
+use super::transfer::{self, Importing};
 use crate::engine::{Command, TurnEvent, TurnId};
 use crate::models::Resolved;
 use crate::store::{self, Import, Session, SessionId, SessionSummary};
@@ -29,6 +31,8 @@ pub enum SessionStatus {
     Writing,
     /// For a model or for memory, or paused.
     Waiting,
+    /// For leave to run a tool.
+    Asking,
     /// Its reply finished while it was not on screen.
     Unread,
 }
@@ -76,6 +80,9 @@ impl OpenSessions {
 
     pub fn status(&self, id: SessionId) -> SessionStatus {
         match self.get(id).map(|open| open.turns().activity()) {
+            _ if self.get(id).is_some_and(|open| open.turns().approval().is_some()) => {
+                SessionStatus::Asking
+            }
             Some(Activity::Writing) => SessionStatus::Writing,
             Some(Activity::Waiting | Activity::Paused) => SessionStatus::Waiting,
             _ if self.unread.contains(&id) => SessionStatus::Unread,
@@ -169,6 +176,18 @@ impl OpenSessions {
         self.switch_to(open, with);
     }
 
+    pub fn import(&mut self, path: &Path, with: &mut Services) -> Result<()> {
+        ensure!(with.import.is_none(), "another import is under way; wait for it to end");
+        match transfer::import(path, self.current.id(), &with.persistence, &with.sender)? {
+            Importing::Done(imported) => self.add_imported(imported, true, with),
+            Importing::Running(import) => {
+                with.import = Some(import);
+                with.outbox.notice("Importing in the background; quitting cancels it");
+            }
+        }
+        Ok(())
+    }
+
     /// Opens the newest if `switches`. The others close again, unless `--no-save` keeps them here.
     pub fn add_imported(&mut self, imported: Import, switches: bool, with: &mut Services) {
         let Import { mut sessions, notes } = imported;
@@ -243,15 +262,28 @@ impl OpenSessions {
     }
 
     pub fn on_turn_event(&mut self, turn: TurnId, event: TurnEvent, with: &mut Services) {
-        let on_screen = self.current.turns().owns(turn);
+        let job_owner = self.iter_mut().find(|open| open.jobs().owns(turn));
+        if let Some(open) = job_owner {
+            let is_last = matches!(event, TurnEvent::Done { .. });
+            open.on_job_event(turn, &event, with);
+            // It may have been a title.
+            self.revision += u64::from(is_last);
+            return;
+        }
         let Some(open) = self.iter_mut().find(|open| open.turns().owns(turn)) else { return };
         if open.on_turn_event(turn, event, with) {
-            let (session, label) = (open.id(), open.session().label());
-            with.outbox.update(Update::ReplyFinished { session, label, on_screen });
-            if !on_screen {
-                self.unread.insert(session);
-                self.revision += 1;
-            }
+            let id = open.id();
+            self.on_finished(id, with);
+        }
+    }
+
+    fn on_finished(&mut self, session: SessionId, with: &mut Services) {
+        let Some(label) = self.get(session).map(|open| open.session().label()) else { return };
+        let on_screen = session == self.current.id();
+        with.outbox.update(Update::ReplyFinished { session, label, on_screen });
+        if !on_screen {
+            self.unread.insert(session);
+            self.revision += 1;
         }
     }
 
@@ -295,6 +327,7 @@ impl OpenSessions {
                 loaded.info.notices.iter().for_each(|notice| with.outbox.notice(notice));
                 with.defaults.recommend(recommended_sampling(&loaded));
                 self.iter_mut().for_each(|open| open.resolve_settings(&with.defaults));
+                with.tools.on_loaded(&loaded.info, &mut with.outbox);
                 self.advance(with);
                 // Last, so that the first token does not wait for the disk.
                 if self.current.setup().model() == Some(&loaded.target.model) {
@@ -319,10 +352,11 @@ impl OpenSessions {
 
     /// Gives the engine all the work that it can take now, and closes the sessions that are done.
     pub fn advance(&mut self, with: &mut Services) {
-        self.iter_mut().for_each(|open| open.advance(with));
+        let finished = self.iter_mut().filter_map(|open| open.advance(with).then(|| open.id()));
+        finished.collect::<Vec<_>>().into_iter().for_each(|id| self.on_finished(id, with));
         self.stop_paused_blockers(with);
         self.load_wanted_model(with);
-        self.current.prepare(with);
+        prefill::prepare(&self.current, with);
         self.background.extract_if(.., |open| open.can_close(&with.persistence)).for_each(free);
     }
 

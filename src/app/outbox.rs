@@ -1,8 +1,10 @@
 //! What leaves the app: commands for the engine, and updates for the front end.
 
+use std::collections::VecDeque;
+
 use super::events::ModelList;
 use crate::chat::MessageId;
-use crate::engine::{Command, Engine, TurnEvent, TurnId, WindowText};
+use crate::engine::{Command, Engine, Prompt, TurnEvent, TurnId, WindowText};
 use crate::store::SessionId;
 
 /// What a front end must react to. Texts may hold control characters from files and models.
@@ -17,6 +19,13 @@ pub enum Update {
     SessionSwitched,
     /// Already applied to this reply, in the session on screen. A `Failed` also comes as an `Error`.
     Turn(MessageId, TurnEvent),
+    /// The results of a reply's calls are now this message, in the session on screen.
+    ToolResults(MessageId),
+    /// So many parts of a document have been read, in the session on screen.
+    Reading {
+        done: usize,
+        total: usize,
+    },
     /// A session has no more to write, and the user did not stop it.
     ReplyFinished {
         session: SessionId,
@@ -31,6 +40,9 @@ pub enum Update {
     Crashed(String),
 }
 
+/// A new pin, which stays if the window can be laid out with it.
+pub(super) type PinCheck = (SessionId, MessageId);
+
 pub(super) struct Outbox {
     /// `None` once it has shut down.
     engine: Option<Box<dyn Engine>>,
@@ -38,11 +50,14 @@ pub(super) struct Outbox {
     last_turn: TurnId,
     /// The engine's last `Prepare` is true of the session on screen, apart from its draft.
     prepared: bool,
+    /// One for each `Describe` that is not yet answered; `None` is for the front end.
+    describing: VecDeque<Option<PinCheck>>,
 }
 
 impl Outbox {
     pub fn new(engine: Box<dyn Engine>) -> Self {
-        Self { engine: Some(engine), updates: Vec::new(), last_turn: 0, prepared: false }
+        let (updates, describing) = Default::default();
+        Self { engine: Some(engine), updates, last_turn: 0, prepared: false, describing }
     }
 
     pub fn command(&mut self, command: Command) {
@@ -54,6 +69,20 @@ impl Outbox {
         if let Some(engine) = &self.engine {
             engine.send(command);
         }
+    }
+
+    pub fn describe(&mut self, prompt: Prompt, check: Option<PinCheck>) {
+        self.describing.push_back(check);
+        self.command(Command::Describe(prompt));
+    }
+
+    /// Returns the pin that does not fit and why, if the window was described to check one.
+    pub fn on_described(&mut self, text: Result<WindowText, String>) -> Option<(PinCheck, String)> {
+        match self.describing.pop_front().flatten() {
+            Some(check) => return Some((check, text.err()?)),
+            None => self.update(Update::WindowText(text)),
+        }
+        None
     }
 
     pub fn next_turn_id(&mut self) -> TurnId {

@@ -14,10 +14,12 @@ use crate::sampling::{Key, Overrides, Param, Settings, loop_prevention};
 use crate::store::{Session, SessionSettings};
 
 /// What [`App::set`](super::App::set) takes besides the sampling keys, each with a line of help.
-pub const SETTING_NAMES: [(&str, &str); 9] = [
+pub const SETTING_NAMES: [(&str, &str); 11] = [
     ("preset", "A named set of sampling values, or none"),
     ("system", "The system prompt: its text, or a name from the config file; empty for none"),
     ("keep", "Tokens that survive every swap: a number, -1 for the first prompt, or auto"),
+    ("recall", "on brings back what has left the window; off is the plain window"),
+    ("summary", "Whether the model summarises turns before they leave: on, off or auto"),
     ("ctx-size", "The window in tokens, or auto"),
     ("thinking", "Whether a reasoning model thinks first: on, off or auto"),
     ("raw", "on continues the text without a chat template"),
@@ -39,6 +41,9 @@ pub struct Effective {
     pub ctx_size: Option<usize>,
     pub raw: bool,
     pub thinking: Option<bool>,
+    pub recall: bool,
+    /// `None` leaves it to the config file and the kind of model.
+    pub summary: Option<bool>,
 }
 
 impl Effective {
@@ -56,21 +61,32 @@ impl Effective {
 pub(super) struct Choices {
     pub layer: Layer,
     pub reply: ReplyOptions,
+    /// For the settings that no layer has.
+    pub stored: SessionSettings,
 }
 
 impl Choices {
     pub fn of(session: &Session, reply: &ReplyOptions) -> Self {
-        let SessionSettings { system, preset, sampling, ctx_size, keep, raw, thinking } =
+        let SessionSettings { system, preset, sampling, ctx_size, keep, raw, thinking, .. } =
             session.settings.clone();
         let layer = Layer { model: None, system, preset, sampling, ctx_size, keep, raw, thinking };
-        Self { layer, reply: reply.clone() }
+        Self { layer, reply: reply.clone(), stored: session.settings.clone() }
+    }
+
+    /// `rule` is `SERVER`, `SERVER/TOOL` or `*`.
+    pub fn switch_tools(&mut self, rule: &str, on: bool) {
+        self.stored.tools.retain(|(earlier, _)| rule != "*" && earlier != rule);
+        self.stored.tools.push((rule.into(), on));
     }
 
     /// What a session stores, and what lasts only for this run.
     pub fn into_parts(self) -> (SessionSettings, ReplyOptions) {
         let Layer { model: _, system, preset, sampling, ctx_size, keep, raw, thinking } =
             self.layer;
-        (SessionSettings { system, preset, sampling, ctx_size, keep, raw, thinking }, self.reply)
+        let rest = self.stored;
+        let settings =
+            SessionSettings { system, preset, sampling, ctx_size, keep, raw, thinking, ..rest };
+        (settings, self.reply)
     }
 }
 
@@ -109,6 +125,8 @@ impl Defaults {
             ctx_size: session.ctx_size.or(config.layer.ctx_size).filter(|&size| size > 0),
             raw: session.raw.unwrap_or(false),
             thinking: session.thinking.or(config.layer.thinking),
+            recall: choices.stored.recall.unwrap_or(config.recall),
+            summary: choices.stored.summary,
         }
     }
 
@@ -134,7 +152,7 @@ impl Defaults {
         let name = normal_key(name);
         let word = text.trim();
         let refused = |why: String| anyhow!("{name}: {why}, not {word:?}");
-        let Choices { layer, reply } = choices;
+        let Choices { layer, reply, stored } = choices;
         match name.as_str() {
             "preset" if word.eq_ignore_ascii_case("none") => layer.preset = None,
             "preset" => self.apply_preset(choices, &self.preset_name(word)?),
@@ -142,6 +160,8 @@ impl Defaults {
             "keep" => layer.keep = Some(parse_keep(word).map_err(refused)?),
             "ctx-size" => layer.ctx_size = Some(parse_ctx_size(word).map_err(refused)?),
             "thinking" => layer.thinking = parse_switch_or_auto(word).map_err(refused)?,
+            "recall" => stored.recall = Some(parse_switch(word).map_err(refused)?),
+            "summary" => stored.summary = parse_switch_or_auto(word).map_err(refused)?,
             "raw" => layer.raw = Some(parse_switch(word).map_err(refused)?),
             "endless" => reply.endless = parse_switch(word).map_err(refused)?,
             "ignore-eos" => reply.ignore_eos = parse_switch(word).map_err(refused)?,
@@ -171,6 +191,8 @@ impl Defaults {
     pub fn apply_flags(&self, choices: &mut Choices) {
         let system = self.flags.system.as_deref().map(|s| self.config.system_prompt(s).to_owned());
         self.apply(choices, &Layer { system, ..self.flags.clone() });
+        // `--no-recall` beats a stored switch, but is not itself stored.
+        choices.stored.recall.take_if(|on| *on && !self.config.recall);
     }
 
     fn apply(&self, choices: &mut Choices, above: &Layer) {

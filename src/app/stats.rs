@@ -37,6 +37,8 @@ pub struct Stats {
     /// The problem is that the draft does not fit, so `usage` shows a full window.
     pub draft_overflows: bool,
     pub evaluation: Option<Evaluation>,
+    /// Steps done, and in all, while an image is being encoded.
+    pub encoding: Option<(usize, usize)>,
     /// Only while they are watched.
     pub candidates: Vec<Candidate>,
     /// The one of them that was taken; `None` until it is.

@@ -15,6 +15,18 @@ pub(super) fn tick(now: Instant, sessions: &mut OpenSessions, with: &mut Service
     sessions.advance(with);
 }
 
+/// Runs an action that may change the prompt, and then whatever follows from it.
+pub(super) fn act<T>(
+    sessions: &mut OpenSessions,
+    with: &mut Services,
+    action: impl FnOnce(&mut OpenSessions, &mut Services) -> T,
+) -> T {
+    with.outbox.unprepare();
+    let result = action(sessions, with);
+    tick(Instant::now(), sessions, with);
+    result
+}
+
 pub(super) fn flush(sessions: &mut OpenSessions, with: &mut Services) {
     write_everything(Instant::now() + FLUSH_TIME, sessions, with);
     sessions.advance(with);

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::conflicts::Conflicts;
 use super::reply::pack;
-use super::{Scroll, Session, SessionSettings, spans};
+use super::{ModelTitle, Scroll, Session, SessionSettings, spans};
 use crate::chat::{Content, Message, MessageId, Summary, TokenRecord};
 
 /// Writing more than either of these can take longer than a frame.
@@ -43,6 +43,7 @@ pub(super) struct Header {
     pub settings: SessionSettings,
     pub note: String,
     pub fork: u32,
+    pub title: Option<ModelTitle>,
     pub draft: Content,
     pub queue: Vec<Content>,
     pub unsent_edit: Content,
@@ -58,6 +59,7 @@ impl Header {
             settings: session.settings.clone(),
             note: session.note.clone(),
             fork: session.fork,
+            title: session.model_title().cloned(),
             draft: session.draft.clone(),
             queue: session.queue.clone(),
             unsent_edit: session.unsent_edit.clone(),

@@ -1,20 +1,19 @@
-//! A session as a file: JSON that loses nothing, or Markdown to read.
+//! A session as a JSON file that loses nothing.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use serde::{Deserialize, Serialize};
 
 use super::baseline::Header;
 use super::library::usable_name;
 use super::reply::{StoredReply, is_default};
-use super::session::{now, one_line};
+use super::session::now;
 use super::spans::{self, StoredSpan};
-use super::{Scroll, Session, SessionId, SessionSettings, legacy, repair};
-use crate::chat::{Content, Message, MessageId, Part, Role, Span, Summary, Tree};
+use super::{ModelTitle, Scroll, Session, SessionId, SessionSettings, legacy, repair};
+use crate::chat::{Content, Message, MessageId, Role, Span, Summary, Tree};
 
 pub(super) const EXPORT_FORMAT: &str = "nkeep-session";
 pub(super) const EXPORT_VERSION: u64 = 2;
@@ -25,6 +24,8 @@ pub(super) struct Export<'a> {
     version: u64,
     id: SessionId,
     name: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    title: Option<ModelTitle>,
     created: i64,
     updated: i64,
     model: Option<String>,
@@ -91,6 +92,7 @@ pub fn to_json(session: &Session) -> String {
         version: EXPORT_VERSION,
         id: session.id,
         name: session.name.clone(),
+        title: session.model_title().cloned(),
         created: session.created,
         updated: session.updated,
         model: session.model.clone(),
@@ -140,6 +142,7 @@ impl Export<'_> {
             settings: self.settings,
             note: self.note,
             fork: self.fork,
+            model_title: self.title,
             draft: content(self.draft, draft_spans)
                 .ok_or("the draft's spans do not fit its text")?,
             scroll: self.scroll,
@@ -183,54 +186,4 @@ impl ExportedMessage<'_> {
         repair::message(&mut message);
         Ok(message.into())
     }
-}
-
-/// The current branch, with reasoning as a quotation.
-pub fn to_markdown(session: &Session) -> String {
-    let mut page = format!("# {}\n", session.label());
-    let mut section = |speaker: &str, reasoning: Option<&str>, text: &str| {
-        page.extend(["\n## ".into(), one_line(speaker).collect::<String>(), "\n".into()]);
-        if let Some(reasoning) = reasoning.filter(|reasoning| !reasoning.is_empty()) {
-            page.push('\n');
-            page.extend(reasoning.lines().flat_map(|line| ["> ", line, "\n"]));
-        }
-        if !text.trim().is_empty() {
-            page.extend(["\n", text.trim_end(), "\n"]);
-            page.extend(missing_fence(text).into_iter().flat_map(|fence| [fence, "\n"]));
-        }
-    };
-    if let Some(system) = session.settings.system.as_ref().filter(|system| !system.is_empty()) {
-        section("System", None, system);
-    }
-    for message in session.tree.branch() {
-        let speaker = match (message.role, &message.reply) {
-            (Role::System, _) => "System",
-            (Role::User, _) => "You",
-            (Role::Assistant, Some(reply)) if !reply.model.is_empty() => &reply.model,
-            (Role::Assistant, _) => "Assistant",
-            (Role::Tool, _) => "Tool",
-        };
-        let parts = message.split_reasoning();
-        let labels = message.parts().filter_map(|part| match part {
-            Part::Image(image) => Some(format!("[Image: {}]", image.name)),
-            Part::ToolCall(call) => Some(format!("[Tool call: {} {}]", call.name, call.arguments)),
-            _ => None,
-        });
-        let text = Content::paragraphs([parts.answer.to_owned()].into_iter().chain(labels));
-        section(speaker, parts.reasoning, text.text());
-    }
-    page
-}
-
-/// The fence of a code block that `text` leaves open, and that would swallow the rest of the page.
-fn missing_fence(text: &str) -> Option<&str> {
-    let followed = format!("{text}\n\nnext");
-    let mut events = Parser::new(&followed).into_offset_iter();
-    let (_, block) = events.find(|(event, range)| {
-        matches!(event, Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))))
-            && range.end == followed.len()
-    })?;
-    let opening = text.get(block.start..)?.trim_start();
-    let marker = opening.chars().next()?;
-    opening.split(|c| c != marker).next()
 }

@@ -66,9 +66,28 @@ impl Store {
         })
     }
 
-    /// Like [`find`](Self::find), but an unknown name is an error that suggests the nearest.
+    /// Like [`find`](Self::find), or else the one unnamed session that has this title.
+    fn find_or_titled(&self, words: &str) -> Result<Option<SessionId>, StoreError> {
+        if let Some(id) = self.find(words)? {
+            return Ok(Some(id));
+        }
+        let (wanted, mut titled) = (fold(words.trim()), self.list()?);
+        titled.retain(|it| it.name.is_none() && it.messages > 0 && fold(&it.title) == wanted);
+        match &titled[..] {
+            [first, second, ..] => Err(self.error(Fault::Invalid(format!(
+                "{} sessions have the title {:?}; give the id of one, such as {} or {}",
+                titled.len(),
+                first.title,
+                first.id,
+                second.id
+            )))),
+            one_or_none => Ok(one_or_none.first().map(|session| session.id)),
+        }
+    }
+
+    /// The session with this name, id or title. The error suggests the nearest.
     pub fn resolve(&self, name_or_id: &str) -> Result<SessionId, StoreError> {
-        if let Some(id) = self.find(name_or_id)? {
+        if let Some(id) = self.find_or_titled(name_or_id)? {
             return Ok(id);
         }
         let name = check_name(name_or_id)?;
@@ -82,7 +101,7 @@ impl Store {
 
     /// Loads the session, or starts one of that name. Nothing is written until it is saved.
     pub fn open_or_create(&self, name_or_id: &str) -> Result<Session, StoreError> {
-        match self.find(name_or_id)? {
+        match self.find_or_titled(name_or_id)? {
             Some(id) => self.load(id),
             None => Ok(Session::new(Some(check_name(name_or_id)?))),
         }

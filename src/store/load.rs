@@ -10,7 +10,9 @@ use super::content::ContentReader;
 use super::messages::role_named;
 use super::reply::ReplyReader;
 use super::sql::{format, lookup, read_field};
-use super::{Fault, Session, SessionId, Store, StoreError, Synced, draft, legacy, repair, spans};
+use super::{
+    Fault, Session, SessionId, Store, StoreError, Synced, draft, legacy, repair, spans, title,
+};
 use crate::chat::{Message, MessageId, Reply, Role, Span, Tree};
 
 impl Store {
@@ -88,6 +90,7 @@ fn merge(db: &Connection, session: &mut Session) -> Result<Synced, Fault> {
 
     let Stored { messages, marks, selections } = read_messages(db, session)?;
     let erasures = erasures_of(db, session.id)?.unwrap_or(0);
+    let model_title: Option<_> = read_field(db, session.id, title::FIELD)?;
     let dropped = session.baseline.messages.keys().any(|id| !marks.contains_key(id));
     let mut tree = Tree::from_messages(messages).map_err(|why| Fault::Damaged(why.to_string()))?;
     tree.apply_selections(selections);
@@ -101,6 +104,7 @@ fn merge(db: &Connection, session: &mut Session) -> Result<Synced, Fault> {
     tree.mark_saved();
 
     (session.name, session.updated, session.tree) = (name, repair::time(updated), tree);
+    session.model_title = model_title.or(session.model_title.take());
     session.baseline = Baseline {
         stored: true,
         revision: Some(revision),

@@ -12,7 +12,7 @@ use super::messages::MessageWriter;
 use super::session::now;
 use super::sql::{first, lookup, run, write_field};
 use super::unsaved::Erased;
-use super::{Fault, Session, SessionId, Store, StoreError, draft};
+use super::{Fault, Session, SessionId, Store, StoreError, draft, title};
 use crate::chat::MessageId;
 
 /// What a save or a refresh did.
@@ -201,7 +201,7 @@ fn write_session(
     let before = if target.is_new { &blank } else { &session.baseline.header };
     if target.is_new && imported.is_none() && header.fork > 0 {
         let sql = "SELECT id FROM sessions WHERE title = ?";
-        while lookup::<i64>(db, sql, [session.title_as_fork(header.fork)])?.is_some() {
+        while lookup::<i64>(db, sql, [session.title_with(None, header.fork)])?.is_some() {
             header.fork = header.fork.wrapping_add(1);
         }
     }
@@ -216,9 +216,10 @@ fn write_session(
             erased.draft = Some((old, new));
         }
     }
-    if is_active || has_new_draft || before.leaf != header.leaf {
+    if is_active || has_new_draft || before.leaf != header.leaf || before.title != header.title {
+        let title = session.title_with(title::stored_or_erase(db, id)?.as_ref(), header.fork);
         let sql = "UPDATE sessions SET leaf = ?, title = ? WHERE id = ?";
-        run(db, sql, (header.leaf.map(|leaf| leaf.0), session.title_as_fork(header.fork), id.0))?;
+        run(db, sql, (header.leaf.map(|leaf| leaf.0), title, id.0))?;
     }
     let updated = match imported {
         None if is_active => next_time(db)?,
@@ -267,6 +268,9 @@ fn write_header(
     }
     if header.note != before.note {
         write_field(db, id, "note", &header.note)?;
+    }
+    if header.title != before.title {
+        write_field(db, id, title::FIELD, &header.title)?;
     }
     if header.fork != before.fork {
         write_field(db, id, "fork", &header.fork)?;

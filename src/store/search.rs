@@ -7,7 +7,8 @@ use rusqlite::Connection;
 
 use super::library::{SUMMARIES, summary};
 use super::session::one_line;
-use super::sql::lookup;
+use super::spans::{self, StoredSpan};
+use super::sql::{format, lookup};
 use super::terms::Query;
 use super::{Fault, SessionId, SessionSummary, Store, StoreError};
 use crate::chat::MessageId;
@@ -20,7 +21,7 @@ const SNIPPET_BYTES_AFTER: usize = 100;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SearchHit {
     pub session: SessionSummary,
-    /// It may be off the current branch. `None` if only the session's name matched.
+    /// It may be off the current branch. `None` if only the name or title matched.
     pub message: Option<MessageId>,
     /// One line, with no control characters.
     pub snippet: String,
@@ -53,6 +54,7 @@ impl Store {
                  WHERE search MATCH ? ORDER BY search.rowid DESC",
                 [query.to_fts()],
             )?);
+            hits.extend(search.spans()?);
             hits.extend(search.names()?);
             Ok(hits)
         })?;
@@ -92,9 +94,30 @@ impl Search<'_> {
         Ok(hits)
     }
 
+    /// What spans hold beside the text, which the index does not have.
+    fn spans(&mut self) -> Result<Vec<SearchHit>, Fault> {
+        let mut hits = Vec::new();
+        if format(self.db)? == 1 {
+            return Ok(hits);
+        }
+        let sql =
+            "SELECT session, id, spans FROM messages WHERE spans IS NOT NULL ORDER BY key DESC";
+        let mut statement = self.db.prepare_cached(sql)?;
+        let mut rows = statement.query([])?;
+        while hits.len() < self.limit
+            && let Some(row) = rows.next()?
+        {
+            let (session, message, json): (_, _, String) = row.try_into()?;
+            let words = spans::words(&serde_json::from_str::<Vec<StoredSpan>>(&json)?);
+            hits.extend(self.hit(SessionId(session), Some(MessageId(message)), &words)?);
+        }
+        Ok(hits)
+    }
+
     fn names(&mut self) -> Result<Vec<SearchHit>, Fault> {
         let mut statement = self.db.prepare_cached(
-            "SELECT id, name FROM sessions NOT INDEXED WHERE name IS NOT NULL ORDER BY updated DESC",
+            "SELECT id, coalesce(name, title) FROM sessions NOT INDEXED
+             WHERE name IS NOT NULL OR messages > 0 ORDER BY updated DESC",
         )?;
         let mut rows = statement.query([])?;
         let mut hits = Vec::new();

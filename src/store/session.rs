@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::ModelTitle;
 use super::baseline::Baseline;
 use crate::chat::{Content, Keep, MessageId, Part, Role, Tree};
 use crate::sampling::Overrides;
@@ -67,6 +68,13 @@ pub struct SessionSettings {
     pub raw: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thinking: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recall: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<bool>,
+    /// Tools that were switched on or off; a later rule wins. Leave to run one is never stored.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<(String, bool)>,
 }
 
 /// Where the transcript was left.
@@ -104,6 +112,8 @@ pub struct Session {
     pub tree: Tree,
     /// What tells a fork's title from its parent's; 0 if it is no fork.
     pub(super) fork: u32,
+    /// It outlives its sources here, so that an undo brings it back.
+    pub(super) model_title: Option<ModelTitle>,
     pub(super) baseline: Baseline,
 }
 
@@ -123,6 +133,7 @@ impl Session {
             queue: Vec::new(),
             unsent_edit: Content::default(),
             fork: 0,
+            model_title: None,
             scroll: Scroll::End,
             tree: Tree::default(),
             baseline: Baseline::default(),
@@ -141,16 +152,26 @@ impl Session {
         }
     }
 
-    /// The start of the first message, or else of the draft, on one line.
+    /// The model's title, or the start of the first message, or else of the draft, on one line.
     pub fn title(&self) -> String {
-        self.title_as_fork(self.fork)
+        self.title_with(self.model_title(), self.fork)
     }
 
-    pub(super) fn title_as_fork(&self, fork: u32) -> String {
+    /// None once a message that it came from is deleted.
+    pub fn model_title(&self) -> Option<&ModelTitle> {
+        self.model_title.as_ref().filter(|title| title.holds_in(&self.tree))
+    }
+
+    pub fn set_model_title(&mut self, title: ModelTitle) {
+        self.model_title = Some(title);
+    }
+
+    pub(super) fn title_with(&self, from_model: Option<&ModelTitle>, fork: u32) -> String {
         let first = self.tree.branch().iter().find(|message| message.role != Role::System);
-        let words = match first {
-            Some(message) => headline(message.parts()),
-            None => headline(self.unsent().flat_map(|content| content.parts())),
+        let words = match (from_model, first) {
+            (Some(title), _) => &title.text,
+            (None, Some(message)) => headline(message.parts()),
+            (None, None) => headline(self.unsent().flat_map(|content| content.parts())),
         };
         let mut chars = one_line(words);
         let mut title: String = chars.by_ref().take(TITLE_CHARS).collect();

@@ -78,6 +78,16 @@ pub(super) fn column(spans: &[Span]) -> serde_json::Result<Option<String>> {
     (!spans.is_empty()).then(|| serde_json::to_string(&to_stored(spans))).transpose()
 }
 
+/// The names of images, and the names and arguments of calls, one to a line.
+pub(super) fn words(spans: &[StoredSpan]) -> String {
+    let lines = spans.iter().filter_map(|span| match &span.kind {
+        StoredKind::Image { name, .. } => Some(format!("{name}\n")),
+        StoredKind::ToolCall { name, arguments, .. } => Some(format!("{name} {arguments}\n")),
+        StoredKind::File { .. } | StoredKind::ToolResult { .. } => None,
+    });
+    lines.collect()
+}
+
 pub(super) fn images(spans: &[Span]) -> impl Iterator<Item = &Image> {
     spans.iter().filter_map(|span| match &span.kind {
         SpanKind::Image(image) => Some(image),

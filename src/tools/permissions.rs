@@ -30,6 +30,10 @@ impl Permissions {
         self.allowed.push((tool.server.clone(), tool.name.clone()));
     }
 
+    pub fn allows_any(&self) -> bool {
+        !self.allowed.is_empty()
+    }
+
     pub(super) fn allows(&self, tool: &Tool) -> bool {
         self.allowed.iter().any(|(server, name)| *server == tool.server && *name == tool.name)
     }

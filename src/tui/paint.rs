@@ -91,6 +91,7 @@ pub fn session_status(status: SessionStatus, theme: &Theme) -> Span<'static> {
         SessionStatus::Idle => Span::default(),
         SessionStatus::Writing => Span::styled(" writing", theme.accent),
         SessionStatus::Waiting => Span::styled(" waiting", theme.changed),
+        SessionStatus::Asking => Span::styled(" asks", theme.changed.bold()),
         SessionStatus::Unread => Span::styled(" unread", theme.good.bold()),
     }
 }

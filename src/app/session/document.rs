@@ -5,24 +5,45 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::command::is_command;
+use super::pairing::{INTERRUPTED, carry_over, missing_results};
 use crate::app::persistence::Persistence;
-use crate::chat::{Content, Message, MessageId, Removed, Role, Tree};
+use crate::chat::{Content, Message, MessageId, Removed, Role, Splice, Tree};
 use crate::store::{Scroll, Session, SessionSettings, StoreError, Synced};
+
+const GONE: &str = "that message is no longer in the session";
+
+/// What it takes to undo a deletion.
+enum Deleted {
+    Branch(Removed),
+    Message(Splice),
+}
+
+impl Deleted {
+    fn top_and_count(&self) -> (MessageId, usize) {
+        match self {
+            Self::Branch(branch) => (branch.top().id, branch.count()),
+            Self::Message(splice) => (splice.top().id, splice.count()),
+        }
+    }
+}
 
 pub(in crate::app) struct Document {
     /// The tree, the draft, the queue and the stored settings.
     session: Session,
     /// A command typed into a session with no messages, which is no reason to store it.
     command: Option<Content>,
-    /// The branches that can be brought back, oldest first.
-    deleted: Vec<Removed>,
+    /// Oldest first.
+    deleted: Vec<Deleted>,
+    /// New pins that the engine has yet to be asked about.
+    unchecked_pins: Vec<MessageId>,
     /// The count of erasures at the last save.
     saved_erasures: u64,
 }
 
 impl Document {
     pub(super) fn new(session: Session) -> Self {
-        Self { saved_erasures: session.erasures(), session, command: None, deleted: Vec::new() }
+        let (command, deleted, unchecked_pins) = Default::default();
+        Self { saved_erasures: session.erasures(), session, command, deleted, unchecked_pins }
     }
 
     pub fn session(&self) -> &Session {
@@ -42,12 +63,13 @@ impl Document {
     }
 
     pub fn message(&self, id: MessageId) -> Result<Arc<Message>> {
-        self.tree().get(id).cloned().context("that message is no longer in the session")
+        self.tree().get(id).cloned().context(GONE)
     }
 
     /// Those that can be brought back included.
     pub fn message_count(&self) -> usize {
-        self.tree().len() + self.deleted.iter().map(Removed::count).sum::<usize>()
+        self.tree().len()
+            + self.deleted.iter().map(|deleted| deleted.top_and_count().1).sum::<usize>()
     }
 
     /// A session that has lost its last message leaves the store, but must stay within reach.
@@ -61,33 +83,99 @@ impl Document {
         is_saved && !self.has_queue() && self.deleted.is_empty()
     }
 
+    /// Gives a result to each call that ends the branch at `end` without one, and returns the
+    /// message that the conversation goes on from.
+    pub(super) fn close_calls(&mut self, end: Option<MessageId>, why: &str) -> Option<MessageId> {
+        let missing = missing_results(self.tree().ancestry(end?), why);
+        missing.map(|results| self.tree_mut().add(Message::new(end, Role::Tool, results))).or(end)
+    }
+
     pub(super) fn add_empty_reply(&mut self, parent: Option<MessageId>) -> MessageId {
+        let parent = self.close_calls(parent, INTERRUPTED);
         self.tree_mut().add(Message::new(parent, Role::Assistant, ""))
     }
 
     /// Adds them to the end of the branch, and returns the first.
     pub(super) fn append(&mut self, messages: Vec<Message>) -> Option<MessageId> {
-        let (tree, mut first) = (self.tree_mut(), None);
+        let mut first = None;
         for message in messages {
-            first.get_or_insert(tree.add(Message { parent: tree.leaf(), ..message }));
+            let parent = match (message.role, self.tree().leaf()) {
+                (Role::Tool, leaf) => leaf,
+                (_, leaf) => self.close_calls(leaf, INTERRUPTED),
+            };
+            first.get_or_insert(self.tree_mut().add(Message { parent, ..message }));
         }
         first
     }
 
+    pub fn set_note(&mut self, note: &str) {
+        note.clone_into(&mut self.session.note);
+    }
+
+    pub fn set_pinned(&mut self, id: MessageId, pinned: bool) {
+        if self
+            .tree()
+            .get(id)
+            .is_some_and(|message| (message.pinned || message.pinned_alone) != pinned)
+        {
+            self.tree_mut().update(id, |m| (m.pinned, m.pinned_alone) = (false, pinned));
+            self.unchecked_pins.retain(|&unchecked| unchecked != id);
+            self.unchecked_pins.extend(pinned.then_some(id));
+        }
+    }
+
+    /// A reply that `is_growing` has no length to check yet.
+    pub(super) fn take_unchecked_pins(
+        &mut self,
+        is_growing: impl Fn(MessageId) -> bool,
+    ) -> Vec<MessageId> {
+        self.unchecked_pins.extract_if(.., |id| !is_growing(*id)).collect()
+    }
+
     /// Says how many messages went.
-    pub(super) fn delete_branch(&mut self, id: MessageId) -> usize {
-        let removed = self.tree_mut().remove(id);
+    pub fn delete_branch(&mut self, id: MessageId) -> usize {
+        let mut top = id;
+        // Results go with their calls, unless other results are left to answer them.
+        if let Some(results) = self.tree().get(id).filter(|message| message.role == Role::Tool)
+            && self.tree().siblings(id).len() == 1
+        {
+            top = results.parent.unwrap_or(id);
+        }
+        let removed = self.tree_mut().remove(top);
         let count = removed.as_ref().map_or(1, Removed::count);
-        self.deleted.extend(removed);
+        self.deleted.extend(removed.map(Deleted::Branch));
         count
     }
 
-    pub(super) fn check_undo(&self) -> Result<MessageId> {
-        Ok(self.deleted.last().context("there is no deleted branch to bring back")?.top().id)
+    /// Says how many messages went.
+    pub fn take_out(&mut self, id: MessageId) -> Result<usize> {
+        let splice = Splice::take_out(self.tree_mut(), id).context(GONE)?;
+        let count = splice.count();
+        self.deleted.push(Deleted::Message(splice));
+        Ok(count)
     }
 
-    pub(super) fn undo_delete(&mut self) -> Result<()> {
-        let restored = self.deleted.pop().is_some_and(|removed| self.session.tree.restore(removed));
+    pub fn correct(&mut self, id: MessageId, text: Content) -> Result<MessageId> {
+        let text = carry_over(&*self.message(id)?, text)?;
+        let splice = Splice::correct(self.tree_mut(), id, text).context(GONE)?;
+        let new = splice.inserted().unwrap_or(id);
+        self.deleted.push(Deleted::Message(splice));
+        if self.message(new)?.pinned_alone {
+            self.unchecked_pins.push(new);
+        }
+        Ok(new)
+    }
+
+    /// The message that [`Self::undo`] would bring back.
+    pub fn next_undo(&self) -> Option<MessageId> {
+        self.deleted.last().map(|deleted| deleted.top_and_count().0)
+    }
+
+    pub fn undo(&mut self) -> Result<()> {
+        let restored = self.deleted.pop().is_some_and(|deleted| match deleted {
+            Deleted::Branch(branch) => self.session.tree.restore(branch),
+            Deleted::Message(splice) => splice.undo(&mut self.session.tree),
+        });
         ensure!(restored, "the message that it followed is gone");
         Ok(())
     }
@@ -97,8 +185,8 @@ impl Document {
     }
 
     /// Nothing if the draft is a command.
-    pub(super) fn drafted_message(&self) -> &str {
-        Some(self.draft().text()).filter(|text| !is_command(text)).unwrap_or_default()
+    pub fn drafted_message(&self) -> Content {
+        Some(self.draft()).filter(|draft| !is_command(draft.text())).cloned().unwrap_or_default()
     }
 
     pub(super) fn set_draft(&mut self, draft: Content) {

@@ -5,12 +5,13 @@ use anyhow::{Context, Result, ensure};
 
 use super::comparison::{Comparison, parse_variants};
 use super::document::Document;
-use super::pick::Pick;
+use super::jobs::Jobs;
+use super::pairing::{INTERRUPTED, NOT_RUN};
 use super::request::{OnRefusal, ReplyRequest};
+use super::rounds;
 use super::setup::Setup;
 use super::turn::ActiveTurn;
 use super::turns::{Activity, Turns, Wait};
-use crate::app::attachment::stale_attachments;
 use crate::app::models::{Models, Target};
 use crate::app::outbox::{Outbox, Update};
 use crate::app::persistence::Persistence;
@@ -19,9 +20,7 @@ use crate::app::services::Services;
 use crate::app::settings::{Choices, Defaults};
 use crate::app::stats::Stats;
 use crate::chat::{Content, Message, MessageId, Role, StopReason};
-use crate::engine::{
-    Command, DraftRefusal, Preparation, Prepared, Prompt, Steer, Turn, TurnEvent, TurnId,
-};
+use crate::engine::{Command, DraftRefusal, ModelInfo, Prepared, Steer, Turn, TurnEvent, TurnId};
 use crate::models::Resolved;
 use crate::store::{Session, SessionId, StoreError, Synced};
 
@@ -29,6 +28,7 @@ pub(in crate::app) struct OpenSession {
     document: Document,
     setup: Setup,
     turns: Turns,
+    jobs: Jobs,
     stats: Stats,
     comparison: Option<Comparison>,
     on_screen: bool,
@@ -37,8 +37,8 @@ pub(in crate::app) struct OpenSession {
 impl OpenSession {
     pub fn new(session: Session, options: ReplyOptions, with: &Services) -> Self {
         let (setup, (turns, stats)) = (Setup::new(&session, options, with), Default::default());
-        let document = Document::new(session);
-        Self { document, setup, turns, stats, comparison: None, on_screen: false }
+        let (document, (jobs, comparison)) = (Document::new(session), Default::default());
+        Self { document, setup, turns, jobs, stats, comparison, on_screen: false }
     }
 
     pub fn id(&self) -> SessionId {
@@ -65,6 +65,19 @@ impl OpenSession {
         &self.turns
     }
 
+    pub(super) fn turns_mut(&mut self) -> &mut Turns {
+        &mut self.turns
+    }
+
+    /// For work on several of them at once.
+    pub(super) fn parts_mut(&mut self) -> (&mut Turns, &mut Document, &mut Setup, &mut Jobs) {
+        (&mut self.turns, &mut self.document, &mut self.setup, &mut self.jobs)
+    }
+
+    pub fn jobs(&self) -> &Jobs {
+        &self.jobs
+    }
+
     pub fn stats(&self) -> &Stats {
         &self.stats
     }
@@ -74,12 +87,16 @@ impl OpenSession {
     }
 
     pub fn can_close(&self, persistence: &Persistence) -> bool {
-        self.turns.is_idle() && self.document.is_all_stored(persistence)
+        let is_done = self.turns.is_idle() && self.jobs.is_idle();
+        is_done
+            && !self.setup.permissions().allows_any()
+            && self.document.is_all_stored(persistence)
     }
 
     /// Brings it on screen, in the place of the one `left`.
     pub fn enter(&mut self, left: Option<&Self>, with: &mut Services) {
         self.on_screen = true;
+        self.setup.warm_recall(self.session());
         let Some(left) = left else { return };
         if self.turns.is_idle() {
             self.setup.inherit(&left.setup, self.document.session(), with);
@@ -91,7 +108,7 @@ impl OpenSession {
 
     /// Its replies and its queue go on.
     pub fn leave(&mut self, outbox: &mut Outbox) {
-        self.on_screen = false;
+        (self.on_screen, self.stats.encoding) = (false, None);
         if self.document.close_composer() {
             outbox.notice("The unfinished edit is kept as that session's draft");
         }
@@ -101,6 +118,7 @@ impl OpenSession {
     pub fn discard(&mut self, with: &mut Services) {
         self.document.close_composer();
         self.cancel_active_reply(with);
+        self.jobs.cancel(with);
     }
 
     pub fn rename(&mut self, name: String, with: &mut Services) {
@@ -110,8 +128,12 @@ impl OpenSession {
 
     pub fn fork(&mut self, message: MessageId, defaults: &Defaults) -> Result<Session> {
         self.document.message(message)?;
-        self.setup.settle(self.document.session_mut(), defaults);
+        self.settle(defaults);
         Ok(self.session().fork(message))
+    }
+
+    pub(super) fn settle(&mut self, defaults: &Defaults) {
+        self.setup.settle(self.document.session_mut(), defaults);
     }
 
     // Settings and the model.
@@ -179,18 +201,6 @@ impl OpenSession {
 
     // The next message.
 
-    pub fn set_draft(&mut self, draft: Content, with: &mut Services) {
-        if *self.document.draft() != draft {
-            let was_empty = self.document.drafted_message().is_empty();
-            self.document.set_draft(draft);
-            with.persistence.save_soon();
-            let message = self.document.drafted_message();
-            if with.outbox.is_prepared() && !(was_empty && message.is_empty()) {
-                with.outbox.command(Command::Draft(message.into()));
-            }
-        }
-    }
-
     pub fn unqueue(&mut self, with: &mut Services) {
         if self.document.has_queue() {
             let queue = self.document.take_queue();
@@ -206,19 +216,8 @@ impl OpenSession {
         with.persistence.save_soon();
     }
 
-    /// For the branch as it is.
-    pub fn prompt(&self, with: &Services) -> Prompt {
-        self.setup.prompt(self.session(), self.document.tree().branch().to_vec(), with)
-    }
-
-    /// Has the engine measure and prefill the next message, unless it has been told already.
-    pub fn prepare(&self, with: &mut Services) {
-        let is_wanted = with.interactive && self.turns.is_idle() && !with.outbox.is_prepared();
-        if is_wanted && self.setup.ready_model(self.session(), &with.models).is_some() {
-            let (prompt, draft) = (self.prompt(with), self.document.drafted_message().into());
-            let evaluate = with.defaults.config().type_ahead;
-            with.outbox.command(Command::Prepare(Preparation { prompt, draft, evaluate }));
-        }
+    pub fn on_encoding(&mut self, done: usize, total: usize) {
+        self.stats.encoding = (done < total).then_some((done, total));
     }
 
     pub fn on_prepared(&mut self, result: Result<Prepared, DraftRefusal>, models: &Models) {
@@ -226,19 +225,6 @@ impl OpenSession {
         if let Some(model) = model.filter(|_| self.turns.is_idle()) {
             self.stats.record_prepared(result, model.window);
         }
-    }
-
-    pub fn describe_window(&self, with: &mut Services) -> Result<()> {
-        let is_ready = self.setup.ready_model(self.session(), &with.models).is_some();
-        ensure!(is_ready, "the window can be shown once this session's model has loaded");
-        let mut prompt = self.prompt(with);
-        if self.active_reply().is_none() {
-            let fits = self.stats.draft_problem.is_none();
-            let draft = if fits { self.document.drafted_message() } else { "" };
-            prompt.conversation.push(Role::User, draft);
-        }
-        with.outbox.command(Command::Describe(prompt));
-        Ok(())
     }
 
     // Asking for replies.
@@ -262,6 +248,14 @@ impl OpenSession {
         }
     }
 
+    pub fn read_whole(&mut self, messages: Vec<Message>, with: &mut Services) {
+        let typed = messages.last().filter(|_| with.interactive).map(Message::content);
+        self.cancel_active_reply(with);
+        self.refresh(with);
+        self.append_and_answer(messages, typed, with);
+        self.jobs.begin_reading(self.document.tree().leaf(), with);
+    }
+
     pub fn send_messages(&mut self, messages: Vec<Message>, with: &mut Services) {
         self.cancel_active_reply(with);
         self.refresh(with);
@@ -274,15 +268,16 @@ impl OpenSession {
         typed: Option<Content>,
         with: &mut Services,
     ) {
-        self.setup.settle(self.document.session_mut(), &with.defaults);
+        self.settle(&with.defaults);
         if let Some(from) = self.document.append(messages) {
             self.commit_and_answer(OnRefusal::Remove { from, typed }, with);
         }
     }
 
     /// Saves, and then asks for a reply to the last message, or for more of it if it is one.
-    fn commit_and_answer(&mut self, on_refusal: OnRefusal, with: &mut Services) {
+    pub(super) fn commit_and_answer(&mut self, on_refusal: OnRefusal, with: &mut Services) {
         self.setup.record_model(self.document.session_mut(), true, with);
+        self.document.close_calls(self.document.tree().leaf(), INTERRUPTED);
         self.save(with);
         let Some(last) = self.document.tree().branch().last() else { return };
         let reply = match (last.role, last.id) {
@@ -292,73 +287,16 @@ impl OpenSession {
         self.request(ReplyRequest { on_refusal, ..ReplyRequest::new(reply) });
     }
 
-    fn request(&mut self, request: ReplyRequest) {
+    pub(super) fn request(&mut self, request: ReplyRequest) {
         self.comparison = None;
         self.turns.request(request);
     }
 
     pub fn continue_reply(&mut self, with: &mut Services) -> Result<()> {
-        ensure!(self.active_reply().is_none(), "a reply is already being written");
+        ensure!(self.turns.activity() == Activity::Idle, "a reply is already being written");
         ensure!(!self.document.tree().is_empty(), "there is nothing to continue yet");
         self.refresh(with);
         self.commit_and_answer(OnRefusal::DropEmpty, with);
-        Ok(())
-    }
-
-    pub fn regenerate(&mut self, id: MessageId, with: &mut Services) -> Result<()> {
-        if self.turns.is_idle() {
-            self.refresh(with);
-        }
-        let message = self.document.message(id)?;
-        self.cancel_active_reply(with);
-        let previous_leaf = self.document.tree().leaf();
-        let parent = if message.role == Role::Assistant { message.parent } else { Some(id) };
-        let reply = self.document.add_empty_reply(parent);
-        self.request(ReplyRequest { previous_leaf, new_seed: true, ..ReplyRequest::new(reply) });
-        Ok(())
-    }
-
-    pub fn edit(
-        &mut self,
-        id: MessageId,
-        text: Content,
-        answer: bool,
-        with: &mut Services,
-    ) -> Result<()> {
-        let message = self.document.message(id)?;
-        stale_attachments(&text).for_each(|notice| with.outbox.notice(notice));
-        self.setup.settle(self.document.session_mut(), &with.defaults);
-        self.cancel_active_reply(with);
-        self.document.tree_mut().add(message.edited(text));
-        if answer {
-            self.commit_and_answer(OnRefusal::KeepEdit, with);
-        } else {
-            self.unqueue(with);
-            self.save(with);
-        }
-        Ok(())
-    }
-
-    pub fn branch_at_token(
-        &mut self,
-        id: MessageId,
-        index: usize,
-        pick: &Pick,
-        with: &mut Services,
-    ) -> Result<()> {
-        let message = self.document.message(id)?;
-        let loaded = with.models.loaded().filter(|l| Some(&l.target.model) == self.setup.model());
-        let (text, first_token) = pick.splice(&message, index, loaded.map(|l| &*l.info))?;
-        self.cancel_active_reply(with);
-        let previous_leaf = self.document.tree().leaf();
-        let reply = self.document.tree_mut().add(message.edited(text));
-        let on_refusal = match pick {
-            Pick::Token(_) => OnRefusal::Remove { from: reply, typed: None },
-            Pick::Text(_) => OnRefusal::KeepEdit,
-        };
-        let rest = ReplyRequest::new(reply);
-        self.request(ReplyRequest { previous_leaf, on_refusal, first_token, ..rest });
-        with.persistence.save_soon();
         Ok(())
     }
 
@@ -404,30 +342,33 @@ impl OpenSession {
         }
     }
 
-    pub fn set_pinned(&mut self, id: MessageId, pinned: bool, with: &mut Services) {
-        self.document.tree_mut().set_pinned(id, pinned);
-        self.save(with);
-    }
-
-    pub fn delete_branch(&mut self, id: MessageId, with: &mut Services) -> Result<usize> {
-        self.document.message(id)?;
+    /// Stops the reply, and makes a change that may delete messages.
+    pub fn change_tree<T>(
+        &mut self,
+        change: impl FnOnce(&mut Self) -> Result<T>,
+        with: &mut Services,
+    ) -> Result<T> {
         self.stop(with);
-        let count = self.document.delete_branch(id);
-        self.comparison = None;
-        if with.persistence.writes() {
-            // The KV cache spells the deleted text. The next snapshot is made from what is left.
-            with.outbox.command(Command::Forget(self.id().to_string()));
+        let erasures = self.session().erasures();
+        let outcome = change(self)?;
+        self.jobs.cancel(with);
+        if self.session().erasures() != erasures {
+            self.comparison = None;
+            if with.persistence.writes() {
+                // The KV cache spells the deleted text. The next snapshot is made from what is left.
+                with.outbox.command(Command::Forget(self.id().to_string()));
+            }
         }
         self.save(with);
-        Ok(count)
+        Ok(outcome)
     }
 
-    pub fn undo_delete(&mut self, with: &mut Services) -> Result<MessageId> {
-        let top = self.document.check_undo()?;
-        self.stop(with);
-        self.document.undo_delete()?;
-        self.save(with);
-        Ok(top)
+    fn check_pins(&mut self, with: &mut Services) {
+        for pin in self.document.take_unchecked_pins(|id| self.turns.is_writing(id)) {
+            let question = vec![Message::new(None, Role::User, "")];
+            let prompt = self.setup.next_prompt(self.session(), question, with);
+            with.outbox.describe(prompt, Some((self.id(), pin)));
+        }
     }
 
     // Running turns.
@@ -435,9 +376,11 @@ impl OpenSession {
     pub fn wait_reason(&self, models: &Models) -> Option<Wait> {
         let wanted = self.target(models);
         (self.turns.activity() == Activity::Waiting).then(|| match models.target() {
+            _ if self.turns.approval().is_some() => Wait::Approval,
+            _ if self.turns.running_tool().is_some() => Wait::Tool,
             _ if self.turns.has_live() => Wait::Memory,
             Some(held) if wanted.is_some_and(|wanted| wanted != *held) => Wait::OtherReplies,
-            _ => Wait::Model,
+            _ => self.jobs.reading().unwrap_or(Wait::Model),
         })
     }
 
@@ -458,6 +401,22 @@ impl OpenSession {
         self.unqueue(with);
     }
 
+    /// For the key that stops whatever the user is waiting for.
+    pub fn interrupt(&mut self, with: &mut Services) {
+        if self.turns.is_idle() {
+            self.jobs.summariser.cancel(with);
+            if self.stats.encoding.take().is_some() {
+                with.outbox.command(Command::StopEncoding);
+            }
+        }
+        self.stop(with);
+    }
+
+    pub fn stop_all(&mut self, with: &mut Services) {
+        self.stop(with);
+        self.jobs.cancel(with);
+    }
+
     /// Nobody may ever come back to resume it.
     pub fn stop_paused_reply(&mut self, with: &mut Services) {
         if self.turns.activity() == Activity::Paused {
@@ -467,7 +426,7 @@ impl OpenSession {
         }
     }
 
-    fn cancel_active_reply(&mut self, with: &mut Services) {
+    pub(super) fn cancel_active_reply(&mut self, with: &mut Services) {
         if !self.turns.is_idle() {
             self.turns.cancel_unless(|_, _| false, self.document.tree_mut(), &mut with.outbox);
             self.stats.end_turn();
@@ -489,7 +448,7 @@ impl OpenSession {
         self.turns.abandon(self.document.tree_mut());
         self.stats.end_turn();
         self.withdraw_due(with);
-        self.unqueue(with);
+        self.stop_all(with);
     }
 
     fn withdraw(&mut self, request: &ReplyRequest, with: &mut Services) {
@@ -502,8 +461,10 @@ impl OpenSession {
         self.setup.take_back_flags(self.document.session_mut());
     }
 
-    /// Takes the next message from the queue, and starts what is due, as far as it can.
-    pub fn advance(&mut self, with: &mut Services) {
+    /// Takes the next message from the queue, and starts what is due, as far as it can. True if
+    /// the session has now finished by itself.
+    pub fn advance(&mut self, with: &mut Services) -> bool {
+        let has_finished = rounds::advance(self, with);
         if self.turns.is_idle() && self.document.has_queue() {
             self.refresh(with);
             self.send_next_queued(with);
@@ -513,13 +474,34 @@ impl OpenSession {
         if !watch {
             self.stats.candidates.clear();
         }
-        let (session, can_start) = (self.document.session_mut(), self.turns.can_start());
-        self.setup.record_model(session, can_start, with);
-        let Some(model) = self.setup.ready_model(session, &with.models).filter(|_| can_start)
-        else {
-            return;
-        };
-        self.setup.settle(session, &with.defaults);
+        self.jobs.stop_reading_unless(|reply| self.turns.is_writing(reply), with);
+        // A single question has no later turn in which to use a tool that was slow to start.
+        let has_tools = with.interactive || !with.tools.toolbox().is_starting();
+        let can_start = self.turns.can_start() && has_tools;
+        self.setup.record_model(self.document.session_mut(), can_start, with);
+        if let Some(model) = self.setup.ready_model(self.session(), &with.models) {
+            self.check_pins(with);
+            let (session, setup, turns) = (self.document.session(), &self.setup, &mut self.turns);
+            if can_start && self.jobs.read(session, setup, model.window, turns, with).is_ready() {
+                self.start_due(&model, with);
+            }
+        }
+        has_finished && self.turns.is_idle()
+    }
+
+    pub fn on_job_event(&mut self, id: TurnId, event: &TurnEvent, with: &mut Services) {
+        match self.jobs.on_event(id, event, self.document.session_mut(), with) {
+            Ok(report) => report.iter().for_each(|text| self.notice(text, &mut with.outbox)),
+            Err(reason) => {
+                with.outbox.error(self.attributed(&reason));
+                self.withdraw_due(with);
+            }
+        }
+    }
+
+    fn start_due(&mut self, model: &ModelInfo, with: &mut Services) {
+        self.settle(&with.defaults);
+        let (session, watch) = (self.document.session(), self.on_screen && with.watch);
         let mut commands = Vec::new();
         self.turns.start_due(|request, paused| {
             let (turn, preset) = self.setup.turn(session, &request, with);
@@ -527,7 +509,7 @@ impl OpenSession {
             let turn = Turn { paused, foreground, watch, ..turn };
             tracing::debug!(turn = turn.id, session = %session.id, "generating");
             let active =
-                ActiveTurn::new(&turn, request, &model, preset, self.setup.options().limit());
+                ActiveTurn::new(&turn, request, model, preset, self.setup.options().limit());
             commands.push(Command::Generate(Box::new(turn)));
             active
         });
@@ -570,7 +552,7 @@ impl OpenSession {
     }
 
     fn end_turn(&mut self, id: TurnId, ending: Result<StopReason, String>, with: &mut Services) {
-        let Some(turn) = self.turns.remove(id) else { return };
+        let Some(mut turn) = self.turns.remove(id) else { return };
         tracing::debug!(turn = id, stop = ?ending.as_ref().ok(), "the turn ended");
         self.stats.looping = false;
         match &ending {
@@ -594,17 +576,33 @@ impl OpenSession {
             _ if self.turns.is_writing(turn.request.reply) => {}
             Err(_) if !turn.is_accepted() => self.withdraw(&turn.request, with),
             Err(_) | Ok(StopReason::Cancel) => turn.request.drop_if_empty(self.document.tree_mut()),
+            Ok(_) if turn.is_live() && self.comparison.is_none() => {
+                self.after_reply(&mut turn, with);
+            }
             Ok(_) => {}
+        }
+        if self.turns.is_idle() && self.document.tree().leaf() == Some(turn.request.reply) {
+            self.document.close_calls(Some(turn.request.reply), NOT_RUN);
         }
         with.persistence.save_at_once();
     }
 
-    fn notice(&self, text: &str, outbox: &mut Outbox) {
+    /// Takes up the calls of a reply that the model has ended, or else starts the idle jobs.
+    fn after_reply(&mut self, turn: &mut ActiveTurn, with: &mut Services) {
+        let (calls, request) = (turn.take_calls(), &turn.request);
+        if !calls.is_empty() {
+            rounds::begin(self, request, calls, with);
+        } else if let Some(usage) = self.stats.usage.as_ref().filter(|_| request.notes.is_none()) {
+            self.jobs.after_reply(self.document.session(), &self.setup, usage, with);
+        }
+    }
+
+    pub(super) fn notice(&self, text: &str, outbox: &mut Outbox) {
         outbox.notice(self.attributed(text));
     }
 
     /// Names the session if it is not the one that the user is looking at.
-    fn attributed(&self, text: &str) -> String {
+    pub fn attributed(&self, text: &str) -> String {
         match self.on_screen {
             true => text.into(),
             false => format!("In “{}”: {text}", self.session().label()),
@@ -628,7 +626,7 @@ impl OpenSession {
         self.follow_store(synced, with);
     }
 
-    fn refresh(&mut self, with: &mut Services) {
+    pub(super) fn refresh(&mut self, with: &mut Services) {
         let synced = self.document.refresh(&mut with.persistence);
         self.follow_store(synced, with);
     }
@@ -646,6 +644,7 @@ impl OpenSession {
             let tree = self.document.tree_mut();
             self.turns.cancel_unless(|id, tree| tree.get(id).is_some(), tree, &mut with.outbox);
             self.comparison = None;
+            self.jobs.cancel(with);
             self.notice("Another nkeep has deleted messages from this session", &mut with.outbox);
         }
     }
@@ -660,6 +659,7 @@ impl OpenSession {
         }
         let was_due = self.turns.has_due();
         self.cancel_active_reply(with);
+        self.jobs.cancel(with);
         with.outbox.command(Command::Forget(self.id().to_string()));
         let notice =
             "Another nkeep has deleted this session; anything written since is in a new one";

@@ -1,6 +1,6 @@
 //! A reply that has been asked for, and how to take the asking back.
 
-use crate::chat::{Content, MessageId, Tree};
+use crate::chat::{Content, Conversation, MessageId, Tree};
 use crate::sampling::TokenId;
 
 /// What sets a reply apart from the others in a comparison.
@@ -33,12 +33,26 @@ pub(super) struct ReplyRequest {
     pub variant: Option<Variant>,
     /// Draw a seed even if one is set.
     pub new_seed: bool,
+    /// Of tool calls; `None` until the first of them.
+    pub rounds_left: Option<usize>,
+    /// What is answered instead of the branch, after a document was read in parts.
+    pub notes: Option<Box<Conversation>>,
 }
 
 impl ReplyRequest {
     pub fn new(reply: MessageId) -> Self {
         let (previous_leaf, on_refusal, first_token, variant) = Default::default();
-        Self { reply, previous_leaf, on_refusal, first_token, variant, new_seed: false }
+        let (new_seed, rounds_left, notes) = Default::default();
+        Self {
+            reply,
+            previous_leaf,
+            on_refusal,
+            first_token,
+            variant,
+            new_seed,
+            rounds_left,
+            notes,
+        }
     }
 
     /// Removes a reply that ended before its first word, unless the conversation went on from it.

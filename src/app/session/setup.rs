@@ -7,15 +7,20 @@ use crate::app::models::{Models, Target};
 use crate::app::reply_options::ReplyOptions;
 use crate::app::services::Services;
 use crate::app::settings::{Choices, Defaults, Effective};
-use crate::chat::{Conversation, Message, Role};
+use crate::chat::{Conversation, Message, Recall, Role, ToolChoice};
 use crate::engine::{ModelInfo, Prompt, Turn};
 use crate::models::Resolved;
 use crate::store::{Session, SessionSettings};
+use crate::tools::Permissions;
+
+const SUMMARISES_BY_DEFAULT: bool = true;
 
 /// The next exchange is expected to be as long as the mean of this many replies, plus a question.
 const RECENT_REPLIES: usize = 3;
 const QUESTION_TOKENS: usize = 100;
 const BYTES_PER_TOKEN: usize = 4;
+/// In bytes. The engine indexes less than this in a few milliseconds.
+const QUICK_TO_INDEX: usize = 64 << 10;
 
 pub(in crate::app) struct Setup {
     options: ReplyOptions,
@@ -26,17 +31,54 @@ pub(in crate::app) struct Setup {
     model: Option<Resolved>,
     /// The user chose `model`, so it is stored once it has loaded.
     model_is_chosen: bool,
+    recall: Recall,
+    permissions: Permissions,
 }
 
 impl Setup {
     pub(super) fn new(session: &Session, options: ReplyOptions, with: &Services) -> Self {
-        Self {
+        let mut setup = Self {
             effective: with.defaults.resolve(&Choices::of(session, &options), session),
             options,
             settings_before_flags: (!with.interactive).then(|| session.settings.clone()),
             model: None,
             model_is_chosen: false,
+            recall: Recall::default(),
+            permissions: Permissions::default(),
+        };
+        setup.follow_switches(&session.settings);
+        setup
+    }
+
+    fn follow_switches(&mut self, settings: &SessionSettings) {
+        self.permissions.switch("*", true);
+        settings.tools.iter().for_each(|(rule, on)| self.permissions.switch(rule, *on));
+    }
+
+    pub fn permissions(&self) -> &Permissions {
+        &self.permissions
+    }
+
+    pub(super) fn permissions_mut(&mut self) -> &mut Permissions {
+        &mut self.permissions
+    }
+
+    /// Indexes a long branch on another thread, so that the first question does not wait for it.
+    pub(super) fn warm_recall(&self, session: &Session) {
+        let branch = session.tree.branch();
+        if self.effective.recall
+            && branch.iter().map(|m| m.text.len()).sum::<usize>() > QUICK_TO_INDEX
+        {
+            let (recall, branch) = (self.recall.clone(), branch.to_vec());
+            std::thread::spawn(move || drop((recall, branch)));
         }
+    }
+
+    /// A server may charge for each request, so there it takes the session's own switch.
+    pub fn writes_summaries(&self, with: &Services) -> bool {
+        let by_default = with.defaults.config().summary.unwrap_or(SUMMARISES_BY_DEFAULT)
+            && with.models.abilities().idles;
+        with.interactive && self.effective.recall && self.effective.summary.unwrap_or(by_default)
     }
 
     pub fn effective(&self) -> &Effective {
@@ -66,6 +108,7 @@ impl Setup {
 
     pub(super) fn store(&mut self, choices: Choices, session: &mut Session, defaults: &Defaults) {
         (session.settings, self.options) = choices.into_parts();
+        self.follow_switches(&session.settings);
         self.resolve(session, defaults);
     }
 
@@ -93,6 +136,10 @@ impl Setup {
         Some(models.target_for(model, self.effective.ctx_size))
     }
 
+    pub fn is_ready(&self, session: &Session, models: &Models) -> bool {
+        self.ready_model(session, models).is_some()
+    }
+
     pub(super) fn ready_model(&self, session: &Session, models: &Models) -> Option<Arc<ModelInfo>> {
         let loaded = models.loaded()?;
         (self.target(session, models)? == loaded.target).then(|| loaded.info.clone())
@@ -118,6 +165,21 @@ impl Setup {
         }
     }
 
+    /// For the branch as it is.
+    pub fn branch_prompt(&self, session: &Session, with: &Services) -> Prompt {
+        self.prompt(session, session.tree.branch().to_vec(), with)
+    }
+
+    /// For the branch with these messages added.
+    pub fn next_prompt(&self, session: &Session, added: Vec<Message>, with: &Services) -> Prompt {
+        let mut messages = session.tree.branch().to_vec();
+        for message in added {
+            let parent = messages.last().map(|last| last.id);
+            messages.push(Arc::new(Message { parent, ..message }));
+        }
+        self.prompt(session, messages, with)
+    }
+
     pub(super) fn prompt(
         &self,
         session: &Session,
@@ -125,6 +187,9 @@ impl Setup {
         with: &Services,
     ) -> Prompt {
         let Self { effective, options, .. } = self;
+        let cannot_call = with.models.loaded().is_some_and(|loaded| !loaded.info.calls_tools);
+        let has_tools = !(cannot_call || effective.raw || options.constraint.is_some());
+        let tools = has_tools.then(|| with.tools.toolbox().specs(&self.permissions));
         Prompt {
             reserve: if with.interactive { expected_exchange(&messages) } else { 0 },
             cache: with.persistence.cache_key(session),
@@ -137,6 +202,9 @@ impl Setup {
                 thinking: options.constraint.as_ref().map_or(effective.thinking, |_| Some(false)),
                 template_kwargs: options.template_kwargs.clone(),
                 date: session.created,
+                recall: effective.recall.then(|| self.recall.clone()),
+                note: Some(session.note.clone()).filter(|note| !note.is_empty()),
+                tools: tools.unwrap_or_default(),
                 ..Conversation::default()
             },
         }
@@ -162,9 +230,17 @@ impl Setup {
         };
         let mut messages: Vec<_> = session.tree.ancestry(request.reply).cloned().collect();
         messages.reverse();
+        let mut prompt = self.prompt(session, messages, with);
+        if let Some(conversation) = request.notes.as_deref() {
+            prompt = Prompt { conversation: conversation.clone(), ..Prompt::default() };
+        }
+        // Several replies at once would each run their calls, and only one is kept.
+        if request.variant.is_some() {
+            prompt.conversation.tool_choice = ToolChoice::None;
+        }
         let turn = Turn {
             id: with.outbox.next_turn_id(),
-            prompt: self.prompt(session, messages, with),
+            prompt,
             settings,
             seed,
             limit: options.token_limit(),

@@ -5,7 +5,7 @@ use super::request::ReplyRequest;
 use crate::app::outbox::Outbox;
 use crate::app::phase::Phase;
 use crate::app::reply_options::Limit;
-use crate::chat::{Message, Reply, Tree};
+use crate::chat::{Message, Reply, SpanKind, ToolCall, Tree};
 use crate::engine::{Command, ModelInfo, Steer, Turn, TurnEvent, TurnId};
 use crate::sampling::Settings;
 
@@ -60,6 +60,8 @@ pub(super) struct ActiveTurn {
     /// Reasoning time from before the reply was continued, and the time of this turn's first token.
     reasoning_clock: Option<(u64, u64)>,
     loops: LoopWatch,
+    /// Those that this turn generated. No others are ever run.
+    calls: Vec<ToolCall>,
 }
 
 impl ActiveTurn {
@@ -91,6 +93,7 @@ impl ActiveTurn {
             phase: Phase::Undecided,
             reasoning_clock: None,
             loops: LoopWatch::default(),
+            calls: Vec::new(),
         }
     }
 
@@ -109,6 +112,11 @@ impl ActiveTurn {
     /// A failure before this is a refusal.
     pub fn is_accepted(&self) -> bool {
         self.accepted
+    }
+
+    /// The calls to run, now that it has ended.
+    pub fn take_calls(&mut self) -> Vec<ToolCall> {
+        std::mem::take(&mut self.calls)
     }
 
     pub fn seed(&self) -> u64 {
@@ -141,6 +149,14 @@ impl ActiveTurn {
     pub fn follow(&mut self, event: &TurnEvent, tree: &mut Tree) {
         let next = match event {
             TurnEvent::Candidates(_) => return,
+            // The next message may follow the reply already, where the call's result would go.
+            TurnEvent::ToolCall(_) if !self.is_live() => return,
+            TurnEvent::ToolCall(span) => {
+                if let SpanKind::ToolCall(call) = &span.kind {
+                    self.calls.push(call.clone());
+                }
+                self.state
+            }
             TurnEvent::Queued => TurnState::Queued,
             TurnEvent::Evaluating { .. } => TurnState::Prefilling,
             TurnEvent::Token { token, .. } => {
@@ -162,6 +178,10 @@ impl ActiveTurn {
     /// Applies the event, and records what only the app knows.
     fn write(&mut self, event: &TurnEvent, message: &mut Message) {
         event.apply(message, self.origin.tokenizer);
+        if let Some(reply) = message.reply.as_mut().filter(|_| self.request.notes.is_some()) {
+            // It would be a cut of the notes, not of the branch.
+            reply.cut = None;
+        }
         match event {
             TurnEvent::Accepted { .. } => {
                 let offset = message.text.len();

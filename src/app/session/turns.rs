@@ -2,12 +2,14 @@
 
 use std::fmt;
 
+use super::calls::{Approval, Calls, Next};
 use super::request::{ReplyRequest, Variant};
 use super::turn::{ActiveTurn, TurnState};
-use crate::app::outbox::Outbox;
-use crate::chat::{MessageId, Tree};
+use crate::app::outbox::{Outbox, Update};
+use crate::chat::{Message, MessageId, Role, Tree};
 use crate::engine::{Steer, TurnId};
 use crate::sampling::Settings;
+use crate::tools::Tool;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activity {
@@ -25,6 +27,15 @@ pub enum Wait {
     Memory,
     /// They use another model, window size or chat template.
     OtherReplies,
+    /// For leave to run a tool.
+    Approval,
+    /// For its result.
+    Tool,
+    /// So many parts of a document have been read.
+    Reading {
+        done: usize,
+        total: usize,
+    },
 }
 
 impl fmt::Display for Wait {
@@ -33,6 +44,11 @@ impl fmt::Display for Wait {
             Self::Model => "Waiting for the model",
             Self::Memory => "Waiting for memory that other replies are using",
             Self::OtherReplies => "Waiting for replies on another model or window size to end",
+            Self::Approval => "Waiting for leave to run a tool",
+            Self::Tool => "Running a tool",
+            &Self::Reading { done, total } => {
+                return write!(f, "Reading part {} of {total}", total.min(done + 1));
+            }
         })
     }
 }
@@ -43,6 +59,9 @@ pub(in crate::app) struct Turns {
     active: Vec<ActiveTurn>,
     /// They start together, once nothing is active and the model is ready.
     due: Vec<ReplyRequest>,
+    /// Of the last reply, until they all have results.
+    calls: Option<Calls>,
+    on_screen: bool,
     /// The next reply waits before its first token.
     hold_next: bool,
     last_failure: Option<String>,
@@ -53,7 +72,7 @@ impl Turns {
         let running = || self.live().filter(|turn| !turn.is_paused());
         if running().any(|turn| turn.state() != TurnState::Queued) {
             Activity::Writing
-        } else if running().next().is_some() || self.has_due() {
+        } else if running().next().is_some() || self.has_due() || self.calls.is_some() {
             Activity::Waiting
         } else if self.has_live() {
             Activity::Paused
@@ -63,7 +82,7 @@ impl Turns {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.active.is_empty() && self.due.is_empty()
+        self.active.is_empty() && self.due.is_empty() && self.calls.is_none()
     }
 
     /// The engine still owes the last event of a turn, if only of a stopped one.
@@ -94,6 +113,40 @@ impl Turns {
 
     pub fn seed(&self) -> Option<u64> {
         self.first().map(ActiveTurn::seed)
+    }
+
+    pub fn approval(&self) -> Option<Approval<'_>> {
+        self.calls.as_ref()?.approval()
+    }
+
+    pub fn running_tool(&self) -> Option<&Tool> {
+        self.calls.as_ref()?.running()
+    }
+
+    pub(super) fn is_on_screen(&self) -> bool {
+        self.on_screen
+    }
+
+    pub(super) fn calls_mut(&mut self) -> &mut Option<Calls> {
+        &mut self.calls
+    }
+
+    /// Adds the results to the tree once every call has one, and says what follows them.
+    pub(super) fn finish_calls(
+        &mut self,
+        sees: bool,
+        tree: &mut Tree,
+        outbox: &mut Outbox,
+    ) -> Option<Next> {
+        let calls = self.calls.take_if(|calls| calls.is_done())?;
+        // Another process may have deleted it.
+        let reply = tree.get(calls.reply())?.id;
+        let (results, next) = calls.finish(sees);
+        let id = tree.add(Message::new(Some(reply), Role::Tool, results));
+        if self.on_screen {
+            outbox.update(Update::ToolResults(id));
+        }
+        Some(next)
     }
 
     /// The replies of a comparison tend to fail alike, and once is enough to tell.
@@ -131,6 +184,10 @@ impl Turns {
         self.due.push(request);
     }
 
+    pub(super) fn due_mut(&mut self, reply: MessageId) -> Option<&mut ReplyRequest> {
+        self.due.iter_mut().find(|request| request.reply == reply)
+    }
+
     pub(super) fn take_due(&mut self) -> Vec<ReplyRequest> {
         std::mem::take(&mut self.due)
     }
@@ -161,19 +218,24 @@ impl Turns {
     }
 
     pub(super) fn follow_screen(&mut self, on_screen: bool, watch: bool, outbox: &mut Outbox) {
+        self.on_screen = on_screen;
         for (index, turn) in self.active.iter_mut().enumerate() {
             turn.steer(Steer::Foreground(on_screen), outbox);
             turn.steer(Steer::Watch(watch && index == 0), outbox);
         }
     }
 
-    /// Stops the turns, and drops the requests, for every reply that `keeps` turns down.
+    /// Stops the turns and calls, and drops the requests, for every reply that `keeps` turns down.
     pub(super) fn cancel_unless(
         &mut self,
         keeps: impl Fn(MessageId, &Tree) -> bool,
         tree: &mut Tree,
         outbox: &mut Outbox,
     ) {
+        if let Some(calls) = self.calls.as_mut().filter(|calls| !keeps(calls.reply(), tree)) {
+            calls.stop();
+            self.finish_calls(true, tree, outbox);
+        }
         let cancelled: Vec<_> = self.due.extract_if(.., |due| !keeps(due.reply, tree)).collect();
         cancelled.iter().for_each(|request| request.drop_if_empty(tree));
         for turn in self.active.iter_mut().filter(|turn| !keeps(turn.request.reply, tree)) {

@@ -171,7 +171,7 @@ impl Ui {
                         .inform(format!("The reply in “{}” has finished", text::clip(&label, 40)));
                 }
             }
-            Update::Turn(..) => {}
+            Update::Turn(..) | Update::ToolResults(_) | Update::Reading { .. } => {}
             answer => {
                 let outcome = shared.overlays.update(&answer);
                 if let Err(error) = self.conclude(outcome) {

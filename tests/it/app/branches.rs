@@ -106,7 +106,7 @@ fn a_deleted_branch_comes_back_and_a_fork_stands_alone() {
 
     s.app.fork(id_at(&s, 1)).unwrap();
     s.app.set_pinned(id_at(&s, 0), true);
-    assert!(s.exchange("C", "c").prompt.conversation.messages[0].pinned);
+    assert!(s.exchange("C", "c").prompt.conversation.messages[0].pinned_alone);
     assert_eq!(stored(&home), [["A", "a", "C", "c"], ["A", "a", "B", "b"]]);
 }
 

@@ -250,7 +250,10 @@ fn the_command_prints_an_id_for_each_conversation_and_says_what_it_left_out() {
     assert!(ran.stderr.contains("sums.pdf"), "{}", ran.stderr);
     let show = |id: &str| home.run(&["sessions", "show", id]).ok().stdout;
     let pages: Vec<_> = ran.stdout.lines().map(show).collect();
-    assert!(pages.len() == 2 && pages[0].contains("[Tool call: python 2 + 2]"), "{pages:?}");
+    assert!(
+        pages.len() == 2 && pages[0].contains("[Tool call: python]\n\n```\n2 + 2\n```"),
+        "{pages:?}"
+    );
     assert!(pages[1].contains("Spoken."));
     let page = show(import("chatgpt-conversations.json", &[]).ok().stdout.trim());
     assert_eq!(page, "# Fair\n\n## You\n\nWhich day?\n\n## Assistant\n\nFriday.\n");

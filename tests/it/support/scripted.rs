@@ -45,7 +45,7 @@ pub struct Scripted {
 }
 
 /// An interactive launch with all files under `home`, no network, and a model that exists. Every
-/// write has ended when the call that caused it returns.
+/// write has ended when the call that caused it returns, and no background job starts by itself.
 pub fn launch(home: &Path) -> Launch {
     let mut launch = Launch::new(Paths::under(home), Config::default());
     launch.models = Environment::from_variables(|name| match name {
@@ -54,6 +54,7 @@ pub fn launch(home: &Path) -> Launch {
         _ => None,
     });
     launch.blocking_saves = true;
+    (launch.config.titles, launch.config.summary) = (false, Some(false));
     launch.flags.model = Some(fixture(Kind::Plain).display().to_string());
     launch
 }

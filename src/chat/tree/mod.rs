@@ -2,10 +2,14 @@
 //!
 //! Nothing here recurses: a branch can be deeper than any stack.
 
+mod splice;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Message, MessageId};
+pub use splice::Splice;
+
+use super::{Message, MessageId, Summary};
 
 /// A forest of messages. Each one remembers the child last selected beneath it, and the branch
 /// follows those choices from a root all the way to a leaf.
@@ -235,9 +239,14 @@ impl Tree {
         Some(result)
     }
 
-    /// False if there is no such message.
+    /// Pins the message's whole turn. False if there is no such message.
     pub fn set_pinned(&mut self, id: MessageId, pinned: bool) -> bool {
         self.update(id, |message| message.pinned = pinned).is_some()
+    }
+
+    /// The newest summary on the branch, and the last message that it covers.
+    pub fn summary(&self) -> Option<(MessageId, &Summary)> {
+        self.branch.iter().rev().find_map(|message| Some((message.id, message.summary.as_ref()?)))
     }
 
     /// Deletes the message and all beneath it. The sibling before it takes its place, or else the
@@ -370,7 +379,26 @@ impl Tree {
         *self = Self { changes, erasures: self.erasures, ..tree };
     }
 
-    /// How many times [`remove`](Self::remove) has taken text out of this tree.
+    /// Makes it the tree of these messages, and notes what that changes.
+    fn replace_all(&mut self, messages: Vec<Arc<Message>>) {
+        let mut new = Self::from_messages(messages).expect("every parent is kept or replaced");
+        new.apply_selections(self.selections());
+        let mut changes = std::mem::take(&mut self.changes);
+        for (&id, node) in &new.nodes {
+            if !self.get(id).is_some_and(|old| Arc::ptr_eq(old, &node.message)) {
+                changes.written.insert(id);
+            }
+            if self.selected_child(Some(id)) != node.children.selected {
+                changes.reselected.insert(id);
+            }
+        }
+        let mut gone = self.descend(&self.roots.ids);
+        gone.retain(|&id| new.get(id).is_none());
+        changes.removed.extend(gone.iter().rev());
+        *self = Self { changes, erasures: self.erasures + u64::from(!gone.is_empty()), ..new };
+    }
+
+    /// How many times [`remove`](Self::remove) or a [`Splice`] has taken text out of this tree.
     pub fn erasures(&self) -> u64 {
         self.erasures
     }

@@ -1,0 +1,114 @@
+//! The jobs of one session, none of which writes a message.
+
+use std::task::{Poll, ready};
+
+use super::reader::Reader;
+use super::setup::Setup;
+use super::summariser::Summariser;
+use super::title::Titler;
+use super::turns::{Turns, Wait};
+use crate::app::services::Services;
+use crate::chat::{MessageId, Usage};
+use crate::engine::{TurnEvent, TurnId};
+use crate::store::Session;
+
+#[derive(Default)]
+pub(in crate::app) struct Jobs {
+    pub summariser: Summariser,
+    titler: Titler,
+    reader: Option<Reader>,
+}
+
+impl Jobs {
+    pub fn is_idle(&self) -> bool {
+        !self.summariser.is_running() && !self.titler.is_running()
+    }
+
+    pub fn owns(&self, turn: TurnId) -> bool {
+        let is_part = self.reader.as_ref().is_some_and(|reader| reader.owns(turn));
+        is_part || self.summariser.owns(turn) || self.titler.owns(turn)
+    }
+
+    /// Also for when messages are deleted, since a job may have read them.
+    pub(super) fn cancel(&mut self, with: &mut Services) {
+        self.summariser.cancel(with);
+        self.titler.cancel(with);
+        self.stop_reading_unless(|_| false, with);
+    }
+
+    /// Starts the idle jobs that are due, while the KV cache still holds the reply's window.
+    pub(super) fn after_reply(
+        &mut self,
+        session: &Session,
+        setup: &Setup,
+        usage: &Usage,
+        with: &mut Services,
+    ) {
+        self.summariser.after_reply(session, setup, usage, with);
+        self.titler.after_reply(session, setup, usage, with);
+    }
+
+    /// Returns what to tell the user. After an error, the reply that is due cannot be written.
+    pub(super) fn on_event(
+        &mut self,
+        turn: TurnId,
+        event: &TurnEvent,
+        session: &mut Session,
+        with: &mut Services,
+    ) -> Result<Option<String>, String> {
+        if self.summariser.owns(turn) {
+            return Ok(self.summariser.on_event(event, &mut session.tree, with));
+        } else if self.titler.owns(turn) {
+            self.titler.on_event(event, session, with);
+        } else if let Some(reader) = &mut self.reader {
+            reader.on_event(event).map_err(|why| format!("The document was not read: {why}"))?;
+        }
+        Ok(None)
+    }
+
+    /// Holds this reply back until its documents have been read.
+    pub(super) fn begin_reading(&mut self, reply: Option<MessageId>, with: &mut Services) {
+        self.stop_reading_unless(|_| false, with);
+        self.reader = reply.map(Reader::new);
+    }
+
+    pub(super) fn stop_reading_unless(
+        &mut self,
+        is_due: impl Fn(MessageId) -> bool,
+        with: &mut Services,
+    ) {
+        if let Some(reader) = self.reader.take_if(|reader| !is_due(reader.reply)) {
+            reader.cancel(with);
+        }
+    }
+
+    pub(super) fn reading(&self) -> Option<Wait> {
+        self.reader.as_ref()?.progress().map(|(done, total)| Wait::Reading { done, total })
+    }
+
+    /// Goes on reading. It is ready once the reply that is due can start.
+    pub(super) fn read(
+        &mut self,
+        session: &Session,
+        setup: &Setup,
+        window: usize,
+        turns: &mut Turns,
+        with: &mut Services,
+    ) -> Poll<()> {
+        let Some(reader) = &mut self.reader else { return Poll::Ready(()) };
+        let request = |with: &Services| {
+            let mut conversation = setup.branch_prompt(session, with).conversation;
+            conversation.messages.pop();
+            conversation
+        };
+        let notes = ready!(reader.advance(request, window, turns.is_on_screen(), with));
+        match (turns.due_mut(reader.reply), notes) {
+            (Some(request), Some(notes)) => request.notes = Some(notes.into()),
+            _ => with
+                .outbox
+                .notice("There is no document to read in parts, so this is a plain reply"),
+        }
+        self.reader = None;
+        Poll::Ready(())
+    }
+}

@@ -1,0 +1,133 @@
+//! The running summary: when the model writes one, and the user's changes to it.
+
+use anyhow::{Context, Result, ensure};
+
+use super::job::{Job, Urgency};
+use super::open::OpenSession;
+use super::pending::{SummaryRequest, written};
+use super::setup::Setup;
+use crate::app::services::Services;
+use crate::chat::{MessageId, Role, Summary, Tree, Usage};
+use crate::engine::{TurnEvent, TurnId};
+use crate::store::Session;
+
+struct Writing {
+    job: Job,
+    covers: MessageId,
+    /// By `/compact`.
+    is_asked_for: bool,
+}
+
+#[derive(Default)]
+pub(in crate::app) struct Summariser {
+    writing: Option<Writing>,
+}
+
+impl Summariser {
+    /// Starts one if the next swap would drop turns that no summary covers.
+    pub(super) fn after_reply(
+        &mut self,
+        session: &Session,
+        setup: &Setup,
+        usage: &Usage,
+        with: &mut Services,
+    ) {
+        if self.writing.is_none() && setup.writes_summaries(with) {
+            let conversation = setup.branch_prompt(session, with).conversation;
+            if let Some(request) = SummaryRequest::due(&conversation, usage) {
+                self.start(request, false, session, with);
+            }
+        }
+    }
+
+    fn start(
+        &mut self,
+        SummaryRequest { conversation, covers, limit }: SummaryRequest,
+        is_asked_for: bool,
+        session: &Session,
+        with: &mut Services,
+    ) {
+        let urgency = Urgency::Idle(with.persistence.cache_key(session));
+        let job = Job::start(conversation, limit, urgency, with);
+        self.writing = Some(Writing { job, covers, is_asked_for });
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.writing.is_some()
+    }
+
+    pub(super) fn owns(&self, turn: TurnId) -> bool {
+        self.writing.as_ref().is_some_and(|writing| writing.job.is(turn))
+    }
+
+    /// Returns what to tell the user who asked for it, once it has ended.
+    pub(super) fn on_event(
+        &mut self,
+        event: &TurnEvent,
+        tree: &mut Tree,
+        with: &mut Services,
+    ) -> Option<String> {
+        let reply = self.writing.as_mut()?.job.follow(event)?;
+        let Writing { covers, is_asked_for, .. } = self.writing.take()?;
+        let nothing = || "the model wrote none; try again".to_owned();
+        let summary = match reply.and_then(|reply| written(&reply).ok_or_else(nothing)) {
+            Ok(summary) => summary,
+            Err(reason) => {
+                tracing::warn!("a summary was not written");
+                return is_asked_for.then(|| format!("There is no new summary: {reason}"));
+            }
+        };
+        if is_asked_for {
+            clear(tree, covers, |older| !older.edited);
+        }
+        tree.update(covers, |message| message.summary = Some(summary));
+        with.persistence.save_soon();
+        with.outbox.unprepare();
+        is_asked_for.then(|| "The summary is written; /summary shows it".into())
+    }
+
+    pub fn cancel(&mut self, with: &mut Services) {
+        self.writing.take().into_iter().for_each(|writing| writing.job.cancel(with));
+    }
+}
+
+/// Has the model write one now.
+pub(in crate::app) fn compact(open: &mut OpenSession, with: &mut Services) -> Result<()> {
+    let (session, setup) = (open.session(), open.setup());
+    ensure!(setup.effective().recall, "a summary is part of recall; /set recall on first");
+    ensure!(!setup.effective().raw, "raw text has no summary; /set raw off first");
+    ensure!(open.turns().is_idle(), "wait for the reply to end, or stop it");
+    let usage = open.stats().usage.as_ref().filter(|_| setup.is_ready(session, &with.models));
+    let usage = usage.context("a summary can be written once the model has loaded")?;
+    let request = SummaryRequest::now(&setup.branch_prompt(session, with).conversation, usage);
+    let request = request.context("there is nothing to summarise until a reply has ended")?;
+    let (_, document, _, jobs) = open.parts_mut();
+    jobs.summariser.cancel(with);
+    jobs.summariser.start(request, true, document.session(), with);
+    Ok(())
+}
+
+/// Replaces the newest summary with the user's text, or clears them all if that is blank.
+pub(in crate::app) fn set(open: &mut OpenSession, text: &str, with: &mut Services) -> Result<()> {
+    let (_, document, _, jobs) = open.parts_mut();
+    jobs.summariser.cancel(with);
+    let (tree, text) = (document.tree_mut(), text.trim().to_owned());
+    if text.is_empty() {
+        tree.leaf().into_iter().for_each(|leaf| clear(tree, leaf, |_| true));
+    } else {
+        let last_reply = || tree.branch().iter().rfind(|m| m.role == Role::Assistant).map(|m| m.id);
+        let covers = tree.summary().map(|(covers, _)| covers).or_else(last_reply);
+        let covers = covers.context("there is nothing to summarise yet; /note keeps a text")?;
+        tree.update(covers, |message| message.summary = Some(Summary { text, edited: true }));
+    }
+    open.save(with);
+    Ok(())
+}
+
+/// Clears the summaries that `goes` picks, from this message up.
+fn clear(tree: &mut Tree, from: MessageId, goes: impl Fn(&Summary) -> bool) {
+    let summarised = tree.ancestry(from).filter(|m| m.summary.as_ref().is_some_and(&goes));
+    for id in summarised.map(|message| message.id).collect::<Vec<_>>() {
+        tree.update(id, |message| message.summary = None);
+    }
+}

@@ -1,0 +1,114 @@
+//! The tools of this run, what each costs in a prompt, and the user's say over them.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::events::{AppEvent, EventSender};
+use super::open_sessions::OpenSessions;
+use super::outbox::Outbox;
+use super::services::Services;
+use super::session::{Answer, rounds};
+use super::upkeep;
+use crate::chat::ToolSpec;
+use crate::config::Config;
+use crate::engine::{Command, ModelInfo};
+use crate::tools::{ServerEvent, Tool, Toolbox};
+
+pub(super) struct Tooling {
+    toolbox: Toolbox,
+    /// In tokens of the loaded model, by the name that the model sees.
+    costs: HashMap<String, usize>,
+    /// The `MeasureTools` that are not yet answered, oldest first.
+    measuring: VecDeque<Arc<[ToolSpec]>>,
+    has_warned: bool,
+}
+
+impl Tooling {
+    /// The servers start on other threads.
+    pub fn start(config: &Config, sender: EventSender) -> Self {
+        let report = move |event| sender.send(AppEvent::Tools(event));
+        let toolbox = Toolbox::start(&config.mcp, &config.allowed_tools, report);
+        Self { toolbox, costs: HashMap::new(), measuring: VecDeque::new(), has_warned: false }
+    }
+
+    pub fn toolbox(&self) -> &Toolbox {
+        &self.toolbox
+    }
+
+    pub fn cost(&self, tool: &Tool) -> Option<usize> {
+        self.costs.get(&tool.spec.name).copied()
+    }
+
+    pub fn on_server(&mut self, event: ServerEvent, model: Option<&ModelInfo>, to: &mut Outbox) {
+        self.toolbox.handle(event).into_iter().for_each(|notice| to.notice(notice));
+        to.unprepare();
+        model.into_iter().for_each(|model| self.measure(model, to));
+    }
+
+    pub fn on_loaded(&mut self, model: &ModelInfo, outbox: &mut Outbox) {
+        self.costs.clear();
+        self.has_warned = false;
+        self.measure(model, outbox);
+    }
+
+    fn measure(&mut self, model: &ModelInfo, outbox: &mut Outbox) {
+        let specs: Arc<[_]> = self.toolbox.tools().iter().map(|tool| tool.spec.clone()).collect();
+        if specs.is_empty() {
+            return;
+        }
+        if model.calls_tools {
+            self.measuring.push_back(specs.clone());
+            outbox.command(Command::MeasureTools(specs));
+        } else if !std::mem::replace(&mut self.has_warned, true) {
+            outbox.notice(format!(
+                "{} cannot call tools, since its chat template has no format for them; \
+                 choose another model to use them",
+                model.name
+            ));
+        }
+    }
+
+    pub fn on_costs(&mut self, costs: Vec<usize>) {
+        let specs = self.measuring.pop_front().unwrap_or_default();
+        self.costs = specs.iter().map(|spec| spec.name.clone()).zip(costs).collect();
+    }
+}
+
+/// From [`App::tools`](super::App::tools), for one action in the session on screen.
+pub struct ToolControl<'a> {
+    sessions: &'a mut OpenSessions,
+    with: &'a mut Services,
+}
+
+impl<'a> ToolControl<'a> {
+    pub(super) fn new(sessions: &'a mut OpenSessions, with: &'a mut Services) -> Self {
+        Self { sessions, with }
+    }
+
+    /// `rule` is `SERVER`, `SERVER/TOOL` or `*`.
+    pub fn switch(self, rule: &str, on: bool) -> Result<()> {
+        if rule != "*" {
+            self.with.tools.toolbox.check(rule).map_err(anyhow::Error::msg)?;
+        }
+        upkeep::act(self.sessions, self.with, |sessions, with| {
+            let open = sessions.current_mut();
+            let mut choices = open.choices();
+            choices.switch_tools(rule, on);
+            open.change(choices, with);
+        });
+        Ok(())
+    }
+
+    pub fn restart(self, server: &str) {
+        upkeep::act(self.sessions, self.with, |_, with| with.tools.toolbox.restart(server));
+    }
+
+    /// Answers [`App::approval`](super::App::approval). After an error the question stands.
+    pub fn answer(self, answer: Answer) -> Result<()> {
+        upkeep::act(self.sessions, self.with, |sessions, _| {
+            rounds::answer(sessions.current_mut(), answer)
+        })
+    }
+}
