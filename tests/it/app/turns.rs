@@ -91,7 +91,7 @@ fn the_first_message_waits_for_the_model_and_leaves_the_draft() {
     let (home, mut first) = ready();
     first.app.set_draft("unsent");
     first.quit([]).unwrap();
-    let (start, first_message) = (nkeep::app::Start::Latest, Some("Hi".to_owned()));
+    let (start, first_message) = (nkeep::app::Start::Latest, Some("Hi".into()));
     let mut s = Scripted::ready(Launch { start, first_message, ..launch(home.path()) });
     assert_eq!((prompt_of(&s.answer("Hello")), s.app.draft()), (vec!["Hi", ""], "unsent"));
 }
