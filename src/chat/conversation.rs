@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Content, Message, Recall, Role, ToolChoice, ToolSpec};
+use super::{Content, Message, Recall, Recalled, Role, ToolChoice, ToolSpec};
 
 /// One branch, with everything else that decides its prompt.
 #[derive(Clone, Debug, Default)]
@@ -29,9 +29,17 @@ pub struct Conversation {
     pub tool_choice: ToolChoice,
     /// Never swap: a prompt past the window is refused, and a reply that fills it ends.
     pub uncut: bool,
+    /// The last question is nkeep's own. It recalls nothing and leaves the note where it was, so
+    /// that it only adds to the cached window.
+    pub is_aside: bool,
 }
 
 impl Conversation {
+    /// Whether the window makes up for what it drops: with passages, a summary and the premise.
+    pub(super) fn recalls(&self) -> bool {
+        self.recall.is_some() && !self.uncut
+    }
+
     /// `thinking`, or else `enable_thinking` among the template's keyword arguments.
     pub fn wants_thinking(&self) -> Option<bool> {
         self.thinking.or_else(|| self.template_kwargs.get("enable_thinking")?.as_bool())
@@ -68,7 +76,8 @@ impl Conversation {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Keep {
-    /// The system prompt and pinned turns; in raw mode the prompt, up to a quarter of the window.
+    /// The system prompt, what is pinned and, with recall, the opening message; in raw mode the
+    /// prompt. Those two take up to a quarter of the window.
     #[default]
     Auto,
     /// `--keep -1`.
@@ -89,4 +98,10 @@ pub struct Usage {
     pub hidden: Arc<[usize]>,
     /// The depth of a message that lost its start, and how many bytes of it.
     pub clipped: Option<(usize, usize)>,
+    /// Depths of the messages in the window whose documents the model sees only as excerpts.
+    pub excerpted: Arc<[usize]>,
+    /// The depth of the message whose summary is in the window, and how many bytes of it.
+    pub summary: Option<(usize, usize)>,
+    /// The passages in the window, each with the depth of the reply that recalled it.
+    pub recalled: Arc<[(usize, Recalled)]>,
 }

@@ -188,11 +188,17 @@ impl TokenRecord {
 pub struct Cut {
     /// The depth in the branch of the first message after the gap.
     pub message: usize,
-    /// Bytes dropped from the start of the first reply at or after `message`; in raw mode, from
+    /// Bytes dropped from the start of the last reply in the turn of `message`; in raw mode, from
     /// that message itself.
     pub skip: usize,
     /// A digest of the window size, head and model that the cut was made for.
     pub basis: u64,
+    /// The depth of the reply that it was made for, and that reply's length then. What was recalled
+    /// before that has left the window.
+    #[serde(default)]
+    pub reply: usize,
+    #[serde(default)]
+    pub offset: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -224,6 +230,21 @@ impl Message {
     /// A copy of the text and its spans.
     pub fn content(&self) -> Content {
         Content::with_spans(self.text.clone(), self.spans.clone())
+    }
+
+    /// The same without reasoning, from byte `skip` on. A call that starts before that stays whole.
+    pub(super) fn answer_from(&self, skip: usize) -> Content {
+        let start = skip.max(self.text.len() - self.split_reasoning().answer.len());
+        let shifted = |Span { range, kind }: &Span| Span {
+            range: range.start.saturating_sub(start)..range.end.saturating_sub(start),
+            kind: kind.clone(),
+        };
+        Content::with_spans(self.text[start..].into(), self.spans.iter().map(shifted).collect())
+    }
+
+    /// Alone, or with its turn.
+    pub fn is_pinned(&self) -> bool {
+        self.pinned || self.pinned_alone
     }
 
     /// Any reasoning, without its markers, and then the rest in order.

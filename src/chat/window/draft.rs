@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Planner, Selection, Window, room_wanted};
+use super::blocks::{Block, prompt_parts};
+use super::{Planner, Window, room_wanted};
+use crate::chat::recall::is_spaced;
 use crate::chat::{Content, Conversation, Message, PromptError, Role, Usage, common_prefix};
 use crate::sampling::TokenId;
 
@@ -26,9 +28,9 @@ pub struct DraftUsage {
 /// What stays the same while a draft is typed under one cut.
 struct Frame {
     window: Window,
-    selection: Selection,
-    /// The tokens before the draft, and after it.
+    /// The tokens before the draft and what it recalls, those before the draft, and those after it.
     history: usize,
+    start: usize,
     tail: usize,
     /// The window's length and its branch points, when those were first asked for.
     branch_points: Option<(usize, Vec<usize>)>,
@@ -41,6 +43,8 @@ pub struct DraftWindow<'a> {
     conversation: Conversation,
     reserve: usize,
     frame: Option<Frame>,
+    /// Since the draft was last laid out in full, it has done more than go on with a word.
+    has_new_words: bool,
 }
 
 impl<'a> DraftWindow<'a> {
@@ -48,7 +52,7 @@ impl<'a> DraftWindow<'a> {
     pub fn new(planner: Planner<'a>, mut conversation: Conversation, reserve: usize) -> Self {
         conversation.push(Role::User, "");
         conversation.begin_reply(planner.prompter.vocabulary().id());
-        Self { planner, conversation, reserve, frame: None }
+        Self { planner, conversation, reserve, frame: None, has_new_words: false }
     }
 
     pub fn conversation(&self) -> &Conversation {
@@ -61,6 +65,8 @@ impl<'a> DraftWindow<'a> {
 
     /// It takes effect at the next `lay_out`.
     pub fn set_draft(&mut self, draft: Content) {
+        let added = draft.text().strip_prefix(self.text());
+        self.has_new_words |= !added.is_some_and(|added| added.chars().all(is_spaced));
         let depth = self.conversation.messages.len() - 2;
         let message = Arc::make_mut(&mut self.conversation.messages[depth]);
         (message.text, message.spans) = draft.into_text_and_spans();
@@ -78,7 +84,7 @@ impl<'a> DraftWindow<'a> {
         self.conversation.messages.len() > 2
     }
 
-    /// Whether sending the draft might cut the window elsewhere.
+    /// Whether sending the draft might cut the window elsewhere, or recall other passages.
     pub fn is_provisional(&self) -> bool {
         self.frame.as_ref().is_some_and(|frame| frame.is_provisional)
     }
@@ -92,19 +98,19 @@ impl<'a> DraftWindow<'a> {
         self.window().map_or(&[], |window| &window.tokens)
     }
 
-    /// The tokens before the draft.
+    /// The tokens before the draft and what it recalls.
     pub fn history_tokens(&self) -> &[TokenId] {
         &self.tokens()[..self.frame.as_ref().map_or(0, |frame| frame.history)]
     }
 
     /// The tokens that more typing will not change: all before the draft's last word.
     pub fn settled_tokens(&self) -> &[TokenId] {
-        let Some(Frame { window, history, tail, .. }) = &self.frame else { return &[] };
+        let Some(Frame { window, start, tail, .. }) = &self.frame else { return &[] };
         let text = &self.draft().text;
         let before = text.trim_end().trim_end_matches(char::is_alphanumeric).trim_end();
         let mut unsettled = (text.len() - before.len()).min(LONGEST_WORD);
-        let mut end = window.tokens.len().saturating_sub(*tail).max(*history);
-        while unsettled > 0 && end > *history {
+        let mut end = window.tokens.len().saturating_sub(*tail).max(*start);
+        while unsettled > 0 && end > *start {
             end -= 1;
             let piece = self.planner.prompter.vocabulary().piece(window.tokens[end]);
             unsettled = unsettled.saturating_sub(piece.len());
@@ -114,7 +120,7 @@ impl<'a> DraftWindow<'a> {
 
     /// See [`Planner::branch_points`].
     pub fn branch_points(&mut self) -> Result<Vec<usize>, PromptError> {
-        let Some(Frame { window, history, branch_points, .. }) = &mut self.frame else {
+        let Some(Frame { window, start, branch_points, .. }) = &mut self.frame else {
             return Ok(Vec::new());
         };
         let length = window.tokens.len();
@@ -124,7 +130,7 @@ impl<'a> DraftWindow<'a> {
                 .insert((length, self.planner.branch_points(&self.conversation, window)?)),
         };
         // Those after the draft move with its end.
-        let moved = |&point: &usize| match point > *history {
+        let moved = |&point: &usize| match point > *start {
             true => (point + length).saturating_sub(*measured_at),
             false => point,
         };
@@ -138,49 +144,85 @@ impl<'a> DraftWindow<'a> {
         };
         let frame = match kept {
             Some(frame) => frame,
-            None => self.measure()?,
+            None => {
+                self.has_new_words = false;
+                self.measure()?
+            }
         };
-        let Frame { window, history, tail, .. } = self.frame.insert(frame);
-        let draft_tokens = window.tokens.len().saturating_sub(*history + *tail);
+        let Frame { window, start, tail, .. } = self.frame.insert(frame);
+        let draft_tokens = window.tokens.len().saturating_sub(*start + *tail);
         Ok(DraftUsage { usage: window.usage.clone(), draft_tokens })
     }
 
-    fn measure(&self) -> Result<Frame, PromptError> {
-        let (planner, conversation) = (self.planner, &self.conversation);
-        let window = planner.plan(conversation, self.reserve)?;
-        let selection = planner.layout(conversation)?.selection(window.cut.unwrap_or_default());
-        // How much of the window stays as it is if the draft keeps only its first `bytes`.
-        let unchanged = |bytes: usize| {
-            let mut other = conversation.clone();
-            let depth = other.messages.len() - 2;
-            let text = &mut Arc::make_mut(&mut other.messages[depth]).text;
-            // Unlike the end of the draft, and unlike what it really goes on with.
-            let ending = if text[bytes..].starts_with('\u{1}') { "\u{2}" } else { "\u{1}" };
-            text.replace_range(bytes.., ending);
-            let encoded = selection.encode(planner, &other);
-            encoded.map(|encoded| common_prefix(&window.tokens, &encoded.tokens))
+    /// The tokens of `window` with another draft. That takes no look at the dropped messages.
+    fn encode(
+        &self,
+        conversation: &Conversation,
+        window: &Window,
+        blocks: &[Block],
+    ) -> Result<Vec<TokenId>, PromptError> {
+        let encoded = if conversation.raw {
+            let mut layout = self.planner.layout(conversation)?;
+            layout.passages_mut().own.clone_from(&window.recalled);
+            layout.encode(window.cut.unwrap_or_default())?
+        } else {
+            let parts = prompt_parts(blocks, conversation);
+            self.planner.prompter.encode_chat(conversation, &parts, true)?
         };
-        let history = unchanged(0)?;
-        let tail = window.tokens.len() - unchanged(self.draft().text.len())?.max(history);
-        Ok(Frame { window, selection, history, tail, branch_points: None, is_provisional: false })
+        Ok(encoded.tokens)
     }
 
-    /// The frame with the present draft in it, unless that needs another cut.
+    fn measure(&self) -> Result<Frame, PromptError> {
+        let window = self.planner.plan(&self.conversation, self.reserve)?;
+        let shortened = window.blocks.last().and_then(|block| block.instead.clone());
+        let shown = shortened.unwrap_or_else(|| self.draft().content());
+        // How much of the window stays as it is if the draft goes on, or else is another.
+        let unchanged = |is_whole: bool, with_passages: bool| {
+            let (mut other, mut blocks) = (self.conversation.clone(), window.blocks.clone());
+            let (kept, rest) = shown.text().split_at(if is_whole { shown.len() } else { 0 });
+            // Unlike the end of the draft, and unlike what it really goes on with.
+            let ending = if rest.starts_with('\u{1}') { "\u{2}" } else { "\u{1}" };
+            let spans = if is_whole { shown.spans() } else { &[] };
+            let content = Content::with_spans(format!("{kept}{ending}"), spans.to_vec());
+            let depth = other.messages.len() - 2;
+            other.messages[depth] = Message::new(None, Role::User, content).into();
+            if let Some(block) = blocks.last_mut() {
+                block.instead = None;
+                block.before.retain(|_| with_passages);
+            }
+            self.encode(&other, &window, &blocks).map(|it| common_prefix(&window.tokens, &it))
+        };
+        let start = unchanged(false, true)?;
+        let history = if window.recalled.is_empty() { start } else { unchanged(false, false)? };
+        let tail = window.tokens.len() - unchanged(true, true)?.max(start);
+        Ok(Frame { window, history, start, tail, branch_points: None, is_provisional: false })
+    }
+
+    /// The frame with the present draft in it, unless that needs another cut or a new search.
     fn refill(&self, mut frame: Frame) -> Result<Option<Frame>, PromptError> {
         let (planner, window) = (self.planner, &mut frame.window);
-        if planner.overflows(self.draft().text.len(), planner.size) {
+        let Usage { hidden, clipped, excerpted, .. } = &window.usage;
+        let recalls = self.conversation.recalls()
+            && !self.conversation.raw
+            && (!hidden.is_empty() || clipped.is_some() || !excerpted.is_empty());
+        if (recalls && self.has_new_words)
+            || window.blocks.last().is_some_and(|block| block.instead.is_some())
+            || planner.overflows(self.draft().text.len(), planner.size)
+        {
             return Ok(None);
         }
-        let tokens = frame.selection.encode(planner, &self.conversation)?.tokens;
+        let tokens = self.encode(&self.conversation, window, &window.blocks)?;
         if tokens.is_empty() || tokens.len() >= planner.size {
             return Ok(None);
         }
         // A first message may be part of the head, whose length is then no longer known.
         let may_be_kept = window.usage.kept > frame.history || !self.has_history();
         frame.is_provisional = window.is_swapped()
+            || recalls
             || may_be_kept
             || tokens.len() > planner.size - room_wanted(self.reserve, planner.size);
-        frame.history = frame.history.min(common_prefix(&window.tokens, &tokens));
+        frame.start = frame.start.min(common_prefix(&window.tokens, &tokens));
+        frame.history = frame.history.min(frame.start);
         window.usage.used = tokens.len();
         window.usage.kept = window.usage.kept.min(tokens.len());
         window.tokens = tokens;

@@ -1,10 +1,16 @@
 //! The n_keep policy: what of a conversation fits the window.
 //!
 //! A full window keeps its head and the newer half of the rest. `chat` and `raw` say what a head
-//! and a cut are in their mode; this file holds what they share.
+//! and a cut are in their mode, `fitting` chooses the cut and the recalled passages together, and
+//! this file holds what they share.
 
+mod blocks;
 mod chat;
+mod compose;
 mod draft;
+mod excerpts;
+mod fitting;
+mod passages;
 mod raw;
 #[cfg(test)]
 mod tests;
@@ -12,13 +18,18 @@ mod tests;
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
+use blocks::Block;
+use compose::Composer;
 pub use draft::{DraftUsage, DraftWindow, Fit};
+use fitting::Fitting;
+use passages::Passages;
 
 use super::message::whole_prefix;
-use super::prompter::{Encoded, PromptPart};
+use super::prompter::Encoded;
+use super::recall::Sight;
 use super::{
-    Conversation, Cut, Message, PromptError, Prompter, Recalled, ReplyFormat, Token, TokenKind,
-    Usage,
+    Content, Conversation, Cut, Message, PromptError, Prompter, Recalled, ReplyFormat, Role, Token,
+    TokenKind, Usage,
 };
 use crate::sampling::{Odds, TokenId};
 
@@ -37,53 +48,47 @@ pub struct Window {
     pub recalled: Vec<Recalled>,
     /// The cut that the conversation came with, if this window has moved on from it.
     outgrown: Option<Cut>,
+    /// Empty in raw mode.
+    blocks: Vec<Block>,
 }
 
 impl Window {
     pub fn is_swapped(&self) -> bool {
         self.outgrown.is_some()
     }
+
+    /// What the template is given before the open reply, from the system prompt on and without
+    /// reasoning.
+    pub fn messages(&self, conversation: &Conversation) -> Vec<(Role, Content)> {
+        let system = conversation.system.iter().map(|text| (Role::System, text.into()));
+        system.chain(blocks::contents(&self.blocks, conversation)).collect()
+    }
 }
 
 /// A conversation laid out in one mode. The default `Cut` drops nothing.
-trait Layout {
+trait Layout<'a> {
     /// The length of the head.
     fn kept(&self) -> usize;
-    /// The bytes of message text that `cut` leaves, which bound its tokens from below.
+    /// Bytes of message text that `cut` leaves, which bound its tokens from below.
     fn bytes(&self, cut: Cut) -> usize;
     fn encode(&self, cut: Cut) -> Result<Encoded, PromptError>;
-    fn selection(&self, cut: Cut) -> Selection;
+    fn composer(&self) -> Option<&Composer<'a>> {
+        None
+    }
+    fn passages(&self) -> &Passages<'a>;
+    fn passages_mut(&mut self) -> &mut Passages<'a>;
     /// The message that `cut.skip` applies to.
     fn clipped(&self, cut: Cut) -> Option<usize>;
-    fn hidden(&self, cut: Cut) -> Vec<usize>;
-    /// A cut that frees room, or `from` itself if an early swap would gain nothing.
-    fn next_cut(&self, from: Cut) -> Result<Cut, PromptError>;
+    fn sight(&self, cut: Cut) -> Sight;
+    /// A cut that frees room, or `from` itself if an early swap would gain nothing. A long turn
+    /// stays whole only if that leaves the room that is `needed`.
+    fn next_cut(&self, from: Cut, needed: usize) -> Result<Cut, PromptError>;
     /// Several, until pinned turns have moved up to the head.
     fn kept_stretches(&self, window: &Window) -> Result<Vec<Range<usize>>, PromptError> {
         Ok(std::iter::once(0..window.usage.kept).collect())
     }
     /// Where later prompts are likely to part from this one.
     fn branch_points(&self, window: &Window) -> Result<Vec<usize>, PromptError>;
-}
-
-/// What a cut leaves of a conversation whose reply has not started. Encoding it again takes no
-/// look at the messages that were dropped.
-enum Selection {
-    Chat(Vec<PromptPart<'static>>),
-    Raw(Cut),
-}
-
-impl Selection {
-    fn encode(
-        &self,
-        planner: Planner,
-        conversation: &Conversation,
-    ) -> Result<Encoded, PromptError> {
-        match self {
-            Self::Chat(parts) => planner.prompter.encode_chat(conversation, parts, true),
-            Self::Raw(cut) => planner.layout(conversation)?.encode(*cut),
-        }
-    }
 }
 
 /// Fits conversations that end with an open reply into a window of `size` tokens.
@@ -97,37 +102,29 @@ impl<'a> Planner<'a> {
     /// The window under the conversation's own cut, or under a new one if that leaves no room for
     /// a token, or fewer than `reserve` before the reply has started.
     pub fn plan(&self, conversation: &Conversation, reserve: usize) -> Result<Window, PromptError> {
-        let layout = self.layout(conversation)?;
-        let layout = layout.as_ref();
+        let mut layout = self.layout(conversation)?;
         let basis = self.basis(conversation);
-        let inherited = inherited_cut(conversation, layout, basis);
-        let room = if is_unstarted(conversation) { room_wanted(reserve, self.size) } else { 1 };
-
-        let (cut, encoded) = match self.within(layout, inherited, self.size - room)? {
-            Some(encoded) => (inherited, encoded),
-            None => {
-                let cut = layout.next_cut(inherited)?;
-                let Some(encoded) = self.within(layout, cut, self.size - 1)? else {
-                    let needed = self.describe_length(layout, cut)?;
-                    return Err(PromptError::MessageTooLong {
-                        needed,
-                        kept: layout.kept(),
-                        size: self.size,
-                    });
-                };
-                (cut, encoded)
-            }
-        };
+        let inherited = inherited_cut(conversation, layout.as_ref(), basis);
+        let (cut, encoded) =
+            Fitting::new(*self, conversation, layout.as_mut()).fit(inherited, reserve)?;
         let Encoded { tokens, opened_reasoning, format } = encoded;
         if tokens.is_empty() {
             return Err(PromptError::Empty);
         }
+        let (sight, passages, composer) = (layout.sight(cut), layout.passages(), layout.composer());
+        let recalled = passages.under(cut, &sight).into_iter().flat_map(|it| {
+            it.quotes.into_iter().map(move |quote| (it.reply, passages.stored(&quote, it.offset)))
+        });
+        let summary = composer.and_then(|composer| composer.summary(cut));
         let usage = Usage {
             size: self.size,
             kept: layout.kept().min(tokens.len()),
             used: tokens.len(),
-            hidden: layout.hidden(cut).into(),
+            hidden: (0..cut.message).filter(|it| sight.head.binary_search(it).is_err()).collect(),
             clipped: layout.clipped(cut).filter(|_| cut.skip > 0).map(|depth| (depth, cut.skip)),
+            excerpted: composer.map_or(Vec::new(), |composer| composer.excerpted(cut)).into(),
+            summary: summary.map(|(depth, text)| (depth, text.len())),
+            recalled: recalled.collect(),
         };
         Ok(Window {
             tokens,
@@ -135,7 +132,8 @@ impl<'a> Planner<'a> {
             usage,
             opened_reasoning,
             format,
-            recalled: Vec::new(),
+            recalled: passages.own.clone(),
+            blocks: composer.map_or(Vec::new(), |composer| composer.blocks(cut)),
             outgrown: (cut != inherited).then_some(inherited),
         })
     }
@@ -172,7 +170,8 @@ impl<'a> Planner<'a> {
     }
 
     /// The window that `plan` will give once the open reply has `more` tokens, which it ends with.
-    /// A cut depends only on the number of tokens to come, so any stand in for them.
+    /// A cut depends only on the number of tokens to come, so any stand in for them. So does what
+    /// it recalls, if they are at most an eighth of the window.
     pub fn forecast(
         &self,
         conversation: &Conversation,
@@ -201,7 +200,7 @@ impl<'a> Planner<'a> {
     fn layout<'b>(
         &self,
         conversation: &'b Conversation,
-    ) -> Result<Box<dyn Layout + 'b>, PromptError>
+    ) -> Result<Box<dyn Layout<'b> + 'b>, PromptError>
     where
         'a: 'b,
     {
@@ -227,9 +226,37 @@ impl<'a> Planner<'a> {
         (!self.overflows(text.len(), self.size)).then(|| self.prompter.count_tokens(text))
     }
 
+    /// The tokens of `text` inside a message, if they are at most `limit`. It reads little further.
+    fn count_within(&self, mut text: &str, limit: usize) -> Option<usize> {
+        const STEP: usize = 16 << 10;
+        let mut count = 0;
+        while !text.is_empty() && count <= limit {
+            let start;
+            (start, text) = text.split_at(text.ceil_char_boundary(STEP));
+            count += self.count(start);
+        }
+        (count <= limit).then_some(count)
+    }
+
+    fn count(&self, text: &str) -> usize {
+        let mut tokens = Vec::new();
+        self.encode_text(text, &mut tokens);
+        tokens.len()
+    }
+
+    fn encode_text(&self, text: &str, out: &mut Vec<TokenId>) {
+        let message = Message::new(None, Role::User, text);
+        self.prompter.encode_span(&message, 0..text.len(), &|_| true, false, out);
+    }
+
+    /// The tokens that one question may recall: a quarter of the window, unless the head is longer.
+    fn recall_budget(&self, conversation: &Conversation, kept: usize) -> usize {
+        if conversation.recalls() { (self.size / 4).min((self.size - kept) / 3) } else { 0 }
+    }
+
     fn within(
         &self,
-        layout: &dyn Layout,
+        layout: &dyn Layout<'_>,
         cut: Cut,
         limit: usize,
     ) -> Result<Option<Encoded>, PromptError> {
@@ -242,14 +269,14 @@ impl<'a> Planner<'a> {
     /// The length under `cut`, if it is at most `limit`.
     fn length(
         &self,
-        layout: &dyn Layout,
+        layout: &dyn Layout<'_>,
         cut: Cut,
         limit: usize,
     ) -> Result<Option<usize>, PromptError> {
         Ok(self.within(layout, cut, limit)?.map(|encoded| encoded.tokens.len()))
     }
 
-    fn describe_length(&self, layout: &dyn Layout, cut: Cut) -> Result<String, PromptError> {
+    fn describe_length(&self, layout: &dyn Layout<'_>, cut: Cut) -> Result<String, PromptError> {
         let bytes = layout.bytes(cut);
         Ok(if self.overflows(bytes, self.size) {
             format!("room for {bytes} bytes of text")
@@ -258,17 +285,16 @@ impl<'a> Planner<'a> {
         })
     }
 
-    /// The cut at `message` that keeps as much of `clipped` as fits `limit`.
+    /// The cut like `at` that keeps as much of `clipped` as fits `limit`.
     fn clip(
         &self,
-        layout: &dyn Layout,
-        message: usize,
+        layout: &dyn Layout<'_>,
+        at: Cut,
         clipped: &Message,
         limit: usize,
     ) -> Result<Cut, PromptError> {
         let length = clipped.text.len();
-        let keeping =
-            |bytes| Cut { message, skip: token_boundary(clipped, length - bytes), basis: 0 };
+        let keeping = |bytes| Cut { skip: token_boundary(clipped, length - bytes), ..at };
         largest(length, |bytes| Ok(self.within(layout, keeping(bytes), limit)?.is_some()))
             .map(keeping)
     }
@@ -276,12 +302,11 @@ impl<'a> Planner<'a> {
     fn basis(&self, conversation: &Conversation) -> u64 {
         let mut digest = xxhash_rust::xxh3::Xxh3Default::new();
         let Conversation { system, raw, keep, messages, .. } = conversation;
-        (self.size, system, raw, keep, self.prompter.vocabulary().id()).hash(&mut digest);
-        messages
-            .iter()
-            .enumerate()
-            .filter(|(_, m)| m.pinned)
-            .for_each(|(depth, _)| depth.hash(&mut digest));
+        let tokenizer = self.prompter.vocabulary().id();
+        (self.size, system, raw, keep, tokenizer, conversation.recalls()).hash(&mut digest);
+        for (depth, message) in messages.iter().enumerate().filter(|(_, it)| it.is_pinned()) {
+            (depth, message.pinned).hash(&mut digest);
+        }
         // 53 bits survive any JSON reader.
         digest.finish() >> 11
     }
@@ -296,18 +321,31 @@ fn is_unstarted(conversation: &Conversation) -> bool {
     conversation.open_reply().is_none_or(|reply| reply.text.is_empty() && reply.tokens().is_empty())
 }
 
+/// A cut that is made now, and so drops the passages that were recalled until now.
+fn new_cut(conversation: &Conversation, message: usize, skip: usize) -> Cut {
+    let reply = conversation.messages.len() - 1;
+    Cut { message, skip, basis: 0, reply, offset: conversation.messages[reply].text.len() }
+}
+
+fn note_text(conversation: &Conversation) -> Option<String> {
+    let note = conversation.note.as_deref().map(str::trim).filter(|note| !note.is_empty())?;
+    Some(format!("[Author's note: {note}]"))
+}
+
 /// The newest stored cut that still applies, with its basis taken off.
-fn inherited_cut(conversation: &Conversation, layout: &dyn Layout, basis: u64) -> Cut {
+fn inherited_cut(conversation: &Conversation, layout: &dyn Layout<'_>, basis: u64) -> Cut {
     let messages = &conversation.messages;
-    let applies = |cut: &Cut| {
+    let is_boundary = |depth: usize, at| messages[depth].text.is_char_boundary(at);
+    let applies = |&(holder, cut): &(usize, Cut)| {
         cut.basis == basis
-            && cut.message < messages.len()
-            && layout
-                .clipped(*cut)
-                .is_some_and(|depth| messages[depth].text.is_char_boundary(cut.skip))
+            && (cut.message..=holder).contains(&cut.reply)
+            && (conversation.raw || messages[cut.message].role != Role::Tool)
+            && cut.offset <= messages[cut.reply].text.len()
+            && (cut.skip == 0 || layout.clipped(cut).is_some_and(|it| is_boundary(it, cut.skip)))
     };
-    let stored =
-        messages.iter().rev().filter_map(|message| message.reply.as_ref()?.cut).find(applies);
+    let cuts =
+        messages.iter().enumerate().filter_map(|(at, it)| Some((at, it.reply.as_ref()?.cut?)));
+    let stored = cuts.rev().find(applies).map(|(_, cut)| cut).filter(|_| !conversation.uncut);
     Cut { basis: 0, ..stored.unwrap_or_default() }
 }
 

@@ -1,7 +1,9 @@
 //! Raw text is cut by token.
 
-use super::{Layout, MIN_KEEP, Planner, Selection, Window, is_unstarted, largest};
+use super::passages::Passages;
+use super::{Layout, MIN_KEEP, Planner, Window, is_unstarted, largest, new_cut, note_text};
 use crate::chat::prompter::Encoded;
+use crate::chat::recall::{GAP, Sight};
 use crate::chat::{Conversation, Cut, Keep, Message, PromptError, Role};
 use crate::sampling::TokenId;
 
@@ -9,14 +11,17 @@ pub struct RawLayout<'a> {
     planner: Planner<'a>,
     conversation: &'a Conversation,
     head: Vec<TokenId>,
+    passages: Passages<'a>,
 }
 
 impl<'a> RawLayout<'a> {
     pub fn new(planner: Planner<'a>, conversation: &'a Conversation) -> Result<Self, PromptError> {
         let size = planner.size;
-        let mut layout = Self { planner, conversation, head: Vec::new() };
+        let passages = Passages::new(conversation);
+        let mut layout = Self { planner, conversation, head: Vec::new(), passages };
         let prompts = usize::from(conversation.messages[0].role != Role::Assistant);
         let wanted = match conversation.keep {
+            _ if conversation.uncut => 0,
             Keep::Auto => layout.first_tokens(prompts, size / 4).len(),
             Keep::FirstPrompt => layout.first_tokens(prompts, size).len(),
             Keep::Tokens(wanted) => wanted,
@@ -45,7 +50,7 @@ impl<'a> RawLayout<'a> {
     }
 }
 
-impl Layout for RawLayout<'_> {
+impl<'a> Layout<'a> for RawLayout<'a> {
     fn kept(&self) -> usize {
         self.head.len()
     }
@@ -59,7 +64,18 @@ impl Layout for RawLayout<'_> {
         let (prompter, messages) = (self.planner.prompter, &self.conversation.messages);
         let whole = (cut.message, cut.skip) == (0, 0);
         let mut tokens = if whole { Vec::from_iter(prompter.bos()) } else { self.head.clone() };
+        // The model must go on from the newest text, so the passages stand in the gap.
+        for recollection in self.passages.under(cut, &self.sight(cut)) {
+            let text = self.passages.text(&recollection.quotes);
+            self.planner.encode_text(&format!("{text}\n{GAP}\n"), &mut tokens);
+        }
+        let typed = (cut.message..messages.len()).rfind(|&it| messages[it].role == Role::User);
         for (depth, message) in messages.iter().enumerate().skip(cut.message) {
+            if depth == typed.unwrap_or(cut.message)
+                && let Some(note) = note_text(self.conversation)
+            {
+                self.planner.encode_text(&format!("\n{note}\n"), &mut tokens);
+            }
             let from = if depth == cut.message { cut.skip } else { 0 };
             let opening = whole && depth == 0;
             if depth == messages.len() - 1 {
@@ -81,22 +97,36 @@ impl Layout for RawLayout<'_> {
         Ok(Encoded { tokens, opened_reasoning, format })
     }
 
-    fn selection(&self, cut: Cut) -> Selection {
-        Selection::Raw(cut)
+    fn passages(&self) -> &Passages<'a> {
+        &self.passages
+    }
+
+    fn passages_mut(&mut self) -> &mut Passages<'a> {
+        &mut self.passages
     }
 
     fn clipped(&self, cut: Cut) -> Option<usize> {
         Some(cut.message)
     }
 
-    fn hidden(&self, cut: Cut) -> Vec<usize> {
-        (0..cut.message).collect()
+    fn sight(&self, cut: Cut) -> Sight {
+        let mut sight = Sight { live: cut.message, ..Sight::default() };
+        if (cut.message, cut.skip) != (0, 0) {
+            let prompter = self.planner.prompter;
+            let head = &self.head[usize::from(prompter.bos().is_some())..];
+            let (head, live) = (0..prompter.vocabulary().spell(head).len(), cut.skip..usize::MAX);
+            sight.partial = match cut.message {
+                0 => vec![(0, vec![head, live])],
+                depth => vec![(0, vec![head]), (depth, vec![live])],
+            };
+        }
+        sight
     }
 
-    fn next_cut(&self, _: Cut) -> Result<Cut, PromptError> {
+    fn next_cut(&self, _: Cut, _: usize) -> Result<Cut, PromptError> {
         let (planner, messages) = (self.planner, &self.conversation.messages);
         let limit = planner.target(self.kept());
-        let newest = |count: usize| Cut { message: messages.len() - count, ..Cut::default() };
+        let newest = |count: usize| new_cut(self.conversation, messages.len() - count, 0);
         let whole = largest(messages.len(), |count| {
             Ok(planner.within(self, newest(count), limit)?.is_some())
         })?;
@@ -108,7 +138,7 @@ impl Layout for RawLayout<'_> {
             // What the user has just written is never cut before the model has read it.
             return Ok(newest(whole + 1));
         }
-        planner.clip(self, message, &messages[message], limit)
+        planner.clip(self, newest(whole + 1), &messages[message], limit)
     }
 
     fn branch_points(&self, window: &Window) -> Result<Vec<usize>, PromptError> {

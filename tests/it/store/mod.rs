@@ -123,7 +123,7 @@ fn sample() -> Session {
         (reply.model, reply.seed) = ("Tiny".into(), u64::MAX);
         (reply.preset, reply.reasoning_ms) = (Some("creative".into()), Some(1200));
         reply.changes.push(SettingsChange { offset: 5, settings: tuned });
-        reply.cut = Some(Cut { message: 1, skip: 5, basis: u64::MAX - 1 });
+        reply.cut = Some(Cut { message: 1, skip: 5, basis: u64::MAX - 1, reply: 1, offset: 7 });
         reply.opened_reasoning = true;
     });
     stream(tree, answer, "Hmm. </think> Try a café in Alfama.");

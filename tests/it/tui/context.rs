@@ -22,7 +22,7 @@ fn last_load(stage: &Stage) -> nkeep::engine::EngineOptions {
 fn the_window_tells_kept_from_live_and_scrolls() {
     let kept = "<|im_start|>system\nBe brief.<|im_end|>\n";
     let live = "<|im_start|>user\nA\ttab, \x1b[31m and a line<|im_end|>\n".repeat(9) + "The end";
-    let usage = Usage { size: 512, kept: 9, used: 140, hidden: [0, 1].into(), clipped: None };
+    let usage = Usage { size: 512, kept: 9, used: 140, hidden: [0, 1].into(), ..Usage::default() };
     let window = WindowText {
         text: format!("{kept}{live}"),
         kept: std::iter::once(0..kept.len()).collect(),

@@ -1,0 +1,170 @@
+//! Reading documents whole, one part at a time, with notes that are carried from part to part.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::recall::split;
+use super::source::{Origin, Source};
+use super::{Conversation, Message, Role};
+
+/// A document is divided in steps of at most so many bytes.
+const STEP: usize = 600;
+/// A paste is its own request, which is taken from this many bytes at each end.
+const REQUEST_BYTES: usize = 300;
+
+/// Bytes of the document that starts at `source` in the message.
+struct Stretch {
+    source: usize,
+    range: Range<usize>,
+}
+
+pub struct Reading {
+    /// Without messages.
+    blank: Conversation,
+    message: Arc<Message>,
+    request: String,
+    parts: Vec<Vec<Stretch>>,
+    done: usize,
+    /// On each part since they were last condensed.
+    notes: Vec<String>,
+    window: usize,
+}
+
+impl Reading {
+    /// For a conversation that ends with the user's request. It reads that message's documents, or
+    /// else the latest on the branch. `None` if there are none.
+    pub fn new(conversation: &Conversation, window: usize) -> Option<Self> {
+        let has_documents = |message: &&Arc<Message>| documents(message).next().is_some();
+        let message = conversation.messages.iter().rfind(has_documents)?.clone();
+        let request = request_in(conversation.messages.last()?);
+        let system = conversation.system.as_deref().unwrap_or_default();
+        let room =
+            (window * 3 / 4).saturating_sub(most_tokens(system) + most_tokens(&request) + 100);
+        let blank = Conversation {
+            system: conversation.system.clone(),
+            template_kwargs: conversation.template_kwargs.clone(),
+            thinking: conversation.thinking,
+            date: conversation.date,
+            ..Conversation::default()
+        };
+        let parts = divide(&message, room.saturating_sub(window / 8).max(window / 8));
+        Some(Self { blank, message, request, parts, done: 0, notes: Vec::new(), window })
+    }
+
+    /// The parts that were read, and all of them.
+    pub fn progress(&self) -> (usize, usize) {
+        (self.done, self.parts.len())
+    }
+
+    /// Rewriting the notes at every part would wear the first ones away, so each part adds its own,
+    /// and they are condensed only when they fill their room.
+    fn must_condense(&self) -> bool {
+        self.notes.len() > 1 && most_tokens(&self.notes.concat()) > self.window * 3 / 8
+    }
+
+    /// The next question and the most tokens for its answer, until all is read.
+    pub fn next_part(&self) -> Option<(Conversation, usize)> {
+        let request = &self.request;
+        let (question, limit) = if self.must_condense() {
+            let notes = self.notes.join("\n\n");
+            let task =
+                "Shorten these notes. Keep what the request needs, from the first to the last.";
+            (format!("{notes}\n\nThe request: {request}\n\n{task}"), self.window / 6)
+        } else {
+            let stretches = self.parts.get(self.done)?.iter().filter_map(|it| self.quote(it));
+            let (part, parts) = (self.done + 1, self.parts.len());
+            let question = format!(
+                "{}\n\nThat was part {part} of {parts}. The request for the whole is: {request}\n\n\
+                 Write short notes on what this part says that the request needs.",
+                stretches.collect::<Vec<_>>().join("\n\n"),
+            );
+            (question, (self.window / 12).min(400))
+        };
+        Some((Conversation { thinking: Some(false), ..self.asking(question) }, limit))
+    }
+
+    /// Takes in the reply to [`Self::next_part`].
+    pub fn take_notes(&mut self, reply: &Message) {
+        let notes = reply.split_reasoning().answer.trim();
+        if self.must_condense() {
+            self.notes = vec![notes.into()];
+        } else {
+            self.done += 1;
+            self.notes.push(format!("Part {}: {notes}", self.done));
+        }
+    }
+
+    /// Asks for the answer, once every part is read.
+    pub fn answer(&self) -> Conversation {
+        let (notes, request) = (self.notes.join("\n\n"), &self.request);
+        self.asking(format!("Notes on the whole text, read in parts:\n\n{notes}\n\n{request}"))
+    }
+
+    fn asking(&self, question: String) -> Conversation {
+        let mut conversation = self.blank.clone();
+        conversation.push(Role::User, question);
+        conversation
+    }
+
+    fn quote(&self, Stretch { source, range }: &Stretch) -> Option<String> {
+        let source = Source::at(&self.message, *source)?;
+        Some(format!("[{}]\n{}", source.cite(range.clone())?, source.text.get(range.clone())?))
+    }
+}
+
+fn documents(message: &Message) -> impl Iterator<Item = Source<'_>> {
+    Source::all_in(message).filter(Source::is_document)
+}
+
+fn request_in(message: &Message) -> String {
+    let mut texts = Vec::new();
+    for Source { origin, text, .. } in Source::all_in(message) {
+        let text = text.trim();
+        match origin {
+            Origin::Prose => texts.push(text),
+            Origin::Paste => {
+                let ends = [text.split("\n\n").next(), text.rsplit("\n\n").next()];
+                texts.extend(ends.into_iter().flatten().filter(|end| end.len() <= REQUEST_BYTES));
+            }
+            Origin::File(_) | Origin::Result(_) => {}
+        }
+    }
+    if texts.is_empty() { "Summarise it.".into() } else { texts.join("\n") }
+}
+
+/// Parts of at most `room` tokens, which together hold every document.
+fn divide(message: &Message, room: usize) -> Vec<Vec<Stretch>> {
+    const CITATION: usize = 16;
+    let (mut parts, mut left): (Vec<Vec<Stretch>>, usize) = (Vec::new(), 0);
+    for Source { origin, start, text } in documents(message) {
+        let name = if let Origin::File(name) = origin { most_tokens(name) } else { 0 };
+        for piece in split(text, STEP.min(room / 2)) {
+            let tokens = most_tokens(&text[piece.range.clone()]) + 1;
+            let part = parts.last_mut().filter(|_| tokens + name + CITATION <= left);
+            match part.and_then(|part| part.last_mut()) {
+                Some(last) if last.source == start => last.range.end = piece.range.end,
+                room_left => {
+                    if room_left.is_none() {
+                        parts.push(Vec::new());
+                        left = room;
+                    }
+                    let last = parts.len() - 1;
+                    parts[last].push(Stretch { source: start, range: piece.range });
+                    left = left.saturating_sub(name + CITATION);
+                }
+            }
+            left = left.saturating_sub(tokens);
+        }
+    }
+    parts
+}
+
+/// An estimate that errs high, since the app has no tokenizer and a part must fit.
+fn most_tokens(text: &str) -> usize {
+    let tenths = text.chars().map(|c| match c {
+        'a'..='z' | ' ' => 3,
+        _ if c.is_ascii() => 10,
+        _ => c.len_utf8() * 6,
+    });
+    tenths.sum::<usize>() / 10
+}

@@ -1,0 +1,114 @@
+//! What a text asks for, one sentence at a time.
+
+use super::split::sentences;
+use super::terms::{Term, each_word, foreign_stop_words, is_spaced};
+
+/// A long text is searched by this many sentences at each end, where the request usually is.
+const ENDS: usize = 8;
+const MOST_TERMS: usize = 40;
+/// The weight of a statement beside a question, and of the question before a follow-up.
+const CONTEXT: f32 = 0.6;
+/// A message with one of these and few terms of its own follows up the one before.
+const PRONOUNS: [&str; 13] = [
+    "it", "its", "that", "this", "those", "they", "them", "their", "he", "him", "his", "she", "her",
+];
+
+#[derive(Clone, Copy)]
+pub struct Asked {
+    pub term: Term,
+    pub weight: f32,
+    /// It follows "my" or "our", so only the conversation can tell of it.
+    pub is_personal: bool,
+}
+
+pub struct Sentence {
+    pub terms: Vec<Asked>,
+    pub weight: f32,
+    /// Its terms are runs of characters, many of which span two words and so match nothing.
+    pub is_unspaced: bool,
+}
+
+#[derive(Default)]
+pub struct Query {
+    pub(super) sentences: Vec<Sentence>,
+    has_pronoun: bool,
+    /// It is not a draft that waits for its next word.
+    is_finished: bool,
+}
+
+impl Query {
+    pub fn of(text: &str) -> Self {
+        let mut all: Vec<_> = sentences(text).map(|range| text[range].trim()).collect();
+        all.drain(ENDS.min(all.len())..all.len().saturating_sub(ENDS).max(ENDS.min(all.len())));
+        let is_question = |sentence: &str| sentence.ends_with(['?', '？', '؟']);
+        let asks = all.iter().any(|sentence| is_question(sentence));
+        let is_finished = !text.is_empty() && !text.ends_with(' ');
+        let mut query = Self { is_finished, ..Self::default() };
+        for sentence in all {
+            query.add(sentence, if asks && !is_question(sentence) { CONTEXT } else { 1.0 });
+        }
+        query
+    }
+
+    /// The last sentences of `text`.
+    pub fn of_end(text: &str) -> Self {
+        const ENOUGH: usize = 2000;
+        let end = &text[text.ceil_char_boundary(text.len().saturating_sub(ENOUGH))..];
+        let all: Vec<_> = sentences(end).collect();
+        let mut query = Self::default();
+        all.into_iter().rev().take(2 * ENDS).for_each(|range| query.add(&end[range], 1.0));
+        query
+    }
+
+    fn add(&mut self, sentence: &str, weight: f32) {
+        let mut words = Vec::new();
+        each_word(sentence, |word, weight| words.push((word.to_owned(), weight)));
+        let plain: Vec<_> = words.iter().map(|(word, _)| word.as_str()).collect();
+        self.has_pronoun |= plain.iter().any(|word| PRONOUNS.contains(word));
+        let foreign = foreign_stop_words(&plain);
+        let mut terms: Vec<Asked> = Vec::new();
+        for (at, (word, weight)) in words.iter().enumerate().rev() {
+            let term = Term::of(word).filter(|_| foreign.is_none_or(|list| !list.contains(word)));
+            let Some(term) = term.filter(|term| terms.iter().all(|it| it.term != *term)) else {
+                continue;
+            };
+            let is_personal = at > 0 && ["my", "our"].contains(&plain[at - 1]);
+            terms.push(Asked { term, weight: *weight, is_personal });
+            if terms.len() == MOST_TERMS {
+                break;
+            }
+        }
+        if !terms.is_empty() {
+            let is_unspaced = plain.iter().any(|word| !word.starts_with(is_spaced));
+            self.sentences.push(Sentence { terms, weight, is_unspaced });
+        }
+    }
+
+    /// Whether it leans on the question before, as "Why?" and "Who calls it?" do.
+    pub fn is_follow_up(&self) -> bool {
+        let terms: usize = self.sentences.iter().map(|sentence| sentence.terms.len()).sum();
+        if terms == 0 { self.is_finished } else { self.has_pronoun && terms <= 3 }
+    }
+
+    /// Also searches by `other`, with less weight.
+    pub fn add_context(&mut self, other: Self) {
+        let lesser = |it: Sentence| Sentence { weight: it.weight * CONTEXT, ..it };
+        self.sentences.extend(other.sentences.into_iter().map(lesser));
+    }
+
+    /// How many of its terms `text` has.
+    pub(super) fn matches(&self, text: &str) -> usize {
+        let found = terms_of(text);
+        let asked = self.sentences.iter().flat_map(|sentence| &sentence.terms);
+        asked.filter(|asked| found.contains(&asked.term.exact)).count()
+    }
+}
+
+/// Each exact term of `text`, once.
+pub fn terms_of(text: &str) -> Vec<u64> {
+    let mut terms = Vec::new();
+    each_word(text, |word, _| terms.extend(Term::of(word).map(|term| term.exact)));
+    terms.sort_unstable();
+    terms.dedup();
+    terms
+}
