@@ -1,1 +1,5 @@
-//! Tools, through a real MCP server.
+//! The MCP client, against a real server.
+
+mod client;
+mod config;
+pub mod server;
