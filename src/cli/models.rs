@@ -1,4 +1,4 @@
-//! `nkeep models`: the models on this machine.
+//! `nkeep models`: the models on this machine and on the hub.
 
 use std::io::{self, Write};
 
@@ -10,13 +10,22 @@ use unicode_width::UnicodeWidthStr;
 use super::progress::with_progress_bar;
 use super::report::{one_line, tell};
 use crate::engine::EngineOptions;
-use crate::models::{Cancel, Capacity, Library, Listed, ModelSpec, catalogue};
+use crate::models::{Cancel, Capacity, Found, Library, Listed, ModelSpec, Offer, catalogue_for};
 
 #[derive(Debug, Subcommand)]
 pub enum ModelsCommand {
     /// List the models on this machine, including those of ollama and LM Studio
     #[command(alias = "ls")]
     List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Search the hub's GGUF repositories, and show each quantisation with its size and fit
+    Search {
+        /// Words of a repository's name, such as: qwen3 4b
+        #[arg(required = true)]
+        words: Vec<String>,
         /// Print a JSON array
         #[arg(long)]
         json: bool,
@@ -54,9 +63,25 @@ pub fn run(
                 [] => writeln!(
                     io::stderr(),
                     "No models yet. Try: nkeep models pull {}",
-                    catalogue()[0].spec
+                    catalogue_for(capacity)[0].spec
                 )?,
                 models => out.write_all(table(models, fits).as_bytes())?,
+            }
+        }
+        ModelsCommand::Search { words, json } => {
+            let found = library.search(&words.join(" "), cancel)?;
+            found.iter().filter_map(|found| found.offers.as_ref().err()).for_each(|why| tell(why));
+            let offers = found
+                .iter()
+                .flat_map(|found| found.offers.iter().flatten().map(move |offer| (found, offer)));
+            let capacity = Capacity::probe(0).under(options);
+            match offers.collect::<Vec<_>>().as_slice() {
+                offers if *json => writeln!(out, "{}", offers_json(offers, capacity))?,
+                [] => tell("no GGUF repository matches; try fewer words"),
+                offers => {
+                    out.write_all(offers_table(offers, capacity).as_bytes())?;
+                    writeln!(io::stderr(), "Get one with: nkeep models pull NAME")?;
+                }
             }
         }
         ModelsCommand::Pull { spec, update } => {
@@ -99,15 +124,53 @@ fn table(models: &[Listed], fits: impl Fn(&Listed) -> &'static str) -> String {
             model.source.label().into(),
         ]
     };
-    let heading = ["NAME", "SIZE", "QUANT", "CONTEXT", "FITS", "SOURCE"].map(String::from);
-    let rows: Vec<_> = std::iter::once(heading).chain(models.iter().map(row)).collect();
-    let [names, sizes, quants, contexts, places] =
-        [0, 1, 2, 3, 4].map(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
-    let line = |[name, size, quant, context, fit, source]: &[String; 6]| {
-        let gap = " ".repeat(names - name.width());
-        format!(
-            "{name}{gap}  {size:>sizes$}  {quant:quants$}  {context:>contexts$}  {fit:places$}  {source}\n"
-        )
+    let heading = ["NAME", "SIZE", "QUANT", "CONTEXT", "FITS", "SOURCE"];
+    columns(heading, &["SIZE", "CONTEXT"], models.iter().map(row))
+}
+
+fn offers_json(offers: &[(&Found, &Offer)], capacity: Capacity) -> serde_json::Value {
+    let object = |(found, offer): &(&Found, &Offer)| {
+        serde_json::json!({
+            "name": offer.spec,
+            "repo": found.repo,
+            "size": offer.size,
+            "fits": capacity.fit(offer.size).label(),
+            "images": offer.sees,
+            "downloads": found.downloads,
+        })
+    };
+    offers.iter().map(object).collect()
+}
+
+fn offers_table(offers: &[(&Found, &Offer)], capacity: Capacity) -> String {
+    let row = |(found, offer): &(&Found, &Offer)| {
+        [
+            one_line(&offer.spec),
+            DecimalBytes(offer.size).to_string(),
+            capacity.fit(offer.size).label().into(),
+            if offer.sees { "yes" } else { "no" }.into(),
+            HumanCount(found.downloads).to_string(),
+        ]
+    };
+    let heading = ["NAME", "SIZE", "FITS", "IMAGES", "DOWNLOADS"];
+    columns(heading, &["SIZE", "DOWNLOADS"], offers.iter().map(row))
+}
+
+/// The columns headed by one of `numbers` are set to the right.
+fn columns<const N: usize>(
+    heading: [&str; N],
+    numbers: &[&str],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    let rows: Vec<_> = std::iter::once(heading.map(String::from)).chain(rows).collect();
+    let widest = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(widest);
+    let line = |row: &[String; N]| {
+        let cells: [String; N] = std::array::from_fn(|column| {
+            let (text, gap) = (&row[column], " ".repeat(widths[column] - row[column].width()));
+            if numbers.contains(&heading[column]) { gap + text } else { format!("{text}{gap}") }
+        });
+        format!("{}\n", cells.join("  ").trim_end())
     };
     rows.iter().map(line).collect()
 }

@@ -4,6 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::{Capacity, Fit};
+
+/// The most bytes of weights for each token that a CPU reads faster than people do.
+const QUICK_ON_A_CPU: u64 = 2_600_000_000;
+
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CatalogueEntry {
@@ -11,12 +16,37 @@ pub struct CatalogueEntry {
     pub spec: String,
     /// The rough size of the download, in bytes.
     pub size: u64,
+    /// The bytes that one token reads, if it is a mixture of experts.
+    pub active: Option<u64>,
     pub blurb: String,
     /// The publisher's recommended sampling, by flag name.
     pub sampling: BTreeMap<String, f64>,
 }
 
-/// The models on offer, the recommended one first.
+impl CatalogueEntry {
+    fn runs_well(&self, capacity: Capacity) -> bool {
+        // The user has other programs open.
+        let spare = Capacity { ram: capacity.ram.map(|ram| ram / 4 * 3), ..capacity };
+        match spare.fit(self.size) {
+            Fit::Gpu => true,
+            Fit::Split | Fit::Ram => self.active.unwrap_or(self.size) <= QUICK_ON_A_CPU,
+            Fit::Unknown => self.size <= QUICK_ON_A_CPU,
+            Fit::TooBig => false,
+        }
+    }
+}
+
+/// The models on offer, and first the one to recommend: the most capable that runs well here.
+pub fn catalogue_for(capacity: Capacity) -> Vec<CatalogueEntry> {
+    let mut all = catalogue();
+    let best = all.iter().position(|entry| entry.runs_well(capacity)).unwrap_or(all.len() - 1);
+    // The lesser ones come next, since they run here too.
+    all[..best].reverse();
+    all.rotate_left(best);
+    all
+}
+
+/// The models on offer, the most capable first.
 pub fn catalogue() -> Vec<CatalogueEntry> {
     #[derive(Deserialize)]
     struct File {
@@ -35,6 +65,22 @@ pub fn catalogue_entry(spec: &str) -> Option<CatalogueEntry> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_recommendation_follows_the_memory_and_the_gpu() {
+        for (gpu, ram, name) in [
+            (0, Some(1), "SmolLM2 360M"),
+            (0, Some(4), "Qwen3.5 2B"),
+            (0, Some(15), "Qwen3 4B Instruct"),
+            (0, None, "Qwen3 4B Instruct"),
+            (7, Some(7), "Qwen3.5 9B"),
+            (0, Some(23), "gpt-oss 20B"),
+            (23, Some(15), "Qwen3 30B-A3B Instruct"),
+        ] {
+            let capacity = Capacity { gpu: gpu << 30, ram: ram.map(|n| n << 30), window: None };
+            assert_eq!(catalogue_for(capacity)[0].name, name, "{capacity:?}");
+        }
+    }
 
     #[test]
     fn recommended_sampling_is_found_for_any_quantisation() {

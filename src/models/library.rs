@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::hub::{self, Client, HubCache, HubSpec, RepoCache, Revision};
+use super::hub::{self, Client, HubCache, HubSpec, RepoCache, Revision, Subject};
 use super::import::{self, Description, ImportCache, Origin, Quant};
 use super::progress::Watch;
-use super::{Cancel, Environment, ModelSpec, Progress, ollama, variant};
+use super::{Cancel, Environment, ModelSpec, Progress, ollama, projector, variant};
 use crate::names::nearest_above;
 
 /// A model that is ready to load.
@@ -172,11 +172,13 @@ impl Library {
     fn download(&self, spec: &HubSpec, watch: Watch) -> Result<Resolved> {
         let (cache, selector) = (self.hub.repo(&spec.repo), spec.selector.as_deref());
         let repo = &cache.repo;
-        let client = Client::new(&self.environment, repo, watch)?;
+        let client = Client::new(&self.environment, Subject::Repo(repo), watch)?;
         let revision = Revision::latest(&client)?;
         let all = variant::variants(revision.files.keys());
         if let Some(chosen) = variant::choose(&all, selector) {
-            hub::download(&client, &cache, &revision, &chosen.parts)?;
+            let files: Vec<_> = revision.files.keys().cloned().collect();
+            let wanted = projector::with_projector(chosen, &files);
+            hub::download(&client, &cache, &revision, &wanted)?;
             cache.set_main(&revision.commit)?;
             let path = cache.snapshot(&revision.commit).join(chosen.first());
             return Ok(Resolved { path, spec: format!("{repo}:{}", chosen.selector(&all)) });

@@ -12,21 +12,35 @@ pub const PREFIX: &str = "ollama:";
 
 /// Each model's name and its GGUF. A manifest at `HOST/NAMESPACE/MODEL/TAG` names that blob.
 pub fn models(store: &Path) -> Vec<(String, PathBuf)> {
-    let manifests = store.join("manifests");
-    let read = |place: String| {
-        let manifest: Json = disk::read_json(&manifests.join(&place)).ok()?;
-        let mut layers = manifest["layers"].as_array()?.iter();
-        let layer =
-            layers.find(|layer| layer["mediaType"] == "application/vnd.ollama.image.model")?;
-        let blob = layer["digest"].as_str()?.replace(':', "-");
-        let path = Some(&blob)
-            .filter(|blob| disk::is_plain_relative(blob))
-            .map(|blob| store.join("blobs").join(blob));
+    let read = |(place, manifest): (String, Json)| {
         let (model, tag) = place.rsplit_once('/')?;
         let model = model.trim_start_matches("registry.ollama.ai/").trim_start_matches("library/");
-        Some((format!("{PREFIX}{model}:{tag}"), path.filter(|path| path.is_file())?))
+        Some((format!("{PREFIX}{model}:{tag}"), blob(store, &manifest, "model")?))
     };
-    disk::files_under(&manifests).into_iter().filter_map(read).collect()
+    manifests(store).filter_map(read).collect()
+}
+
+pub fn projector(store: &Path, model: &Path) -> Option<PathBuf> {
+    let is_its = |manifest: &Json| blob(store, manifest, "model").as_deref() == Some(model);
+    let mut own = manifests(store).map(|(_, manifest)| manifest).filter(is_its);
+    own.find_map(|manifest| blob(store, &manifest, "projector"))
+}
+
+fn manifests(store: &Path) -> impl Iterator<Item = (String, Json)> {
+    let folder = store.join("manifests");
+    disk::files_under(&folder).into_iter().filter_map(move |place| {
+        let manifest = disk::read_json(&folder.join(&place)).ok()?;
+        Some((place, manifest))
+    })
+}
+
+fn blob(store: &Path, manifest: &Json, kind: &str) -> Option<PathBuf> {
+    let media_type = format!("application/vnd.ollama.image.{kind}");
+    let mut layers = manifest["layers"].as_array()?.iter();
+    let layer = layers.find(|layer| layer["mediaType"] == media_type)?;
+    let blob = layer["digest"].as_str()?.replace(':', "-");
+    let path = store.join("blobs").join(&blob);
+    (disk::is_plain_relative(&blob) && path.is_file()).then_some(path)
 }
 
 /// Why the store's models are missing from the list, if it is there and cannot be read.

@@ -21,6 +21,12 @@ pub struct Variant {
 }
 
 impl Variant {
+    /// A file taken by itself.
+    pub fn single(file: &str) -> Self {
+        let stem = file.rsplit_once('.').map_or(file, |(stem, _)| stem);
+        Self { stem: stem.into(), parts: vec![file.into()] }
+    }
+
     /// The file to hand to llama.cpp, which finds the other parts beside it.
     pub fn first(&self) -> &str {
         &self.parts[0]
@@ -62,6 +68,10 @@ pub fn is_gguf(name: &str) -> bool {
     name.to_ascii_lowercase().ends_with(".gguf")
 }
 
+pub fn is_projector(file: &str) -> bool {
+    is_gguf(file) && Variant::single(file).name().to_lowercase().contains("mmproj")
+}
+
 /// The whole models among these files. Projectors, importance matrices and draft heads are none.
 pub fn variants<'a>(files: impl IntoIterator<Item = &'a String>) -> Vec<Variant> {
     let mut groups: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
@@ -82,7 +92,7 @@ pub fn variants<'a>(files: impl IntoIterator<Item = &'a String>) -> Vec<Variant>
             // A model quantised with an importance matrix may say so beside its quantisation.
             let is_imatrix = name.contains("imatrix") && variant.quant().is_none();
             let is_draft = DRAFT_MARKS.iter().any(|mark| name.starts_with(mark));
-            !(name.contains("mmproj") || is_imatrix || is_draft)
+            !(is_projector(variant.first()) || is_imatrix || is_draft)
         })
         .collect()
 }

@@ -221,7 +221,10 @@ impl Models {
         if self.abilities().lists_models {
             fetch::warn_if_too_big(model.path.clone(), &self.sender);
         }
-        let options = EngineOptions { ctx_size, chat_template: template, ..self.options.clone() };
+        let projector =
+            self.options.projector.clone().or_else(|| self.library().projector(&model.path));
+        let options =
+            EngineOptions { ctx_size, chat_template: template, projector, ..self.options.clone() };
         outbox.command(Command::Load { path: model.path, options });
         self.slot.begin_loading(target);
     }

@@ -21,7 +21,7 @@ use super::start::start_app;
 use crate::app::{App, Launch, ModelState, Start, Update};
 use crate::chat::{Message, StopReason};
 use crate::engine::{self, Command, Engine, TurnEvent, TurnStats};
-use crate::models::{Cancelled, catalogue};
+use crate::models::{Cancelled, Capacity, catalogue_for};
 use crate::store::read_messages;
 pub(super) use driver::Driver;
 use input::Input;
@@ -239,7 +239,7 @@ pub(super) fn check_model(app: &mut App) -> Result<()> {
         Some(Update::Notice(missing)) => missing,
         _ => "no model has been chosen yet".to_owned(),
     };
-    let example = catalogue().into_iter().next().map(|entry| entry.spec).unwrap_or_default();
+    let example = catalogue_for(Capacity::probe(0)).remove(0).spec;
     bail!("{cause}; pass -m with a GGUF file or a repository, such as -m {example}")
 }
 

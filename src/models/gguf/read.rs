@@ -68,6 +68,10 @@ impl Metadata {
         self.texts.get(key).map(String::as_str)
     }
 
+    pub fn number(&self, key: &str) -> Option<u64> {
+        self.numbers.get(key).copied()
+    }
+
     pub fn architecture(&self) -> &str {
         self.text("general.architecture").unwrap_or_default()
     }

@@ -1,4 +1,4 @@
-//! Asks the hub what a repository holds. Every name in the answer is checked here, once.
+//! Asks the hub which repositories there are, and what one holds. Every name in the answer is checked here, once.
 
 use std::collections::BTreeMap;
 
@@ -7,8 +7,8 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::Client;
 use super::client::header;
+use super::{Client, HubSpec, Repo};
 use crate::models::{Stage, disk};
 
 const MAX_REPLY_BYTES: usize = 32 << 20;
@@ -54,7 +54,7 @@ struct Object {
 
 impl Revision {
     pub fn latest(client: &Client) -> Result<Self> {
-        let repo = client.repo;
+        let repo = client.subject;
         client.watch.announce(Stage::Finding, &repo.to_string());
         let (info, _): (Info, _) =
             page(client, &client.url(&format!("api/models/{repo}/revision/main")))?;
@@ -96,13 +96,39 @@ impl Revision {
     }
 }
 
+/// One result of a search.
+#[derive(Deserialize)]
+struct Listing {
+    id: String,
+    #[serde(default)]
+    downloads: u64,
+    pipeline_tag: Option<String>,
+}
+
+/// Up to `most` GGUF repositories of models that write text, each with its downloads in the last
+/// month, the highest first.
+pub fn search(client: &Client, words: &str, most: usize) -> Result<Vec<(Repo, u64)>> {
+    const WRITERS: [&str; 4] =
+        ["text-generation", "image-text-to-text", "any-to-any", "text2text-generation"];
+    let mut url = client.url("api/models");
+    // Some of the results are embedding or image models.
+    let limit = (most * 3).to_string();
+    let query = [("filter", "gguf"), ("search", words), ("sort", "downloads"), ("limit", &limit)];
+    url.query_pairs_mut().extend_pairs(query);
+    let (listings, _): (Vec<Listing>, _) = page(client, &url)?;
+    let writes = |it: &Listing| it.pipeline_tag.as_deref().is_none_or(|tag| WRITERS.contains(&tag));
+    let repo = |listing: Listing| Some((HubSpec::parse(&listing.id)?.repo, listing.downloads));
+    Ok(listings.into_iter().filter(writes).filter_map(repo).take(most).collect())
+}
+
 fn is_hex(text: &str, digits: usize) -> bool {
     text.len() == digits && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 /// One JSON reply, and the address of the next page.
 fn page<T: DeserializeOwned>(client: &Client, url: &Url) -> Result<(T, Option<Url>)> {
-    let unexpected = "the hub's reply is not a list of files; check HF_ENDPOINT and any proxy";
+    let unexpected =
+        "the hub's reply is not the list that was asked for; check HF_ENDPOINT and any proxy";
     let attempt = || {
         let response = client.get(url.clone(), 0)?;
         let next = header(&response, "link").and_then(next_link);
@@ -115,7 +141,7 @@ fn page<T: DeserializeOwned>(client: &Client, url: &Url) -> Result<(T, Option<Ur
         })?;
         Ok((serde_json::from_slice(&body).ok().context(unexpected)?, next))
     };
-    client.retrying(&client.repo.to_string(), || 0, attempt)
+    client.retrying(&client.subject.to_string(), || 0, attempt)
 }
 
 /// Reads `<URL>; rel="next"` from a list of links.

@@ -1,6 +1,7 @@
 //! Blocking HTTP that can be cancelled, with the hub's rules for tokens, redirects and retries.
 
 use std::cell::Cell;
+use std::fmt;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -35,9 +36,24 @@ impl Transient {
     }
 }
 
-/// Talks to the hub about one repository.
+/// What the hub is asked about.
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    Repo(&'a Repo),
+    Search,
+}
+
+impl fmt::Display for Subject<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Repo(repo) => repo.fmt(f),
+            Self::Search => f.write_str("the list of models"),
+        }
+    }
+}
+
 pub struct Client<'a> {
-    pub repo: &'a Repo,
+    pub subject: Subject<'a>,
     pub watch: Watch<'a>,
     environment: &'a Environment,
     endpoint: Url,
@@ -51,7 +67,11 @@ pub struct Client<'a> {
 }
 
 impl<'a> Client<'a> {
-    pub fn new(environment: &'a Environment, repo: &'a Repo, watch: Watch<'a>) -> Result<Self> {
+    pub fn new(
+        environment: &'a Environment,
+        subject: Subject<'a>,
+        watch: Watch<'a>,
+    ) -> Result<Self> {
         let endpoint = Url::parse(&environment.endpoint)
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"))
@@ -66,7 +86,7 @@ impl<'a> Client<'a> {
         let runtime = Some(tokio::runtime::Builder::new_current_thread().enable_all().build()?);
         let (answered, login_expired) = Default::default();
         Ok(Self {
-            repo,
+            subject,
             watch,
             environment,
             endpoint,
@@ -155,7 +175,7 @@ impl<'a> Client<'a> {
             ensure!(
                 failures < MAX_TRIES,
                 "cannot download {}: {failure}; try again later, and it will resume",
-                self.repo
+                self.subject
             );
             self.watch.announce(Stage::Retrying, &format!("{name} ({failure})"));
             let backoff = self.environment.retry_pause * (1 << (failures - 1));
@@ -169,7 +189,7 @@ impl<'a> Client<'a> {
             Some(_) => "with the account that your token belongs to",
             None => "and set HF_TOKEN",
         };
-        anyhow!("{0} is gated; accept its terms at https://huggingface.co/{0} {next}", self.repo)
+        anyhow!("{0} is gated; accept its terms at https://huggingface.co/{0} {next}", self.subject)
     }
 
     fn wait<T>(&self, url: &Url, work: impl Future<Output = reqwest::Result<T>>) -> Result<T> {
@@ -187,7 +207,7 @@ impl<'a> Client<'a> {
                     ensure!(
                         !unreachable,
                         "cannot reach {host} for {} ({cause}); check your connection",
-                        self.repo
+                        self.subject
                     );
                     break cause;
                 }
@@ -201,7 +221,7 @@ impl<'a> Client<'a> {
     }
 
     fn refusal(&self, response: &Response, at_hub: bool) -> anyhow::Error {
-        let (repo, status) = (self.repo, response.status());
+        let (repo, status) = (self.subject, response.status());
         let code = header(response, "x-error-code");
         match status {
             _ if code == Some("GatedRepo") => self.gated(),
@@ -216,6 +236,10 @@ impl<'a> Client<'a> {
             _ if status.is_server_error() || status == StatusCode::REQUEST_TIMEOUT || !at_hub => {
                 Transient::because(format!("the server answered {status}"))
             }
+            _ if matches!(repo, Subject::Search) => anyhow!(
+                "the hub answered {status} to a search, which a mirror may not offer; check \
+                 HF_ENDPOINT and HF_TOKEN, or name a repository as OWNER/REPO"
+            ),
             StatusCode::UNAUTHORIZED if self.login_expired.get() => anyhow!(
                 "{repo} is not public, and the hub refused your saved login; check the name, or run `hf auth login`"
             ),

@@ -23,7 +23,7 @@ pub fn download(
     let mut wanted = Vec::new();
     for name in names {
         let missing =
-            || format!("{} lacks its file {name}; choose another repository", client.repo);
+            || format!("{} lacks its file {name}; choose another repository", client.subject);
         let file = revision.files.get(name).with_context(missing)?;
         if !has_size(&snapshot.join(name), file.size) {
             wanted.push((name, file));
@@ -39,7 +39,7 @@ pub fn download(
         let (blob, partial) = (cache.blob(&file.id), cache.partial(&file.id));
         if !has_size(&blob, file.size) {
             cache.claim(&file.id)?;
-            let path = format!("{}/resolve/{}/{name}", client.repo, revision.commit);
+            let path = format!("{}/resolve/{}/{name}", client.subject, revision.commit);
             Transfer::open(client, name, file, &partial)?.complete(&path)?;
             fs::rename(&partial, &blob).with_context(|| cannot_write(&blob))?;
             cache.claim(&file.id)?;

@@ -6,8 +6,8 @@ mod client;
 mod download;
 mod spec;
 
-pub use api::{RemoteFile, Revision};
+pub use api::{RemoteFile, Revision, search};
 pub use cache::{HubCache, RepoCache};
-pub use client::Client;
+pub use client::{Client, Subject};
 pub use download::download;
 pub use spec::{HubSpec, Repo};

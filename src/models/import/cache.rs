@@ -1,21 +1,21 @@
 //! Where imported models are kept: one folder for each source and quantisation.
 //!
-//! Each GGUF records its own source, so one rename publishes everything.
+//! The model records its own source and is written last, so its rename publishes everything.
 
-use std::fs::{self, File};
-use std::io::BufWriter;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{DESCRIPTION_FILES, Description, Quant, weight_files};
+use super::{DESCRIPTION_FILES, Description, Quant, Weights, weight_files};
 use crate::models::gguf::{Header, Metadata};
 use crate::models::hub::Repo;
 use crate::models::progress::Watch;
 use crate::models::{Cancelled, Resolved, disk, variant};
 
 const SPEC_KEY: &str = "nkeep.import.spec";
+pub(super) const PROJECTOR: &str = "mmproj-";
 const STAMP_KEY: &str = "nkeep.import.stamp";
 
 /// What an import is made from, and into.
@@ -99,13 +99,16 @@ impl ImportCache {
         // One fixed name under the lock, so a killed import leaves nothing that piles up.
         let partial = slot.with_extension("incomplete");
         let write = || {
-            let file = File::create(&partial)
-                .with_context(|| format!("cannot write {}", partial.display()))?;
-            let make_room = |bytes| disk::require_space(&self.root, bytes, "NKEEP_HOME");
-            description.convert(sources, origin, make_room, BufWriter::new(&file), watch)?;
-            file.sync_all()?;
-            disk::make_parent(&path)?;
-            Ok(fs::rename(&partial, &path)?)
+            let weights = Weights::open(sources)?;
+            let outputs = description.outputs(sources, &weights, origin)?;
+            let bytes = outputs.iter().map(|output| output.header.file_bytes()).sum();
+            disk::require_space(&self.root, bytes, "NKEEP_HOME")?;
+            outputs.iter().try_for_each(|output| -> Result<()> {
+                output.write(&partial, &origin.name, watch)?;
+                let path = slot.join(format!("{}{}", output.prefix, disk::file_name(&path)));
+                disk::make_parent(&path)?;
+                Ok(fs::rename(&partial, &path)?)
+            })
         };
         if let Err(error) = write() {
             disk::remove(&partial)?;
@@ -119,7 +122,8 @@ impl ImportCache {
         let Some(slot) = model.parent().filter(|slot| slot.parent() == Some(&self.root)) else {
             return Ok(0);
         };
-        let freed = disk::remove(model)?;
+        let projector = slot.join(format!("{PROJECTOR}{}", disk::file_name(model)));
+        let freed = disk::remove(model)? + disk::remove(&projector)?;
         // Anything else in there is not nkeep's.
         let _ = fs::remove_dir(slot);
         Ok(freed)
@@ -127,8 +131,10 @@ impl ImportCache {
 }
 
 fn read_slot(slot: &Path, sources: Option<&Path>) -> Option<Resolved> {
-    let path =
-        disk::children(slot).into_iter().find(|path| variant::is_gguf(disk::file_name(path)))?;
+    let path = disk::children(slot).into_iter().find(|path| {
+        let name = disk::file_name(path);
+        variant::is_gguf(name) && !name.starts_with(PROJECTOR)
+    })?;
     let metadata = Metadata::read(&path, |read| read.text(STAMP_KEY).is_some()).ok()?;
     let current = sources.is_none_or(|sources| metadata.text(STAMP_KEY) == Some(&stamp(sources)));
     current.then_some(Resolved { spec: metadata.text(SPEC_KEY)?.to_owned(), path })

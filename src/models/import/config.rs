@@ -1,4 +1,4 @@
-//! `config.json`: the shape of a Llama model.
+//! `config.json`: the shape of the language model.
 
 use std::f32::consts::TAU;
 use std::path::Path;
@@ -7,21 +7,23 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
+use super::family::Family;
 use super::{Unsupported, require};
 use crate::models::disk;
 use crate::models::gguf::{Header, Value};
 
 /// llama.cpp aborts on more.
-const MAX_LAYERS: u32 = 512;
+pub const MAX_LAYERS: u32 = 512;
 /// Far above any real size, and low enough that products of two cannot overflow.
-const MAX_SIZE: u32 = 1 << 22;
+pub const MAX_SIZE: u32 = 1 << 22;
 
 /// Keys that are left out mean what they do in transformers' `LlamaConfig`.
 #[derive(Deserialize)]
 pub struct Config {
     pub vocab_size: u32,
     pub hidden_size: u32,
-    pub intermediate_size: u32,
+    intermediate_size: u32,
+    shared_intermediate_size: Option<u32>,
     pub num_hidden_layers: u32,
     pub num_attention_heads: u32,
     num_key_value_heads: Option<u32>,
@@ -40,31 +42,27 @@ pub struct Config {
     pub eos_token_id: Json,
     #[serde(skip)]
     rope: Rope,
+    #[serde(skip)]
+    pub family: Family,
 }
 
 impl Config {
     pub fn read(folder: &Path) -> Result<Self> {
         let path = folder.join("config.json");
         require(path.exists(), || "it has no config.json".into())?;
-        let json: Json = disk::read_json(&path)?;
-        let architecture = json["architectures"][0].as_str().unwrap_or("not named");
-        require(architecture.eq_ignore_ascii_case("LlamaForCausalLM"), || {
-            format!(
-                "its architecture is {}, and only LlamaForCausalLM can be imported",
-                architecture.escape_debug()
-            )
-        })?;
-        require(json["quantization_config"].is_null(), || {
+        let whole: Json = disk::read_json(&path)?;
+        let (family, json) = Family::read(&whole)?;
+        require(whole["quantization_config"].is_null(), || {
             "its weights are already quantised".into()
         })?;
-        require(json["auto_map"].is_null(), || "it runs on code of its own".into())?;
+        require(whole["auto_map"].is_null(), || "it runs on code of its own".into())?;
         let activation = &json["hidden_act"];
         require(activation.is_null() || activation == "silu", || {
             format!("its activation is {activation}")
         })?;
 
-        let mut config = Self::deserialize(&json).context("its config.json is not valid")?;
-        config.rope = Rope::read(&json)?;
+        let mut config = Self::deserialize(json).context("its config.json is not valid")?;
+        (config.rope, config.family) = (Rope::read(json)?, family);
         ensure!(
             config.is_coherent(),
             "the sizes in its config.json do not describe a model; download it again"
@@ -74,12 +72,16 @@ impl Config {
 
     fn is_coherent(&self) -> bool {
         let (heads, kv_heads) = (self.num_attention_heads, self.kv_heads());
-        let sizes = [self.vocab_size, self.hidden_size, self.intermediate_size, heads, kv_heads];
+        let sizes = [self.vocab_size, self.hidden_size, self.inner_size(), heads, kv_heads];
         sizes.iter().all(|size| (1..=MAX_SIZE).contains(size))
             && (1..=MAX_LAYERS).contains(&self.num_hidden_layers)
             && (1..=MAX_SIZE / heads).contains(&self.head_len())
             && self.head_len().is_multiple_of(2)
             && heads.is_multiple_of(kv_heads)
+    }
+
+    pub fn inner_size(&self) -> u32 {
+        self.shared_intermediate_size.unwrap_or(self.intermediate_size)
     }
 
     pub fn kv_heads(&self) -> u32 {
@@ -91,13 +93,16 @@ impl Config {
     }
 
     pub fn describe(&self, header: &mut Header) {
-        let mut set = |key: &str, value| header.set(&format!("llama.{key}"), value);
+        let architecture = self.family.architecture();
+        header.set("general.architecture", architecture);
+        let mut set = |key: &str, value| header.set(&format!("{architecture}.{key}"), value);
+        self.family.keys().into_iter().for_each(|(key, value)| set(key, value));
         for (key, size) in [
             ("context_length", self.max_position_embeddings.unwrap_or(2048)),
             ("block_count", self.num_hidden_layers),
             ("vocab_size", self.vocab_size),
             ("embedding_length", self.hidden_size),
-            ("feed_forward_length", self.intermediate_size),
+            ("feed_forward_length", self.inner_size()),
             ("attention.head_count", self.num_attention_heads),
             ("attention.head_count_kv", self.kv_heads()),
             ("attention.key_length", self.head_len()),

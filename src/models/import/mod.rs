@@ -1,14 +1,17 @@
-//! Converts a Llama model from safetensors to GGUF, as llama.cpp's `convert_hf_to_gguf.py` would.
+//! Converts a model from safetensors to GGUF, as llama.cpp's `convert_hf_to_gguf.py` would.
 //!
 //! Whatever is not understood is refused: a wrong conversion still loads, and only writes worse.
 
 mod cache;
 mod config;
+mod family;
 mod tensors;
 mod tokenizer;
+mod vision;
 mod weights;
 
-use std::io::Write;
+use std::fs::File;
+use std::io::BufWriter;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -20,12 +23,14 @@ use super::progress::Watch;
 use super::{Stage, disk};
 pub use cache::{ImportCache, Origin};
 use config::Config;
+use family::Family;
 use tensors::Plan;
+use vision::Vision;
 use weights::Weights;
 pub use weights::{holds_weights, weight_files};
 
 /// The small files that an import reads, where they exist.
-pub const DESCRIPTION_FILES: [&str; 8] = [
+pub const DESCRIPTION_FILES: [&str; 9] = [
     "config.json",
     "generation_config.json",
     "tokenizer.json",
@@ -33,6 +38,7 @@ pub const DESCRIPTION_FILES: [&str; 8] = [
     "special_tokens_map.json",
     "chat_template.jinja",
     "chat_template.json",
+    vision::PREPROCESSOR,
     weights::INDEX,
 ];
 
@@ -41,15 +47,15 @@ pub const DESCRIPTION_FILES: [&str; 8] = [
 pub struct Quant {
     pub name: &'static str,
     matrices: TensorType,
-    /// The embedding and output matrices, which suffer most from 4 bits.
-    vocabulary: TensorType,
+    /// The embedding, the output matrix and a vision encoder, which suffer most from 4 bits.
+    sensitive: TensorType,
 }
 
 impl Quant {
     const ALL: [Self; 3] = [
-        Self { name: "Q8_0", matrices: TensorType::Q8_0, vocabulary: TensorType::Q8_0 },
-        Self { name: "F16", matrices: TensorType::F16, vocabulary: TensorType::F16 },
-        Self { name: "Q4_0", matrices: TensorType::Q4_0, vocabulary: TensorType::Q8_0 },
+        Self { name: "Q8_0", matrices: TensorType::Q8_0, sensitive: TensorType::Q8_0 },
+        Self { name: "F16", matrices: TensorType::F16, sensitive: TensorType::F16 },
+        Self { name: "Q4_0", matrices: TensorType::Q4_0, sensitive: TensorType::Q8_0 },
     ];
 
     pub fn named(name: Option<&str>) -> Result<Self> {
@@ -95,6 +101,7 @@ struct Generation {
 pub struct Description {
     config: Config,
     header: Header,
+    vision: Option<Vision>,
 }
 
 impl Description {
@@ -104,7 +111,9 @@ impl Description {
 
     fn describe(folder: &Path, origin: &Origin) -> Result<Self> {
         let mut header = Header::default();
-        header.set("general.architecture", "llama");
+        let config = Config::read(folder)?;
+        // First, so that a reader finds the architecture before the keys that are named after it.
+        config.describe(&mut header);
         header.set("general.type", "model");
         header.set("general.name", &*origin.name);
         origin.record(folder, &mut header);
@@ -113,8 +122,6 @@ impl Description {
         header.set("general.file_type", Value::U32(file_type));
         header.set("general.quantization_version", Value::U32(2));
 
-        let config = Config::read(folder)?;
-        config.describe(&mut header);
         let generation: Generation = read_optional(&folder.join("generation_config.json"))?;
         for (key, value) in [
             ("temp", generation.temperature.map(Value::F32)),
@@ -128,30 +135,52 @@ impl Description {
                 .for_each(|value| header.set(&format!("general.sampling.{key}"), value));
         }
         tokenizer::describe(folder, &config, &generation.eos_token_id, &mut header)?;
-        Ok(Self { config, header })
+        let sees = matches!(config.family, Family::SmolVlm);
+        let vision = sees.then(|| Vision::read(folder, config.hidden_size)).transpose()?;
+        Ok(Self { config, header, vision })
     }
 
-    /// Streams the weights into `out`, once `make_room` has agreed to the file's size.
-    fn convert(
+    /// The files to write, the model last.
+    fn outputs<'a>(
         mut self,
         folder: &Path,
+        weights: &'a Weights,
         origin: &Origin,
-        make_room: impl FnOnce(u64) -> Result<()>,
-        out: impl Write,
-        watch: Watch,
-    ) -> Result<()> {
-        let weights = Weights::open(folder)?;
-        let plan = Plan::new(&self.config, &weights, origin.quant)?;
-        plan.declare(&mut self.header);
+    ) -> Result<Vec<Output<'a>>> {
+        let mut outputs = Vec::new();
+        if let Some(vision) = self.vision {
+            let (header, plan) = (vision.header(), vision.plan(weights, origin.quant)?);
+            outputs.push(Output { prefix: cache::PROJECTOR, header, plan });
+        }
+        let plan = Plan::language_model(&self.config, weights, origin.quant)?;
         // The weights may have arrived since the description was read.
         origin.record(folder, &mut self.header);
-        make_room(self.header.file_bytes())?;
-        let mut writer = self.header.write_to(out)?;
-        let mut meter = watch.meter(Stage::Importing, &origin.name, 0, plan.bytes());
-        plan.encode(|bytes| {
+        outputs.push(Output { prefix: "", header: self.header, plan });
+        outputs.iter_mut().for_each(|output| output.plan.declare(&mut output.header));
+        Ok(outputs)
+    }
+}
+
+/// One GGUF of an import.
+struct Output<'a> {
+    /// Goes before the model's file name.
+    prefix: &'static str,
+    header: Header,
+    plan: Plan<'a>,
+}
+
+impl Output<'_> {
+    fn write(&self, path: &Path, name: &str, watch: Watch) -> Result<()> {
+        let file =
+            File::create(path).with_context(|| format!("cannot write {}", path.display()))?;
+        let mut writer = self.header.write_to(BufWriter::new(&file))?;
+        let name = format!("{}{name}", self.prefix);
+        let mut meter = watch.meter(Stage::Importing, &name, 0, self.plan.bytes());
+        self.plan.encode(|bytes| {
             writer.append(bytes)?;
             Ok(meter.advance(bytes.len())?)
         })?;
-        Ok(writer.finish()?)
+        writer.finish()?;
+        Ok(file.sync_all()?)
     }
 }

@@ -149,6 +149,7 @@ impl Tokenizer {
             (Some([Rule::Digits, Rule::Words]), false) => "smollm",
             (Some([Rule::Split(LLAMA3_SPLIT), Rule::Bytes]), true) => "llama-bpe",
             (Some([Rule::Split(LLAMA3_SPLIT), Rule::Bytes]), false) => "smaug-bpe",
+            (Some([Rule::Keep(LLAMA3_SPLIT), Rule::Bytes]), false) => "dbrx",
             (Some([Rule::Split(QWEN2_SPLIT), Rule::Bytes]), false) => "qwen2",
             _ => {
                 return Err(
@@ -213,6 +214,8 @@ enum Rule<'a> {
     Digits,
     /// Each match of a pattern stands alone.
     Split(&'a str),
+    /// The same, and what does not match is dropped.
+    Keep(&'a str),
     /// GPT-2's pattern, then bytes.
     Words,
     Bytes,
@@ -223,6 +226,9 @@ fn rule(step: &Json) -> Option<Rule<'_>> {
         "Digits" if step["individual_digits"] == true => Some(Rule::Digits),
         "Split" if step["behavior"] == "Isolated" && step["invert"] != true => {
             step["pattern"]["Regex"].as_str().map(Rule::Split)
+        }
+        "Split" if step["behavior"] == "Removed" && step["invert"] == true => {
+            step["pattern"]["Regex"].as_str().map(Rule::Keep)
         }
         "ByteLevel" if step["add_prefix_space"] == false => {
             Some(if step["use_regex"] == false { Rule::Bytes } else { Rule::Words })

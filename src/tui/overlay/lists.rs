@@ -88,6 +88,7 @@ mod tests {
             name: "Small".into(),
             spec: "owner/small".into(),
             size: 386_000_000,
+            active: None,
             blurb: "Quick on any machine".into(),
             sampling: Default::default(),
         };

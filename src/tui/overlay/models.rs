@@ -8,7 +8,7 @@ use super::view::{Outcome, Overlay};
 use super::{Item, lists};
 use crate::app::{App, ModelList, Update};
 use crate::engine::EngineOptions;
-use crate::models::catalogue;
+use crate::models::catalogue_for;
 use crate::tui::commands::{Action, Call, Scope};
 use crate::tui::look::Look;
 
@@ -66,7 +66,8 @@ impl Overlay for Models {
             return Outcome::Run(Call::new(Action::LoadModel, word));
         }
         let loaded = loaded.map(|index| &local[index]);
-        self.picker.fill(lists::models(local, loaded, &catalogue(), capacity.under(&self.options)));
+        let capacity = capacity.under(&self.options);
+        self.picker.fill(lists::models(local, loaded, &catalogue_for(capacity), capacity));
         Outcome::Stay
     }
 

@@ -35,6 +35,8 @@ pub struct HubRequest {
 pub struct State {
     pub commit: String,
     pub files: BTreeMap<String, Vec<u8>>,
+    /// As `list_models` in huggingface_hub reads them.
+    pub search_results: Vec<serde_json::Value>,
     pub requests: Vec<HubRequest>,
     faults: Vec<(String, Fault)>,
 }
@@ -143,7 +145,9 @@ impl State {
         let file = path
             .strip_prefix(&format!("/{REPO}/resolve/{commit}/"))
             .and_then(|name| self.files.get(name));
-        if path == format!("/api/models/{REPO}/revision/main") {
+        if path.starts_with("/api/models?") {
+            (200, String::new(), json!(self.search_results).to_string().into())
+        } else if path == format!("/api/models/{REPO}/revision/main") {
             (200, String::new(), json!({ "sha": commit }).to_string().into())
         } else if let Some(cursor) = path.strip_prefix(&tree) {
             let start = cursor.trim_start_matches("&cursor=").parse().unwrap_or(0);

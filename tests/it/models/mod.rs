@@ -10,5 +10,7 @@ mod library;
 mod llama;
 mod machine;
 mod ollama;
+mod projector;
 mod real;
 mod refusals;
+mod search;

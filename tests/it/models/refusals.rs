@@ -30,7 +30,8 @@ fn configurations_beyond_plain_llama() {
         (json!({ "vocab_size": 258 }), "beyond the vocab_size"),
         (json!({ "intermediate_size": 96 }), "config.json implies [96, 64]"),
         (json!({ "num_hidden_layers": 3 }), "model.layers.2.input_layernorm.weight is missing"),
-        (json!({ "num_hidden_layers": 1 }), "is no part of Llama"),
+        (json!({ "num_hidden_layers": 1 }), "is no part of its architecture"),
+        (json!({ "architectures": ["GraniteMoeHybridForCausalLM"] }), "experts or Mamba layers"),
     ] {
         refused(&Checkpoint::with_config(&config), expected);
     }

@@ -11,7 +11,7 @@ pub mod scripted;
 
 pub use fixtures::{Kind, fixture, fixture_with_seed};
 pub use oracle::{Draw, Draws, Oracle, tolerance};
-pub use real_model::real_model;
+pub use real_model::{real_model, tool_model, vision_model};
 
 /// For tests that are short by default and can be run at length.
 pub fn number_from_env(name: &str, default: u64) -> u64 {

@@ -228,7 +228,7 @@ fn the_model_list_has_the_file_that_was_opened_by_its_path() {
 #[test]
 fn the_model_list_drops_its_error_once_another_is_typed_and_cuts_no_description() {
     let mut stage = Stage::loading(Config::default().ui);
-    let first = nkeep::models::catalogue().remove(0);
+    let first = nkeep::models::catalogue_for(nkeep::models::Capacity::probe(0)).remove(0);
     stage.event(Event::LoadFailed("it is damaged".into())).wait_for(&first.name);
     let screen = stage.shows("it is damaged").screen();
     assert!(first.blurb.split(' ').all(|word| screen.contains(word)), "{screen}");
