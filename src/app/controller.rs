@@ -83,7 +83,7 @@ impl App {
             FirstModel::None => {}
             FirstModel::Found(model) => self.act(|open, with| open.use_model(model, false, with)),
             FirstModel::Named(spec) => {
-                if let Err(error) = self.choose_model(&spec) {
+                if let Err(error) = self.use_spec(&spec) {
                     let asker = self.session().id;
                     self.sessions.on_unavailable(
                         spec,
@@ -198,13 +198,18 @@ impl App {
     }
 
     pub fn model(&self) -> ModelState<'_> {
-        self.services.models.state()
+        match self.services.models.state() {
+            // The server of the session that was left is not this one's to use.
+            ModelState::Ready(_) if self.session_model().is_none() => ModelState::None,
+            state => state,
+        }
     }
 
     /// Only when it is ready, and this session does not wait for a download.
     pub fn model_info(&self) -> Option<&ModelInfo> {
         let models = &self.services.models;
-        models.loaded().filter(|_| !models.is_fetching_for(self.session().id)).map(|l| &*l.info)
+        let has_one = self.session_model().is_some() && !models.is_fetching_for(self.session().id);
+        models.loaded().filter(|_| has_one).map(|loaded| &*loaded.info)
     }
 
     /// The model that is loaded or loading.
@@ -218,7 +223,28 @@ impl App {
     }
 
     /// Changes model, downloading it if need be, and keeps the conversation.
-    pub fn choose_model(&mut self, spec: &str) -> Result<()> {
+    pub fn choose_model(&mut self, typed: &str) -> Result<()> {
+        self.use_spec(&self.services.models.interpret(typed, self.session_model())?)
+    }
+
+    pub fn session_model(&self) -> Option<&Resolved> {
+        self.sessions.current().setup().model()
+    }
+
+    /// Asks the hub, whose answer comes as [`Update::Searched`].
+    pub fn search_models(&self, words: &str) {
+        self.services.models.search(words);
+    }
+
+    /// Takes the profile's model, system prompt, preset and tools, and keeps the conversation.
+    pub fn use_profile(&mut self, name: &str) -> Result<()> {
+        let profile = self.config().profiles.get(name)?.clone();
+        profile.spec(None).map_or(Ok(()), |spec| self.use_spec(&spec))?;
+        self.change(|choices, defaults| defaults.apply_profile(choices, &profile));
+        Ok(())
+    }
+
+    fn use_spec(&mut self, spec: &str) -> Result<()> {
         self.act_on_all(|sessions, with| {
             let id = sessions.current().id();
             if let Some(model) = with.models.choose(spec, id)? {
@@ -522,8 +548,8 @@ impl App {
         self.ask(|open, with| siblings::branch_at_token(open, id, index, &pick, with))
     }
 
-    /// Answers the last message under each named preset at once, as siblings. One number instead
-    /// of names compares that many seeds.
+    /// Answers the last message under each named preset, profile or model, as siblings. One number
+    /// instead of names compares that many seeds.
     pub fn compare(&mut self, words: &[impl AsRef<str>]) -> Result<()> {
         let words: Vec<_> = words.iter().map(AsRef::as_ref).collect();
         self.ask(|open, with| open.compare(&words, with))

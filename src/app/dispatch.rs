@@ -27,6 +27,7 @@ pub(super) fn handle(event: AppEvent, sessions: &mut OpenSessions, with: &mut Se
             sessions.iter_mut().for_each(|open| rounds::on_result(open, run, &output));
         }
         AppEvent::Listed(list) => return with.outbox.update(Update::Models(list)),
+        AppEvent::Searched(result) => return with.outbox.update(Update::Searched(result)),
         AppEvent::Fetched(fetch, result) => match (with.models.end_fetch(fetch), result) {
             (Some((_, asker)), Ok(model)) => sessions.on_fetched(model, asker, with),
             (Some((spec, asker)), Err(reason)) => {

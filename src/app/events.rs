@@ -8,7 +8,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::guests::GuestRequest;
 use crate::engine::Event;
-use crate::models::{Capacity, Listed, Progress, Resolved};
+use crate::models::{Capacity, Found, Listed, Progress, Resolved};
 use crate::store::Import;
 use crate::tools::ToolEvent;
 
@@ -25,6 +25,7 @@ pub enum AppEvent {
     FetchProgress(u64, Progress),
     Fetched(u64, Result<Resolved, String>),
     Listed(ModelList),
+    Searched(SearchResult),
     Imported(Result<Import, String>),
     Guest(GuestRequest),
     Tools(ToolEvent),
@@ -38,6 +39,14 @@ pub struct ModelList {
     pub local: Vec<Listed>,
     /// The index in `local` of the one in use.
     pub loaded: Option<usize>,
+    pub capacity: Capacity,
+}
+
+/// What the hub has for some words.
+#[derive(Clone, Debug)]
+pub struct SearchResult {
+    pub words: String,
+    pub found: Result<Vec<Found>, String>,
     pub capacity: Capacity,
 }
 

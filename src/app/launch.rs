@@ -1,5 +1,7 @@
 //! Everything that is decided before the app starts.
 
+use anyhow::Result;
+
 use super::reply_options::ReplyOptions;
 use crate::chat::Content;
 use crate::config::{Config, Layer, Paths};
@@ -18,7 +20,9 @@ pub struct Launch {
     pub start: Start,
     /// Sent as soon as a model is ready.
     pub first_message: Option<Content>,
-    /// Where the engine that is started with this sends its turns, if not to this machine.
+    /// The tools that are on in the first session and in new ones. `None` is all of them.
+    pub tools: Option<Vec<String>>,
+    /// `--server`.
     pub server: Option<Server>,
     /// Write nothing about the conversation anywhere.
     pub no_save: bool,
@@ -40,11 +44,24 @@ impl Launch {
             reply,
             start: Start::New,
             first_message: None,
+            tools: None,
             server: None,
             no_save: false,
             interactive: true,
             blocking_saves: false,
         }
+    }
+
+    /// With the profile's values under those of the flags.
+    pub fn with_profile(mut self, name: &str) -> Result<Self> {
+        let profile = self.config.profiles.get(name)?;
+        let model = match self.server {
+            Some(_) => self.flags.model.clone().or(profile.model.clone()),
+            None => profile.server().map(|_| profile.spec(self.flags.model.as_deref()))?,
+        };
+        self.flags = Layer { model, ..profile.layer().under(&self.flags, &self.config.presets) };
+        self.tools.clone_from(&profile.tools);
+        Ok(self)
     }
 }
 

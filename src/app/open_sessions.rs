@@ -296,9 +296,9 @@ impl OpenSessions {
                 .notice(format!("{} is ready; this session keeps its own model", model.spec));
         }
         let takes_it = |open: &&mut OpenSession| {
-            open.id() == asker
-                || open.setup().model().is_none()
-                || (open.id() == current && !has_its_own)
+            let lacks_one =
+                open.setup().model().is_none() || (open.id() == current && !has_its_own);
+            open.id() == asker || (lacks_one && model.server().is_none())
         };
         self.iter_mut().filter(takes_it).for_each(|open| open.use_model(model.clone(), true, with));
     }

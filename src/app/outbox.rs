@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::events::ModelList;
+use super::events::{ModelList, SearchResult};
 use crate::chat::MessageId;
 use crate::engine::{Command, Engine, Prompt, TurnEvent, TurnId, WindowText};
 use crate::store::SessionId;
@@ -36,6 +36,8 @@ pub enum Update {
     WindowText(Result<WindowText, String>),
     /// The answer to [`App::list_models`](super::App::list_models).
     Models(ModelList),
+    /// The answer to [`App::search_models`](super::App::search_models).
+    Searched(SearchResult),
     /// The engine is gone and the replies are saved. It also comes as an `Error`.
     Crashed(String),
 }

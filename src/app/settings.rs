@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use super::reply_options::{Limit, ReplyOptions};
 use crate::chat::Keep;
 use crate::config::{
-    self, Config, Layer, parse_ctx_size, parse_keep, parse_switch, parse_switch_or_auto,
+    self, Config, Layer, Profile, parse_ctx_size, parse_keep, parse_switch, parse_switch_or_auto,
 };
 use crate::names::{nearest, normal_key};
 use crate::sampling::{Key, Overrides, Param, Settings, loop_prevention};
@@ -185,6 +185,21 @@ impl Defaults {
 
     pub fn apply_preset(&self, choices: &mut Choices, preset: &str) {
         self.apply(choices, &Layer { preset: Some(preset.to_owned()), ..Layer::default() });
+    }
+
+    /// What it leaves out stays as the user set it, but not as another profile did.
+    pub fn apply_profile(&self, choices: &mut Choices, profile: &Profile) {
+        let (config, layer) = (&self.config, &mut choices.layer);
+        let text =
+            |system: &Option<String>| Some(config.system_prompt(system.as_ref()?).to_owned());
+        if config.profiles.iter().any(|it| it.system.is_some() && text(&it.system) == layer.system)
+        {
+            layer.system = text(&config.layer.system);
+        }
+        layer
+            .preset
+            .take_if(|name| config.profiles.iter().any(|it| it.preset.as_ref() == Some(name)));
+        self.apply(choices, &Layer { system: text(&profile.system), ..profile.layer() });
     }
 
     /// From here on a flag is part of the session, so that a live change beats it.

@@ -208,6 +208,10 @@ pub struct ChatFlags {
     #[arg(long, help_heading = "Engine")]
     no_recall: bool,
 
+    /// A model or server, system prompt, preset and tools, from [profiles.NAME] in the config file
+    #[arg(long, value_name = "NAME", help_heading = "Model")]
+    profile: Option<String>,
+
     /// precise, balanced, creative, or one of your own
     #[arg(long, value_name = "NAME", help_heading = "Sampling")]
     preset: Option<String>,
@@ -270,7 +274,13 @@ impl ChatFlags {
         let key = std::env::var("NKEEP_API_KEY").ok();
         let server = self.server.as_ref().map(|address| Server::new(address, key.as_deref()));
         let server = server.transpose().map_err(|error| BadUsage(error.to_string()))?;
-        Ok(Launch { flags, reply, start, server, no_save: self.no_save, ..launch })
+        let launch = Launch { flags, reply, start, server, no_save: self.no_save, ..launch };
+        match &self.profile {
+            Some(name) => {
+                Ok(launch.with_profile(name).map_err(|why| BadUsage(format!("{why:#}")))?)
+            }
+            None => Ok(launch),
+        }
     }
 
     fn constraint(&self) -> Result<Option<Constraint>> {

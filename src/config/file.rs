@@ -11,7 +11,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::values::whole;
 use super::{
-    Config, ENGINE_KEYS, expand_home, parse_ctx_size, parse_keep, parse_switch,
+    Config, ENGINE_KEYS, Profile, expand_home, parse_ctx_size, parse_keep, parse_switch,
     parse_switch_or_auto, parse_tool_rounds,
 };
 use crate::names::{nearest, normal_key};
@@ -50,6 +50,7 @@ const COLLECTIONS: &[&str] = &[
     "presets",
     "keys",
     "mcp",
+"profiles",
     "serve.allow-hosts",
     "serve.allow-origins",
 ];
@@ -92,11 +93,18 @@ pub fn parse(text: &str, folder: &Path) -> Result<Config, Mistake> {
     let config = reader.config;
 
     // Checked last, because the file may define the preset further down.
-    let named = root.get_ref().iter().find(|(key, _)| normal_key(key.get_ref()) == "preset");
-    if let (Some((_, value)), Some(name)) = (named, &config.layer.preset) {
-        config.presets.get(name).map_err(|error| Mistake::at(value, error))?;
+    let profiles = child(root.get_ref(), "profiles").map(table).transpose()?;
+    let profiles = profiles.into_iter().flatten().filter_map(|(_, keys)| table(keys).ok());
+    for value in profiles.chain([root.get_ref()]).filter_map(|keys| child(keys, "preset")) {
+        for name in list(value)?.iter().filter_map(|name| filled(name)) {
+            config.presets.get(&name).map_err(|error| Mistake::at(value, error))?;
+        }
     }
     Ok(config)
+}
+
+fn child<'a, 'text>(table: &'a DeTable<'text>, name: &str) -> Option<&'a Value<'text>> {
+    table.iter().find(|(key, _)| normal_key(key.get_ref()) == name).map(|(_, value)| value)
 }
 
 struct Reader<'a> {
@@ -136,6 +144,15 @@ impl Reader<'_> {
             "presets" => {
                 for (name, values) in table(value)? {
                     config.presets.insert(name.get_ref().to_string(), overrides(values)?);
+                }
+            }
+            "profiles" => {
+                for (name, keys) in table(value)? {
+                    let profile = profile(name.get_ref(), keys)?.anchored(self.folder);
+                    if config.profiles.find(&profile.name).is_some() {
+                        return Err(Mistake::at(keys, "this profile is set twice; remove one"));
+                    }
+                    config.profiles.0.push(profile);
                 }
             }
             "keys" => {
@@ -193,6 +210,15 @@ fn mcp_server(name: &str, keys: &Value, folder: &Path) -> Result<ServerConfig, M
     }
     server.check().map_err(|why| Mistake::at(keys, format!("mcp.{name}: {why}")))?;
     Ok(server)
+}
+
+fn profile(name: &str, keys: &Value) -> Result<Profile, Mistake> {
+    let mut profile = Profile::named(name).map_err(|why| Mistake::at(keys, why))?;
+    for (key, value) in table(keys)? {
+        let set = profile.set(&normal_key(key.get_ref()), list(value)?);
+        set.map_err(|why| Mistake::at(value, format!("profiles.{name}: {why}")))?;
+    }
+    Ok(profile)
 }
 
 fn unknown_key(path: &str) -> String {

@@ -4,6 +4,7 @@ mod engine;
 mod file;
 mod layer;
 mod paths;
+mod profiles;
 mod text;
 mod values;
 mod write;
@@ -17,6 +18,7 @@ pub use engine::{ENGINE_KEYS, EngineKey};
 pub use file::key_paths;
 pub use layer::{Layer, parse_keep};
 pub use paths::{Paths, expand_home};
+pub use profiles::{Profile, Profiles};
 pub use text::{TEXT_LIMIT, check_size, read_prompt_file, read_text, read_text_file};
 pub use values::{parse_ctx_size, parse_switch, parse_switch_or_auto, parse_tool_rounds};
 pub use write::{save_engine_keys, save_preset};
@@ -34,6 +36,7 @@ pub struct Config {
     pub system_prompts: BTreeMap<String, String>,
     /// The built-in ones and the user's own.
     pub presets: Presets,
+    pub profiles: Profiles,
     pub draft_model: Option<ModelSpec>,
     /// Without the window's size, which is in `layer`, or the draft model's file.
     pub engine: EngineOptions,
@@ -81,6 +84,7 @@ impl Default for Config {
             model_folders: Vec::new(),
             system_prompts: BTreeMap::new(),
             presets: Presets::built_in(),
+            profiles: Profiles::default(),
             draft_model: None,
             engine: EngineOptions::default(),
             snapshot_ram: 1024 << 20,

@@ -12,6 +12,7 @@ mod pace;
 mod protocol;
 mod remote;
 mod rope;
+mod switch;
 mod thread;
 
 /// The folder of snapshot files, for those who delete sessions or list the warm ones.
@@ -38,4 +39,5 @@ pub use protocol::{
 };
 pub use remote::{RemoteEngine, Server};
 pub use rope::{Rope, RopeScaling};
+pub use switch::SwitchingEngine;
 pub use thread::is_abandoned;

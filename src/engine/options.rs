@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use llama_cpp_2::context::params::KvCacheType;
 
+use super::remote::Server;
 use super::rope::Rope;
 
 pub const MIN_WINDOW: usize = 64;
@@ -12,6 +13,8 @@ pub const MAX_WINDOW: usize = 1 << 24;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct EngineOptions {
+    /// The server that runs the model, if this machine does not.
+    pub server: Option<Server>,
     /// The exact window, in tokens.
     pub ctx_size: Option<usize>,
     pub batch_size: Option<usize>,
@@ -39,6 +42,7 @@ pub struct EngineOptions {
 impl Default for EngineOptions {
     fn default() -> Self {
         Self {
+            server: None,
             ctx_size: None,
             batch_size: None,
             ubatch_size: None,

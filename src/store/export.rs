@@ -14,6 +14,7 @@ use super::session::now;
 use super::spans::{self, StoredSpan};
 use super::{ModelTitle, Scroll, Session, SessionId, SessionSettings, legacy, repair};
 use crate::chat::{Content, Message, MessageId, Role, Span, Summary, Tree};
+use crate::models::Resolved;
 
 pub(super) const EXPORT_FORMAT: &str = "nkeep-session";
 pub(super) const EXPORT_VERSION: u64 = 2;
@@ -138,7 +139,8 @@ impl Export<'_> {
             // A date in the future would make this the latest session until then.
             created: self.created.min(now()),
             updated: self.updated.min(now()),
-            model: self.model,
+            // A file cannot choose a server for the user.
+            model: self.model.filter(|spec| Resolved::split_served(spec).is_none()),
             settings: self.settings,
             note: self.note,
             fork: self.fork,

@@ -9,6 +9,7 @@ use super::text::counted;
 use super::theme::Theme;
 use crate::app::{App, OWN_TEMPLATE, SETTING_NAMES};
 use crate::chat::NAMED_TEMPLATES;
+use crate::config::Profile;
 use crate::sampling::{Key, Settings};
 
 const SMALLEST_SIZE_OFFERED: usize = 512;
@@ -26,6 +27,13 @@ pub fn suggest(app: &mut App, action: Action) -> Vec<Item> {
             Key::all().filter(|&key| app.settings().differs_from_preset(key)).map(setting).collect()
         }
         Action::Preset => presets(app),
+        Action::Profile => {
+            let described = |profile: &Profile| {
+                let parts = [profile.spec(None), profile.preset.clone(), profile.system.clone()];
+                item(&profile.name, &Vec::from_iter(parts.into_iter().flatten()).join(" · "))
+            };
+            app.config().profiles.iter().map(described).collect()
+        }
         Action::Theme => Theme::names().map(|name| item(name, "")).collect(),
         Action::System => {
             let present = app.settings().system.as_deref().unwrap_or("Write one, of any length");

@@ -1,4 +1,4 @@
-//! A comparison: one message's answers under several presets or seeds, side by side or stacked.
+//! A comparison: one message's answers under several presets, models or seeds, side by side or stacked.
 
 use std::rc::Rc;
 
@@ -59,7 +59,7 @@ fn grid(room: Rect, count: usize) -> Vec<Rect> {
 }
 
 impl Compare {
-    /// Takes presets' names, or a number of seeds. With neither, comes back to the last
+    /// Takes names, or a number of seeds. With neither, comes back to the last
     /// comparison if there is one.
     pub fn open(&mut self, names: &str, shared: &mut Shared) -> Result<()> {
         let app = &mut shared.app;
@@ -76,7 +76,7 @@ impl Compare {
             self.cards = comparison.labels.iter().map(|_| Card::default()).collect();
             (self.selected, shared.focus) = (0, Focus::Compare);
             let is_greedy = app.settings().sampling.get(Param::Temperature) == 0.0;
-            if comparison.presets.is_empty() && is_greedy {
+            if comparison.command_for(0).is_none() && is_greedy {
                 shared.inform("At temperature 0 every seed writes the same; /set temp raises it");
             }
         }
@@ -144,11 +144,11 @@ impl Pane for Compare {
             return Ok(Response::Ignored);
         }
         let Some(index) = self.navigate(action) else { return Ok(Response::Done) };
-        let by_preset = shared.app.comparison().is_some_and(|all| !all.presets.is_empty());
-        let label = shared.app.keep_compared(index)?;
-        shared.inform(match by_preset {
-            true => format!("Kept this reply; /preset {label} writes the next ones like it"),
-            false => "Kept this reply; the others stay as its versions".into(),
+        let command = shared.app.comparison().and_then(|all| all.command_for(index));
+        shared.app.keep_compared(index)?;
+        shared.inform(match command {
+            Some(command) => format!("Kept this reply; {command} writes the next ones like it"),
+            None => "Kept this reply; the others stay as its versions".into(),
         });
         Ok(Action::WatchReply.into())
     }
@@ -174,7 +174,7 @@ impl Pane for Compare {
 
         for (index, (card, label)) in self.cards.iter().zip(&comparison.labels).enumerate() {
             let (reply, selected) = (reply(app, comparison, index), index == self.selected);
-            let name = text::clip(label, 20);
+            let name = text::clip(label, usize::from(card.area.width).saturating_sub(20).max(14));
             let mut title = Line::from(vec![
                 Span::styled(format!("{} ", index + 1), theme.accent),
                 if selected { Span::styled(name, theme.selected) } else { name.bold() },

@@ -4,21 +4,21 @@ use anyhow::Result;
 
 use super::arguments::suggest;
 use super::commands::{Action, Call};
-use super::overlay::{Models, Picker};
+use super::overlay::{HubSearch, Models, Picker};
 use super::pane::Response;
 use super::shared::Shared;
-use crate::app::ModelState;
-use crate::models::ModelSpec;
+use crate::app::{LOCAL, ModelState};
+use crate::models::{ModelSpec, Resolved};
 
 /// `problem` says why the last choice failed.
 pub fn offer(shared: &mut Shared, problem: Option<String>) {
     match problem {
-        _ if shared.app.abilities().lists_models => {
+        // The next message tries the server again.
+        Some(problem) if shared.app.abilities().reconnects => shared.notices.error(problem),
+        problem => {
             let list = Models::new(&shared.app, problem);
             shared.open(list);
         }
-        Some(problem) => shared.notices.error(problem),
-        None => shared.inform("Name one of the server's models: /model NAME"),
     }
 }
 
@@ -27,7 +27,10 @@ pub fn choose(spec: &str, shared: &mut Shared) -> Result<Response> {
     let app = &shared.app;
     if spec.is_empty() {
         offer(shared, None);
-    } else if app.abilities().lists_models
+    } else if app.session_model().and_then(Resolved::server).is_none()
+        && app.config().profiles.find(spec).is_none()
+        && Resolved::split_served(spec).is_none()
+        && !spec.starts_with(LOCAL)
         && !spec.contains('/')
         && app.library().find_local(&ModelSpec::parse(spec)?).is_none()
     {
@@ -37,6 +40,19 @@ pub fn choose(spec: &str, shared: &mut Shared) -> Result<Response> {
         return Ok(Response::Then(Call::new(Action::LoadModel, spec)));
     }
     Ok(Response::Done)
+}
+
+pub fn search(words: &str, shared: &mut Shared) {
+    let list = HubSearch::new(&shared.app, words);
+    shared.open(list);
+}
+
+pub fn use_profile(name: &str, shared: &mut Shared) -> Result<()> {
+    shared.app.use_profile(name)?;
+    let profile = shared.app.config().profiles.get(name)?;
+    let place = profile.server()?.map(|server| format!("; this session now goes to {server}"));
+    shared.inform(format!("The profile is {}{}", profile.name, place.unwrap_or_default()));
+    Ok(())
 }
 
 pub fn offer_if_none(shared: &mut Shared) {

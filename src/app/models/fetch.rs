@@ -1,8 +1,8 @@
-//! Downloads, imports, lists and measures models, on threads of their own.
+//! Downloads, imports, lists, searches for and measures models, on threads of their own.
 
 use std::path::PathBuf;
 
-use crate::app::events::{AppEvent, EventSender, ModelList};
+use crate::app::events::{AppEvent, EventSender, ModelList, SearchResult};
 use crate::engine::Event;
 use crate::models::{Cancel, Capacity, Library, ModelSpec, Progress, Resolved, memory_warning};
 use crate::store::SessionId;
@@ -56,6 +56,19 @@ pub(super) fn list(
         let loaded = current.and_then(|file| local.iter().position(|m| m.path == file.path));
         let capacity = Capacity::probe(loaded.map_or(0, |index| local[index].size));
         to.send(AppEvent::Listed(ModelList { local, loaded, capacity }));
+    });
+}
+
+pub(super) fn search(library: &Library, words: String, loaded: Option<PathBuf>, to: &EventSender) {
+    let (library, to) = (library.clone(), to.clone());
+    std::thread::spawn(move || {
+        let found = library.search(&words, &Cancel::new()).map_err(|error| format!("{error:#}"));
+        let released = loaded.and_then(|path| path.metadata().ok()).map_or(0, |file| file.len());
+        to.send(AppEvent::Searched(SearchResult {
+            words,
+            found,
+            capacity: Capacity::probe(released),
+        }));
     });
 }
 

@@ -6,13 +6,15 @@ mod slot;
 mod source;
 mod templates;
 
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 pub use slot::ModelState;
 pub(super) use slot::{Loaded, Target};
-pub use source::Abilities;
+pub use source::{Abilities, LOCAL};
 pub use templates::OWN_TEMPLATE;
 
 use super::events::EventSender;
@@ -54,7 +56,14 @@ pub(super) struct Models {
     configured: Option<String>,
     sender: EventSender,
     slot: Slot,
+    /// Where the last `Load` went.
+    server: Option<Server>,
     last_good: Option<Loaded>,
+    /// The first local model, which `--mmproj` and `--lora` are for.
+    first_local: Option<PathBuf>,
+    last_local: Option<Resolved>,
+    /// The sessions that are on `--server`, which the store does not record.
+    on_flag_server: HashMap<SessionId, Resolved>,
     /// It goes on beside the loaded model.
     fetch: Option<Fetch>,
 }
@@ -65,16 +74,23 @@ impl Models {
         let folders = config.model_folders.clone();
         let library = Library::with_environment(&paths.cache, folders, launch.models.clone());
         Self {
-            source: Source::new(library, launch.server.clone()),
+            source: Source::new(library, launch.server.clone(), config.profiles.clone()),
             options: config.engine.clone(),
             templates: Templates::new(paths.chat_templates(), config.engine.chat_template.clone()),
             last_used: LastUsed::new(paths, launch.interactive),
             remembers: !launch.no_save,
-            flag: launch.flags.model.clone(),
+            flag: launch.server.as_ref().map_or(launch.flags.model.clone(), |server| {
+                let model = launch.flags.model.as_deref().unwrap_or_default();
+                Some(Resolved::served(&server.to_string(), model).spec)
+            }),
             configured: config.layer.model.clone(),
             sender,
             slot: Slot::Absent,
+            server: launch.server.clone(),
             last_good: None,
+            first_local: None,
+            last_local: None,
+            on_flag_server: HashMap::new(),
             fetch: None,
         }
     }
@@ -84,11 +100,11 @@ impl Models {
     }
 
     pub fn server(&self) -> Option<&Server> {
-        self.source.server()
+        self.server.as_ref()
     }
 
     pub fn abilities(&self) -> Abilities {
-        self.source.abilities()
+        Abilities::of(self.server())
     }
 
     pub fn state(&self) -> ModelState<'_> {
@@ -115,10 +131,6 @@ impl Models {
     }
 
     pub fn first(&self, session: &Session, outbox: &mut Outbox) -> FirstModel {
-        // The config file names a local model, so it does not count for a server.
-        if let Some(model) = self.source.served(self.flag.as_deref().unwrap_or_default()) {
-            return FirstModel::Found(model);
-        }
         if let Some(spec) = &self.flag {
             return FirstModel::Named(spec.clone());
         }
@@ -132,16 +144,47 @@ impl Models {
 
     /// The model that the session has stored, if it is at hand.
     pub fn of_session(&self, session: &Session, outbox: &mut Outbox) -> Option<Resolved> {
-        let spec = session.model.as_ref().filter(|_| self.abilities().lists_models)?;
+        if let Some(model) = self.on_flag_server.get(&session.id) {
+            return Some(model.clone());
+        }
+        let spec = session.model.as_ref()?;
         let loaded = self.target().map(|target| &target.model).filter(|model| model.spec == *spec);
         let found = loaded.cloned().or_else(|| self.find(spec));
         if found.is_none() {
+            let is_served = Resolved::split_served(spec).is_some();
+            let why =
+                if is_served { "lacks its profile or its key" } else { "is not on this machine" };
             outbox.notice(format!(
-                "this session's model, {spec}, is not on this machine, so another stands in; \
+                "this session's model, {spec}, {why}, so another stands in; \
                  /model changes it for good"
             ));
         }
         found
+    }
+
+    /// For a session whose own model is missing, or that has none, when the user comes to it from
+    /// one on `left`. It goes to a server only if this run's flags named that server.
+    pub fn stand_in(&self, session: &Session, left: Option<&Resolved>) -> Option<Resolved> {
+        let flags_server =
+            self.flag.as_deref().and_then(Resolved::split_served).map(|(name, _)| name);
+        let may_follow = |left: &&Resolved| {
+            left.server().is_none() || (session.model.is_none() && left.server() == flags_server)
+        };
+        let remembered = || {
+            let mut specs = self.configured.clone().into_iter().chain(self.last_used.read());
+            specs.find_map(|spec| self.find(&spec).filter(|model| model.server().is_none()))
+        };
+        left.filter(may_follow).or(self.last_local.as_ref()).cloned().or_else(remembered)
+    }
+
+    /// Makes `model` the session's own.
+    pub fn record(&mut self, model: &Resolved, session: &mut Session) {
+        if self.source.outlasts_run(model) {
+            self.on_flag_server.remove(&session.id);
+            session.model = Some(model.spec.clone());
+        } else {
+            self.on_flag_server.insert(session.id, model.clone());
+        }
     }
 
     fn find_last_used(&self, outbox: &mut Outbox) -> Option<Resolved> {
@@ -154,13 +197,24 @@ impl Models {
     }
 
     fn find(&self, spec: &str) -> Option<Resolved> {
-        self.source.find(&ModelSpec::parse(spec).ok()?)
+        self.source.find(&ModelSpec::parse(spec).ok()?).ok()?
+    }
+
+    /// What the user means by `typed` in a session that is on `current`.
+    pub fn interpret(&self, typed: &str, current: Option<&Resolved>) -> Result<String> {
+        Ok(self.source.interpret(typed, current)?.to_string())
+    }
+
+    /// A model that needs no download.
+    pub fn at_hand(&self, spec: &str) -> Result<Resolved> {
+        let found = self.source.find(&ModelSpec::parse(spec)?)?;
+        found.with_context(|| format!("{spec} is not on this machine; get it with /model first"))
     }
 
     /// `None` if the model has to be fetched first, which this starts.
     pub fn choose(&mut self, spec: &str, session: SessionId) -> Result<Option<Resolved>> {
         let spec = ModelSpec::parse(spec)?;
-        let found = self.source.find(&spec);
+        let found = self.source.find(&spec)?;
         self.allow_retry();
         let start = || Fetch::start(spec, session, self.source.library(), &self.sender);
         self.fetch = found.is_none().then(start);
@@ -170,6 +224,11 @@ impl Models {
     pub fn list(&self, used: impl FnOnce() -> Vec<String> + Send + 'static) {
         let current = self.target().map(|target| target.model.clone());
         fetch::list(self.library(), current, used, &self.sender);
+    }
+
+    pub fn search(&self, words: &str) {
+        let loaded = self.last_local.as_ref().map(|model| model.path.clone());
+        fetch::search(self.library(), words.into(), loaded, &self.sender);
     }
 
     pub fn is_fetching_for(&self, session: SessionId) -> bool {
@@ -214,17 +273,30 @@ impl Models {
         }
     }
 
-    /// This ends every turn.
+    /// This ends every turn. While another engine is still loading, it waits to be called again.
     pub fn load(&mut self, target: Target, outbox: &mut Outbox) {
         let Target { model, ctx_size, template } = target.clone();
-        tracing::info!(model = model.spec, ?ctx_size, "loading");
-        if self.abilities().lists_models {
-            fetch::warn_if_too_big(model.path.clone(), &self.sender);
+        let server = match self.source.server_of(&model) {
+            Ok(server) => server,
+            Err(error) => {
+                let reason = format!("{error:#}");
+                return self.slot = Slot::Failed { spec: model.spec, reason, target: Some(target) };
+            }
+        };
+        if matches!(self.slot, Slot::Loading { .. }) && server != self.server {
+            return;
         }
-        let projector =
-            self.options.projector.clone().or_else(|| self.library().projector(&model.path));
-        let options =
-            EngineOptions { ctx_size, chat_template: template, projector, ..self.options.clone() };
+        tracing::info!(model = model.spec, ?ctx_size, "loading");
+        self.server.clone_from(&server);
+        let mut options =
+            EngineOptions { server, ctx_size, chat_template: template, ..self.options.clone() };
+        if options.server.is_none() {
+            fetch::warn_if_too_big(model.path.clone(), &self.sender);
+            if *self.first_local.get_or_insert_with(|| model.path.clone()) != model.path {
+                (options.projector, options.adapters) = (None, Vec::new());
+            }
+            options.projector = options.projector.or_else(|| self.library().projector(&model.path));
+        }
         outbox.command(Command::Load { path: model.path, options });
         self.slot.begin_loading(target);
     }
@@ -243,6 +315,9 @@ impl Models {
         let target = self.slot.count_answer()?;
         Some(match answer {
             Ok(info) => {
+                if self.server.is_none() {
+                    self.last_local = Some(target.model.clone());
+                }
                 let loaded = Loaded { target, info };
                 (self.slot, self.last_good) = (Slot::Ready(loaded.clone()), Some(loaded.clone()));
                 LoadOutcome::Ready(loaded)
@@ -252,7 +327,11 @@ impl Models {
                 let spec = target.model.spec.clone();
                 self.slot =
                     Slot::Failed { spec, reason: reason.clone(), target: Some(target.clone()) };
-                self.last_good.take_if(|good| good.target == target);
+                // A failure must not send a session to a server that another one chose.
+                let is_elsewhere = |name| Some(name) != target.model.server();
+                self.last_good.take_if(|good| {
+                    good.target == target || good.target.model.server().is_some_and(is_elsewhere)
+                });
                 LoadOutcome::Failed { target, reason, fallback: self.last_good.clone() }
             }
         })
@@ -266,7 +345,7 @@ impl Models {
 
     /// Makes this the model that a later run starts with.
     pub fn remember(&self, model: &Resolved) {
-        if self.remembers && self.abilities().lists_models {
+        if self.remembers && model.server().is_none() {
             self.last_used.remember(&model.spec, self.flag.is_some());
         }
     }

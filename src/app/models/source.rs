@@ -1,13 +1,19 @@
-//! Where models come from: files on this machine, or a server that has its own.
+//! Where models come from: files on this machine, and the servers that the user has named.
 
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::config::Profiles;
 use crate::engine::Server;
 use crate::models::{Library, ModelSpec, Resolved};
 
-/// What can be done with the models of a source.
+/// Before a name, it means this machine's model even in a session that is on a server.
+pub const LOCAL: &str = "local:";
+
+/// What can be done with a model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Abilities {
-    /// They are files, which can be listed, downloaded, and found again in a later run.
-    pub lists_models: bool,
     /// The chat template can be replaced.
     pub takes_templates: bool,
     /// A model that failed may answer at the next try.
@@ -16,42 +22,79 @@ pub struct Abilities {
     pub idles: bool,
 }
 
+impl Abilities {
+    pub(super) fn of(server: Option<&Server>) -> Self {
+        let is_local = server.is_none();
+        Self { takes_templates: is_local, reconnects: !is_local, idles: is_local }
+    }
+}
+
 pub(super) struct Source {
     library: Library,
-    server: Option<Server>,
+    /// `--server`, which goes by its host and port.
+    flag: Option<Server>,
+    profiles: Profiles,
 }
 
 impl Source {
-    pub fn new(library: Library, server: Option<Server>) -> Self {
-        Self { library, server }
+    pub fn new(library: Library, flag: Option<Server>, profiles: Profiles) -> Self {
+        Self { library, flag, profiles }
     }
 
     pub fn library(&self) -> &Library {
         &self.library
     }
 
-    pub fn server(&self) -> Option<&Server> {
-        self.server.as_ref()
+    fn flag_named(&self, name: &str) -> Option<&Server> {
+        self.flag.as_ref().filter(|server| server.to_string() == name)
     }
 
-    pub fn abilities(&self) -> Abilities {
-        let has_files = self.server.is_none();
-        Abilities {
-            lists_models: has_files,
-            takes_templates: has_files,
-            reconnects: !has_files,
-            idles: has_files,
+    /// Whether a later run would know the model by its spec.
+    pub fn outlasts_run(&self, model: &Resolved) -> bool {
+        model.server().is_none_or(|name| self.flag_named(name).is_none())
+    }
+
+    /// The server that runs `model`, unless this machine does.
+    pub fn server_of(&self, model: &Resolved) -> Result<Option<Server>> {
+        let Some(name) = model.server() else { return Ok(None) };
+        if let Some(server) = self.flag_named(name) {
+            return Ok(Some(server.clone()));
         }
+        let server = self.profiles.get(name)?.server()?;
+        server.map(Some).with_context(|| format!("the profile {name} has no server; add one to it"))
     }
 
     /// `None` if it would have to be downloaded or imported first.
-    pub fn find(&self, spec: &ModelSpec) -> Option<Resolved> {
-        self.served(spec.as_str()).or_else(|| self.library.find_local(spec))
+    pub fn find(&self, spec: &ModelSpec) -> Result<Option<Resolved>> {
+        let Some((name, model)) = Resolved::split_served(spec.as_str()) else {
+            return Ok(self.library.find_local(spec));
+        };
+        let model = Resolved::served(name, model);
+        self.server_of(&model).map(|_| Some(model))
     }
 
-    /// A server's model is loaded by its name; an empty one means the first that it lists.
-    pub fn served(&self, name: &str) -> Option<Resolved> {
-        let spec = if name.is_empty() { "the server's model" } else { name };
-        self.server.as_ref().map(|_| Resolved { path: name.into(), spec: spec.into() })
+    /// The spec that `typed` stands for in a session on `current`: a profile's model, one of this
+    /// machine's, or another of the same server's.
+    pub fn interpret(&self, typed: &str, current: Option<&Resolved>) -> Result<ModelSpec> {
+        let spec = ModelSpec::parse(typed)?;
+        let typed = spec.as_str();
+        let is_local = |server| match self.flag_named(server) {
+            // ollama as the server has the same names as its store on this machine.
+            Some(_) => Path::new(typed).exists() || typed.starts_with("~/"),
+            None => self.library.find_local(&spec).is_some(),
+        };
+        let meant = if let Some(name) = typed.strip_prefix(LOCAL) {
+            name.to_owned()
+        } else if let Some(model) = self.profiles.find(typed).and_then(|it| it.spec(None)) {
+            model
+        } else if let Some(server) = current.and_then(Resolved::server)
+            && Resolved::split_served(typed).is_none()
+            && !is_local(server)
+        {
+            Resolved::served(server, typed).spec
+        } else {
+            typed.to_owned()
+        };
+        Ok(ModelSpec::parse(&meant)?)
     }
 }

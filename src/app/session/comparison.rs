@@ -1,22 +1,21 @@
-//! One message answered several times at once, under different presets or seeds.
+//! One message answered several times, under different presets, profiles, models or seeds.
 
 use std::ops::RangeInclusive;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 
 use super::document::Document;
 use super::request::{ReplyRequest, Variant, random_seed};
 use super::turns::Turns;
-use crate::app::settings::Defaults;
+use crate::app::services::Services;
 use crate::chat::MessageId;
+use crate::models::Resolved;
 
 const REPLIES: RangeInclusive<usize> = 2..=4;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Comparison {
     pub question: MessageId,
-    /// Empty if seeds are compared.
-    pub presets: Vec<String>,
     /// What to call each reply, such as `precise` or `seed 7`.
     pub labels: Vec<String>,
     /// One for each label. One that is stopped before its first word leaves the tree.
@@ -26,17 +25,27 @@ pub struct Comparison {
 
 impl Comparison {
     pub(super) fn new(question: MessageId, variants: Vec<Variant>) -> Self {
-        let (mut presets, mut labels) = (Vec::new(), Vec::new());
-        for variant in &variants {
-            match variant {
-                Variant::Preset(name) => {
-                    presets.push(name.clone());
-                    labels.push(name.clone());
-                }
-                Variant::Seed(seed) => labels.push(format!("seed {seed}")),
-            }
+        let label = |variant: &Variant| match variant {
+            Variant::Preset(name) | Variant::Model(name, _) => name.clone(),
+            Variant::Profile(profile, _) => profile.name.clone(),
+            Variant::Seed(seed) => format!("seed {seed}"),
+        };
+        Self {
+            question,
+            labels: variants.iter().map(label).collect(),
+            replies: Vec::new(),
+            variants,
         }
-        Self { question, presets, labels, replies: Vec::new(), variants }
+    }
+
+    /// The command that makes later replies like this one; `None` for a seed.
+    pub fn command_for(&self, index: usize) -> Option<String> {
+        Some(match self.variants.get(index)? {
+            Variant::Preset(name) => format!("/preset {name}"),
+            Variant::Profile(profile, _) => format!("/profile {}", profile.name),
+            Variant::Model(_, model) => format!("/model {}", model.spec),
+            Variant::Seed(_) => return None,
+        })
     }
 
     /// Asks for each reply that is not in the tree, and shows the first of those.
@@ -58,16 +67,38 @@ impl Comparison {
     }
 }
 
-/// `words` is the names of presets, or one number of seeds.
-pub(super) fn parse_variants(words: &[&str], defaults: &Defaults) -> Result<Vec<Variant>> {
+/// `words` is the names of presets, profiles and models, or one number of seeds.
+pub(super) fn parse_variants(
+    words: &[&str],
+    own: Option<&Resolved>,
+    with: &Services,
+) -> Result<Vec<Variant>> {
     let seeds = if let [word] = words { word.parse().ok() } else { None };
     ensure!(
         REPLIES.contains(&seeds.unwrap_or(words.len())),
-        "name two to four presets to compare, such as precise creative, or give a number of seeds \
+        "name two to four presets, profiles or models to compare, such as precise creative, or give a number of seeds \
          from 2 to 4"
     );
     match seeds {
         Some(count) => Ok((0..count).map(|_| Variant::Seed(random_seed())).collect()),
-        None => words.iter().map(|name| defaults.preset_name(name).map(Variant::Preset)).collect(),
+        None => words.iter().map(|name| named(name, own, with)).collect(),
     }
+}
+
+fn named(name: &str, own: Option<&Resolved>, with: &Services) -> Result<Variant> {
+    let Services { defaults, models, .. } = with;
+    let not_a_preset = match defaults.preset_name(name) {
+        Ok(preset) => return Ok(Variant::Preset(preset)),
+        Err(error) => error,
+    };
+    if let Some(profile) = defaults.config().profiles.find(name) {
+        let model = profile.spec(None).map(|spec| models.at_hand(&spec)).transpose()?;
+        let other = model.filter(|model| Some(model) != own);
+        return Ok(Variant::Profile(profile.clone().into(), other));
+    }
+    let model = models.at_hand(&models.interpret(name, own)?);
+    let model =
+        model.map_err(|_| anyhow!("{not_a_preset}, or name a profile or a model that is here"))?;
+    let label = name.rsplit(['/', '\\']).next().unwrap_or(name);
+    Ok(Variant::Model(label.into(), model))
 }

@@ -190,6 +190,9 @@ impl OpenSession {
 
     /// After its own target failed to load.
     pub fn fall_back_to(&mut self, good: &Target, with: &mut Services) {
+        if self.setup.is_borrowing() {
+            return;
+        }
         if self.setup.model() == Some(&good.model) {
             // The size was at fault, and the session must not ask for it again.
             let automatic = with.defaults.config().layer.ctx_size.map(|_| 0);
@@ -301,7 +304,7 @@ impl OpenSession {
     }
 
     pub fn compare(&mut self, words: &[&str], with: &mut Services) -> Result<()> {
-        let variants = parse_variants(words, &with.defaults)?;
+        let variants = parse_variants(words, self.setup.model(), with)?;
         let question = self.document.tree().branch().iter().rfind(|m| m.role == Role::User);
         let question = question.context("send a message first, then compare answers to it")?.id;
         ensure!(!self.setup.options().endless, "turn endless off to compare");
@@ -469,6 +472,7 @@ impl OpenSession {
             self.refresh(with);
             self.send_next_queued(with);
         }
+        self.setup.borrow(self.turns.borrowed_model());
         let watch = self.on_screen && with.watch;
         self.turns.follow_screen(self.on_screen, watch, &mut with.outbox);
         if !watch {

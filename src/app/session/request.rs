@@ -1,6 +1,8 @@
 //! A reply that has been asked for, and how to take the asking back.
 
 use crate::chat::{Content, Conversation, MessageId, Tree};
+use crate::config::Profile;
+use crate::models::Resolved;
 use crate::sampling::TokenId;
 
 /// What sets a reply apart from the others in a comparison.
@@ -8,6 +10,10 @@ use crate::sampling::TokenId;
 pub(super) enum Variant {
     Preset(String),
     Seed(u64),
+    /// With its model, if it names one.
+    Profile(Box<Profile>, Option<Resolved>),
+    /// With the name that it was asked for by.
+    Model(String, Resolved),
 }
 
 /// What happens to the user's part when the engine refuses the turn.
@@ -52,6 +58,15 @@ impl ReplyRequest {
             new_seed,
             rounds_left,
             notes,
+        }
+    }
+
+    /// The model that it needs in the place of the session's own.
+    pub fn model(&self) -> Option<&Resolved> {
+        match self.variant.as_ref()? {
+            Variant::Profile(_, model) => model.as_ref(),
+            Variant::Model(_, model) => Some(model),
+            Variant::Preset(_) | Variant::Seed(_) => None,
         }
     }
 

@@ -33,6 +33,8 @@ pub(in crate::app) struct Setup {
     model_is_chosen: bool,
     recall: Recall,
     permissions: Permissions,
+    /// The model of the compared replies that are being written, or are next.
+    borrowed: Option<Resolved>,
 }
 
 impl Setup {
@@ -43,6 +45,7 @@ impl Setup {
             settings_before_flags: (!with.interactive).then(|| session.settings.clone()),
             model: None,
             model_is_chosen: false,
+            borrowed: None,
             recall: Recall::default(),
             permissions: Permissions::default(),
         };
@@ -98,7 +101,7 @@ impl Setup {
         self.options = ReplyOptions { endless: false, ..left.options.clone() };
         if !self.model_is_chosen {
             let own = with.models.of_session(session, &mut with.outbox);
-            self.model = own.or_else(|| left.model.clone());
+            self.model = own.or_else(|| with.models.stand_in(session, left.model.as_ref()));
         }
     }
 
@@ -130,9 +133,18 @@ impl Setup {
         (self.model, self.model_is_chosen) = (Some(model), is_chosen);
     }
 
+    pub(super) fn borrow(&mut self, model: Option<&Resolved>) {
+        self.borrowed = model.cloned();
+    }
+
+    pub(super) fn is_borrowing(&self) -> bool {
+        self.borrowed.is_some()
+    }
+
     /// What must be loaded for it; `None` while it has no model, or waits for a download.
     pub(super) fn target(&self, session: &Session, models: &Models) -> Option<Target> {
-        let model = self.model.as_ref().filter(|_| !models.is_fetching_for(session.id))?;
+        let model = self.borrowed.as_ref().or(self.model.as_ref());
+        let model = model.filter(|_| !models.is_fetching_for(session.id))?;
         Some(models.target_for(model, self.effective.ctx_size))
     }
 
@@ -156,9 +168,7 @@ impl Setup {
         let is_wanted = self.model_is_chosen || (answers && session.model.is_none());
         if is_wanted && self.ready_model(session, &with.models).is_some() {
             self.model_is_chosen = false;
-            if with.models.abilities().lists_models {
-                session.model = self.model.as_ref().map(|model| model.spec.clone());
-            }
+            self.model.iter().for_each(|model| with.models.record(model, session));
             if !answers && !session.tree.is_empty() {
                 with.persistence.save_soon();
             }
@@ -217,13 +227,17 @@ impl Setup {
         request: &ReplyRequest,
         with: &mut Services,
     ) -> (Turn, Option<String>) {
-        let (options, mut preset) = (&self.options, self.effective.preset.clone());
+        let options = &self.options;
         let mut choices = Choices::of(session, options);
-        if let Some(Variant::Preset(name)) = &request.variant {
-            with.defaults.apply_preset(&mut choices, name);
-            preset = Some(name.clone());
+        match &request.variant {
+            Some(Variant::Preset(name)) => with.defaults.apply_preset(&mut choices, name),
+            Some(Variant::Profile(profile, _)) => {
+                with.defaults.apply_profile(&mut choices, profile)
+            }
+            _ => {}
         }
-        let settings = with.defaults.sampling(&choices);
+        let Effective { sampling: settings, preset, system, .. } =
+            with.defaults.resolve(&choices, session);
         let seed = match request.variant {
             Some(Variant::Seed(seed)) => seed,
             _ => settings.seed.filter(|_| !request.new_seed).unwrap_or_else(random_seed),
@@ -231,6 +245,7 @@ impl Setup {
         let mut messages: Vec<_> = session.tree.ancestry(request.reply).cloned().collect();
         messages.reverse();
         let mut prompt = self.prompt(session, messages, with);
+        prompt.conversation.system = system;
         if let Some(conversation) = request.notes.as_deref() {
             prompt = Prompt { conversation: conversation.clone(), ..Prompt::default() };
         }

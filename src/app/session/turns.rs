@@ -8,6 +8,7 @@ use super::turn::{ActiveTurn, TurnState};
 use crate::app::outbox::{Outbox, Update};
 use crate::chat::{Message, MessageId, Role, Tree};
 use crate::engine::{Steer, TurnId};
+use crate::models::Resolved;
 use crate::sampling::Settings;
 use crate::tools::Tool;
 
@@ -57,7 +58,7 @@ impl fmt::Display for Wait {
 pub(in crate::app) struct Turns {
     /// More than one only in a comparison. The statistics follow the first.
     active: Vec<ActiveTurn>,
-    /// They start together, once nothing is active and the model is ready.
+    /// Those for one model start together, once nothing is active and it is ready.
     due: Vec<ReplyRequest>,
     /// Of the last reply, until they all have results.
     calls: Option<Calls>,
@@ -192,11 +193,19 @@ impl Turns {
         std::mem::take(&mut self.due)
     }
 
+    /// The model that a comparison needs now. The session's own goes first, since it is loaded.
+    pub(super) fn borrowed_model(&self) -> Option<&Resolved> {
+        let next = || self.due.iter().min_by_key(|request| request.model().is_some());
+        self.live().map(|turn| &turn.request).next().or_else(next)?.model()
+    }
+
     /// `start` is told whether the turn begins paused.
     pub(super) fn start_due(&mut self, mut start: impl FnMut(ReplyRequest, bool) -> ActiveTurn) {
         let paused = std::mem::take(&mut self.hold_next);
         self.last_failure = None;
-        self.active.extend(self.due.drain(..).map(|request| start(request, paused)));
+        let model = self.borrowed_model().cloned();
+        let starting = self.due.extract_if(.., |request| request.model() == model.as_ref());
+        self.active.extend(starting.map(|request| start(request, paused)));
     }
 
     pub(super) fn steer(&mut self, steer: Steer, outbox: &mut Outbox) {
@@ -208,10 +217,10 @@ impl Turns {
         self.active.iter_mut().for_each(|turn| turn.steer(steer.clone(), outbox));
     }
 
-    /// A compared preset keeps its own values.
+    /// A compared preset, profile or model keeps its own values.
     pub(super) fn tune(&mut self, settings: &Settings, outbox: &mut Outbox) {
         for turn in &mut self.active {
-            if !matches!(turn.request.variant, Some(Variant::Preset(_))) {
+            if matches!(turn.request.variant, None | Some(Variant::Seed(_))) {
                 turn.steer(Steer::Tune(settings.clone()), outbox);
             }
         }

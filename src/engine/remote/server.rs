@@ -15,7 +15,7 @@ const EXCERPT_BYTES: usize = 300;
 const TELLING_KEY_BYTES: usize = 6;
 
 /// Shown, with `Display` or `Debug`, as its host and port alone.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Server {
     /// What `models` and `chat/completions` are under.
     api: Url,

@@ -40,6 +40,8 @@ pub enum Action {
     Model,
     /// Takes the argument as a model's spec, even if no list has it.
     LoadModel,
+    SearchModels,
+    Profile,
     Set,
     Reset,
     System,
@@ -166,10 +168,12 @@ table! {
         Session(SessionAction::Export), "export", Some("FILE"), "", "Write this session as Markdown, or as JSON to a .json file";
         Session(SessionAction::Import), "import", Some("FILE"), "", "Open an export of nkeep or another chat app, or an array of messages";
         Model, "model", Some("[MODEL]"), "", "Change the model and keep the conversation";
+        SearchModels, "hub", Some("WORDS"), "", "Search huggingface.co for a model to download";
+        Profile, "profile", Some("NAME"), "", "Take a profile's model or server, system prompt, preset and tools";
         Set, "set", Some("NAME VALUE"), "", "Change a sampling setting, also mid-reply";
         Reset, "reset", Some("[NAME]"), "", "Put one sampling setting back, or all";
         BreakLoop, "break-loop", SLASH, "alt+l", "Turn up the penalties on repetition";
-        Compare, "compare", Some("[PRESETS|N]"), "", "Answer again under two to four presets, or N seeds, all at once";
+        Compare, "compare", Some("[NAMES|N]"), "", "Answer again under two to four presets, profiles or models, or N seeds";
         System, "system", Some("TEXT"), "", "Set the system prompt, by text or name, or to none";
         EditSystem, "system-edit", SLASH, "", "Edit the system prompt";
         Window, "context", SLASH, "f4", "Show the exact text that the model sees, and what shapes it";

@@ -3,7 +3,9 @@
 use indicatif::DecimalBytes;
 
 use super::Item;
-use crate::models::{Capacity, CatalogueEntry, Fit, Listed, Source};
+use crate::app::LOCAL;
+use crate::config::{Profile, Profiles};
+use crate::models::{Capacity, CatalogueEntry, Fit, Found, Listed, Offer, Source};
 use crate::tui::commands::{Action, Call, Command, Keymap};
 use crate::tui::text::{counted, grouped};
 
@@ -28,22 +30,13 @@ pub fn code_blocks(blocks: &[(String, String)]) -> Vec<Item> {
     (1..).zip(blocks).map(item).collect()
 }
 
-/// The models on this machine, then those that can be downloaded.
+/// The models on this machine, then those that can be downloaded, of which the first is recommended.
 pub fn models(
     local: &[Listed],
     loaded: Option<&Listed>,
     catalogue: &[CatalogueEntry],
     capacity: Capacity,
 ) -> Vec<Item> {
-    let sized = |size, fit| {
-        let fit = match fit {
-            None => "ollama only".into(),
-            Some(Fit::TooBig) => "too big".into(),
-            Some(Fit::Unknown) => String::new(),
-            Some(fit) => format!("fits {}", Fit::label(fit)),
-        };
-        format!("{}  {fit:<8}", DecimalBytes(size))
-    };
     let found = local.iter().map(|model| {
         let context =
             model.context_length.map(|length| format!("{} context", grouped(length as usize)));
@@ -52,15 +45,59 @@ pub fn models(
         let facts: Vec<_> = facts.into_iter().flatten().collect();
         let file_name = model.path.file_name().filter(|_| model.source == Source::File);
         let label = file_name.map_or(model.name.as_str().into(), |name| name.to_string_lossy());
-        Item::new(label, facts.join(" · "), Call::new(Action::Model, &model.name))
-            .tagged(sized(model.size, (!model.ollama_only).then(|| capacity.fit_of(model))))
+        Item::new(
+            label,
+            facts.join(" · "),
+            Call::new(Action::Model, format!("{LOCAL}{}", model.name)),
+        )
+        .tagged(sized(model.size, (!model.ollama_only).then(|| capacity.fit_of(model))))
     });
-    let missing = |entry: &&CatalogueEntry| local.iter().all(|model| model.name != entry.spec);
-    let offered = catalogue.iter().filter(missing).map(|entry| {
-        Item::new(&entry.name, &entry.blurb, Call::new(Action::Model, &entry.spec))
-            .tagged(format!("↓ {}", sized(entry.size, Some(capacity.fit(entry.size)))))
-    });
+    let missing = |entry: &CatalogueEntry| local.iter().all(|model| model.name != entry.spec);
+    let offered =
+        catalogue.iter().enumerate().filter(|(_, entry)| missing(entry)).map(|(rank, entry)| {
+            let mark = if rank == 0 { "Recommended here. " } else { "" };
+            let call = Call::new(Action::Model, format!("{LOCAL}{}", entry.spec));
+            Item::new(&entry.name, format!("{mark}{}", entry.blurb), call)
+                .tagged(format!("↓ {}", sized(entry.size, Some(capacity.fit(entry.size)))))
+        });
     found.chain(offered).collect()
+}
+
+/// The hub's quantisations, under their repositories' names.
+pub fn offers(found: &[Found], capacity: Capacity) -> Vec<Item> {
+    let of_repo = |found: &Found| {
+        let load = |spec: &str| Call::new(Action::LoadModel, format!("{LOCAL}{spec}"));
+        let item = |offer: &Offer| {
+            let facts = [offer.is_default.then_some("default"), offer.sees.then_some("images")];
+            let facts: Vec<_> = facts.into_iter().flatten().collect();
+            Item::new(&offer.spec, facts.join(" · "), load(&offer.spec))
+                .tagged(format!("↓ {}", sized(offer.size, Some(capacity.fit(offer.size)))))
+        };
+        match &found.offers {
+            Ok(offers) => offers.iter().map(item).collect(),
+            Err(why) => vec![Item::new(&found.repo, why, load(&found.repo))],
+        }
+    };
+    found.iter().flat_map(of_repo).collect()
+}
+
+/// The servers that profiles name.
+pub fn servers(profiles: &Profiles) -> Vec<Item> {
+    let item = |profile: &Profile| {
+        let call = Call::new(Action::Model, &profile.name);
+        Item::new(&profile.name, profile.model.clone().unwrap_or_default(), call).tagged("server")
+    };
+    profiles.iter().filter(|profile| profile.has_server()).map(item).collect()
+}
+
+fn sized(size: u64, fit: Option<Fit>) -> String {
+    let fit = match fit {
+        None => "ollama only".into(),
+        Some(Fit::TooBig) => "too big".into(),
+        Some(Fit::Unknown) => String::new(),
+        Some(fit) => format!("fits {}", Fit::label(fit)),
+    };
+    format!("{}  {fit:<8}", DecimalBytes(size))
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! The list of models. It opens at once, and fills when the app has looked through the disk.
 
+use std::path::Path;
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
@@ -8,7 +10,7 @@ use super::view::{Outcome, Overlay};
 use super::{Item, lists};
 use crate::app::{App, ModelList, Update};
 use crate::engine::EngineOptions;
-use crate::models::catalogue_for;
+use crate::models::{Resolved, catalogue_for};
 use crate::tui::commands::{Action, Call, Scope};
 use crate::tui::look::Look;
 
@@ -18,21 +20,29 @@ pub struct Models {
     wanted: Option<String>,
     /// What a model has to fit under.
     options: EngineOptions,
+    servers: Vec<Item>,
 }
 
 impl Models {
     pub fn new(app: &App, problem: Option<String>) -> Self {
         app.list_models();
         let problem = problem.or_else(|| app.library().problems().into_iter().next());
-        let typed = |spec: &str| {
-            let call = Call::new(Action::Model, spec);
-            Item::new(spec, "Open this file, or fetch this repository", call)
+        let is_served = app.session_model().and_then(Resolved::server).is_some();
+        let typed = move |text: &str| {
+            let is_place = text.contains(['/', '\\']) || Path::new(text).exists();
+            let (detail, action) = match (is_served, is_place) {
+                (true, _) => ("Use the model of this name", Action::LoadModel),
+                (_, true) => ("Open this file, or fetch this repository", Action::Model),
+                _ => ("Search huggingface.co for this", Action::SearchModels),
+            };
+            Item::new(text, detail, Call::new(action, text))
         };
         let picker = Picker::new("Choose a model", Vec::new())
             .with_free_text("Type to search, or give a path or owner/repo[:quant]", typed)
             .waiting("Looking for the models on this machine…")
             .with_problem(problem);
-        Self { picker, wanted: None, options: app.config().engine_options() }
+        let servers = lists::servers(&app.config().profiles);
+        Self { picker, wanted: None, options: app.config().engine_options(), servers }
     }
 
     pub fn containing(app: &App, word: &str) -> Self {
@@ -67,7 +77,9 @@ impl Overlay for Models {
         }
         let loaded = loaded.map(|index| &local[index]);
         let capacity = capacity.under(&self.options);
-        self.picker.fill(lists::models(local, loaded, &catalogue_for(capacity), capacity));
+        let mut items = lists::models(local, loaded, &catalogue_for(capacity), capacity);
+        items.splice(local.len()..local.len(), self.servers.iter().cloned());
+        self.picker.fill(items);
         Outcome::Stay
     }
 

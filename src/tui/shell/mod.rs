@@ -182,6 +182,9 @@ impl Ui {
     }
 
     fn enter_session(&mut self) {
+        if self.shared.app.server().is_some() {
+            models::offer_if_none(&mut self.shared);
+        }
         let session = self.shared.app.session();
         self.panes.messages.transcript().open(&session.tree, session.scroll);
         self.panes.writer.show_app_draft(&self.shared.app);

@@ -70,6 +70,8 @@ pub fn perform(call: &Call, panes: &mut Panes, shared: &mut Shared) -> Result<Re
         Action::Window => shared.open(Window::default()),
 
         Action::Model => return models::choose(argument, shared),
+        Action::SearchModels => models::search(argument, shared),
+        Action::Profile => models::use_profile(argument, shared)?,
         Action::LoadModel => app.choose_model(argument)?,
         Action::Template => settings::choose_template(argument, shared)?,
         Action::Set => set(argument, shared)?,

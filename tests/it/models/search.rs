@@ -4,7 +4,9 @@ use nkeep::models::{Cancel, Offer};
 use serde_json::json;
 
 use super::hub::{Fault, Hub, REPO};
-use super::machine::Machine;
+use super::machine::{Machine, gguf};
+use crate::support::Kind;
+use crate::support::binary::Home;
 
 pub fn searchable_hub() -> Hub {
     let hub = Hub::serving([
@@ -49,4 +51,39 @@ fn a_search_that_cannot_be_made_says_why() {
         let error = machine.library().search("qwen", &Cancel::new()).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
     }
+}
+
+#[test]
+fn the_command_lists_sizes_and_fits() {
+    let (hub, home) = (searchable_hub(), Home::new());
+    let mut command = home.command(&["models", "search", "small", "model"]);
+    let out = command.env("HF_ENDPOINT", &hub.url).env_remove("HF_HUB_OFFLINE").output().unwrap();
+    let table = String::from_utf8(out.stdout).unwrap();
+    let row: Vec<_> = table.lines().nth(2).unwrap().split_whitespace().collect();
+    assert_eq!([row[0], row[1], row[4], row[5]], ["owner/repo:Q8_0", "810", "yes", "1,234"]);
+}
+
+#[test]
+#[cfg(unix)]
+fn the_picker_searches_only_on_request_and_downloads_what_is_chosen() {
+    use crate::support::pty::{self, Pty};
+    let (hub, home) = (searchable_hub(), Home::new());
+    hub.state().files.insert("m-Q4_K_M.gguf".into(), gguf(Kind::Plain));
+    let mut command = pty::command(env!("CARGO_BIN_EXE_nkeep"), home.path(), &["-t", "1", "-n", "3"]);
+    command.env("HF_ENDPOINT", &hub.url);
+    command.env_remove("HF_HUB_OFFLINE");
+    let mut nkeep = Pty::spawn(command, 100, 30);
+    nkeep.wait_for("Recommended here");
+    nkeep.send("zzz");
+    nkeep.wait_for("Search huggingface.co for this");
+    assert!(hub.state().requests.is_empty());
+    nkeep.send("\r");
+    nkeep.wait_for("owner/repo:Q8_0");
+    nkeep.wait_for("↓ 810 B  fits");
+    nkeep.send("Q4_K_M");
+    nkeep.wait_for_no("owner/repo:Q8_0");
+    nkeep.send("\r");
+    nkeep.wait_for_no("On huggingface.co");
+    nkeep.send("Hi\r");
+    nkeep.wait_for("tok/s");
 }

@@ -5,6 +5,8 @@ mod constraints;
 mod content;
 mod llama_server;
 mod mock;
+#[cfg(unix)]
+mod profiles;
 mod reasoning;
 mod rig;
 mod steering;
