@@ -31,7 +31,9 @@ pub use attachment::attached_file;
 pub use bench::{Bench, Measurement};
 pub use context::ContextEditor;
 pub use controller::App;
-pub use events::{AppEvent, EVENT_BACKLOG, EventSink, Events, ModelList, SearchResult, sleep_until};
+pub use events::{
+    AppEvent, EVENT_BACKLOG, EventSink, Events, ModelList, SearchResult, sleep_until,
+};
 pub use guests::{GuestError, GuestHandle, GuestModel, GuestRequest, GuestTurn, MOST_GUESTS};
 pub use launch::{Launch, Start};
 pub use models::{Abilities, LOCAL, ModelState, OWN_TEMPLATE};

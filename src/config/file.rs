@@ -50,7 +50,7 @@ const COLLECTIONS: &[&str] = &[
     "presets",
     "keys",
     "mcp",
-"profiles",
+    "profiles",
     "serve.allow-hosts",
     "serve.allow-origins",
 ];

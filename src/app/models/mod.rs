@@ -328,7 +328,7 @@ impl Models {
                 self.slot =
                     Slot::Failed { spec, reason: reason.clone(), target: Some(target.clone()) };
                 // A failure must not send a session to a server that another one chose.
-                let is_elsewhere = |name| Some(name) != target.model.server();
+                let is_elsewhere = |name: &str| Some(name) != target.model.server();
                 self.last_good.take_if(|good| {
                     good.target == target || good.target.model.server().is_some_and(is_elsewhere)
                 });

@@ -56,7 +56,7 @@ impl Tokenizer for Bytes {
 fn chat(texts: &[&str]) -> Conversation {
     let mut conversation = Conversation::default();
     for (text, role) in texts.iter().zip([Role::User, Role::Assistant].into_iter().cycle()) {
-        conversation.push(role, text);
+        conversation.push(role, *text);
     }
     conversation
 }

@@ -69,7 +69,8 @@ fn the_picker_searches_only_on_request_and_downloads_what_is_chosen() {
     use crate::support::pty::{self, Pty};
     let (hub, home) = (searchable_hub(), Home::new());
     hub.state().files.insert("m-Q4_K_M.gguf".into(), gguf(Kind::Plain));
-    let mut command = pty::command(env!("CARGO_BIN_EXE_nkeep"), home.path(), &["-t", "1", "-n", "3"]);
+    let mut command =
+        pty::command(env!("CARGO_BIN_EXE_nkeep"), home.path(), &["-t", "1", "-n", "3"]);
     command.env("HF_ENDPOINT", &hub.url);
     command.env_remove("HF_HUB_OFFLINE");
     let mut nkeep = Pty::spawn(command, 100, 30);

@@ -80,7 +80,9 @@ fn a_comparison_takes_a_profile_and_a_model_and_comes_back() {
     nkeep.wait_for("From afar");
     nkeep.wait_until("all three have ended", |it| {
         let screen = it.text();
-        screen.matches(" token").count() >= 3 && !screen.contains("waiting") && !screen.contains("writing")
+        screen.matches(" token").count() >= 3
+            && !screen.contains("waiting")
+            && !screen.contains("writing")
     });
     nkeep.send("1");
     nkeep.wait_for("/profile Work writes the next");
