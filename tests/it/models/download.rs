@@ -84,7 +84,7 @@ fn every_part_of_a_split_model_is_fetched_across_pages() {
     let first = machine.resolve(REPO).path;
     let last = first.with_file_name("m-Q8_0-00003-of-00003.gguf");
     assert_eq!((fs::read(first).unwrap(), fs::read(&last).unwrap()), (vec![1; 100], vec![3; 100]));
-    assert_eq!(hub.fetches(".gguf").len(), 3);
+    assert_eq!((hub.fetches("-00003.gguf").len(), hub.fetches("a-F16.gguf").len()), (3, 0));
 
     fs::remove_file(last).unwrap();
     assert_eq!(machine.library().find_local(&spec(REPO)), None);
