@@ -24,7 +24,7 @@ use super::transfer::{self, ExportFormat};
 use super::{dispatch, exit, upkeep};
 use crate::chat::{Content, Conversation, Message, MessageId, Role};
 use crate::config::{Config, Paths};
-use crate::engine::{Engine, ModelInfo, Server, SnapshotOptions, Steer};
+use crate::engine::{Adapter, Engine, ModelInfo, Server, SnapshotOptions, Steer};
 use crate::models::{Library, Resolved};
 use crate::sampling::{Key, Param, loop_remedy};
 use crate::store::{Scroll, SearchHit, Session, SessionId};
@@ -59,7 +59,7 @@ impl App {
             guests: Guests::new(sender.clone(), launch.interactive),
             sender,
             import: None,
-            defaults: Defaults::new(launch.config, launch.flags),
+            defaults: Defaults::new(launch.config, launch.flags, launch.tools),
             interactive: launch.interactive,
             watch: false,
         };
@@ -227,6 +227,16 @@ impl App {
         self.use_spec(&self.services.models.interpret(typed, self.session_model())?)
     }
 
+    /// The loaded model's LoRA adapters, with their present scales.
+    pub fn adapters(&self) -> &[Adapter] {
+        self.services.models.adapters()
+    }
+
+    /// It applies from the next token, in every session.
+    pub fn scale_adapter(&mut self, index: usize, scale: f32) -> Result<()> {
+        self.act_on_all(|_, with| with.models.scale_adapter(index, scale, &mut with.outbox))
+    }
+
     pub fn session_model(&self) -> Option<&Resolved> {
         self.sessions.current().setup().model()
     }
@@ -239,6 +249,7 @@ impl App {
     /// Takes the profile's model, system prompt, preset and tools, and keeps the conversation.
     pub fn use_profile(&mut self, name: &str) -> Result<()> {
         let profile = self.config().profiles.get(name)?.clone();
+        profile.check_tools(&self.config().mcp)?;
         profile.spec(None).map_or(Ok(()), |spec| self.use_spec(&spec))?;
         self.change(|choices, defaults| defaults.apply_profile(choices, &profile));
         Ok(())

@@ -60,6 +60,7 @@ impl Launch {
             None => profile.server().map(|_| profile.spec(self.flags.model.as_deref()))?,
         };
         self.flags = Layer { model, ..profile.layer().under(&self.flags, &self.config.presets) };
+        profile.check_tools(&self.config.mcp)?;
         self.tools.clone_from(&profile.tools);
         Ok(self)
     }

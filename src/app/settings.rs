@@ -79,6 +79,11 @@ impl Choices {
         self.stored.tools.push((rule.into(), on));
     }
 
+    fn switch_to_only(&mut self, rules: &[String]) {
+        self.switch_tools("*", false);
+        rules.iter().for_each(|rule| self.switch_tools(rule, true));
+    }
+
     /// What a session stores, and what lasts only for this run.
     pub fn into_parts(self) -> (SessionSettings, ReplyOptions) {
         let Layer { model: _, system, preset, sampling, ctx_size, keep, raw, thinking } =
@@ -94,12 +99,14 @@ impl Choices {
 pub(super) struct Defaults {
     config: Config,
     flags: Layer,
+    /// Those of `--profile`.
+    tools: Option<Vec<String>>,
     recommended_sampling: Overrides,
 }
 
 impl Defaults {
-    pub fn new(config: Config, flags: Layer) -> Self {
-        Self { config, flags, recommended_sampling: Overrides::default() }
+    pub fn new(config: Config, flags: Layer, tools: Option<Vec<String>>) -> Self {
+        Self { config, flags, tools, recommended_sampling: Overrides::default() }
     }
 
     pub fn config(&self) -> &Config {
@@ -199,6 +206,16 @@ impl Defaults {
         layer
             .preset
             .take_if(|name| config.profiles.iter().any(|it| it.preset.as_ref() == Some(name)));
+        let switches_of = |tools: &Vec<String>| {
+            let mut theirs = choices.clone();
+            theirs.switch_to_only(tools);
+            theirs.stored.tools
+        };
+        let mut others = config.profiles.iter().filter_map(|it| it.tools.as_ref().map(switches_of));
+        if others.any(|switches| switches == choices.stored.tools) {
+            choices.stored.tools.clear();
+        }
+        profile.tools.iter().for_each(|tools| choices.switch_to_only(tools));
         self.apply(choices, &Layer { system: text(&profile.system), ..profile.layer() });
     }
 
@@ -206,6 +223,7 @@ impl Defaults {
     pub fn apply_flags(&self, choices: &mut Choices) {
         let system = self.flags.system.as_deref().map(|s| self.config.system_prompt(s).to_owned());
         self.apply(choices, &Layer { system, ..self.flags.clone() });
+        self.tools.iter().for_each(|tools| choices.switch_to_only(tools));
         // `--no-recall` beats a stored switch, but is not itself stored.
         choices.stored.recall.take_if(|on| *on && !self.config.recall);
     }

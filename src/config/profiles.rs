@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::{Layer, expand_home};
 use crate::engine::Server;
 use crate::models::Resolved;
 use crate::names::nearest;
+use crate::tools::{ServerConfig, check_server};
 
 const KEYS: [&str; 6] = ["model", "server", "api-key-env", "system", "preset", "tools"];
 
@@ -68,6 +69,14 @@ impl Profile {
             self.model = Some(path.display().to_string());
         }
         self
+    }
+
+    /// A misspelt server would leave its tools off without a word.
+    pub fn check_tools(&self, servers: &[ServerConfig]) -> Result<()> {
+        self.tools.iter().flatten().filter(|rule| *rule != "*").try_for_each(|rule| {
+            check_server(rule, servers)
+                .map_err(|why| anyhow!("the profile {}, tools {rule:?}: {why}", self.name))
+        })
     }
 
     pub fn has_server(&self) -> bool {

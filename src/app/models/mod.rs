@@ -20,7 +20,7 @@ pub use templates::OWN_TEMPLATE;
 use super::events::EventSender;
 use super::launch::Launch;
 use super::outbox::Outbox;
-use crate::engine::{Command, EngineOptions, ModelInfo, Server};
+use crate::engine::{Adapter, Command, EngineOptions, ModelInfo, Server};
 use crate::models::{Library, ModelSpec, Progress, Resolved, catalogue_entry};
 use crate::sampling::Overrides;
 use crate::store::{Session, SessionId};
@@ -299,6 +299,20 @@ impl Models {
         }
         outbox.command(Command::Load { path: model.path, options });
         self.slot.begin_loading(target);
+    }
+
+    pub fn adapters(&self) -> &[Adapter] {
+        let are_loaded = self.loaded().is_some_and(|loaded| !loaded.info.adapters.is_empty());
+        if are_loaded { &self.options.adapters } else { &[] }
+    }
+
+    /// The scale also holds for later loads.
+    pub fn scale_adapter(&mut self, index: usize, scale: f32, outbox: &mut Outbox) -> Result<()> {
+        ensure!(index < self.adapters().len(), "there is no such adapter; load one with --lora");
+        ensure!(scale.is_finite(), "an adapter's scale is a number, such as 0.5");
+        self.options.adapters[index].scale = scale;
+        outbox.command(Command::ScaleAdapters(self.adapters().iter().map(|it| it.scale).collect()));
+        Ok(())
     }
 
     pub fn on_load_progress(&mut self, done: f32) {
