@@ -1,6 +1,7 @@
 //! The engines that write replies: llama.cpp in this process, or a server.
 
 mod cache;
+mod cells;
 pub mod grammar;
 pub(crate) mod http;
 pub mod kernels;
@@ -14,6 +15,7 @@ mod remote;
 mod rope;
 mod switch;
 mod thread;
+mod vision;
 
 /// The folder of snapshot files, for those who delete sessions or list the warm ones.
 pub mod snapshots {

@@ -55,3 +55,13 @@ pub fn of_context(weights: u128, model: &Model, setup: &ContextSetup) -> u128 {
     (setup.kernels.products, setup.kernels.attention).hash(&mut digest);
     digest.digest128()
 }
+
+/// That of a context with adapters, each given as its file's fingerprint and its scale.
+pub fn with_adapters(context: u128, adapters: impl Iterator<Item = (u128, f32)>) -> u128 {
+    let applied = adapters.filter(|&(_, scale)| scale != 0.0);
+    applied.fold(context, |before, (file, scale)| {
+        let mut digest = Xxh3Default::new();
+        (before, file, scale.to_bits()).hash(&mut digest);
+        digest.digest128()
+    })
+}

@@ -2,10 +2,12 @@
 
 use anyhow::Result;
 
+use super::embeddings::{Embeddings, Encoded};
 use super::ledger::Ledger;
 use super::snapshot::{Checkpoint, Snapshot};
 use crate::chat::common_prefix;
-use crate::engine::llama::context::{Context, Extent, SequenceId, Span};
+use crate::engine::cells::{self, PieceKey};
+use crate::engine::llama::context::{Abort, Context, Extent, ImageCells, SequenceId, Span};
 use crate::engine::llama::model::MemoryKind;
 use crate::sampling::TokenId;
 
@@ -25,6 +27,8 @@ pub struct Goal<'a> {
     pub draft_tokens: &'a [TokenId],
     /// Lengths to come back to, where the cache cannot rewind.
     pub checkpoints: &'a [usize],
+    /// Where to find the images among the tokens. Evaluation waits at one that is not there yet.
+    pub embeddings: Option<&'a Embeddings>,
 }
 
 /// The next tokens of one sequence, for a batch.
@@ -36,9 +40,15 @@ pub struct Step {
     /// How many of the last tokens get logits.
     outputs: usize,
     checkpoint_first: bool,
+    /// The piece of an image that the tokens are cells of, and how many of its cells are held.
+    image: Option<(Encoded, usize)>,
 }
 
 impl Step {
+    pub fn is_image(&self) -> bool {
+        self.image.is_some()
+    }
+
     /// The tokens that are sure to be needed.
     pub fn certain(&self) -> usize {
         self.tokens.len() - self.drafted
@@ -86,21 +96,35 @@ impl Sequence {
         }
     }
 
-    /// Up to `most` more tokens towards `goal`, after `rewind_for`. It changes nothing.
+    /// Up to `most` more tokens towards `goal`, after `rewind_for`, or all of a piece of an image
+    /// that cannot be read in parts. It changes nothing.
     pub fn plan(&self, goal: Goal, most: usize) -> Option<Step> {
         let (at, length) = (self.ledger.len(), goal.tokens.len());
         let stops = goal.checkpoints.iter().copied().filter(|&stop| stop > at);
-        let end = stops.fold(length.min(at + most), usize::min);
+        let mut end = stops.fold(length.min(at + most), usize::min);
+        let ahead = goal.tokens.get(at..end)?;
+        let mut image = None;
+        match ahead.iter().position(|&token| cells::is_cell(token)) {
+            Some(0) => {
+                let range = cells::pieces(goal.tokens, at).next()?;
+                let encoded = goal.embeddings?.get(PieceKey::of(&goal.tokens[range.clone()]))?;
+                end = if encoded.piece.is_causal() { end.min(range.end) } else { range.end };
+                image = Some((encoded, at - range.start));
+            }
+            Some(text) => end = at + text,
+            None => {}
+        }
         let certain = goal.tokens.get(at..end).filter(|tokens| !tokens.is_empty())?;
         let wants_logits = end == length && goal.logits;
-        let drafted =
-            if wants_logits { goal.draft_tokens.len().min(most - certain.len()) } else { 0 };
+        let room = if wants_logits && image.is_none() { most - certain.len() } else { 0 };
+        let drafted = goal.draft_tokens.len().min(room);
         Some(Step {
             sequence: self.id,
             tokens: [certain, &goal.draft_tokens[..drafted]].concat(),
             drafted,
             outputs: usize::from(wants_logits) + drafted,
             checkpoint_first: goal.checkpoints.contains(&at),
+            image,
         })
     }
 
@@ -109,16 +133,21 @@ impl Sequence {
         if step.checkpoint_first {
             self.checkpoint(context);
         }
-        let position = self.ledger.len();
+        let position = self.ledger.position(self.ledger.whole(self.ledger.len()));
         self.ledger.extend(&step.tokens);
-        Span { sequence: self.id, position, tokens: &step.tokens, outputs: step.outputs }
+        let image = step.image.as_ref().map(|(encoded, skipped)| ImageCells {
+            piece: &encoded.piece,
+            rows: encoded.rows(),
+            skipped: *skipped,
+        });
+        Span { sequence: self.id, position, tokens: &step.tokens, outputs: step.outputs, image }
     }
 
     /// `end` is where the span ends in the batch, or `None` if the batch broke off.
     pub fn end_step(&mut self, context: &mut Context, span: &Span, end: Option<usize>) {
         let Some(end) = end else {
             self.logits.clear();
-            return self.rewind(context, span.position);
+            return self.rewind(context, self.ledger.len() - span.tokens.len());
         };
         self.logits.resize_with(span.outputs, Vec::new);
         for (row, index) in self.logits.iter_mut().zip(end - span.outputs..) {
@@ -127,10 +156,12 @@ impl Sequence {
     }
 
     /// Shortens the ledger to `length`, or else to the nearest checkpoint, or else to nothing.
+    /// It never stops inside a piece of an image.
     pub fn rewind(&mut self, context: &mut Context, length: usize) {
         if length >= self.ledger.len() {
             return;
         }
+        let length = self.ledger.whole(length);
         if self.rewinds_in_place(context, length) {
             self.cut(context, length);
         } else {
@@ -142,9 +173,11 @@ impl Sequence {
         match self.kind {
             MemoryKind::Plain => true,
             // llama.cpp reports success even when the cells that the next token attends to are gone.
-            MemoryKind::Sliding { span } => context
-                .oldest_position(self.id)
-                .is_some_and(|oldest| oldest <= (length + 1).saturating_sub(span)),
+            MemoryKind::Sliding { span } => {
+                context.oldest_position(self.id).is_some_and(|oldest| {
+                    oldest <= (self.ledger.position(length) + 1).saturating_sub(span)
+                })
+            }
             MemoryKind::Recurrent => false,
         }
     }
@@ -160,7 +193,7 @@ impl Sequence {
     }
 
     fn cut(&mut self, context: &mut Context, length: usize) {
-        if !context.remove(self.id, length, None) {
+        if !context.remove(self.id, self.ledger.position(length), None) {
             return self.clear(context);
         }
         self.logits.truncate(self.logits.len().saturating_sub(self.ledger.len() - length));
@@ -177,7 +210,7 @@ impl Sequence {
     pub fn checkpoint(&mut self, context: &Context) {
         let length = self.ledger.len();
         let taken = self.checkpoints.last().map_or(0, |checkpoint| checkpoint.length);
-        if self.kind == MemoryKind::Plain || taken == length {
+        if self.kind == MemoryKind::Plain || taken == length || self.ledger.whole(length) < length {
             return;
         }
         let mut state = vec![0; context.state_size(self.id, Extent::Checkpoint)];
@@ -195,7 +228,11 @@ impl Sequence {
     /// How many of `tokens` would need no evaluation.
     pub fn reusable(&self, context: &Context, tokens: &[TokenId]) -> usize {
         let shared = self.ledger.matching(tokens);
-        if self.rewinds_in_place(context, shared) { shared } else { self.forkable(tokens) }
+        match self.ledger.whole(shared) {
+            _ if shared == self.ledger.len() => shared,
+            whole if self.rewinds_in_place(context, whole) => whole,
+            _ => self.forkable(tokens),
+        }
     }
 
     /// The same for a fork, which starts from a checkpoint where there are any.
@@ -254,13 +291,14 @@ impl Sequence {
         self.ledger.remove(gap);
         // llama.cpp rotates the keys only at the next decode, and a saved state omits a pending
         // shift. Decoding the last token now means that none is ever pending.
+        let token = &tokens[last..=last];
         let span =
-            Span { sequence: self.id, position: last, tokens: &tokens[last..=last], outputs: 0 };
-        if let Err(error) = context.decode(&[span], false) {
+            Span { sequence: self.id, position: last, tokens: token, outputs: 0, image: None };
+        if let Err(error) = context.decode(&[span], Abort::Never) {
             self.clear(context);
             return Err(error);
         }
-        self.ledger.extend(&tokens[last..=last]);
+        self.ledger.extend(token);
         Ok(moved)
     }
 
@@ -298,7 +336,7 @@ fn reachable(
     checkpoints: impl Iterator<Item = usize>,
     tokens: &[TokenId],
 ) -> usize {
-    let shared = common_prefix(held, tokens);
+    let shared = cells::whole(&held[..common_prefix(held, tokens)]).len();
     if shared == held.len() || kind == MemoryKind::Plain {
         return shared;
     }

@@ -1,5 +1,7 @@
 //! A sequence, with whose it is and what may be stored of it.
 
+use std::time::Instant;
+
 use super::sequence::Sequence;
 use super::snapshots::Snapshots;
 use crate::engine::llama::context::Context;
@@ -8,6 +10,32 @@ use crate::sampling::TokenId;
 
 /// A snapshot that lacks no more tokens than this is not worth replacing.
 const FEW_TOKENS: usize = 8;
+
+/// Whose tokens a sequence holds. Only a session's are ever stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Owner {
+    /// Such as the draft of a session that has no message yet.
+    Nobody,
+    Session(CacheKey),
+    /// Any turn without a key, such as another program's.
+    Request,
+    /// A background job.
+    Job,
+}
+
+impl Owner {
+    pub fn session(&self) -> Option<&CacheKey> {
+        match self {
+            Self::Session(key) => Some(key),
+            _ => None,
+        }
+    }
+
+    /// A request is told how many of its tokens were cached, by which it could spell out a chat.
+    pub fn may_read(&self, other: &Self) -> bool {
+        *self != Self::Request || *other == Self::Request
+    }
+}
 
 #[derive(Clone, Copy)]
 enum Use {
@@ -20,22 +48,37 @@ enum Use {
 pub struct Slot {
     pub sequence: Sequence,
     state: Use,
-    owner: Option<CacheKey>,
+    owner: Owner,
+    last_used: Instant,
     /// The tokens of the owner's snapshot.
     stored: Vec<TokenId>,
 }
 
 impl Slot {
     pub fn new(sequence: Sequence) -> Self {
-        Self { sequence, state: Use::Idle { sent: 0 }, owner: None, stored: Vec::new() }
+        let (state, last_used) = (Use::Idle { sent: 0 }, Instant::now());
+        Self { sequence, state, owner: Owner::Nobody, last_used, stored: Vec::new() }
     }
 
-    pub fn owner(&self) -> Option<&CacheKey> {
-        self.owner.as_ref()
+    pub fn owner(&self) -> &Owner {
+        &self.owner
+    }
+
+    pub fn session(&self) -> Option<&CacheKey> {
+        self.owner.session()
     }
 
     pub fn is_of(&self, session: &str) -> bool {
-        self.owner().is_some_and(|key| key.name == session)
+        self.session().is_some_and(|key| key.name == session)
+    }
+
+    pub fn last_used(&self) -> Instant {
+        self.last_used
+    }
+
+    /// It holds tokens, but no job has it.
+    pub fn is_idle(&self) -> bool {
+        !self.is_claimed() && !self.is_vacant()
     }
 
     pub fn is_claimed(&self) -> bool {
@@ -55,9 +98,9 @@ impl Slot {
     }
 
     /// `stored` is the tokens of the new owner's snapshot, if the owner changes.
-    pub fn hand_to(&mut self, owner: Option<&CacheKey>, stored: &[TokenId]) {
+    pub fn hand_to(&mut self, owner: &Owner, stored: &[TokenId]) {
         if self.owner() != owner {
-            (self.owner, self.stored) = (owner.cloned(), stored.to_vec());
+            (self.owner, self.stored) = (owner.clone(), stored.to_vec());
         }
     }
 
@@ -67,13 +110,24 @@ impl Slot {
 
     /// `conversation` is all that a snapshot may spell.
     pub fn release(&mut self, conversation: &[TokenId]) {
-        self.state = Use::Idle { sent: self.sequence.ledger().matching(conversation) };
+        let ledger = self.sequence.ledger();
+        self.state = Use::Idle { sent: ledger.whole(ledger.matching(conversation)) };
+        self.last_used = Instant::now();
     }
 
     pub fn vacate(&mut self, context: &mut Context) {
         self.sequence.clear(context);
-        self.hand_to(None, &[]);
+        self.hand_to(&Owner::Nobody, &[]);
         self.release(&[]);
+    }
+
+    /// For when what it holds no longer fits the model. A job that has it keeps it.
+    pub fn invalidate(&mut self, context: &mut Context) {
+        if !self.is_claimed() {
+            return self.vacate(context);
+        }
+        self.sequence.clear(context);
+        self.stored.clear();
     }
 
     pub fn holds_draft(&self) -> bool {
@@ -85,12 +139,12 @@ impl Slot {
         let tokens = &self.sequence.ledger().tokens()[..sent];
         let is_covered =
             tokens.strip_prefix(&self.stored[..]).is_some_and(|rest| rest.len() <= FEW_TOKENS);
-        !is_covered && sent > 0 && self.owner().is_some_and(|key| snapshots.accepts(key))
+        !is_covered && sent > 0 && self.session().is_some_and(|key| snapshots.accepts(key))
     }
 
     /// Takes a snapshot if one is due, and throws the draft's evaluation away to do so.
     pub fn store(&mut self, context: &mut Context, snapshots: &mut Snapshots, fingerprint: u128) {
-        let (Use::Idle { sent }, Some(key)) = (self.state, &self.owner) else { return };
+        let (Use::Idle { sent }, Owner::Session(key)) = (self.state, &self.owner) else { return };
         if !self.is_unsaved(snapshots) {
             return;
         }

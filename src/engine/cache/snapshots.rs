@@ -8,7 +8,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::snapshot::Snapshot;
-use super::snapshot_files as files;
+use super::snapshot_files::{self as files, FileName};
 use crate::engine::options::SnapshotOptions;
 use crate::engine::protocol::CacheKey;
 
@@ -28,6 +28,10 @@ impl Snapshots {
         Self { options, in_ram: VecDeque::new(), writing: None }
     }
 
+    pub fn options(&self) -> &SnapshotOptions {
+        &self.options
+    }
+
     /// Whether a snapshot under `key` would be kept anywhere.
     pub fn accepts(&self, key: &CacheKey) -> bool {
         self.options.ram_budget > 0
@@ -36,7 +40,8 @@ impl Snapshots {
 
     pub(super) fn put(&mut self, key: &CacheKey, snapshot: Snapshot) {
         let snapshot = Arc::new(snapshot);
-        let SnapshotOptions { dir, ram_budget, disk_budget, guard } = self.options.clone();
+        let SnapshotOptions { ref dir, ram_budget, disk_budget, .. } = self.options;
+        let is_written = key.persistent && dir.is_some() && snapshot.size() as u64 <= disk_budget;
         self.in_ram.retain(|(held, _)| held.name != key.name);
         if snapshot.size() as u64 <= ram_budget {
             self.in_ram.push_back((key.clone(), snapshot.clone()));
@@ -44,15 +49,12 @@ impl Snapshots {
         while self.in_ram.iter().map(|(_, held)| held.size() as u64).sum::<u64>() > ram_budget {
             self.in_ram.pop_front();
         }
-        if let Some(dir) = dir.filter(|_| key.persistent && snapshot.size() as u64 <= disk_budget) {
+        if is_written {
             self.finish_writing();
-            let CacheKey { name, erasures, .. } = key.clone();
+            let (options, own) = (self.options.clone(), key.clone());
             let writer = std::thread::spawn(move || {
                 std::thread::park_timeout(WRITE_DELAY);
-                let is_wanted = || guard.as_ref().is_none_or(|guard| guard(&name, erasures));
-                if let Err(error) = files::write(&dir, &name, &snapshot, disk_budget, is_wanted) {
-                    tracing::warn!("cannot write a snapshot: {error}");
-                }
+                files::write_for(&options, &own, &FileName::snapshot(&own.name), &snapshot);
             });
             self.writing = Some((key.name.clone(), writer));
         }
@@ -68,7 +70,7 @@ impl Snapshots {
         let snapshot =
             in_ram.map(|(_, snapshot)| snapshot).or_else(|| self.read(key, fingerprint))?;
         if let Some(dir) = self.options.dir.as_ref().filter(|_| key.persistent) {
-            let _ = files::touch(dir, &key.name, is_read);
+            let _ = files::touch(dir, &FileName::snapshot(&key.name), is_read);
         }
         Some(snapshot)
     }
@@ -77,7 +79,8 @@ impl Snapshots {
         if self.writing.as_ref().is_some_and(|(name, _)| *name == key.name) {
             self.finish_writing();
         }
-        files::read(self.options.dir.as_ref()?, &key.name, fingerprint).map(Arc::new)
+        files::read(self.options.dir.as_ref()?, &FileName::snapshot(&key.name), fingerprint)
+            .map(Arc::new)
     }
 
     pub fn forget(&mut self, name: &str) {

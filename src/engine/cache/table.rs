@@ -7,25 +7,28 @@ use anyhow::Result;
 use super::fingerprint;
 use super::limits::Limits;
 use super::sequence::{Goal, Sequence, Step};
-use super::slot::Slot;
+use super::slot::{Owner, Slot};
+use super::slots::{Choice, Slots};
+use super::snapshot::Snapshot;
 use super::snapshots::Snapshots;
-use crate::engine::llama::context::{AbortFlag, Context, SequenceId};
+use crate::engine::llama::adapters::Lora;
+use crate::engine::llama::context::{Abort, AbortFlag, Context, SequenceId};
 use crate::engine::llama::model::{MemoryKind, Model};
-use crate::engine::llama::setup::{Capacity, ContextSetup, MOST_SEQUENCES};
+use crate::engine::llama::setup::{Capacity, ContextSetup};
 use crate::engine::protocol::CacheKey;
 use crate::sampling::TokenId;
 
 pub struct KvCache<'a> {
     context: Context<'a>,
     kind: MemoryKind,
-    /// Indexed by `SequenceId`. Those past the context's capacity are vacant.
-    slots: Vec<Slot>,
+    slots: Slots,
     window: usize,
-    /// Whether a session that was left stays until its cells are needed, which saves copying it
-    /// out and in. That must cost the others nothing: no cells to read, and no state of its own.
-    keeps_idle: bool,
     most: Capacity,
     snapshots: &'a mut Snapshots,
+    /// Each with its file's fingerprint.
+    adapters: &'a [(Lora<'a>, u128)],
+    base_fingerprint: u128,
+    /// With the adapters at their present scales.
     fingerprint: u128,
     /// Whether `warm_keys` may have changed since it was last called.
     has_news: bool,
@@ -35,6 +38,7 @@ impl<'a> KvCache<'a> {
     pub fn new(
         model: &'a Model,
         weights: u128,
+        adapters: &'a [(Lora<'a>, u128)],
         setup: &ContextSetup,
         snapshots: &'a mut Snapshots,
         abort: &Arc<AbortFlag>,
@@ -46,20 +50,36 @@ impl<'a> KvCache<'a> {
             Err(_) => (with(least)?, least),
         };
         let kind = model.memory_kind();
-        let slots = (0..MOST_SEQUENCES).map(|id| Slot::new(Sequence::new(SequenceId(id), kind)));
+        let keeps_sessions =
+            kind == MemoryKind::Plain && setup.kernels.attention && !setup.uses_gpu;
         let fingerprint = fingerprint::of_context(weights, model, setup);
-        let slots = slots.collect();
         Ok(Self {
             context,
             kind,
-            slots,
+            slots: Slots::new(kind, keeps_sessions),
             window: setup.window,
-            keeps_idle: kind == MemoryKind::Plain && setup.kernels.attention && !setup.uses_gpu,
             most,
             snapshots,
+            adapters,
+            base_fingerprint: fingerprint,
             fingerprint,
             has_news: false,
         })
+    }
+
+    /// Empties every sequence, and returns true, if the scales are new.
+    pub fn scale_adapters(&mut self, scales: &[f32]) -> bool {
+        let scaled = || self.adapters.iter().zip(scales.iter().copied());
+        let files = scaled().map(|((_, file), scale)| (*file, scale));
+        let fingerprint = fingerprint::with_adapters(self.base_fingerprint, files);
+        if fingerprint == self.fingerprint {
+            return false;
+        }
+        let adapters = scaled().map(|((adapter, _), scale)| (adapter, scale)).collect();
+        self.context.set_adapters(adapters);
+        self.slots.iter_mut().for_each(|slot| slot.invalidate(&mut self.context));
+        (self.fingerprint, self.has_news) = (fingerprint, true);
+        true
     }
 
     /// Whether a token gets the same logits, bit for bit, in any batch and on any threads.
@@ -74,66 +94,91 @@ impl<'a> KvCache<'a> {
     /// A sequence for `owner` that holds as much of `tokens` as can be had without evaluating: an
     /// idle one, a fork of another, or a snapshot. `None` if the claimed ones leave no room
     /// for `room` tokens.
-    pub fn claim(
-        &mut self,
-        owner: Option<&CacheKey>,
-        tokens: &[TokenId],
-        room: usize,
-    ) -> Option<SequenceId> {
-        self.disown(|held| owner.is_some_and(|key| key.name == held.name && key != held));
-        let worth = |slot: &Slot| match slot.is_claimed() {
-            true => slot.sequence.forkable(tokens),
-            false => slot.sequence.reusable(&self.context, tokens),
-        };
-        let rank = |&index: &usize| {
-            let slot = &self.slots[index];
-            (worth(slot), !slot.is_claimed(), !slot.is_vacant(), slot.owner() == owner)
-        };
-        let best = (0..self.slots.len()).rev().max_by_key(rank)?;
-        let keeps_idle = self.keeps_idle;
-        let stays = |slot: &Slot| {
-            let is_anothers = slot.owner().is_some_and(|key| Some(key) != owner);
-            slot.is_claimed() || (keeps_idle && is_anothers && !slot.is_vacant())
-        };
-        let (reusable, is_fork) = (worth(&self.slots[best]), stays(&self.slots[best]));
-        if !self.has_room_for(room, if self.slots[best].is_claimed() { reusable } else { 0 }) {
+    pub fn claim(&mut self, owner: &Owner, tokens: &[TokenId], room: usize) -> Option<SequenceId> {
+        self.disown(|held| owner.session().is_some_and(|key| key.name == held.name && key != held));
+        let choice = self.slots.choose(&self.context, owner, tokens);
+        let chosen = &self.slots[choice.id.0];
+        if !self.has_room_for(room, if chosen.is_claimed() { choice.reusable } else { 0 }) {
             return None;
         }
-
         // Fetched first, so that storing the others cannot evict it.
-        let newcomer = owner.filter(|_| self.slots[best].owner() != owner);
+        let newcomer = owner.session().filter(|_| chosen.owner() != owner);
         let snapshot = newcomer.and_then(|key| self.snapshots.get(key, self.fingerprint));
         let snapshot = snapshot.filter(|snapshot| snapshot.tokens().len() <= self.window);
         self.has_news |= newcomer.is_some();
-        for index in 0..self.slots.len() {
-            if stays(&self.slots[index]) {
-                continue;
-            }
-            if self.slots[index].owner() != owner {
-                self.store(index);
-            }
-            if index != best {
-                self.slots[index].vacate(&mut self.context);
-            }
-        }
-        let id = if is_fork { self.fork(SequenceId(best), tokens)? } else { SequenceId(best) };
+
+        let id = self.take(choice, owner, tokens)?;
         self.slots[id.0].hand_to(owner, snapshot.as_ref().map_or(&[], |found| found.tokens()));
-        self.slots[id.0].reserve(0);
         if let Some(snapshot) = snapshot
-            && self.sequence(id).reusable_from(&snapshot, tokens) > reusable
+            && self.sequence(id).reusable_from(&snapshot, tokens) > choice.reusable
         {
-            self.slots[id.0].sequence.clear(&mut self.context);
-            if self.reserve(id, snapshot.tokens().len()) {
-                self.slots[id.0].sequence.restore(&mut self.context, &snapshot);
-            }
+            self.restore(id, &snapshot);
         }
         Some(id)
+    }
+
+    /// Claims the chosen slot or a fork of it, and clears away those that do not stay.
+    fn take(&mut self, choice: Choice, owner: &Owner, tokens: &[TokenId]) -> Option<SequenceId> {
+        for id in self.slots.ids() {
+            if self.slots.stays(id, owner) {
+                continue;
+            }
+            if self.slots[id.0].owner() != owner {
+                self.store(id);
+            }
+            if id != choice.id {
+                self.discard(id);
+            }
+        }
+        let id = match choice.is_fork {
+            true => self.fork(choice.id, &tokens[..choice.reusable]),
+            false => self.occupy(choice.id, 0),
+        };
+        // A cache that could not grow has evicted every idle sequence by now.
+        id.or_else(|| self.occupy(self.slots.first_vacant(None)?, 0))
+    }
+
+    /// Claims the slot with room for `length` tokens, or else leaves it unclaimed.
+    fn occupy(&mut self, id: SequenceId, length: usize) -> Option<SequenceId> {
+        let has_room = self.reserve(id, length);
+        if !has_room {
+            self.release(id, &[]);
+        }
+        has_room.then_some(id)
+    }
+
+    fn restore(&mut self, id: SequenceId, snapshot: &Snapshot) {
+        self.slots[id.0].sequence.clear(&mut self.context);
+        if self.reserve(id, snapshot.tokens().len()) {
+            self.slots[id.0].sequence.restore(&mut self.context, snapshot);
+        }
+    }
+
+    /// Keeps what is cached of `tokens` for a background job, if that displaces nothing.
+    pub fn set_aside(&mut self, tokens: &[TokenId]) {
+        let Choice { id, reusable, is_fork } =
+            self.slots.choose(&self.context, &Owner::Job, tokens);
+        let held = self.slots.demand(|_| true);
+        let cells = held.cells + reusable - self.saved_by_sharing(reusable);
+        if is_fork
+            && self.context.capacity().covers(Capacity { cells, sequences: held.sequences + 1 })
+            && let Some(fork) = self.fork(id, tokens)
+        {
+            self.slots[fork.0].hand_to(&Owner::Job, &[]);
+            self.release(fork, &[]);
+        }
+    }
+
+    /// For when no background job is left.
+    pub fn discard_set_aside(&mut self) {
+        let of_jobs = self.slots.iter_mut().filter(|slot| *slot.owner() == Owner::Job);
+        of_jobs.for_each(|slot| slot.vacate(&mut self.context));
     }
 
     /// Whether one more sequence of `length` tokens, `shared` of them with a claimed one, fits
     /// beside the claimed ones: as the cache is, or after growing, which ends all sharing.
     fn has_room_for(&self, length: usize, shared: usize) -> bool {
-        let claimed = self.demand(Slot::is_claimed);
+        let claimed = self.slots.demand(Slot::is_claimed);
         let with = |cells| Capacity { cells: cells + length, sequences: claimed.sequences + 1 };
         let unshared = self.slots.iter().filter(|slot| slot.is_claimed()).map(Slot::length).sum();
         self.context.capacity().covers(with(claimed.cells - self.saved_by_sharing(shared)))
@@ -142,21 +187,28 @@ impl<'a> KvCache<'a> {
 
     /// A claimed sequence of the same owner that shares the cells of what `original` has of `tokens`.
     pub fn fork(&mut self, original: SequenceId, tokens: &[TokenId]) -> Option<SequenceId> {
-        if self.slots.iter().all(|slot| !slot.is_vacant()) {
-            self.evict_idle();
-        }
-        // The original may be an idle one that has just been evicted.
-        let is_free = |&index: &usize| index != original.0 && self.slots[index].is_vacant();
-        let id = SequenceId((0..self.slots.len()).find(is_free)?);
+        let id = self.vacancy(original)?;
         let length = self.sequence(original).forkable(tokens);
-        if !self.reserve(id, length - self.saved_by_sharing(length)) {
-            self.slots[id.0].release(&[]);
-            return None;
-        }
+        self.occupy(id, length - self.saved_by_sharing(length))?;
         let [original, fork] = self.slots.get_disjoint_mut([original.0, id.0]).ok()?;
         fork.sequence = original.sequence.fork(&mut self.context, id, tokens);
         fork.hand_to(original.owner(), &[]);
         Some(id)
+    }
+
+    /// A vacant slot for a fork. Growing stalls every reply, so idle ones give way before that,
+    /// except that a session does not for a guest.
+    fn vacancy(&mut self, original: SequenceId) -> Option<SequenceId> {
+        let vacant = self.slots.first_vacant(Some(original));
+        if vacant.is_some_and(|id| id.0 < self.context.capacity().sequences) {
+            return vacant;
+        }
+        let may_grow = vacant.is_some_and(|id| id.0 < self.most.sequences);
+        let is_for_guest = self.slots[original.0].session().is_none();
+        let is_spared =
+            |id: &SequenceId| may_grow && is_for_guest && self.slots[id.0].session().is_some();
+        let evicted = self.slots.first_to_go(Some(original)).filter(|id| !is_spared(id));
+        evicted.inspect(|&id| self.evict(id)).or(vacant)
     }
 
     /// Rewinds the sequence to where evaluation must start for `goal`.
@@ -167,23 +219,35 @@ impl<'a> KvCache<'a> {
     /// A context shift: moves what follows a gap instead of evaluating it again. Returns how many
     /// tokens moved.
     pub fn shift_for(&mut self, id: SequenceId, tokens: &[TokenId]) -> Result<usize> {
-        let others = self.slots.iter().enumerate().filter(|&(index, _)| index != id.0);
-        let shared = shared_cells(&self.slots[id.0], others.map(|(_, slot)| slot));
+        let shared = self.slots.shared_cells(id);
         self.slots[id.0].sequence.shift_for(&mut self.context, tokens, shared)
     }
 
-    /// Evaluates the steps in one batch. Returns false if that was aborted.
-    pub fn commit(&mut self, steps: &mut [Step], threads: usize) -> Result<bool> {
+    /// Evaluates the steps of text in one batch, and each of an image in another. Returns false if
+    /// that was aborted.
+    pub fn commit(&mut self, steps: &mut [Step], threads: usize, abort: Abort) -> Result<bool> {
         self.context.set_threads(threads);
         // llama.cpp batches recurrent sequences together only in the order of their ids.
-        steps.sort_by_key(|step| step.sequence);
+        steps.sort_by_key(|step| (step.is_image(), step.sequence));
+        for batch in steps.chunk_by(|_, next| !next.is_image()) {
+            if !self.decode(batch, abort)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn decode(&mut self, steps: &[Step], abort: Abort) -> Result<bool> {
         // An abort loses the recurrent state of every sequence in the batch.
-        let abortable = steps.iter().any(|step| step.certain() > 1)
-            && (self.kind != MemoryKind::Recurrent || steps.len() == 1);
+        let is_long = steps.iter().any(|step| step.certain() > 1);
+        let is_abortable = match self.kind {
+            MemoryKind::Recurrent => is_long && steps.len() == 1,
+            _ => is_long || abort == Abort::ForWork,
+        };
         let spans: Vec<_> = (steps.iter())
             .map(|step| self.slots[step.sequence.0].sequence.begin_step(&self.context, step))
             .collect();
-        let outcome = self.context.decode(&spans, abortable);
+        let outcome = self.context.decode(&spans, if is_abortable { abort } else { Abort::Never });
         let mut end = 0;
         for span in &spans {
             end += span.tokens.len();
@@ -217,9 +281,9 @@ impl<'a> KvCache<'a> {
     }
 
     pub fn store_left(&mut self, current: &str) {
-        for index in 0..self.slots.len() {
-            if !self.slots[index].is_of(current) {
-                self.store(index);
+        for id in self.slots.ids() {
+            if !self.slots[id.0].is_of(current) {
+                self.store(id);
             }
         }
     }
@@ -231,7 +295,7 @@ impl<'a> KvCache<'a> {
     }
 
     pub fn store_idle(&mut self) {
-        (0..self.slots.len()).for_each(|index| self.store(index));
+        self.slots.ids().for_each(|id| self.store(id));
     }
 
     pub fn forget(&mut self, name: &str) {
@@ -244,7 +308,7 @@ impl<'a> KvCache<'a> {
     pub fn take_warm_keys(&mut self) -> Option<Vec<String>> {
         std::mem::take(&mut self.has_news).then(|| {
             let mut keys = self.snapshots.keys();
-            keys.extend(self.slots.iter().filter_map(|slot| Some(slot.owner()?.name.clone())));
+            keys.extend(self.slots.iter().filter_map(|slot| Some(slot.session()?.name.clone())));
             keys.sort();
             keys.dedup();
             keys
@@ -253,18 +317,17 @@ impl<'a> KvCache<'a> {
 
     /// What has no owner is never stored, but a later prompt may still start with it.
     fn disown(&mut self, is_stale: impl Fn(&CacheKey) -> bool) {
-        let stale = self.slots.iter_mut().filter(|slot| slot.owner().is_some_and(&is_stale));
-        stale.for_each(|slot| slot.hand_to(None, &[]));
+        let stale = self.slots.iter_mut().filter(|slot| slot.session().is_some_and(&is_stale));
+        stale.for_each(|slot| slot.hand_to(&Owner::Nobody, &[]));
     }
 
-    fn store(&mut self, index: usize) {
-        self.slots[index].store(&mut self.context, self.snapshots, self.fingerprint);
+    fn store(&mut self, id: SequenceId) {
+        self.slots[id.0].store(&mut self.context, self.snapshots, self.fingerprint);
     }
 
-    fn evict_idle(&mut self) {
-        self.store_idle();
-        let idle = self.slots.iter_mut().filter(|slot| !slot.is_claimed() && !slot.is_vacant());
-        idle.for_each(|slot| slot.vacate(&mut self.context));
+    fn evict(&mut self, id: SequenceId) {
+        self.store(id);
+        self.discard(id);
     }
 
     /// Makes room for `length` tokens in the sequence, evicting idle ones and then growing. False
@@ -273,10 +336,16 @@ impl<'a> KvCache<'a> {
         self.slots[id.0].reserve(length);
         let fits = |this: &Self| {
             let capacity = this.context.capacity();
-            id.0 < capacity.sequences && this.demand(|_| true).cells <= capacity.cells
+            id.0 < capacity.sequences && this.slots.demand(|_| true).cells <= capacity.cells
         };
-        if !fits(self) {
-            self.evict_idle();
+        // Evicting frees cells, but gives this sequence no place.
+        if id.0 >= self.context.capacity().sequences {
+            self.grow();
+        }
+        while !fits(self)
+            && let Some(idle) = self.slots.first_to_go(None)
+        {
+            self.evict(idle);
         }
         let has_room = fits(self) || (self.grow() && fits(self));
         if !has_room {
@@ -285,21 +354,9 @@ impl<'a> KvCache<'a> {
         has_room
     }
 
-    /// What these sequences take together, with shared cells counted once.
-    fn demand(&self, counts: impl Fn(&Slot) -> bool) -> Capacity {
-        let counted = || self.slots.iter().filter(|slot| !slot.is_vacant() && counts(slot));
-        let own = |(before, slot): (usize, &Slot)| {
-            slot.length() - self.saved_by_sharing(shared_cells(slot, counted().take(before)))
-        };
-        Capacity { cells: counted().enumerate().map(own).sum(), sequences: counted().count() }
-    }
-
-    /// The cells that a fork of this length does not need. It has its own sliding window.
+    /// The cells that a fork of this length does not need.
     pub fn saved_by_sharing(&self, shared: usize) -> usize {
-        match self.kind {
-            MemoryKind::Sliding { span } => shared.saturating_sub(span),
-            MemoryKind::Plain | MemoryKind::Recurrent => shared,
-        }
+        self.slots.saved_by_sharing(shared)
     }
 
     /// Moves every sequence into a larger context, where they no longer share cells.
@@ -307,7 +364,11 @@ impl<'a> KvCache<'a> {
         let old = self.context.capacity();
         let needed = Capacity {
             cells: self.slots.iter().map(Slot::length).sum(),
-            sequences: self.slots.iter().rposition(Slot::is_claimed).map_or(1, |last| last + 1),
+            sequences: self
+                .slots
+                .iter()
+                .rposition(|slot| !slot.is_vacant())
+                .map_or(1, |last| last + 1),
         };
         if !self.most.covers(needed) {
             return false;
@@ -334,10 +395,4 @@ impl<'a> KvCache<'a> {
         }
         true
     }
-}
-
-/// How many of the slot's cells one of the others has too.
-fn shared_cells<'s>(slot: &Slot, others: impl Iterator<Item = &'s Slot>) -> usize {
-    let ledger = slot.sequence.ledger();
-    others.map(|other| ledger.shared_with(other.sequence.ledger())).max().unwrap_or(0)
 }

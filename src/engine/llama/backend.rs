@@ -22,7 +22,10 @@ pub fn init() -> &'static LlamaBackend {
     static BACKEND: OnceLock<LlamaBackend> = OnceLock::new();
     BACKEND.get_or_init(|| {
         // SAFETY: the callback is a plain function that needs no data.
-        unsafe { sys::llama_log_set(Some(keep_errors), std::ptr::null_mut()) };
+        unsafe {
+            sys::llama_log_set(Some(keep_errors), std::ptr::null_mut());
+            sys::mtmd_log_set(Some(keep_errors), std::ptr::null_mut());
+        }
         if let Some(path) = std::env::var(BACKEND_LIBRARY).ok().and_then(|p| CString::new(p).ok()) {
             load_library(&path);
         }

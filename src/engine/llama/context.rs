@@ -4,14 +4,16 @@
 use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
 
 use anyhow::{Result, anyhow, ensure};
 use llama_cpp_2::context::session::LlamaStateSeqFlags;
 use llama_cpp_sys_2 as sys;
 
+use super::adapters::Lora;
 use super::backend;
 use super::model::Model;
+use super::projector::Piece;
 use super::setup::{Capacity, ContextSetup};
 use crate::engine::kernels;
 use crate::sampling::TokenId;
@@ -21,22 +23,38 @@ const ABORTED: i32 = 2;
 /// As the end of a range of positions, the end of the sequence.
 const END: i32 = -1;
 
+/// What a batch gives way to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Abort {
+    Never,
+    /// A command that may make it useless.
+    ForUrgent,
+    /// Also a command that brings the user's own work.
+    ForWork,
+}
+
 /// Lets another thread abort a batch, which on a CPU can take seconds.
 #[derive(Debug, Default)]
 pub struct AbortFlag {
-    /// Commands in the queue that should not wait for the batch.
-    urgent: AtomicUsize,
-    armed: AtomicBool,
+    /// For each `Abort`, the commands in the queue that such a batch gives way to.
+    waiting: [AtomicUsize; 3],
+    /// The `Abort` of the batch in progress.
+    armed: AtomicU8,
 }
 
 impl AbortFlag {
-    pub fn raise(&self) {
-        self.urgent.fetch_add(1, Ordering::Relaxed);
+    /// For a command that aborts batches of this kind, and those that give way to more.
+    pub fn raise(&self, kind: Abort) {
+        for count in &self.waiting[kind as usize..] {
+            count.fetch_add(1, Ordering::Relaxed);
+        }
     }
 
     /// Once for each `raise`.
-    pub fn lower(&self) {
-        self.urgent.fetch_sub(1, Ordering::Relaxed);
+    pub fn lower(&self, kind: Abort) {
+        for count in &self.waiting[kind as usize..] {
+            count.fetch_sub(1, Ordering::Relaxed);
+        }
     }
 }
 
@@ -52,10 +70,22 @@ impl SequenceId {
 /// One sequence's share of a batch.
 pub struct Span<'a> {
     pub sequence: SequenceId,
+    /// For cells of an image, that of their piece's start.
     pub position: usize,
     pub tokens: &'a [TokenId],
     /// How many of the last tokens get logits.
     pub outputs: usize,
+    /// What the tokens stand for, if they are an image's cells. They then need a batch of their own.
+    pub image: Option<ImageCells<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct ImageCells<'a> {
+    pub piece: &'a Piece,
+    /// The embeddings of the whole piece.
+    pub rows: &'a [f32],
+    /// The piece's cells before these.
+    pub skipped: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -83,6 +113,7 @@ pub struct Context<'m> {
     /// llama.cpp points at these, so they are dropped after the context.
     abort: Arc<AbortFlag>,
     hook: Option<Arc<kernels::Hook>>,
+    adapters: Vec<(&'m Lora<'m>, f32)>,
 }
 
 impl<'m> Context<'m> {
@@ -110,7 +141,7 @@ impl<'m> Context<'m> {
         // SAFETY: a getter on a live context.
         let cells = unsafe { sys::llama_n_ctx(llama.as_ptr()) } as usize;
         let capacity = Capacity { cells, ..capacity };
-        Ok(Self { llama, model, setup: setup.clone(), capacity, abort, hook })
+        Ok(Self { llama, model, setup: setup.clone(), capacity, abort, hook, adapters: Vec::new() })
     }
 
     pub fn capacity(&self) -> Capacity {
@@ -121,9 +152,23 @@ impl<'m> Context<'m> {
     pub fn resize(&mut self, capacity: Capacity) -> Result<()> {
         // By way of a small one, so that two large caches are never in memory together.
         for capacity in [Capacity { cells: 1, sequences: 1 }, capacity] {
-            *self = Self::new(self.model, &self.setup, capacity, self.abort.clone())?;
+            let mut new = Self::new(self.model, &self.setup, capacity, self.abort.clone())?;
+            new.set_adapters(self.adapters.clone());
+            *self = new;
         }
         Ok(())
+    }
+
+    /// Each with its scale. What the cache holds was evaluated under the old ones.
+    pub fn set_adapters(&mut self, adapters: Vec<(&'m Lora<'m>, f32)>) {
+        let (mut raw, mut scales): (Vec<_>, Vec<_>) =
+            adapters.iter().map(|&(adapter, scale)| (adapter.raw(), scale)).unzip();
+        let llama = self.llama.as_ptr();
+        // SAFETY: llama.cpp copies both lists, and the adapters outlive the context.
+        unsafe {
+            sys::llama_set_adapters_lora(llama, raw.as_mut_ptr(), raw.len(), scales.as_mut_ptr())
+        };
+        self.adapters = adapters;
     }
 
     /// Whether a token gets the same logits, bit for bit, in any batch and on any threads.
@@ -136,8 +181,8 @@ impl<'m> Context<'m> {
         unsafe { sys::llama_set_n_threads(self.llama.as_ptr(), threads as i32, threads as i32) }
     }
 
-    /// Returns false if the batch was `abortable` and was aborted.
-    pub fn decode(&mut self, spans: &[Span], abortable: bool) -> Result<bool> {
+    /// Returns false if the batch was aborted.
+    pub fn decode(&mut self, spans: &[Span], abort: Abort) -> Result<bool> {
         let (mut tokens, mut positions, mut ids, mut outputs) = (vec![], vec![], vec![], vec![]);
         for span in spans {
             for (index, &token) in span.tokens.iter().enumerate() {
@@ -149,7 +194,7 @@ impl<'m> Context<'m> {
         }
         let mut id_counts = vec![1; ids.len()];
         let mut id_lists: Vec<_> = ids.iter_mut().map(std::ptr::from_mut).collect();
-        let batch = sys::llama_batch {
+        let mut batch = sys::llama_batch {
             n_tokens: tokens.len() as i32,
             token: tokens.as_mut_ptr(),
             embd: std::ptr::null_mut(),
@@ -158,15 +203,28 @@ impl<'m> Context<'m> {
             seq_id: id_lists.as_mut_ptr(),
             logits: outputs.as_mut_ptr(),
         };
-        self.abort.armed.store(abortable, Ordering::Relaxed);
-        // SAFETY: each array has an entry for each token, and outlives the call.
-        let decode = || unsafe { sys::llama_decode(self.llama.as_ptr(), batch) };
+        let mut is_causal = true;
+        if let [Span { image: Some(ImageCells { piece, rows, skipped }), position, .. }] = *spans {
+            let (cells, width) = (skipped..skipped + tokens.len(), self.model.input_width());
+            is_causal = piece.is_causal();
+            ensure!(cells.len() <= self.setup.largest_batch, "an image is too large for one batch");
+            batch.token = std::ptr::null_mut();
+            batch.embd = rows[cells.start * width..cells.end * width].as_ptr().cast_mut();
+            positions = piece.batch_positions(position, cells);
+            batch.pos = positions.as_mut_ptr();
+        }
+        self.abort.armed.store(abort as u8, Ordering::Relaxed);
+        // SAFETY: each array has an entry for each token, and outlives the call, which only reads.
+        let decode = || unsafe {
+            sys::llama_set_causal_attn(self.llama.as_ptr(), is_causal);
+            sys::llama_decode(self.llama.as_ptr(), batch)
+        };
         let finished = backend::with_reason(|| match decode() {
             0 => Ok(true),
             ABORTED => Ok(false),
             status => Err(format!("llama.cpp returned {status}")),
         });
-        self.abort.armed.store(false, Ordering::Relaxed);
+        self.abort.armed.store(Abort::Never as u8, Ordering::Relaxed);
         finished.map_err(|reason| {
             anyhow!("the model failed to run: {reason}; try a smaller --ctx-size or --batch-size")
         })
@@ -253,5 +311,5 @@ impl Drop for Context<'_> {
 unsafe extern "C" fn should_abort(flag: *mut c_void) -> bool {
     // SAFETY: the `Context` that owns the llama.cpp context keeps the flag alive.
     let flag = unsafe { &*flag.cast::<AbortFlag>() };
-    flag.armed.load(Ordering::Relaxed) && flag.urgent.load(Ordering::Relaxed) > 0
+    flag.waiting[usize::from(flag.armed.load(Ordering::Relaxed))].load(Ordering::Relaxed) > 0
 }

@@ -125,6 +125,12 @@ impl Model {
         }
     }
 
+    /// The numbers in the embedding of one cell of an image.
+    pub fn input_width(&self) -> usize {
+        // SAFETY: a getter on a live model.
+        unsafe { sys::llama_model_n_embd_inp(self.raw()) as usize }
+    }
+
     /// The numbers in one head's key, and in its value.
     pub fn head_widths(&self) -> [usize; 2] {
         let usual = self.llama.n_embd() as usize / self.llama.n_head().max(1) as usize;
@@ -157,13 +163,17 @@ impl Model {
     }
 
     /// With `template`, or else the model's own if it has one.
-    pub fn prompter(&self, template: Option<&str>) -> Result<Prompter<'_>> {
+    pub fn prompter<'t>(
+        &self,
+        tokenizer: &'t dyn Tokenizer,
+        template: Option<&str>,
+    ) -> Result<Prompter<'t>> {
         let vocab = self.llama.vocab();
         let text = |token: LlamaToken| self.vocabulary.text(token.0 as TokenId);
         let source = template.map(str::to_owned).or_else(|| self.meta("tokenizer.chat_template"));
         let template =
             source.map(|source| Template::new(&source, &text(vocab.bos()), &text(vocab.eos())));
-        Ok(Prompter::new(self, template)?)
+        Ok(Prompter::new(tokenizer, template)?)
     }
 }
 
@@ -224,13 +234,15 @@ fn next_step(path: &Path, reason: &str) -> &'static str {
     }
 }
 
+pub fn is_gguf(path: &Path) -> std::io::Result<bool> {
+    let mut magic = Vec::new();
+    File::open(path)?.take(4).read_to_end(&mut magic)?;
+    Ok(magic == b"GGUF")
+}
+
 /// Refuses what is plainly no model, with a better reason than llama.cpp's.
 pub fn check_file(path: &Path) -> Result<()> {
-    let mut magic = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(4).read_to_end(&mut magic))
-        .with_context(|| format!("cannot read the model {}", path.display()))?;
-    if magic != b"GGUF" {
+    if !is_gguf(path).with_context(|| format!("cannot read the model {}", path.display()))? {
         bail!(
             "{} is not a GGUF file; give -m a .gguf file, a model folder or owner/repo",
             path.display()
@@ -247,5 +259,5 @@ pub fn render_prompt(
 ) -> Result<String> {
     check_file(path)?;
     let model = Model::load(path, &WeightParams::vocabulary_only()?, |_| true)?;
-    Ok(model.prompter(template)?.text(conversation)?)
+    Ok(model.prompter(&model, template)?.text(conversation)?)
 }

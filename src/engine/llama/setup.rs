@@ -10,6 +10,7 @@ use llama_cpp_sys_2 as sys;
 use super::model::Model;
 use super::placement::{GpuShare, Placement};
 use super::{cores, placement};
+use crate::chat::Prompter;
 use crate::engine::kernels::{self, Scope};
 use crate::engine::options::{CacheType, EngineOptions, MAX_WINDOW, MIN_WINDOW, SwapMode};
 use crate::engine::protocol::ModelInfo;
@@ -19,6 +20,8 @@ use crate::sampling::Overrides;
 /// For replies, their standbys and the draft together.
 pub const MOST_SEQUENCES: usize = 10;
 pub const MOST_DRAFT_TOKENS: usize = 24;
+/// The most cells that Gemma gives an image, which it must read in one batch.
+const NON_CAUSAL_CELLS: usize = 1120;
 
 /// The size of a KV cache. All of its sequences draw on the same cells, one for each token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +66,8 @@ pub struct ContextSetup {
     pub cache_budget: Option<u64>,
     /// The most tokens in one call to llama.cpp.
     pub batch: usize,
+    /// The same for an image that cannot be read in parts.
+    pub largest_batch: usize,
     /// The same for prefill while the user types, which must give way quickly.
     pub idle_batch: usize,
     /// The same for a prompt beside a reply that is streaming, which must not stall.
@@ -112,11 +117,14 @@ impl ContextSetup {
     fn with_window(options: &EngineOptions, gpu: bool, window: usize) -> Self {
         let threads = options.threads.unwrap_or_else(cores::default_threads).max(1);
         let batch = options.batch().unwrap_or(if gpu { 1024 } else { 128 }).max(1);
+        let within_window = |tokens: usize| if window > 0 { tokens.min(window) } else { tokens };
+        let image = if options.projector.is_some() { NON_CAUSAL_CELLS } else { 0 };
         Self {
             window,
             uses_gpu: gpu,
             cache_budget: options.cache_budget,
-            batch: if window > 0 { batch.min(window) } else { batch },
+            batch: within_window(batch),
+            largest_batch: within_window(batch.max(image)),
             idle_batch: if gpu { batch } else { batch.min(32) },
             shared_batch: if gpu { 128 } else { 16 },
             threads,
@@ -133,7 +141,7 @@ impl ContextSetup {
 
     pub fn params(&self, capacity: Capacity) -> LlamaContextParams {
         // Every sequence gets its next token, however small the batch.
-        let batch = self.batch + MOST_SEQUENCES;
+        let batch = self.largest_batch + MOST_SEQUENCES;
         let mut params = self
             .rope
             .params()
@@ -141,7 +149,7 @@ impl ContextSetup {
             .with_n_seq_max(capacity.sequences as u32)
             .with_kv_unified(true)
             .with_n_batch(batch as u32)
-            .with_n_ubatch(self.batch as u32)
+            .with_n_ubatch(self.largest_batch as u32)
             .with_n_threads(self.threads as i32)
             .with_n_threads_batch(self.threads_batch as i32)
             .with_flash_attention_policy(match self.flash_attn {
@@ -168,11 +176,12 @@ pub fn raw_params(params: &mut LlamaContextParams) -> &mut sys::llama_context_pa
     unsafe { &mut *std::ptr::from_mut(params).cast() }
 }
 
+/// The caller adds the projector and the adapters.
 pub fn describe(
     model: &Model,
     placement: &Placement,
     setup: &ContextSetup,
-    has_template: bool,
+    prompter: &Prompter,
 ) -> ModelInfo {
     let trained_window = setup.rope.reach(model.llama.n_ctx_train() as usize);
     let too_long = (setup.window > trained_window).then(|| {
@@ -186,7 +195,7 @@ pub fn describe(
         threads: setup.threads,
         window: setup.window,
         trained_window,
-        has_template,
+        has_template: prompter.has_template(),
         sees: false,
         calls_tools: false,
         adapters: Vec::new(),

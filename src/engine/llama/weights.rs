@@ -159,7 +159,7 @@ impl WeightParams {
     }
 }
 
-fn c_path(path: &Path) -> Result<CString> {
+pub fn c_path(path: &Path) -> Result<CString> {
     Ok(CString::new(path.as_os_str().as_encoded_bytes())?)
 }
 

@@ -8,23 +8,27 @@ use super::runtime::{Observation, Runtime};
 use super::speculation::{DraftModel, Offer, Speculator};
 use super::standby::{Standby, Work};
 use super::writer::{Drawn, Writer};
-use crate::chat::{StopReason, Window};
-use crate::engine::cache::{Goal, KvCache, Step};
+use crate::chat::{StopReason, Window, common_prefix};
+use crate::engine::cache::{Goal, KvCache, Owner, Step};
 use crate::engine::llama::context::SequenceId;
 use crate::engine::llama::model::MemoryKind;
 use crate::engine::llama::setup::MOST_DRAFT_TOKENS;
 use crate::engine::options::SwapMode;
-use crate::engine::protocol::{CacheKey, Steer, SwapReport, Turn, TurnEvent, TurnId, TurnStats};
+use crate::engine::protocol::{Steer, SwapReport, Turn, TurnEvent, TurnId, TurnStats};
 use crate::sampling::TokenId;
 
 /// A turn is admitted only with room for this many new tokens, or it would soon wait again.
 const HEADROOM: usize = 128;
 /// Each that is drawn adds its share of the standby to the next batch, which must stay short.
 const DRAFT_TOKENS_BESIDE_STANDBY: usize = 3;
+/// A prompt waits for another to evaluate the start that they share, if that is at least this long.
+const WORTH_FOLLOWING: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
     PausedInBackground,
+    /// Another program's, which gives way to any chat.
+    Request,
     Background,
     Foreground,
 }
@@ -71,7 +75,7 @@ enum NextWindow {
 pub struct Generation<'a> {
     runtime: Runtime<'a>,
     writer: Writer<'a>,
-    owner: Option<CacheKey>,
+    owner: Owner,
     foreground: bool,
     window: Window,
     place: Place,
@@ -79,6 +83,7 @@ pub struct Generation<'a> {
     next_window: NextWindow,
     speculator: Option<Speculator<'a>>,
     draft_tokens: Vec<TokenId>,
+    awaits_encoding: bool,
     stats: TurnStats,
 }
 
@@ -88,7 +93,12 @@ impl<'a> Generation<'a> {
         turn: Turn,
         draft_model: Option<Rc<DraftModel<'a>>>,
     ) -> Result<Self> {
-        let (owner, foreground) = (turn.prompt.cache.clone(), turn.foreground);
+        let owner = match turn.prompt.cache.clone() {
+            _ if turn.idle => Owner::Job,
+            Some(key) => Owner::Session(key),
+            None => Owner::Request,
+        };
+        let foreground = turn.foreground;
         let (writer, window) = Writer::start(runtime, turn)?;
         let prefilling = Prefilling {
             work: Work::NONE,
@@ -98,6 +108,7 @@ impl<'a> Generation<'a> {
             is_shown: true,
         };
         let rewinds = runtime.model.memory_kind() != MemoryKind::Recurrent;
+        let speculates = runtime.setup.speculate && rewinds && owner != Owner::Job;
         Ok(Self {
             runtime,
             writer,
@@ -107,8 +118,9 @@ impl<'a> Generation<'a> {
             place: Place::New,
             stage: Stage::Prefilling(prefilling),
             next_window: NextWindow::NotDue,
-            speculator: (runtime.setup.speculate && rewinds).then(|| Speculator::new(draft_model)),
+            speculator: speculates.then(|| Speculator::new(draft_model)),
             draft_tokens: Vec::new(),
+            awaits_encoding: false,
             stats: TurnStats::default(),
         })
     }
@@ -117,9 +129,25 @@ impl<'a> Generation<'a> {
         self.writer.id()
     }
 
+    /// Its window so far.
+    pub fn tokens(&self) -> &[TokenId] {
+        &self.window.tokens
+    }
+
+    pub fn awaits_encoding(&self) -> bool {
+        self.awaits_encoding
+    }
+
+    /// Whether it is paused, with nothing left to evaluate.
+    pub fn is_resting(&self, cache: &KvCache) -> bool {
+        self.writer.is_held()
+            && self.sequence().is_some_and(|id| cache.sequence(id).holds(self.goal()))
+    }
+
     pub fn priority(&self) -> Priority {
         match (self.foreground, self.writer.is_held()) {
             (true, _) => Priority::Foreground,
+            (false, false) if self.owner == Owner::Request => Priority::Request,
             (false, false) => Priority::Background,
             (false, true) => Priority::PausedInBackground,
         }
@@ -143,30 +171,56 @@ impl<'a> Generation<'a> {
         self.sequence().is_some()
     }
 
-    /// Whether `leader` is still evaluating this very prompt, which can then be forked from it.
+    /// Whether `leader` is still evaluating this very prompt or a long start of it, which can then
+    /// be forked from it.
     pub fn can_follow(&self, leader: &Self, cache: &KvCache) -> bool {
-        leader.window.tokens == self.window.tokens
-            && leader.sequence().is_some_and(|id| !cache.sequence(id).holds(leader.goal()))
+        let Some(id) = leader.sequence().filter(|_| self.owner.may_read(&leader.owner)) else {
+            return false;
+        };
+        let (sequence, shared) =
+            (cache.sequence(id), common_prefix(leader.tokens(), self.tokens()));
+        match leader.tokens() == self.tokens() {
+            true => !sequence.holds(leader.goal()),
+            false => {
+                shared >= WORTH_FOLLOWING && sequence.ledger().matching(self.tokens()) < shared
+            }
+        }
     }
 
     /// False if there is no room for it.
     pub fn admit(&mut self, cache: &mut KvCache) -> bool {
         let room = (self.window.tokens.len() + HEADROOM).min(self.runtime.planner.size);
-        let claimed = cache.claim(self.owner.as_ref(), &self.window.tokens, room);
+        let claimed = cache.claim(&self.owner, &self.window.tokens, room);
         self.place = claimed.map_or(self.place, Place::Admitted);
         claimed.is_some()
     }
 
+    /// Leaves its sequence idle, to claim what is left of it later.
+    pub fn release(&mut self, cache: &mut KvCache) {
+        self.drop_standby(cache);
+        if let Place::Admitted(id) = self.place {
+            cache.release(id, &self.window.tokens);
+            self.place = Place::New;
+        }
+    }
+
     /// Gives up its sequence, and waits for room.
     pub fn preempt(&mut self, cache: &mut KvCache) {
-        self.drop_standby(cache);
-        match std::mem::replace(&mut self.place, Place::Queued) {
-            Place::Queued => return,
-            Place::Admitted(id) => cache.release(id, &self.window.tokens),
-            Place::New => {}
+        self.release(cache);
+        if let Place::Queued = std::mem::replace(&mut self.place, Place::Queued) {
+            return;
         }
         tracing::info!(id = self.id(), "a turn waits for room in the KV cache");
         self.writer.announce(TurnEvent::Queued);
+    }
+
+    /// The cache has lost its tokens, which it evaluates again.
+    pub fn restart(&mut self, cache: &mut KvCache) {
+        if self.drop_standby(cache) {
+            self.next_window = NextWindow::NotDue;
+        }
+        // Any steering has a paused reply show its candidates again.
+        self.steer(Steer::Foreground(self.foreground));
     }
 
     /// False if it had none.
@@ -186,7 +240,7 @@ impl<'a> Generation<'a> {
     }
 
     fn goal(&self) -> Goal<'_> {
-        let goal = Goal { tokens: &self.window.tokens, logits: true, ..Goal::default() };
+        let goal = Goal { logits: true, ..self.runtime.goal(&self.window.tokens) };
         match &self.stage {
             Stage::Prefilling(stage) => Goal { checkpoints: &stage.checkpoints, ..goal },
             Stage::Streaming => Goal { draft_tokens: &self.draft_tokens, ..goal },
@@ -196,6 +250,7 @@ impl<'a> Generation<'a> {
     /// Draws every token that the cache has logits for, and readies the sequence for the next batch.
     pub fn advance(&mut self, cache: &mut KvCache) -> Result<Status> {
         self.draft_tokens.clear();
+        self.awaits_encoding = false;
         while let Some(id) = self.sequence() {
             self.shift(cache, id)?;
             if !cache.sequence(id).holds(self.goal()) {
@@ -218,6 +273,12 @@ impl<'a> Generation<'a> {
             }
             match self.writer.draw(logits, tokens.len())? {
                 None => break,
+                Some(Drawn::Token(token))
+                    if self.free() == 1 && self.writer.conversation().uncut =>
+                {
+                    self.window.tokens.push(token);
+                    return Ok(Status::Ended(StopReason::Limit));
+                }
                 Some(Drawn::Token(token)) => self.push(cache, id, token)?,
                 // It stays unevaluated, so that continuing needs no rewind.
                 Some(Drawn::Last(token, stop)) => {
@@ -253,11 +314,29 @@ impl<'a> Generation<'a> {
             work.reused = work.reused.min(held);
         }
         self.start_standby(cache, id);
+        self.awaits_encoding = self.request_images(&self.window.tokens, held)?;
+        if let NextWindow::Standby(standby) = &self.next_window {
+            self.request_images(
+                standby.tokens(),
+                cache.sequence(standby.sequence()).ledger().len(),
+            )?;
+        }
         let room = match self.next_window {
             NextWindow::Standby(_) => self.runtime.planner.size,
             _ => length + self.room_for_drafts(),
         };
         Ok(if cache.reserve(id, room) { Status::Going } else { Status::NoRoom })
+    }
+
+    /// Returns whether any is yet to be encoded.
+    fn request_images(&self, tokens: &[TokenId], held: usize) -> Result<bool> {
+        self.runtime.vision.request(tokens, held, self.writer.conversation(), self.owner.session())
+    }
+
+    fn store_images(&self) {
+        if let Some(session) = self.owner.session() {
+            self.runtime.vision.store(&self.window.tokens, session);
+        }
     }
 
     fn free(&self) -> usize {
@@ -296,6 +375,8 @@ impl<'a> Generation<'a> {
             && runtime.setup.swap == SwapMode::Reevaluate
             && Standby::is_due(self.free(), runtime.planner.size)
             && writer.left() > self.free()
+            && !writer.conversation().uncut
+            && self.owner != Owner::Job
         {
             let standby = Standby::start(*runtime, cache, id, writer.conversation(), self.free());
             self.next_window = standby.map_or(NextWindow::NoStandby, NextWindow::Standby);
@@ -338,6 +419,7 @@ impl<'a> Generation<'a> {
         let Stage::Prefilling(Prefilling { work, is_prompt, is_swap, is_shown, .. }) = stage else {
             return Ok(());
         };
+        self.store_images();
         let length = self.window.tokens.len();
         let reused = work.reused.min(length);
         let (evaluated, shifted) = (length - reused, work.shifted.min(reused));
@@ -379,7 +461,7 @@ impl<'a> Generation<'a> {
     pub fn plan_standby(&self, cache: &KvCache, most: usize) -> Option<Step> {
         let NextWindow::Standby(standby) = &self.next_window else { return None };
         self.plan_decode(cache)?;
-        standby.plan(cache, self.free(), most)
+        standby.plan(self.runtime, cache, self.free(), most)
     }
 
     /// The next part of a prompt or of a swap, whose progress it reports.
@@ -416,6 +498,7 @@ impl<'a> Generation<'a> {
 
     pub fn finish(mut self, cache: &mut KvCache, outcome: Result<StopReason>) {
         self.drop_standby(cache);
+        self.store_images();
         let sequence = self.sequence();
         if let Stage::Prefilling(Prefilling { work, is_prompt: true, .. }) = self.stage {
             let held =
@@ -424,8 +507,10 @@ impl<'a> Generation<'a> {
             self.stats.evaluated_tokens = held - self.stats.reused_tokens;
         }
         self.writer.finish(outcome, self.window.tokens.len(), self.stats);
-        if let Some(id) = sequence {
-            cache.release_after_reply(id, &self.window.tokens);
+        match sequence {
+            Some(id) if self.owner == Owner::Job => cache.discard(id),
+            Some(id) => cache.release_after_reply(id, &self.window.tokens),
+            None => {}
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 
 use super::inbox::Inbox;
 use super::runtime::{Observer, Runtime};
@@ -11,12 +11,14 @@ use super::scheduler::Scheduler;
 use super::speculation::{DraftModel, DraftWeights};
 use crate::chat::Planner;
 use crate::engine::cache::{KvCache, Snapshots, fingerprint_weights};
+use crate::engine::llama::adapters::Lora;
 use crate::engine::llama::model::Model;
 use crate::engine::llama::placement::{Placement, same_weights};
 use crate::engine::llama::setup::{self, ContextSetup};
-use crate::engine::options::{EngineOptions, SnapshotOptions};
+use crate::engine::options::{Adapter, EngineOptions, SnapshotOptions};
 use crate::engine::protocol::{Command, Event, TurnEvent};
 use crate::engine::thread::Emit;
+use crate::engine::vision::Vision;
 
 const NO_MODEL: &str = "no model is loaded; choose one with -m or /model";
 
@@ -106,17 +108,25 @@ impl Host {
     ) -> Result<Option<Command>> {
         let setup = ContextSetup::new(model, placement, options)?;
         tracing::info!(architecture = model.architecture(), ?setup, "loaded a model");
-        let prompter = model.prompter(options.chat_template.as_deref())?;
+        let snapshots = self.snapshots.options().clone();
+        let vision = Vision::new(model, &setup, options.projector.as_deref(), snapshots);
+        let prompter = model.prompter(&vision, options.chat_template.as_deref())?;
+        let adapters = load_adapters(model, options)?;
         let draft_path = options.draft_model.as_deref().filter(|_| options.speculate);
         let draft_weights =
             draft_path.map(|path| DraftWeights::load(path, model, options)).transpose()?;
         let draft_model = draft_weights.as_ref().map(DraftModel::new).transpose()?;
         let abort = &self.inbox.signals.abort;
-        let cache = KvCache::new(model, weights, &setup, &mut self.snapshots, abort)?;
-        let info = setup::describe(model, placement, &setup, prompter.has_template());
+        let mut cache =
+            KvCache::new(model, weights, &adapters, &setup, &mut self.snapshots, abort)?;
+        cache.scale_adapters(&Vec::from_iter(options.adapters.iter().map(|adapter| adapter.scale)));
+        let mut info = setup::describe(model, placement, &setup, &prompter);
+        (info.sees, info.adapters) = (vision.blindness().is_none(), options.adapters.clone());
+        info.notices.extend(vision.blindness().filter(|_| options.projector.is_some()).cloned());
         (self.emit)(Event::Loaded(Arc::new(info)));
         let runtime = Runtime {
             model,
+            vision: &vision,
             planner: Planner { prompter: &prompter, size: setup.window },
             setup: &setup,
             emit: &self.emit,
@@ -124,4 +134,13 @@ impl Host {
         };
         Ok(Scheduler::new(runtime, cache, draft_model).run(&self.inbox))
     }
+}
+
+/// Each with its file's fingerprint.
+fn load_adapters<'m>(model: &'m Model, options: &EngineOptions) -> Result<Vec<(Lora<'m>, u128)>> {
+    let load = |Adapter { path, scale }: &Adapter| {
+        ensure!(scale.is_finite(), "the scale of {} is {scale}; give a number", path.display());
+        Ok((Lora::load(path, model)?, fingerprint_weights(path)?))
+    };
+    options.adapters.iter().map(load).collect()
 }

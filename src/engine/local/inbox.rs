@@ -5,12 +5,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use crate::engine::llama::context::AbortFlag;
+use crate::engine::llama::context::{Abort, AbortFlag};
 use crate::engine::protocol::{Command, Steer};
 
-/// These may make the batch in progress useless.
-fn is_urgent(command: &Command) -> bool {
-    matches!(command, Command::Steer(_, Steer::Stop) | Command::Load { .. })
+/// The batches that the command should not wait for.
+fn aborts(command: &Command) -> Option<Abort> {
+    match command {
+        Command::Steer(_, Steer::Stop) | Command::Load { .. } | Command::ScaleAdapters(_) => {
+            Some(Abort::ForUrgent)
+        }
+        Command::Generate(turn) if !turn.idle => Some(Abort::ForWork),
+        Command::Prepare(_) | Command::Draft(_) => Some(Abort::ForWork),
+        _ => None,
+    }
 }
 
 #[derive(Clone, Default)]
@@ -22,14 +29,14 @@ pub struct Signals {
 impl Signals {
     /// Before the command is sent.
     pub fn announce(&self, command: &Command) {
-        if is_urgent(command) {
-            self.abort.raise();
+        if let Some(kind) = aborts(command) {
+            self.abort.raise(kind);
         }
     }
 
     pub fn close(&self) {
         self.closed.store(true, Ordering::Relaxed);
-        self.abort.raise();
+        self.abort.raise(Abort::ForUrgent);
     }
 
     /// The engine is being dropped.
@@ -54,8 +61,8 @@ impl Inbox {
             Some(patience) => self.commands.recv_timeout(patience)?,
             None => self.commands.recv()?,
         };
-        if is_urgent(&command) {
-            self.signals.abort.lower();
+        if let Some(kind) = aborts(&command) {
+            self.signals.abort.lower(kind);
         }
         Ok(command)
     }

@@ -2,6 +2,7 @@
 
 mod generation;
 mod host;
+mod idle;
 mod inbox;
 mod prefill;
 mod runtime;

@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::runtime::Runtime;
-use crate::chat::{Content, DraftWindow, Fit};
-use crate::engine::cache::{Goal, KvCache, Step};
+use crate::chat::{Content, DraftWindow, Fit, Role, Span, SpanKind};
+use crate::engine::cache::{Goal, KvCache, Owner, Step};
+use crate::engine::cells;
 use crate::engine::llama::context::SequenceId;
 use crate::engine::llama::model::MemoryKind;
 use crate::engine::options::SwapMode;
@@ -37,6 +38,8 @@ pub struct Prefill<'a> {
     stage: Stage,
     finish_at: Instant,
     sequence: Option<SequenceId>,
+    /// Whether it may have images encoded.
+    encodes: bool,
 }
 
 impl<'a> Prefill<'a> {
@@ -50,6 +53,7 @@ impl<'a> Prefill<'a> {
             stage: Stage::Typed,
             finish_at: Instant::now(),
             sequence: None,
+            encodes: true,
         };
         prefill.retype(draft);
         prefill
@@ -64,6 +68,29 @@ impl<'a> Prefill<'a> {
         self.finish_at = Instant::now() + if ends_sentence { Duration::ZERO } else { PAUSE };
         self.draft.set_draft(draft);
         self.stage = Stage::Typed;
+    }
+
+    /// Evaluates the draft again, since the cache has lost it.
+    pub fn restart(&mut self) {
+        self.stage = Stage::Typed;
+    }
+
+    /// Whether `draft` has more images than the present one.
+    pub fn gains_image(&self, draft: &Content) -> bool {
+        let count = |spans: &[Span]| {
+            spans.iter().filter(|span| matches!(span.kind, SpanKind::Image(_))).count()
+        };
+        let present = self.draft.conversation().messages.iter().rfind(|it| it.role == Role::User);
+        count(draft.spans()) > present.map_or(0, |message| count(&message.spans))
+    }
+
+    pub fn allow_encoding(&mut self, encodes: bool) {
+        self.encodes = encodes;
+    }
+
+    /// Whether it wants batches now.
+    pub fn is_working(&self) -> bool {
+        self.evaluates && matches!(self.stage, Stage::Typed | Stage::Settled | Stage::Finishing)
     }
 
     /// How long until it has more to do without a command.
@@ -129,12 +156,16 @@ impl<'a> Prefill<'a> {
 
     fn goal(&self) -> Goal<'_> {
         let logits = self.stage == Stage::Finishing;
-        let tokens = if logits { self.draft.tokens() } else { self.draft.settled_tokens() };
-        Goal { tokens, logits, checkpoints: &self.checkpoints, ..Goal::default() }
+        let tokens = self.draft.tokens();
+        // An image takes long, and more typing will not change it.
+        let images = tokens.iter().rposition(|&token| cells::is_cell(token)).map_or(0, |at| at + 1);
+        let length =
+            if logits { tokens.len() } else { self.draft.settled_tokens().len().max(images) };
+        Goal { logits, checkpoints: &self.checkpoints, ..self.runtime.goal(&tokens[..length]) }
     }
 
     /// Whether the stage needs no batch. If it does, the sequence is readied for one. Without room
-    /// for that, nothing is evaluated.
+    /// for that, or without the images, nothing is evaluated.
     fn is_held(&mut self, cache: &mut KvCache) -> bool {
         if self.evaluates && self.sequence.is_none() {
             self.claim(cache);
@@ -144,14 +175,30 @@ impl<'a> Prefill<'a> {
             return true;
         }
         cache.rewind_for(id, self.goal());
-        !cache.reserve(id, self.goal().tokens.len())
+        !(cache.reserve(id, self.goal().tokens.len()) && self.request_images(cache, id))
+    }
+
+    /// False if they will not come. An error waits for the turn itself.
+    fn request_images(&self, cache: &KvCache, id: SequenceId) -> bool {
+        let (tokens, held) = (self.goal().tokens, cache.sequence(id).ledger().len());
+        if !self.encodes {
+            return cells::pieces(tokens, held).next().is_none();
+        }
+        self.runtime
+            .vision
+            .request(tokens, held, self.draft.conversation(), self.key.as_ref())
+            .is_ok()
     }
 
     fn claim(&mut self, cache: &mut KvCache) {
-        // An empty session may never be saved, and nothing would remove its snapshot.
-        let owner = self.key.as_ref().filter(|_| self.draft.has_history());
+        let owner = match &self.key {
+            Some(key) if self.draft.has_history() => Owner::Session(key.clone()),
+            // An empty session may never be saved, and nothing would remove its snapshot.
+            Some(_) => Owner::Nobody,
+            None => Owner::Request,
+        };
         let tokens = self.draft.tokens();
-        self.sequence = cache.claim(owner, tokens, tokens.len());
+        self.sequence = cache.claim(&owner, tokens, tokens.len());
         if let Some(id) = self.sequence
             && self.runtime.setup.swap == SwapMode::Shift
             && self.draft.window().is_some_and(|window| window.is_swapped())

@@ -8,14 +8,16 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
-use super::generation::{Generation, Status};
+use super::generation::{Generation, Priority, Status};
+use super::idle::IdleJobs;
 use super::inbox::Inbox;
 use super::prefill::Prefill;
 use super::runtime::Runtime;
 use super::speculation::{DraftModel, Offer};
 use super::tuning::{Stopwatch, Tuning};
 use crate::chat::StopReason;
-use crate::engine::cache::{Goal, KvCache, Step};
+use crate::engine::cache::{Goal, KvCache, Owner, Step};
+use crate::engine::llama::context::Abort;
 use crate::engine::llama::setup::MOST_DRAFT_TOKENS;
 use crate::engine::protocol::{Command, Event, Prompt, Steer, Turn, TurnEvent, WindowText};
 use crate::sampling::TokenId;
@@ -24,6 +26,8 @@ use crate::sampling::TokenId;
 const QUIET_SPELL: Duration = Duration::from_secs(20);
 /// The same for a session that the user has left.
 const SHORT_SPELL: Duration = Duration::from_secs(2);
+/// How often to look for news from the image encoder.
+const ENCODER_POLL: Duration = Duration::from_millis(15);
 
 pub struct Scheduler<'a> {
     runtime: Runtime<'a>,
@@ -31,6 +35,9 @@ pub struct Scheduler<'a> {
     /// By priority, and then oldest first.
     generations: Vec<Generation<'a>>,
     prefill: Option<Prefill<'a>>,
+    idle: IdleJobs<'a>,
+    /// The user has stopped the encoding of images, which then waits for a turn or a new image.
+    is_encoding_stopped: bool,
     draft_model: Option<Rc<DraftModel<'a>>>,
     tuning: Tuning<'a>,
     /// Each notice is given once.
@@ -48,6 +55,8 @@ impl<'a> Scheduler<'a> {
             cache,
             generations: Vec::new(),
             prefill: None,
+            idle: IdleJobs::default(),
+            is_encoding_stopped: false,
             draft_model: draft_model.map(Rc::new),
             tuning: Tuning::new(runtime.setup),
             told: HashSet::new(),
@@ -61,25 +70,15 @@ impl<'a> Scheduler<'a> {
         }
         let mut is_busy = false;
         let load = loop {
-            let until_due = self.prefill.as_ref().and_then(Prefill::until_due);
-            let patience = if is_busy { Some(Duration::ZERO) } else { until_due };
-            let current = self.prefill.as_ref().and_then(Prefill::session);
-            let current = current.filter(|current| self.cache.has_left_unsaved(current));
-            let spell = match current {
-                Some(_) => Some(SHORT_SPELL),
-                None => self.cache.wants_storing().then_some(QUIET_SPELL),
-            };
-            match inbox.next(patience.or(spell)) {
+            let patience = if is_busy { Some(Duration::ZERO) } else { self.until_due() };
+            match inbox.next(patience.or_else(|| self.until_storing())) {
                 Ok(load @ Command::Load { .. }) => break Some(load),
                 Ok(command) => {
                     self.obey(command);
                     is_busy = true;
                 }
                 Err(RecvTimeoutError::Timeout) if patience.is_some() => is_busy = self.step(),
-                Err(RecvTimeoutError::Timeout) => match current {
-                    Some(current) => self.cache.store_left(current),
-                    None => self.cache.store_idle(),
-                },
+                Err(RecvTimeoutError::Timeout) => self.store(),
                 Err(RecvTimeoutError::Disconnected) => break None,
             }
         };
@@ -87,8 +86,38 @@ impl<'a> Scheduler<'a> {
         for generation in self.generations.drain(..) {
             generation.finish(&mut self.cache, Ok(StopReason::Cancel));
         }
+        self.idle.cancel_all(&mut self.cache);
+        self.advance_encoding();
         self.cache.store_idle();
         load
+    }
+
+    /// How long until there is more to do without a command.
+    fn until_due(&self) -> Option<Duration> {
+        let poll = self.runtime.vision.is_encoding().then_some(ENCODER_POLL);
+        poll.into_iter().chain(self.prefill.as_ref().and_then(Prefill::until_due)).min()
+    }
+
+    /// The session on screen, if one that the user has left lacks its snapshot.
+    fn session_after_unsaved<'p>(
+        prefill: &'p Option<Prefill>,
+        cache: &KvCache,
+    ) -> Option<&'p String> {
+        prefill.as_ref()?.session().filter(|current| cache.has_left_unsaved(current))
+    }
+
+    fn until_storing(&self) -> Option<Duration> {
+        match Self::session_after_unsaved(&self.prefill, &self.cache) {
+            Some(_) => Some(SHORT_SPELL),
+            None => self.cache.wants_storing().then_some(QUIET_SPELL),
+        }
+    }
+
+    fn store(&mut self) {
+        match Self::session_after_unsaved(&self.prefill, &self.cache) {
+            Some(current) => self.cache.store_left(current),
+            None => self.cache.store_idle(),
+        }
     }
 
     /// Has a GPU compile its kernels for each size of draft now, rather than in mid-reply.
@@ -96,11 +125,12 @@ impl<'a> Scheduler<'a> {
         let filler = [0; MOST_DRAFT_TOKENS];
         let most = self.runtime.setup.batch.min(1 + MOST_DRAFT_TOKENS);
         for size in (1..=most).filter(|&size| self.tuning.costs().allows(size)) {
-            let goal = Goal { tokens: &[0], logits: true, draft_tokens: &filler, checkpoints: &[] };
-            let Some(id) = self.cache.claim(None, goal.tokens, size) else { return };
+            let goal =
+                Goal { tokens: &[0], logits: true, draft_tokens: &filler, ..Goal::default() };
+            let Some(id) = self.cache.claim(&Owner::Nobody, goal.tokens, size) else { return };
             let mut steps = Vec::from_iter(self.cache.sequence(id).plan(goal, size));
             // An error waits for the first turn.
-            self.cache.commit(&mut steps, self.tuning.threads(size)).ok();
+            self.cache.commit(&mut steps, self.tuning.threads(size), Abort::Never).ok();
             self.cache.discard(id);
         }
     }
@@ -110,10 +140,15 @@ impl<'a> Scheduler<'a> {
             Command::Generate(turn) => self.start(*turn),
             Command::Steer(id, steer) => {
                 let Some(index) = self.generations.iter().position(|job| job.id() == id) else {
-                    return;
+                    return self.idle.steer(id, steer, &mut self.cache);
                 };
                 match steer {
-                    Steer::Stop => self.finish(index, Ok(StopReason::Cancel)),
+                    Steer::Stop => {
+                        let job = &self.generations[index];
+                        self.is_encoding_stopped |=
+                            job.awaits_encoding() && job.priority() > Priority::Request;
+                        self.finish(index, Ok(StopReason::Cancel));
+                    }
                     steer => self.generations[index].steer(steer),
                 }
             }
@@ -123,14 +158,13 @@ impl<'a> Scheduler<'a> {
             }
             Command::Draft(draft) => {
                 if let Some(prefill) = &mut self.prefill {
+                    self.is_encoding_stopped &= !prefill.gains_image(&draft);
                     prefill.retype(draft);
                 }
             }
             Command::Describe(prompt) => {
                 // The answer to an earlier draft comes first.
-                if let Some(prefill) = &mut self.prefill {
-                    prefill.advance(&mut self.cache);
-                }
+                self.advance_prefill();
                 let text = self.window_text(prompt).map_err(|error| error.to_string());
                 (self.runtime.emit)(Event::WindowText(text));
             }
@@ -139,25 +173,42 @@ impl<'a> Scheduler<'a> {
                 if self.prefill.as_ref().is_some_and(|prefill| prefill.session() == Some(&name)) {
                     self.drop_prefill();
                 }
+                self.runtime.vision.embeddings().forget(&name);
                 self.cache.forget(&name);
             }
-            Command::Load { .. }
-            | Command::MeasureTools(_)
-            | Command::ScaleAdapters(_)
-            | Command::StopEncoding => {}
+            Command::MeasureTools(_tools) => {
+                (self.runtime.emit)(Event::ToolCosts(Vec::new()));
+            }
+            Command::ScaleAdapters(scales) => self.scale_adapters(&scales),
+            Command::StopEncoding => self.is_encoding_stopped = true,
+            Command::Load { .. } => {}
+        }
+    }
+
+    fn scale_adapters(&mut self, scales: &[f32]) {
+        self.idle.suspend(&mut self.cache);
+        if scales.iter().all(|scale| scale.is_finite()) && self.cache.scale_adapters(scales) {
+            self.generations.iter_mut().for_each(|job| job.restart(&mut self.cache));
+            self.prefill.iter_mut().for_each(Prefill::restart);
         }
     }
 
     fn start(&mut self, turn: Turn) {
         let (id, session) = (turn.id, turn.prompt.cache.as_ref().map(|key| &key.name));
-        if self.prefill.as_ref().is_some_and(|prefill| prefill.session() == session) {
-            self.drop_prefill();
-        }
-        let ignored = self.runtime.planner.prompter.ignored_options(&turn.prompt.conversation);
-        for notice in ignored.into_iter().filter(|notice| self.told.insert(notice.clone())) {
-            (self.runtime.emit)(Event::Notice(notice));
+        let (is_idle, conversation) = (turn.idle, &turn.prompt.conversation);
+        // Neither a background job nor another program's request is the user's concern.
+        if !is_idle && !conversation.uncut {
+            self.is_encoding_stopped = false;
+            if self.prefill.as_ref().is_some_and(|prefill| prefill.session() == session) {
+                self.drop_prefill();
+            }
+            let ignored = self.runtime.planner.prompter.ignored_options(conversation);
+            for notice in ignored.into_iter().filter(|notice| self.told.insert(notice.clone())) {
+                (self.runtime.emit)(Event::Notice(notice));
+            }
         }
         match Generation::start(self.runtime, turn, self.draft_model.clone()) {
+            Ok(generation) if is_idle => self.idle.push(generation, &mut self.cache),
             Ok(generation) => self.generations.push(generation),
             Err(error) => {
                 tracing::info!(id, "refused a turn");
@@ -186,10 +237,12 @@ impl<'a> Scheduler<'a> {
     /// Returns false if nothing more can happen until a command comes.
     fn step(&mut self) -> bool {
         let count = self.generations.len();
-        self.advance_generations();
-        if let Some(prefill) = &mut self.prefill {
-            prefill.advance(&mut self.cache);
+        self.runtime.vision.collect();
+        if !self.idle.is_empty() && self.is_needed() {
+            self.idle.suspend(&mut self.cache);
         }
+        self.advance_generations();
+        self.advance_prefill();
         if let Some(keys) = self.cache.take_warm_keys() {
             (self.runtime.emit)(Event::Warm(keys));
         }
@@ -198,22 +251,48 @@ impl<'a> Scheduler<'a> {
         if let Some(model) = &self.draft_model {
             model.set_threads(self.tuning.threads(1));
         }
-        let mut steps = self.plan_batch();
+        let (mut steps, mut abort) = (self.plan_batch(), Abort::ForUrgent);
+        if steps.is_empty() && !self.is_needed() {
+            steps.extend(self.idle.plan(&mut self.cache, self.runtime.setup.idle_batch));
+            abort = Abort::ForWork;
+        }
+        self.advance_encoding();
         if steps.is_empty() {
             // A turn that has ended leaves room for one that waits.
             return self.generations.len() < count;
         }
         let threads = self.tuning.threads(steps.iter().map(|step| step.tokens.len()).sum());
-        let stopwatch = Stopwatch::start();
-        match self.cache.commit(&mut steps, threads) {
+        let (stopwatch, outcome) = (self.runtime.vision)
+            .with_cores(|| (Stopwatch::start(), self.cache.commit(&mut steps, threads, abort)));
+        match outcome {
             Ok(true) => {
                 self.tuning.record(&steps, stopwatch);
                 self.generations.iter_mut().for_each(|job| job.note_batch(&steps));
+                self.idle.note_batch(&steps);
             }
             Ok(false) => {}
             Err(error) => self.fail_batch(&steps, &error),
         }
         true
+    }
+
+    /// Whether a background job would be in the way.
+    fn is_needed(&self) -> bool {
+        self.generations.iter().any(|job| !job.is_resting(&self.cache))
+            || self.prefill.as_ref().is_some_and(Prefill::is_working)
+    }
+
+    fn advance_prefill(&mut self) {
+        if let Some(prefill) = &mut self.prefill {
+            prefill.allow_encoding(!self.is_encoding_stopped);
+            prefill.advance(&mut self.cache);
+        }
+    }
+
+    fn advance_encoding(&self) {
+        if let Some(progress) = self.runtime.vision.advance(self.is_encoding_stopped) {
+            (self.runtime.emit)(progress);
+        }
     }
 
     /// Gives each generation a sequence if there is room, and lets it draw from the last batch.
@@ -251,6 +330,7 @@ impl<'a> Scheduler<'a> {
     /// then this one waits unless it has a sequence.
     fn make_room(&mut self, index: usize) -> bool {
         let cache = &mut self.cache;
+        self.idle.suspend(cache);
         if self.prefill.as_mut().is_some_and(|prefill| prefill.give_up(cache)) {
             return true;
         }
@@ -296,7 +376,8 @@ impl<'a> Scheduler<'a> {
             self.generations.iter().filter_map(|job| job.plan_decode(cache)).collect();
         let mut left = setup.batch.saturating_sub(steps.iter().map(|step| step.tokens.len()).sum());
         let mut add = |step: Option<Step>, left: &mut usize| {
-            *left -= step.as_ref().map_or(0, |step| step.tokens.len());
+            // An image that cannot be read in parts may be larger than what was left.
+            *left = left.saturating_sub(step.as_ref().map_or(0, |step| step.tokens.len()));
             steps.extend(step);
         };
         for job in &self.generations {
@@ -304,15 +385,24 @@ impl<'a> Scheduler<'a> {
         }
         // However small the batch, a prompt does not wait for the end of the replies that fill it.
         left = left.max(1);
-        for job in &mut self.generations {
+        // The user's draft comes after the chats' prompts, and before those of other programs.
+        let chats = self.generations.partition_point(|job| job.priority() > Priority::Request);
+        for index in 0..=self.generations.len() {
+            if index == chats {
+                let most = if streaming.is_some() { setup.shared_batch } else { setup.idle_batch };
+                let step =
+                    self.prefill.as_ref().and_then(|draft| draft.plan(cache, left.min(most)));
+                if step.is_some() {
+                    left = left.min(most);
+                }
+                add(step, &mut left);
+            }
+            let Some(job) = self.generations.get_mut(index) else { break };
             if streaming.is_some_and(|first| first > job.priority()) {
                 left = left.min(setup.shared_batch);
             }
             add(job.plan_prefill(cache, left), &mut left);
         }
-        let most =
-            left.min(if streaming.is_some() { setup.shared_batch } else { setup.idle_batch });
-        add(self.prefill.as_ref().and_then(|prefill| prefill.plan(cache, most)), &mut left);
         steps
     }
 
@@ -322,6 +412,7 @@ impl<'a> Scheduler<'a> {
         if let Some(prefill) = &mut self.prefill {
             prefill.give_up(&mut self.cache);
         }
+        self.idle.fail_batch(steps, error, &mut self.cache);
         for job in self.generations.extract_if(.., |job| job.is_in(steps)) {
             job.finish(&mut self.cache, Err(anyhow!("{error:#}")));
         }

@@ -84,13 +84,27 @@ impl Standby {
 
     /// An even share of what is left for each token that the reply has gained, while its window has
     /// room for `free` more. Draft tokens count only once they are drawn, since most may be wrong.
-    pub fn plan(&self, cache: &KvCache, free: usize, most: usize) -> Option<Step> {
+    pub fn plan(
+        &self,
+        runtime: Runtime,
+        cache: &KvCache,
+        free: usize,
+        most: usize,
+    ) -> Option<Step> {
         let sequence = cache.sequence(self.sequence);
         let left = self.length - sequence.ledger().len();
         let share = (left * self.gained).div_ceil(free + self.gained);
-        let tokens = &self.tokens[..self.length.min(self.tokens.len())];
-        let goal = Goal { tokens, checkpoints: &self.checkpoints, ..Goal::default() };
+        let goal = Goal { checkpoints: &self.checkpoints, ..runtime.goal(self.tokens()) };
         sequence.plan(goal, share.min(most))
+    }
+
+    pub fn sequence(&self) -> SequenceId {
+        self.sequence
+    }
+
+    /// Those that it is to hold.
+    pub fn tokens(&self) -> &[TokenId] {
+        &self.tokens[..self.length.min(self.tokens.len())]
     }
 
     pub fn note_batch(&mut self, steps: &[Step]) {

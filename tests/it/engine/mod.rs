@@ -1,7 +1,10 @@
 //! The real engine on the four fixtures, through its commands and events.
 
+mod adapters;
 mod cache;
 mod draft_model;
+mod guests;
+mod images;
 mod loading;
 mod rig;
 mod scheduler;

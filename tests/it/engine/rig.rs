@@ -1,14 +1,15 @@
 //! Drives an engine as the controller does.
 
+use std::cell::Cell;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use nkeep::chat::{Conversation, Role, StopReason};
+use nkeep::chat::{Content, Conversation, Role, StopReason};
 use nkeep::engine::{
-    CacheKey, Command, Constraint, Engine, EngineOptions, Event, LocalEngine, ModelInfo, Prompt,
-    SnapshotOptions, SwapReport, Turn, TurnEvent, TurnId, TurnStats,
+    CacheKey, Command, Constraint, Engine, EngineOptions, Event, LocalEngine, ModelInfo,
+    Preparation, Prompt, SnapshotOptions, SwapReport, Turn, TurnEvent, TurnId, TurnStats,
 };
 use nkeep::sampling::{Overrides, Settings};
 
@@ -18,6 +19,7 @@ pub struct Rig {
     engine: LocalEngine,
     events: Receiver<Event>,
     draws: Draws,
+    encodings: Cell<usize>,
     pub oracle: Oracle,
     pub info: Arc<ModelInfo>,
 }
@@ -37,6 +39,11 @@ pub fn options(window: usize) -> EngineOptions {
         threads: Some(1),
         ..EngineOptions::default()
     }
+}
+
+/// Snapshots on disk alone.
+pub fn stored_in(dir: &Path) -> SnapshotOptions {
+    SnapshotOptions { dir: Some(dir.into()), disk_budget: 1 << 30, ..SnapshotOptions::default() }
 }
 
 pub fn settings(values: &[(&str, &str)]) -> Settings {
@@ -83,7 +90,8 @@ impl Rig {
         loop {
             match next(&events) {
                 Event::Loaded(info) => {
-                    return Ok(Self { engine, events, draws, oracle: Oracle::new(model), info });
+                    let (encodings, oracle) = (Cell::new(0), Oracle::new(model));
+                    return Ok(Self { engine, events, draws, encodings, oracle, info });
                 }
                 Event::LoadFailed(reason) => return Err(reason),
                 _ => {}
@@ -96,7 +104,40 @@ impl Rig {
     }
 
     pub fn next(&self) -> Event {
-        next(&self.events)
+        let event = next(&self.events);
+        if matches!(event, Event::Encoding { done, total } if done == total) {
+            self.encodings.set(self.encodings.get() + 1);
+        }
+        event
+    }
+
+    /// How many spells of encoding images have ended, among the events so far.
+    pub fn encodings(&self) -> usize {
+        self.encodings.get()
+    }
+
+    /// Types `draft`, and returns once the engine has evaluated what it can of it.
+    pub fn type_ahead(
+        &self,
+        turn: &Turn,
+        conversation: &Conversation,
+        draft: impl Into<Content>,
+    ) -> usize {
+        let prompt = Prompt { conversation: conversation.clone(), ..turn.prompt.clone() };
+        self.send(Command::Prepare(Preparation { prompt, draft: draft.into(), evaluate: true }));
+        self.await_idle()
+    }
+
+    /// Returns the draft's length in tokens.
+    pub fn await_idle(&self) -> usize {
+        let mut draft_tokens = 0;
+        loop {
+            match self.next() {
+                Event::Prepared(prepared) => draft_tokens = prepared.unwrap().draft_tokens,
+                Event::Idle => return draft_tokens,
+                _ => {}
+            }
+        }
     }
 
     pub fn reply(&self, conversation: &mut Conversation, turn: Turn) -> Outcome {

@@ -4,16 +4,13 @@ use std::fs;
 use std::path::Path;
 
 use nkeep::chat::{Conversation, Role};
-use nkeep::engine::{
-    Command, EngineOptions, Event, Preparation, Prompt, SnapshotOptions, SwapMode, Turn,
-};
+use nkeep::engine::{Command, EngineOptions, SnapshotOptions, SwapMode};
 
-use super::rig::{Rig, asking, new_turn_tokens, options, turn_in};
+use super::rig::{Rig, asking, new_turn_tokens, options, stored_in, turn_in};
 use crate::support::{Kind, fixture, fixture_with_seed, tolerance};
 
 fn start(model: &Path, dir: &Path, ram_budget: u64) -> Rig {
-    let snapshots =
-        SnapshotOptions { dir: Some(dir.into()), ram_budget, disk_budget: 1 << 30, guard: None };
+    let snapshots = SnapshotOptions { ram_budget, ..stored_in(dir) };
     Rig::load(model, options(1024), snapshots).unwrap()
 }
 
@@ -84,25 +81,6 @@ fn a_damaged_or_foreign_snapshot_is_evaluated_again() {
     }
 }
 
-/// Types `draft`, and returns once the engine has evaluated what it can of it.
-fn type_ahead(rig: &Rig, turn: &Turn, conversation: &Conversation, draft: &str) -> usize {
-    let prompt = Prompt { conversation: conversation.clone(), ..turn.prompt.clone() };
-    rig.send(Command::Prepare(Preparation { prompt, draft: draft.into(), evaluate: true }));
-    await_idle(rig)
-}
-
-/// Returns the draft's length in tokens.
-fn await_idle(rig: &Rig) -> usize {
-    let mut draft_tokens = 0;
-    loop {
-        match rig.next() {
-            Event::Prepared(prepared) => draft_tokens = prepared.unwrap().draft_tokens,
-            Event::Idle => return draft_tokens,
-            _ => {}
-        }
-    }
-}
-
 #[test]
 fn a_draft_is_evaluated_while_it_is_typed_and_is_never_stored() {
     for kind in Kind::ALL {
@@ -114,7 +92,7 @@ fn a_draft_is_evaluated_while_it_is_typed_and_is_never_stored() {
         for typed in
             ["", "A longer question, tpyed slowly with a typo, and much more", &draft[..30], draft]
         {
-            assert_eq!(type_ahead(&rig, &turn_in("a", 0), &conversation, typed), typed.len());
+            assert_eq!(rig.type_ahead(&turn_in("a", 0), &conversation, typed), typed.len());
         }
         conversation.push(Role::User, draft);
         let evaluated =
@@ -126,7 +104,7 @@ fn a_draft_is_evaluated_while_it_is_typed_and_is_never_stored() {
             "{kind:?}"
         );
 
-        type_ahead(&rig, &turn_in("a", 0), &conversation, "a secret draft, never sent");
+        rig.type_ahead(&turn_in("a", 0), &conversation, "a secret draft, never sent");
         assert_eq!(rig.info.vocabulary.text(u32::from(b's') + 229), "s");
         drop(rig);
         assert!(!holds_secret(&dir.path().join("a.snapshot")), "{kind:?}");
@@ -147,7 +125,7 @@ fn the_swap_that_a_turn_needs_is_done_ahead() {
         }
         let mut turn = turn_in("a", 5);
         turn.prompt.reserve = 100;
-        type_ahead(&rig, &turn, &conversation, "");
+        rig.type_ahead(&turn, &conversation, "");
         conversation.push(Role::User, "More");
         let outcome = rig.checked_reply(&mut conversation, turn);
         assert_eq!(outcome.swaps.len(), 1);
@@ -184,7 +162,7 @@ fn an_erased_draft_is_not_stored_after_the_reply_is_continued() {
         let mut conversation = asking("First");
         rig.reply(&mut conversation, turn_in("a", 80));
         rig.reply(&mut conversation, turn_in("a", 0));
-        type_ahead(&rig, &turn_in("a", 0), &conversation, "a secret draft, never sent.");
+        rig.type_ahead(&turn_in("a", 0), &conversation, "a secret draft, never sent.");
         // It needs no evaluation, so nothing rewinds the sequence.
         rig.reply(&mut conversation, turn_in("a", 1));
         drop(rig);
@@ -214,10 +192,10 @@ fn a_shift_made_while_typing_survives_a_restart() {
             rig.reply(&mut conversation, turn_in("a", 40));
         }
         let mut turn = turn_in("a", 1);
-        type_ahead(&rig, &turn, &conversation, "");
+        rig.type_ahead(&turn, &conversation, "");
         // All of the swapped history is held already, so the shift is the last thing done.
         turn.prompt.reserve = 100;
-        type_ahead(&rig, &turn, &conversation, "");
+        rig.type_ahead(&turn, &conversation, "");
         if restarts {
             drop(rig);
             rig = start();
@@ -241,11 +219,11 @@ fn each_key_of_a_draft_is_measured_and_evaluated() {
         let rig = Rig::new(&fixture(kind), options(1024));
         let mut conversation = asking("First");
         rig.reply(&mut conversation, turn_in("a", 80));
-        type_ahead(&rig, &turn_in("a", 0), &conversation, "");
+        rig.type_ahead(&turn_in("a", 0), &conversation, "");
         let draft = "A question, typed one key at a time?";
         for length in (1..draft.len()).step_by(5).chain([draft.len()]) {
             rig.send(Command::Draft(draft[..length].into()));
-            assert_eq!(await_idle(&rig), length);
+            assert_eq!(rig.await_idle(), length);
         }
         conversation.push(Role::User, draft);
         let stats = rig.checked_reply(&mut conversation, turn_in("a", 5)).stats;

@@ -1,4 +1,5 @@
-//! A small random-weight GGUF for each kind of memory that llama.cpp has.
+//! A small random-weight GGUF for each kind of memory that llama.cpp has, and projectors and
+//! adapters for them.
 //!
 //! Their text is noise, but their logits depend on the whole history, so they show whether a swap,
 //! rewind or restore left the right state behind. This file stands alone, so that benchmarks and
@@ -32,6 +33,17 @@ pub enum Kind {
     Hybrid,
     /// Plain attention whose positions rotate differently in a cache of over 512 cells.
     LongRope,
+    /// Plain attention with M-RoPE. It is not among `ALL`, since only images set it apart.
+    MRope,
+}
+
+/// How a projector reads images. Each fits every `Kind` of model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoder {
+    /// As Qwen's: a cell for each 8 × 8 pixels, with fewer positions under M-RoPE.
+    Grid,
+    /// As Gemma 3's: 49 cells for any image, which all attend to each other.
+    NonCausal,
 }
 
 impl Kind {
@@ -46,6 +58,7 @@ impl Kind {
             Self::Recurrent => "recurrent",
             Self::Hybrid => "hybrid",
             Self::LongRope => "longrope",
+            Self::MRope => "mrope",
         }
     }
 }
@@ -56,17 +69,30 @@ pub fn fixture(kind: Kind) -> PathBuf {
 
 /// Another seed gives other weights of the same shape, as a fine-tune has.
 pub fn fixture_with_seed(kind: Kind, seed: u64) -> PathBuf {
+    stored(kind.name(), seed, || build(kind, seed))
+}
+
+pub fn projector_fixture(encoder: Encoder) -> PathBuf {
+    // In a folder of their own, or they would be found beside every model.
+    stored(&format!("projectors/mmproj-{encoder:?}"), 0, || projector(encoder))
+}
+
+/// A LoRA adapter of this rank for `Kind::Plain`.
+pub fn adapter_fixture(rank: usize) -> PathBuf {
+    stored(&format!("adapters/rank-{rank}"), 0, || adapter(rank))
+}
+
+fn stored(name: &str, seed: u64, build: impl FnOnce() -> Model) -> PathBuf {
     // Cargo sets this for tests and benchmarks, but not for examples.
     let root = option_env!("CARGO_TARGET_TMPDIR")
         .unwrap_or(concat!(env!("CARGO_MANIFEST_DIR"), "/target/tmp"));
     // Naming the folder after this source keeps a change here from meeting stale files.
     let recipe = xxhash_rust::xxh3::xxh3_64(include_bytes!("fixtures.rs"));
-    let folder = Path::new(root).join(format!("fixtures-{recipe:016x}/seed-{seed}"));
-    let path = folder.join(format!("{}.gguf", kind.name()));
-    if !path.exists() {
-        fs::create_dir_all(&folder).expect("the fixture folder can be made");
-        let file = tempfile::NamedTempFile::new_in(&folder).expect("the folder is writable");
-        build(kind, seed).write(file.as_file()).expect("the fixture can be written");
+    let path = Path::new(root).join(format!("fixtures-{recipe:016x}/seed-{seed}/{name}.gguf"));
+    if let Some(folder) = path.parent().filter(|_| !path.exists()) {
+        fs::create_dir_all(folder).expect("the fixture folder can be made");
+        let file = tempfile::NamedTempFile::new_in(folder).expect("the folder is writable");
+        build().write(file.as_file()).expect("the fixture can be written");
         // A parallel test may have got there first, and be using its file.
         let kept = file.persist_noclobber(&path);
         assert!(path.exists(), "cannot store the fixture: {kept:?}");
@@ -81,6 +107,7 @@ fn build(kind: Kind, seed: u64) -> Model {
         Kind::Recurrent => ("mamba", mamba),
         Kind::Hybrid => ("qwen35", qwen35),
         Kind::LongRope => ("phi3", phi3),
+        Kind::MRope => ("qwen2vl", qwen2vl),
     };
     let mut model = Model::new(kind.name(), arch, seed);
     add_blocks(&mut model);
@@ -95,6 +122,12 @@ struct Model {
 }
 
 impl Model {
+    fn empty(arch: &'static str, seed: u64) -> Self {
+        let mut header = Header::default();
+        header.set("general.architecture", arch);
+        Self { arch, header, tensors: Vec::new(), rng: Xoshiro256PlusPlus::seed_from_u64(seed) }
+    }
+
     fn new(name: &str, arch: &'static str, seed: u64) -> Self {
         let control = ["<unk>", "<s>", "</s>", "<|im_start|>", "<|im_end|>"].map(String::from);
         let bytes = (0..=u8::MAX).map(|byte| format!("<0x{byte:02X}>"));
@@ -103,8 +136,8 @@ impl Model {
         let types = [&[2][..], &[3; 4], &[6; 256], &[1; 95]].concat();
         let vocabulary = tokens.len();
 
-        let mut header = Header::default();
-        header.set("general.architecture", arch);
+        let mut model = Self::empty(arch, seed);
+        let header = &mut model.header;
         header.set("general.name", name);
         header.set("general.file_type", Value::U32(0));
         header.set(&format!("{arch}.attention.layer_norm_rms_epsilon"), Value::F32(1e-5));
@@ -117,8 +150,6 @@ impl Model {
         header.set("tokenizer.ggml.add_bos_token", Value::Bool(true));
         header.set("tokenizer.chat_template", TEMPLATE);
 
-        let rng = Xoshiro256PlusPlus::seed_from_u64(seed);
-        let mut model = Self { arch, header, tensors: Vec::new(), rng };
         model.sizes(&[
             ("block_count", BLOCKS.len()),
             ("context_length", 4096),
@@ -208,6 +239,11 @@ fn llama(model: &mut Model) {
     }
 }
 
+fn qwen2vl(model: &mut Model) {
+    llama(model);
+    model.header.set("qwen2vl.rope.dimension_sections", Value::I32s(vec![6, 5, 5, 0]));
+}
+
 fn phi3(model: &mut Model) {
     model.heads();
     model.sizes(&[("rope.scaling.original_context_length", 512)]);
@@ -277,4 +313,64 @@ fn qwen35(model: &mut Model) {
     // The query's second half is a gate.
     model.attention(full, 2 * HEADS * HEAD);
     model.norms(full, &["attn_q_norm", "attn_k_norm"], HEAD);
+}
+
+fn projector(encoder: Encoder) -> Model {
+    let (side, patch, block) = (112, 4, "v.blk.0");
+    let mut model = Model::empty("clip", 0);
+    model.header.set("clip.has_vision_encoder", Value::Bool(true));
+    model.header.set("clip.vision.attention.layer_norm_epsilon", Value::F32(1e-5));
+    model.header.set("clip.vision.image_mean", Value::F32s(vec![0.5; 3]));
+    model.header.set("clip.vision.image_std", Value::F32s(vec![0.5; 3]));
+    model.sizes(&[
+        ("vision.block_count", 1),
+        ("vision.embedding_length", EMBD),
+        ("vision.feed_forward_length", FF),
+        ("vision.attention.head_count", HEADS),
+        ("vision.projection_dim", EMBD),
+        ("vision.image_size", side),
+        ("vision.patch_size", patch),
+    ]);
+    model.norms(block, &["ln1", "ln2"], EMBD);
+    for name in ["attn_q", "attn_k", "attn_v", "attn_out", "ffn_up", "ffn_down"] {
+        model.dense(&format!("{block}.{name}"), EMBD, EMBD, 1.0);
+        model.fill(&format!("{block}.{name}.bias"), EMBD, 0.0);
+    }
+    let patches = |model: &mut Model, name| {
+        model.put(name, &[EMBD, 3, patch, patch], |rng| rng.random_range(-0.3..0.3))
+    };
+    patches(&mut model, "v.patch_embd.weight");
+    match encoder {
+        Encoder::Grid => {
+            model.header.set("clip.projector_type", "qwen2vl_merger");
+            patches(&mut model, "v.patch_embd.weight.1");
+            for (name, inputs) in [("mm.0", 4 * EMBD), ("mm.2", EMBD)] {
+                model.dense(name, EMBD, inputs, 1.0);
+                model.fill(&format!("{name}.bias"), EMBD, 0.0);
+            }
+        }
+        Encoder::NonCausal => {
+            model.header.set("clip.projector_type", "gemma3");
+            model.dense("v.position_embd", (side / patch).pow(2), EMBD, 1.0);
+            model.dense("mm.input_projection", EMBD, EMBD, 1.0);
+            model.fill("mm.soft_emb_norm.weight", EMBD, 1.0);
+        }
+    }
+    model
+}
+
+fn adapter(rank: usize) -> Model {
+    let mut model = Model::empty("llama", rank as u64);
+    model.header.set("general.type", "adapter");
+    model.header.set("adapter.type", "lora");
+    model.header.set("adapter.lora.alpha", Value::F32(rank as f32));
+    for block in BLOCKS {
+        for (name, outputs) in [("attn_k", KV_HEADS * HEAD), ("ffn_up", FF)] {
+            for (half, shape) in [("a", [rank, EMBD]), ("b", [outputs, rank])] {
+                let name = format!("{block}.{name}.weight.lora_{half}");
+                model.put(&name, &shape, |rng| rng.random_range(-0.2..0.2));
+            }
+        }
+    }
+    model
 }

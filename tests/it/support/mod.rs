@@ -9,7 +9,7 @@ pub mod pty;
 mod real_model;
 pub mod scripted;
 
-pub use fixtures::{Kind, fixture, fixture_with_seed};
+pub use fixtures::{Encoder, Kind, adapter_fixture, fixture, fixture_with_seed, projector_fixture};
 pub use oracle::{Draw, Draws, Oracle, tolerance};
 pub use real_model::{real_model, tool_model, vision_model};
 

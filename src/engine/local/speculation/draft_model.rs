@@ -13,7 +13,7 @@ use super::costs::towards;
 use super::drafter::{Drafter, Offer};
 use crate::chat::TokenKind;
 use crate::engine::cache::{Goal, Sequence};
-use crate::engine::llama::context::{Context, SequenceId};
+use crate::engine::llama::context::{Abort, Context, SequenceId};
 use crate::engine::llama::model::{MemoryKind, Model};
 use crate::engine::llama::setup::{self, Capacity, ContextSetup, MOST_DRAFT_TOKENS};
 use crate::engine::options::{EngineOptions, SwapMode};
@@ -47,6 +47,7 @@ impl DraftWeights {
             ctx_size: Some(HEAD + LONGEST_TAIL + MOST_DRAFT_TOKENS),
             batch_size: Some(CATCH_UP),
             ubatch_size: None,
+            projector: None,
             rope: Default::default(),
             swap: SwapMode::Reevaluate,
             ..options.clone()
@@ -108,7 +109,7 @@ impl<'a> DraftModel<'a> {
         sequence.rewind_for(context, goal);
         if let Some(step) = sequence.plan(goal, CATCH_UP) {
             let span = [sequence.begin_step(context, &step)];
-            let end = context.decode(&span, false).ok().map(|_| step.tokens.len());
+            let end = context.decode(&span, Abort::Never).ok().map(|_| step.tokens.len());
             sequence.end_step(context, &span[0], end);
             if let Some(cost) = offer.costs.relative(started.elapsed()).filter(|_| end == Some(1)) {
                 let before = self.measured_cost.get();

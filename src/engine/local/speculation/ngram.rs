@@ -4,6 +4,7 @@
 
 use super::costs::towards;
 use super::drafter::{Drafter, Offer};
+use crate::engine::cells::is_cell;
 use crate::sampling::TokenId;
 
 const LONGEST_MATCH: usize = 32;
@@ -60,7 +61,8 @@ impl Drafter for NgramDrafter {
             return Vec::new();
         };
         let odds = (found.strength..).map_while(|length| Some(self.odds[class(length)?]));
-        window[found.end..].iter().copied().zip(odds).take(offer.most).collect()
+        let text = window[found.end..].iter().copied().take_while(|&token| !is_cell(token));
+        text.zip(odds).take(offer.most).collect()
     }
 }
 
