@@ -6,9 +6,11 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, Input, MatchKind};
+use serde_json::{Map, Value as Json};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::message::whole_prefix;
+use super::template::marked;
 use super::{Image, Message, TokenKind, Vocabulary};
 use crate::sampling::TokenId;
 
@@ -30,7 +32,7 @@ pub trait Tokenizer {
     }
 }
 
-/// Generated tokens, and the bytes of some text that they spell.
+/// Generated tokens, and the bytes of some text that they spell. An image's tokens spell none.
 pub struct Run {
     pub range: Range<usize>,
     pub tokens: Vec<TokenId>,
@@ -51,6 +53,8 @@ pub struct Encoder<'a> {
     tokenizer: &'a dyn Tokenizer,
     markers: AhoCorasick,
     marker_ids: Vec<TokenId>,
+    /// The texts of the markers, in order.
+    sorted_markers: Vec<&'a str>,
     /// How a line feed is tokenized, if the tokenizer puts a space before all text.
     spaced_newline: Option<Vec<TokenId>>,
     cache: RefCell<Cache>,
@@ -71,7 +75,7 @@ impl<'a> Encoder<'a> {
         template: &str,
     ) -> Result<Self, aho_corasick::BuildError> {
         let vocabulary = tokenizer.vocabulary();
-        let (marker_ids, pieces): (Vec<_>, Vec<_>) = vocabulary
+        let (marker_ids, mut pieces): (Vec<_>, Vec<_>) = vocabulary
             .tokens()
             .filter_map(|(id, piece, kind)| {
                 let text = (kind != TokenKind::Text).then(|| str::from_utf8(piece).ok())??;
@@ -83,21 +87,54 @@ impl<'a> Encoder<'a> {
             })
             .unzip();
         let markers =
-            AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(pieces)?;
+            AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&pieces)?;
+        pieces.sort_unstable();
         let newline = tokenizer.tokenize("\n");
         let spaced_newline = vocabulary.spell(&newline).starts_with(' ').then_some(newline);
-        Ok(Self { tokenizer, markers, marker_ids, spaced_newline, cache: RefCell::default() })
+        Ok(Self {
+            tokenizer,
+            markers,
+            marker_ids,
+            sorted_markers: pieces,
+            spaced_newline,
+            cache: RefCell::default(),
+        })
     }
 
     pub fn tokenizer(&self) -> &'a dyn Tokenizer {
         self.tokenizer
     }
 
-    /// The offsets in `text` at which a marker starts, overlapping ones too.
-    pub fn marker_offsets(&self, text: &str) -> Vec<usize> {
+    /// `text` with marks that keep it from becoming control tokens once it is rendered.
+    pub fn protect(&self, text: &str) -> String {
         let find =
             |from: usize| self.markers.find(Input::new(text).range(from..)).map(|m| m.start());
-        std::iter::successors(find(0), |&at| find(at + 1)).collect()
+        let mut offsets: Vec<_> = std::iter::successors(find(0), |&at| find(at + 1)).collect();
+        // What the template puts after the text, such as `>`, could complete a marker.
+        let ends = text.char_indices().rev().take(self.markers.max_pattern_len());
+        let ends = ends.filter(|&(_, c)| c.is_ascii_punctuation()).map(|(at, _)| at);
+        offsets.extend(ends.filter(|&at| self.starts_a_marker(&text[at..])));
+        offsets.sort_unstable();
+        offsets.dedup();
+        marked::protect(text, &offsets)
+    }
+
+    pub fn protect_object(&self, fields: &Map<String, Json>) -> Map<String, Json> {
+        fields.iter().map(|(key, field)| (self.protect(key), self.protect_json(field))).collect()
+    }
+
+    pub fn protect_json(&self, json: &Json) -> Json {
+        match json {
+            Json::String(text) => self.protect(text).into(),
+            Json::Array(items) => items.iter().map(|item| self.protect_json(item)).collect(),
+            Json::Object(fields) => self.protect_object(fields).into(),
+            _ => json.clone(),
+        }
+    }
+
+    fn starts_a_marker(&self, text: &str) -> bool {
+        let next = self.sorted_markers.partition_point(|marker| *marker < text);
+        self.sorted_markers.get(next).is_some_and(|marker| marker.starts_with(text))
     }
 
     /// The generated tokens of `message` that lie within `range` and really spell their text.
@@ -121,28 +158,34 @@ impl<'a> Encoder<'a> {
                 let genuine = tokens.iter().all(|&id| (id as usize) < vocabulary.size())
                     && message.text.get(start..end)? == vocabulary.spell(&tokens);
                 let range = start - range.start + origin..end - range.start + origin;
-                genuine.then_some(Run { range, tokens })
+                (genuine && !range.is_empty()).then_some(Run { range, tokens })
             })
             .collect()
     }
 
     pub fn encode(&self, passage: &Passage, out: &mut Vec<TokenId>) {
-        let mut at = 0;
+        let (mut at, mut opening) = (0, passage.opening);
         for run in &passage.runs {
             // A template may print a message twice, or two replies may match the same bytes.
             if run.range.start >= at {
-                self.encode_between_runs(passage, at..run.range.start, out);
+                self.encode_between_runs(passage, at..run.range.start, opening, out);
                 out.extend(&run.tokens);
-                at = run.range.end;
+                // llama.cpp tokenizes the text after an image afresh.
+                (at, opening) = (run.range.end, run.range.is_empty());
             }
         }
-        self.encode_between_runs(passage, at..passage.text.len(), out);
+        self.encode_between_runs(passage, at..passage.text.len(), opening, out);
     }
 
-    fn encode_between_runs(&self, passage: &Passage, range: Range<usize>, out: &mut Vec<TokenId>) {
+    fn encode_between_runs(
+        &self,
+        passage: &Passage,
+        range: Range<usize>,
+        mut opening: bool,
+        out: &mut Vec<TokenId>,
+    ) {
         let text = passage.text;
         let mut at = range.start;
-        let mut opening = passage.opening && at == 0;
         while let Some(found) = self.markers.find(Input::new(text).range(at..range.end)) {
             if (passage.is_literal)(found.start()) {
                 // Breaking the text inside the marker keeps the tokenizer from matching it.

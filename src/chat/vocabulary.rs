@@ -68,8 +68,9 @@ impl Vocabulary {
         String::from_utf8_lossy(self.piece(token))
     }
 
+    /// An id that is out of range, such as that of an image's cell, is no text.
     pub fn kind(&self, token: TokenId) -> TokenKind {
-        self.kinds[token as usize]
+        self.kinds.get(token as usize).copied().unwrap_or(TokenKind::Control)
     }
 
     pub fn tokens(&self) -> impl Iterator<Item = (TokenId, &[u8], TokenKind)> {

@@ -4,16 +4,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::protocol::{Event, TurnEvent, TurnId, TurnStats};
-use crate::chat::stream::{Released, StopFilter, Utf8Stream};
+use crate::chat::stream::{Phase, Released, Splitter, StopFilter, Utf8Stream};
 use crate::chat::{Message, StopReason, Token};
 use crate::sampling::{ALTERNATIVES, Odds};
 
 /// The marker that ends an answer which its model wraps in markers.
-enum Terminator {
-    /// The answer has not begun.
-    Unknown,
-    None,
-    Marker(String),
+#[derive(Default)]
+struct Terminator {
+    /// Where the answer started when `marker` was read from the reply.
+    answer: Option<usize>,
+    marker: Option<String>,
 }
 
 pub struct Output {
@@ -25,7 +25,9 @@ pub struct Output {
     /// The length of the reply at the front end.
     shown_bytes: usize,
     generated: usize,
-    terminator: Terminator,
+    splitter: Splitter,
+    /// `None` if no marker ends the reply.
+    terminator: Option<Terminator>,
     /// The request, moved later by each pause.
     started: Instant,
     first_and_last: Option<(Duration, Duration)>,
@@ -46,7 +48,8 @@ impl Output {
             stop_filter: StopFilter::default(),
             shown_bytes: written,
             generated: 0,
-            terminator: Terminator::None,
+            splitter: Splitter::new(written, false),
+            terminator: None,
             started,
             first_and_last: None,
         }
@@ -54,17 +57,20 @@ impl Output {
 
     /// Lets the marker after a wrapped answer end the reply, as the end of turn would.
     pub fn end_at_terminator(&mut self) {
-        self.terminator = Terminator::Unknown;
+        self.terminator = Some(Terminator::default());
     }
 
     /// Why the reply has ended, once `push` says that it has.
     pub fn stop_reason(&self, reply: &Message) -> StopReason {
-        match &self.terminator {
-            Terminator::Marker(marker) if reply.text[self.shown_bytes..].starts_with(marker) => {
-                StopReason::Eos
-            }
+        match self.terminator.as_ref().and_then(|terminator| terminator.marker.as_ref()) {
+            Some(marker) if reply.text[self.shown_bytes..].starts_with(marker) => StopReason::Eos,
             _ => StopReason::Stop,
         }
+    }
+
+    /// Where the reply stands after the last token.
+    pub fn splitter(&self) -> &Splitter {
+        &self.splitter
     }
 
     pub fn generated(&self) -> usize {
@@ -92,6 +98,7 @@ impl Output {
         let text = self.characters.push(piece);
         let token = Token { odds, alternatives, whole: self.characters.is_whole() };
         reply.push_token(token, &text);
+        self.splitter.advance(reply);
 
         let at = self.started.elapsed();
         self.first_and_last = Some((self.first_and_last.map_or(at, |(first, _)| first), at));
@@ -107,22 +114,18 @@ impl Output {
 
     /// `piece` is the newest text of `reply`.
     fn terminator(&mut self, reply: &Message, piece: &str) -> Option<&str> {
-        if let Terminator::Unknown = self.terminator {
-            let split = reply.split_reasoning();
-            let before_answer = &piece[..piece.len().saturating_sub(split.answer.len())];
-            let is_open = split.undecided || split.may_close_alone || split.answer.is_empty();
-            self.terminator = match split.terminator {
-                // In a server's long piece, the same marker may have closed the reasoning.
-                Some(marker) if before_answer.contains(marker) => Terminator::Unknown,
-                Some(marker) => Terminator::Marker(marker.into()),
-                None if is_open => Terminator::Unknown,
-                None => Terminator::None,
-            };
+        let terminator = self.terminator.as_mut()?;
+        if let Phase::Answer { start } = self.splitter.phase()
+            && terminator.answer != Some(start)
+        {
+            let before_answer = &piece[..piece.len().saturating_sub(reply.text.len() - start)];
+            let marker = reply.split_reasoning().terminator;
+            // In a server's long piece, the same marker may have closed the reasoning.
+            if marker.is_none_or(|marker| !before_answer.contains(marker)) {
+                *terminator = Terminator { answer: Some(start), marker: marker.map(String::from) };
+            }
         }
-        match &self.terminator {
-            Terminator::Marker(marker) => Some(marker),
-            Terminator::Unknown | Terminator::None => None,
-        }
+        terminator.marker.as_deref()
     }
 
     /// Shows what was held back, and completes `stats`.

@@ -2,9 +2,10 @@
 //!
 //! `<|channel|>analysis<|message|>…<|end|><|start|>assistant<|channel|>final<|message|>…`
 //!
-//! Every message before the final one counts as reasoning.
+//! Every message before the final one, or before a call, counts as reasoning.
 
 use super::{Split, without_partial};
+use crate::chat::CallFormat;
 
 pub const BODY: &str = "<|message|>";
 const CHANNEL: &str = "<|channel|>";
@@ -59,6 +60,11 @@ pub fn end_of_turn(start: &str) -> Option<&'static str> {
     has_opener(start).then_some("<|return|>")
 }
 
+/// `closer` without the part of the next header that says whom the message is for.
+pub fn before_header(closer: &str) -> &str {
+    closer.split_inclusive(OPENERS[1]).next().unwrap_or(closer)
+}
+
 /// Whether `text` starts with a header, or is too short to tell.
 pub fn may_be_header(text: &str) -> bool {
     let starts = [CHANNEL, START, BODY, RECIPIENT];
@@ -66,7 +72,7 @@ pub fn may_be_header(text: &str) -> bool {
 }
 
 /// Splits a reply that starts with a header, or inside the message that `opened` is the header of.
-pub fn split<'a>(text: &'a str, opened: Option<&str>) -> Split<'a> {
+pub fn split<'a>(text: &'a str, opened: Option<&str>, calls: Option<&CallFormat>) -> Split<'a> {
     let mut header = opened.map(Header::read);
     let mut at = 0;
     let mut thoughts: Option<(usize, usize)> = None;
@@ -84,6 +90,9 @@ pub fn split<'a>(text: &'a str, opened: Option<&str>) -> Split<'a> {
             }
             Some(Header::Commentary) => &HARMONY,
             Some(Header::Reasoning(dialect)) => dialect,
+            None if calls.is_some_and(|calls| calls.leads(rest) == Some(true)) => {
+                return so_far(rest);
+            }
             None if !may_be_header(rest.trim_start()) => return so_far(rest),
             None => match rest[..rest.floor_char_boundary(LONGEST_HEADER)].find(BODY) {
                 Some(length) => {

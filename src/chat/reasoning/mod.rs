@@ -7,6 +7,7 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
+use super::CallFormat;
 pub use channels::end_of_turn;
 use markers::{ANSWERS, Markers, REASONING, THINK};
 
@@ -23,6 +24,9 @@ pub struct ReplyFormat {
     /// The prompt may have opened a reasoning block without our knowing.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     unseen_prompt: bool,
+    /// Only if the reply may call tools.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls: Option<Box<CallFormat>>,
 }
 
 /// A reply so far, without its markers.
@@ -48,6 +52,11 @@ impl<'a> Split<'a> {
         Self { answer, ..Self::default() }
     }
 
+    /// As much of `closer` as still leaves the model the choice between an answer and a call.
+    pub fn closer_before_calls(&self) -> Option<&'a str> {
+        self.closer.map(channels::before_header)
+    }
+
     /// The stretches of reasoning, trimmed and without the headers that gpt-oss puts between them.
     pub fn thoughts(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         let (mut rest, has_headers) = (self.reasoning, self.has_headers);
@@ -62,13 +71,26 @@ impl<'a> Split<'a> {
 
 impl ReplyFormat {
     pub(super) fn new(reasoning: Option<Markers>, answers: Vec<Markers>) -> Self {
-        Self { reasoning, answers, unseen_prompt: false }
+        Self { reasoning, answers, ..Self::default() }
+    }
+
+    pub(super) fn with_calls(&self, calls: Option<&CallFormat>) -> Self {
+        Self { calls: calls.cloned().map(Box::new), ..self.clone() }
+    }
+
+    pub fn calls(&self) -> Option<&CallFormat> {
+        self.calls.as_deref()
+    }
+
+    /// What opens and what closes the template's reasoning, if it has any.
+    pub fn reasoning_markers(&self) -> Option<[&str; 2]> {
+        self.reasoning.as_ref().map(|markers| [markers.opener(), &markers.close])
     }
 
     /// The default format, for a message that has none.
     pub fn well_known() -> &'static Self {
         static DEFAULT: ReplyFormat =
-            ReplyFormat { reasoning: None, answers: Vec::new(), unseen_prompt: false };
+            ReplyFormat { reasoning: None, answers: Vec::new(), unseen_prompt: false, calls: None };
         &DEFAULT
     }
 
@@ -90,10 +112,10 @@ impl ReplyFormat {
         let own = self.own();
         let is_channelled = own.open.ends_with(channels::BODY);
         if channels::has_opener(start) {
-            return channels::split(text, None);
+            return channels::split(text, None, self.calls());
         }
         if is_channelled && (opened || channels::may_be_header(start)) {
-            return channels::split(text, opened.then_some(&own.open));
+            return channels::split(text, opened.then_some(&own.open), self.calls());
         }
         let block =
             self.styles().find_map(|style| Some((style, start.strip_prefix(style.opener())?)));

@@ -5,15 +5,19 @@
 
 /// The next character is the message's, even if it starts a marker.
 const LITERAL: char = '\u{FDD0}';
-/// A pair of these encloses the depth of the message whose answer starts here.
+/// A pair of these encloses the number of an anchor: a place to be found again.
 const ANCHOR: char = '\u{FDD1}';
+
+pub fn is_mark(c: char) -> bool {
+    c == LITERAL || c == ANCHOR
+}
 
 /// `text` with a mark at each of the sorted `markers` offsets.
 pub fn protect(text: &str, markers: &[usize]) -> String {
     let mut marked = String::with_capacity(text.len());
     let mut markers = markers.iter().peekable();
     for (at, c) in text.char_indices() {
-        if markers.next_if_eq(&&at).is_some() || c == LITERAL || c == ANCHOR {
+        if markers.next_if_eq(&&at).is_some() || is_mark(c) {
             marked.push(LITERAL);
         }
         marked.push(c);
@@ -21,8 +25,8 @@ pub fn protect(text: &str, markers: &[usize]) -> String {
     marked
 }
 
-pub fn anchor(depth: usize) -> String {
-    format!("{ANCHOR}{depth}{ANCHOR}")
+pub fn anchor(number: usize) -> String {
+    format!("{ANCHOR}{number}{ANCHOR}")
 }
 
 /// A rendering with the marks taken out, and where they were.
@@ -31,7 +35,7 @@ pub struct Unmarked {
     pub text: String,
     /// Offsets at which a marker is only text.
     pub literal: Vec<usize>,
-    /// The depth of a message and the offset of its answer.
+    /// The number of each anchor, and its offset.
     pub anchors: Vec<(usize, usize)>,
 }
 
@@ -46,10 +50,10 @@ pub fn unmark(mut rest: &str) -> Unmarked {
             out.literal.push(out.text.len());
             out.text.extend(chars.next());
             rest = chars.as_str();
-        } else if let Some((depth, after)) = rest.split_once(ANCHOR)
-            && let Ok(depth) = depth.parse()
+        } else if let Some((number, after)) = rest.split_once(ANCHOR)
+            && let Ok(number) = number.parse()
         {
-            out.anchors.push((depth, out.text.len()));
+            out.anchors.push((number, out.text.len()));
             rest = after;
         }
     }

@@ -3,20 +3,27 @@
 
 mod jinja;
 pub(super) mod marked;
+mod message;
 mod named;
 mod probe;
 mod sandbox;
 #[cfg(test)]
 mod tests;
+mod tools;
+
+use std::sync::OnceLock;
 
 use minijinja::{Error, Value};
 use serde_json::{Map, Value as Json};
 
-use super::{Message, ReplyFormat, Role};
+use super::{CallFormat, Message, ReplyFormat, Role};
 use jinja::Program;
+use message::Fields;
+pub use message::TemplateMessage;
 pub use named::{NAMED_TEMPLATES, NamedTemplate};
 use probe::Renderings;
 use sandbox::{Size, exceeded_limit};
+use tools::{Shape, ToolUse};
 
 const SOURCE_BYTES: usize = 256 << 10;
 
@@ -38,43 +45,14 @@ static SWITCHES: [Switch; 4] = [
     Switch { name: "thinking_mode", words: Some(["disabled", "enabled"]) },
 ];
 
-/// A message as the template sees it.
-#[derive(Clone, Debug)]
-pub struct TemplateMessage {
-    pub role: Role,
-    pub content: String,
-    pub reasoning: Option<String>,
-}
-
-impl TemplateMessage {
-    pub fn new(role: Role, content: impl Into<String>) -> Self {
-        Self { role, content: content.into(), reasoning: None }
-    }
-
-    fn value(&self, content_in_parts: bool) -> Value {
-        let mut content = Value::from(self.content.as_str());
-        if content_in_parts {
-            content = vec![Value::from_pairs([("type", "text".into()), ("text", content)])].into();
-        }
-        let mut fields = vec![("role", self.role.as_str().into()), ("content", content)];
-        if let Some(reasoning) = &self.reasoning {
-            // Templates disagree on the name.
-            let reasoning = Value::from(reasoning.as_str());
-            fields.extend(
-                ["reasoning_content", "thinking", "reasoning"]
-                    .map(|name| (name, reasoning.clone())),
-            );
-        }
-        Value::from_pairs(fields)
-    }
-}
-
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RenderOptions<'a> {
     pub generation_prompt: bool,
     pub thinking: Option<bool>,
     /// More variables.
     pub kwargs: Option<&'a Map<String, Json>>,
+    /// In OpenAI's shape.
+    pub tools: &'a [Json],
     /// Unix milliseconds.
     pub date: i64,
 }
@@ -97,13 +75,14 @@ pub struct Template {
     /// `bos_token` and `eos_token`.
     tokens: [Value; 2],
     has_system_role: bool,
-    /// It reads `content` only as a list of typed parts, as some for images do.
-    content_in_parts: bool,
+    fields: Fields,
     switch: Option<&'static Switch>,
     format: ReplyFormat,
     opens_reasoning: bool,
     /// Its prompt ends with an empty reasoning block.
     skips_reasoning: bool,
+    /// Found when it is first needed, since that takes a dozen renderings.
+    tool_use: OnceLock<Option<ToolUse>>,
 }
 
 impl Template {
@@ -119,11 +98,12 @@ impl Template {
             source: source.to_owned(),
             tokens: [bos_token, eos_token].map(Value::from),
             has_system_role: true,
-            content_in_parts: false,
+            fields: Fields::default(),
             switch: None,
             format: ReplyFormat::default(),
             opens_reasoning: false,
             skips_reasoning: false,
+            tool_use: OnceLock::new(),
         };
         template.probe()?;
         let switch = template.switch.map(|switch| switch.name);
@@ -136,8 +116,8 @@ impl Template {
         let question = TemplateMessage::new(Role::User, probe::QUESTION);
         let asked = std::slice::from_ref(&question);
         if !self.attempt(asked, None)?.contains(probe::QUESTION) {
-            self.content_in_parts = true;
-            self.content_in_parts = self.attempt(asked, None)?.contains(probe::QUESTION);
+            self.fields.content_in_parts = true;
+            self.fields.content_in_parts = self.attempt(asked, None)?.contains(probe::QUESTION);
         }
 
         let system = TemplateMessage::new(Role::System, "system probe");
@@ -180,7 +160,7 @@ impl Template {
     ) -> Result<String, Error> {
         let generation_prompt = messages.last().is_some_and(|last| last.role == Role::User);
         let options = RenderOptions { generation_prompt, thinking, ..RenderOptions::default() };
-        match self.run(messages, options) {
+        match self.run(messages, options, self.fields) {
             Err(error) if exceeded_limit(&error).is_none() => Ok(String::new()),
             rendered => rendered,
         }
@@ -192,6 +172,44 @@ impl Template {
 
     pub fn reply_format(&self) -> &ReplyFormat {
         &self.format
+    }
+
+    fn tool_use(&self) -> Option<&ToolUse> {
+        let probe = || {
+            // A template that runs into a limit once is not given the time again.
+            let gave_up = std::cell::Cell::new(!self.source.contains("tool"));
+            let render = |messages: &[TemplateMessage], tools: &[Json], fields| {
+                let generation_prompt =
+                    messages.last().is_some_and(|last| last.role != Role::Assistant);
+                let options =
+                    RenderOptions { generation_prompt, tools, ..RenderOptions::default() };
+                let rendered =
+                    (!gave_up.get()).then(|| self.run_leniently(messages, options, fields));
+                let note = |error: &Error| gave_up.set(exceeded_limit(error).is_some());
+                rendered.and_then(|text| text.inspect_err(note).ok()).unwrap_or_default()
+            };
+            let eos_token = self.tokens[1].as_str().unwrap_or_default();
+            let found = tools::Probe::new(&render, &self.format, eos_token).tool_use(self.fields);
+            let learnt = found.as_ref().map(|found| (&found.format, found.shape));
+            tracing::debug!(?learnt, "read the chat template's tool format");
+            found
+        };
+        self.tool_use.get_or_init(probe).as_ref()
+    }
+
+    pub fn call_format(&self) -> Option<&CallFormat> {
+        self.tool_use().map(|tool_use| &tool_use.format)
+    }
+
+    /// What to tell a user who offers tools, if the model will not learn of them.
+    pub fn tools_note(&self) -> Option<&'static str> {
+        match self.tool_use() {
+            None => Some("this model's chat template has no format for tools, so it gets none"),
+            Some(tool_use) if !tool_use.lists_tools => Some(
+                "this model's chat template does not list tools; describe them in the system prompt",
+            ),
+            Some(_) => None,
+        }
     }
 
     /// Whether the prompt leaves the model inside a reasoning block, unless thinking is turned off.
@@ -233,14 +251,28 @@ impl Template {
 
     /// What must follow `prompt` to lead into `reply`. A reply that began inside a reasoning block,
     /// or outside one, goes on so under any template; a new one is kept out if `thinking` is off.
-    pub fn bridge(&self, prompt: &str, reply: Option<&Message>, thinking: Option<bool>) -> String {
+    /// One that `may_call` a tool is not led into an answer.
+    pub fn bridge(
+        &self,
+        prompt: &str,
+        reply: Option<&Message>,
+        thinking: Option<bool>,
+        may_call: bool,
+    ) -> String {
         let split = reply.map(Message::split_reasoning);
         let is_answer = match split {
             Some(split) if split.reasoning.is_some() => false,
             Some(split) if !split.undecided => true,
             _ => thinking == Some(false),
         };
-        let is_unmarked = reply.zip(split).is_none_or(|(reply, split)| split.answer == reply.text);
+        let is_unmarked = match reply.zip(split).filter(|(reply, _)| !reply.text.is_empty()) {
+            Some((reply, split)) => {
+                let calls = reply.reply.as_ref().and_then(|reply| reply.format.calls());
+                split.answer == reply.text
+                    && calls.is_none_or(|calls| calls.leads(&reply.text) == Some(false))
+            }
+            None => !may_call,
+        };
         let answer_opener = |after_reasoning| {
             let opener = self.format.answer_opener(after_reasoning).filter(|_| is_unmarked);
             opener.filter(|opener| !prompt.trim_end().ends_with(opener)).unwrap_or_default()
@@ -257,61 +289,65 @@ impl Template {
         }
     }
 
+    /// The results of a reply's calls must follow it, in their order.
     pub fn render(
         &self,
         messages: &[TemplateMessage],
         options: RenderOptions,
     ) -> Result<String, TemplateError> {
+        if options.tools.is_empty() && messages.iter().all(|message| message.calls.is_empty()) {
+            return Ok(self.run_leniently(messages, options, self.fields)?);
+        }
+        let attempt = |shape: Shape, tools: &[Json]| {
+            let options = RenderOptions { tools, ..options };
+            self.run_leniently(&shape.arrange(messages), options, shape.fields)
+        };
+        let plain = Shape::plain(self.fields);
+        let Some(tool_use) = self.tool_use() else { return Ok(attempt(plain, &[])?) };
+        let error = match attempt(tool_use.shape, options.tools) {
+            Err(error) if exceeded_limit(&error).is_none() => error,
+            rendered => return Ok(rendered?),
+        };
+        // Templates fail on some schemas, and on some arguments.
+        tracing::debug!("the chat template failed on the tools or calls; simplifying them");
+        let simple: Vec<_> = options.tools.iter().map(tools::simplified).collect();
+        let rendered = attempt(tool_use.shape, &simple).or_else(|_| attempt(plain, &simple));
+        Ok(rendered.map_err(|_| error)?)
+    }
+
+    /// Gives a template that refuses the messages the same text in a stricter shape.
+    fn run_leniently(
+        &self,
+        messages: &[TemplateMessage],
+        options: RenderOptions,
+        fields: Fields,
+    ) -> Result<String, Error> {
         if self.has_system_role || messages.iter().all(|message| message.role != Role::System) {
-            match self.run(messages, options) {
+            match self.run(messages, options, fields) {
                 // After a limit, other messages would not help, and would take as long again.
                 Err(error) if exceeded_limit(&error).is_none() => {}
-                rendered => return Ok(rendered?),
+                rendered => return rendered,
             }
         }
-        let mut messages = self.alternating(messages);
-        match self.run(&messages, options) {
+        let mut messages = message::alternating(messages, self.has_system_role);
+        match self.run(&messages, options, fields) {
             Err(error) if exceeded_limit(&error).is_none() => {
                 // Some templates refuse a reply that has no reasoning.
                 for reply in messages.iter_mut().filter(|message| message.role == Role::Assistant) {
                     reply.reasoning.get_or_insert_default();
                 }
-                Ok(self.run(&messages, options).map_err(|_| error)?)
+                self.run(&messages, options, fields).map_err(|_| error)
             }
-            rendered => Ok(rendered?),
+            rendered => rendered,
         }
     }
 
-    /// The same text in the shape that the strictest templates demand: at most one system message,
-    /// and then user and assistant in turn, with no reply empty.
-    fn alternating(&self, messages: &[TemplateMessage]) -> Vec<TemplateMessage> {
-        let mut merged: Vec<TemplateMessage> = Vec::new();
-        for message in messages {
-            let opening = merged.iter().all(|earlier| earlier.role == Role::System);
-            let role = match message.role {
-                Role::System if !(opening && self.has_system_role) => Role::User,
-                role => role,
-            };
-            if opening && role == Role::Assistant {
-                merged.push(TemplateMessage::new(Role::User, "…"));
-            }
-            match merged.last_mut() {
-                Some(last) if last.role == role => {
-                    last.content.push_str("\n\n");
-                    last.content.push_str(&message.content);
-                }
-                _ => merged.push(TemplateMessage { role, ..message.clone() }),
-            }
-        }
-        // A reply that was stopped while it reasoned has no answer.
-        let is_empty = |message: &&mut TemplateMessage| {
-            message.role == Role::Assistant && message.content.trim().is_empty()
-        };
-        merged.iter_mut().filter(is_empty).for_each(|reply| reply.content = "…".into());
-        merged
-    }
-
-    fn run(&self, messages: &[TemplateMessage], options: RenderOptions) -> Result<String, Error> {
+    fn run(
+        &self,
+        messages: &[TemplateMessage],
+        options: RenderOptions,
+        fields: Fields,
+    ) -> Result<String, Error> {
         let [bos_token, eos_token] = self.tokens.clone();
         // Of two with one name, the later counts.
         let mut variables = vec![
@@ -321,7 +357,10 @@ impl Template {
             ("documents", Value::from(())),
             ("strftime_now", jinja::strftime_now(options.date)),
         ];
-        let mut bytes = 0;
+        let mut bytes: usize = options.tools.iter().map(|tool| tool.to_string().len()).sum();
+        if !options.tools.is_empty() {
+            variables.push(("tools", options.tools.iter().map(jinja::value).collect()));
+        }
         for (name, json) in options.kwargs.into_iter().flatten() {
             variables.extend(variable_names(name).map(|name| (name, jinja::value(json))));
             bytes += json.to_string().len();
@@ -333,15 +372,13 @@ impl Template {
             }
         }
         variables.push(("add_generation_prompt", options.generation_prompt.into()));
-        variables.push((
-            "messages",
-            messages.iter().map(|message| message.value(self.content_in_parts)).collect(),
-        ));
+        variables
+            .push(("messages", messages.iter().map(|message| message.value(fields)).collect()));
 
-        for message in messages {
-            bytes += message.content.len() + message.reasoning.as_ref().map_or(0, String::len);
-        }
-        self.program.run(Value::from_pairs(variables), Size { messages: messages.len(), bytes })
+        bytes += messages.iter().map(TemplateMessage::bytes).sum::<usize>();
+        // A tool takes a template as many steps as a message does.
+        let size = Size { messages: messages.len() + options.tools.len(), bytes };
+        self.program.run(Value::from_pairs(variables), size)
     }
 }
 

@@ -147,12 +147,12 @@ fn is_marker(text: &str) -> bool {
 const BRACKETS: [(char, char); 2] = [('<', '>'), ('[', ']')];
 
 /// The `<tag>` or `[TAG]` that `text` starts with.
-fn first_tag(text: &str) -> Option<&str> {
+pub fn first_tag(text: &str) -> Option<&str> {
     let (_, end) = BRACKETS.iter().find(|(start, _)| text.starts_with(*start))?;
     Some(&text[..=text[..text.floor_char_boundary(LONGEST_MARKER)].find(*end)?])
 }
 
-fn last_tag(text: &str) -> Option<&str> {
+pub fn last_tag(text: &str) -> Option<&str> {
     let (start, _) = BRACKETS.iter().find(|(_, end)| text.ends_with(*end))?;
     Some(&text[text.rfind(*start)?..])
 }

@@ -82,7 +82,7 @@ const MUSE: &str = "( to=self<|message|>$R<|eom|><|start|>assistant) to=user<|me
 fn lead_in(template: &Template, reply: Option<&Message>, thinking: Option<bool>) -> String {
     let options = RenderOptions { generation_prompt: true, thinking, ..RenderOptions::default() };
     let prompt = template.render(&[TemplateMessage::new(Role::User, "?")], options).unwrap();
-    let bridge = template.bridge(&prompt, reply, thinking);
+    let bridge = template.bridge(&prompt, reply, thinking, false);
     prompt.rsplit_once("<|bot|>").unwrap().1.to_owned() + &bridge
 }
 

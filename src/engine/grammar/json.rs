@@ -1,80 +1,25 @@
 //! Holds a reply to a JSON schema, with llguidance.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::Arc;
 
 use llguidance::api::TopLevelGrammar;
-use llguidance::toktrie::{ApproximateTokEnv, SimpleVob, TokEnv, TokRxInfo, TokTrie};
 use llguidance::{JsonCompileOptions, ParserFactory};
 
-use super::{Matcher, schema};
-use crate::chat::{TokenKind, Vocabulary};
-use crate::sampling::{Mask, TokenId};
+use super::guided::{self, Guided};
+use super::schema;
+use crate::chat::Vocabulary;
 
 /// Enough to indent, and too little for a model to lose itself in.
-const WHITESPACE: &str = r" |\n{1,2}[ \t]{0,40}";
+pub const WHITESPACE: &str = r" |\n{1,2}[ \t]{0,40}";
 
-/// The token trie of the last model that needed one. A large vocabulary's takes a while to build.
-static LAST_TRIE: Mutex<Option<(Weak<Vocabulary>, Arc<ParserFactory>)>> = Mutex::new(None);
-
-pub struct JsonMatcher {
-    matcher: llguidance::Matcher,
-    vocabulary: Arc<Vocabulary>,
-    /// The tokens that may come next, once they are known.
-    allowed: Option<SimpleVob>,
-    failure: Option<String>,
-}
-
-impl JsonMatcher {
-    pub fn new(vocabulary: &Arc<Vocabulary>, schema: &str) -> Result<Self, String> {
-        let matcher = compile(&*factory_for(vocabulary)?, schema)?;
-        Ok(Self { matcher, vocabulary: vocabulary.clone(), allowed: None, failure: None })
-    }
-
-    fn fail(&mut self, error: &anyhow::Error) {
-        let advice = "simplify its patterns or its `anyOf`s";
-        self.failure =
-            Some(format!("the JSON schema cannot be followed: {}; {advice}", reason(error)));
-    }
-}
-
-impl Matcher for JsonMatcher {
-    fn accept(&mut self, token: TokenId) -> bool {
-        if !is_text(self.vocabulary.piece(token), self.vocabulary.kind(token)) {
-            return self.allows(token);
-        }
-        self.allowed = None;
-        let consumed = self.matcher.try_consume_tokens(&[token]);
-        consumed.inspect_err(|error| self.fail(error)).is_ok_and(|count| count == 1)
-    }
-
-    fn failure(&self) -> Option<&str> {
-        self.failure.as_deref()
-    }
-}
-
-impl Mask for JsonMatcher {
-    fn allows(&mut self, token: TokenId) -> bool {
-        if self.allowed.is_none() && self.failure.is_none() {
-            self.allowed =
-                self.matcher.compute_mask_or_eos().inspect_err(|error| self.fail(error)).ok();
-        }
-        let ends = self.vocabulary.kind(token) == TokenKind::End;
-        let token = if ends { end_token(&self.vocabulary) } else { token };
-        self.allowed.as_ref().is_some_and(|allowed| allowed.is_allowed(token))
-    }
-
-    fn apply(&mut self, logits: &mut [f32]) {
-        for (token, logit) in (0..).zip(logits) {
-            if !self.allows(token) {
-                *logit = f32::NEG_INFINITY;
-            }
-        }
-    }
+pub fn matcher(vocabulary: &Arc<Vocabulary>, schema: &str) -> Result<Guided, String> {
+    let matcher = compile(&*guided::factory_for(vocabulary)?, schema)?;
+    Ok(Guided::new(matcher, vocabulary, Vec::new()))
 }
 
 /// Checks a JSON schema before any model has loaded.
 pub fn check_schema(schema: &str) -> Result<(), String> {
-    compile(&factory(&ApproximateTokEnv::single_byte_env())?, schema).map(drop)
+    compile(&guided::byte_factory()?, schema).map(drop)
 }
 
 fn compile(factory: &ParserFactory, source: &str) -> Result<llguidance::Matcher, String> {
@@ -82,19 +27,9 @@ fn compile(factory: &ParserFactory, source: &str) -> Result<llguidance::Matcher,
     let whitespace_pattern = Some(WHITESPACE.into());
     JsonCompileOptions { whitespace_pattern, ..JsonCompileOptions::default() }
         .apply_to(&mut schema);
-    let compile = || {
-        let parser = factory.create_parser(TopLevelGrammar::from_json_schema(schema))?;
-        let mut matcher = llguidance::Matcher::new(Ok(parser));
-        matcher.compute_mask_or_eos().map(|_| matcher)
-    };
-    // llguidance follows a chain of `$ref`s by recursion.
-    let thread = std::thread::Builder::new().stack_size((8 << 20) + 256 * source.len());
-    let compiled = std::thread::scope(|scope| {
-        let outcome = thread.spawn_scoped(scope, compile)?.join();
-        outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("llguidance failed on it")))
-    });
-    compiled.map_err(|error| {
-        let reason = reason(&error);
+    let compiled =
+        guided::compile(factory, TopLevelGrammar::from_json_schema(schema), source.len());
+    compiled.map_err(|reason| {
         let advice = if reason.contains("oneOf") {
             return "the JSON schema has a `oneOf` whose choices may overlap, which cannot be \
                     enforced; use `anyOf`, or give each choice a required `const`"
@@ -108,66 +43,23 @@ fn compile(factory: &ParserFactory, source: &str) -> Result<llguidance::Matcher,
     })
 }
 
-/// llguidance's complaint, on one line.
-fn reason(error: &anyhow::Error) -> String {
-    let text = format!("{error:#}");
-    let words: Vec<_> =
-        text.split_whitespace().filter(|word| !word.chars().all(|c| c == '^')).collect();
-    words.join(" ").chars().take(400).collect()
-}
-
-fn factory_for(vocabulary: &Arc<Vocabulary>) -> Result<Arc<ParserFactory>, String> {
-    let mut last = LAST_TRIE.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some((_, factory)) =
-        last.as_ref().filter(|(of, _)| of.as_ptr() == Arc::as_ptr(vocabulary))
-    {
-        return Ok(factory.clone());
-    }
-    // llguidance never allows an empty token.
-    let mut pieces: Vec<Vec<u8>> = vocabulary
-        .tokens()
-        .map(|(_, piece, kind)| if is_text(piece, kind) { piece.into() } else { Vec::new() })
-        .collect();
-    pieces.push([&[TokTrie::SPECIAL_TOKEN_MARKER], &b"<end>"[..]].concat());
-    let trie = TokTrie::from(&TokRxInfo::new(pieces.len() as u32, end_token(vocabulary)), &pieces);
-    let factory = Arc::new(factory(&(Arc::new(ApproximateTokEnv::new(trie)) as TokEnv))?);
-    tracing::debug!(tokens = vocabulary.size(), "built the token trie");
-    *last = Some((Arc::downgrade(vocabulary), factory.clone()));
-    Ok(factory)
-}
-
-fn factory(tokens: &TokEnv) -> Result<ParserFactory, String> {
-    let mut factory = ParserFactory::new_simple(tokens).map_err(|error| reason(&error))?;
-    // Its verbose errors quote the reply.
-    factory.quiet().limits_mut().verbose_errors = false;
-    Ok(factory)
-}
-
-/// One token past the vocabulary stands for all that end a reply.
-fn end_token(vocabulary: &Vocabulary) -> TokenId {
-    vocabulary.size() as TokenId
-}
-
-fn is_text(piece: &[u8], kind: TokenKind) -> bool {
-    matches!(kind, TokenKind::Text | TokenKind::Added)
-        && !piece.is_empty()
-        && !piece.contains(&TokTrie::SPECIAL_TOKEN_MARKER)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::chat::TokenKind;
+    use crate::engine::grammar::Matcher;
+    use crate::sampling::{Mask, TokenId};
 
     const END: TokenId = 256;
     const CONTROL: TokenId = 257;
 
-    fn matcher(schema: &str) -> JsonMatcher {
+    fn matcher(schema: &str) -> Guided {
         let bytes = (0..=255).map(|byte| (vec![byte], TokenKind::Text));
         let markers = [(b"</s>".into(), TokenKind::End), (b"<x>".into(), TokenKind::Control)];
-        JsonMatcher::new(&Arc::new(Vocabulary::new(bytes.chain(markers))), schema).unwrap()
+        super::matcher(&Arc::new(Vocabulary::new(bytes.chain(markers))), schema).unwrap()
     }
 
-    fn follow(matcher: &mut JsonMatcher, text: &str) -> bool {
+    fn follow(matcher: &mut Guided, text: &str) -> bool {
         text.bytes().all(|byte| matcher.allows(byte.into()) && matcher.accept(byte.into()))
     }
 

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, bail};
 
 use super::runtime::Runtime;
-use crate::chat::{Conversation, StopReason, TokenKind, Window};
-use crate::engine::grammar::Grammar;
+use crate::chat::stream::Phase;
+use crate::chat::{Conversation, StopReason, TokenKind, ToolChoice, Window};
+use crate::engine::grammar::{Calling, Grammar};
 use crate::engine::output::Output;
 use crate::engine::pace::Pace;
 use crate::engine::protocol::{Constraint, Event, Steer, Turn, TurnEvent, TurnId, TurnStats};
@@ -32,10 +33,16 @@ pub struct Writer<'a> {
     conversation: Conversation,
     sampler: Sampler,
     grammar: Option<Grammar>,
+    /// The grammar is the user's, which leaves no place to close the reasoning.
+    is_constrained: bool,
+    /// `None` if the reply may call no tool.
+    calling: Option<Calling>,
     output: Output,
     limit: usize,
     /// How many more tokens of reasoning are allowed.
     reasoning_budget: Option<usize>,
+    /// The model has been left to choose between an answer and a call once already.
+    was_cut_short: bool,
     /// Tokens to take instead of drawing.
     forced: VecDeque<TokenId>,
     pace: Pace,
@@ -50,7 +57,10 @@ impl<'a> Writer<'a> {
         let (requested, model) = (Instant::now(), runtime.model);
         let mut conversation = turn.prompt.conversation;
         let written = conversation.begin_reply(model.vocabulary.id()).text.len();
-        if turn.constraint.is_some() {
+        Calling::check(runtime.planner.prompter, &conversation)?;
+        // A reply that must be a call has no answer to constrain.
+        let constraint = turn.constraint.filter(|_| !conversation.tool_choice.forces_a_call());
+        if constraint.is_some() {
             // The constraint covers the whole reply, which leaves no place to think.
             conversation.thinking = Some(false);
         }
@@ -59,11 +69,16 @@ impl<'a> Writer<'a> {
             bail!("that token is not in this model's vocabulary; type the text instead");
         }
         let window = runtime.planner.plan(&conversation, turn.prompt.reserve)?;
-        let grammar = turn.constraint.as_ref();
-        let grammar = grammar.map(|source| resume_grammar(runtime, source, &conversation));
+        let grammar =
+            constraint.as_ref().map(|source| resume_grammar(runtime, source, &conversation));
+        // Calls count only at the end of the turn.
+        let calling = Calling::new(&model.vocabulary, &conversation, &window.format);
+        let calling = calling.filter(|_| !turn.ignore_eos);
 
         let mut sampler = Sampler::new(model.facts.clone(), turn.settings, turn.seed);
-        sampler.set_banned(model.banned(turn.ignore_eos, turn.endless.then_some(&window.format)));
+        let mut banned = model.banned(turn.ignore_eos, turn.endless.then_some(&window.format));
+        banned.extend(forbidden_marker(runtime, &conversation));
+        sampler.set_banned(banned);
         sampler
             .set_history(&runtime.planner.prompter.recent_tokens(&conversation, HISTORY_CAPACITY));
         let mut output = Output::new(runtime.emit.clone(), turn.id, requested, written);
@@ -79,9 +94,12 @@ impl<'a> Writer<'a> {
             conversation,
             sampler,
             grammar: grammar.transpose()?,
+            is_constrained: constraint.is_some(),
+            calling,
             output,
             limit: turn.limit.unwrap_or(usize::MAX),
             reasoning_budget,
+            was_cut_short: false,
             forced: turn.first_token.into_iter().collect(),
             pace: Pace::new(turn.paused),
             held_since: None,
@@ -94,7 +112,23 @@ impl<'a> Writer<'a> {
             format: window.format.clone(),
             recalled: window.recalled.clone(),
         });
+        writer.constrain_from_the_start(constraint.as_ref());
         Ok((writer, window))
+    }
+
+    fn constrain_from_the_start(&mut self, constraint: Option<&Constraint>) {
+        let (Some(calling), Some(reply)) = (&self.calling, self.conversation.open_reply()) else {
+            return;
+        };
+        if self.conversation.tool_choice.forces_a_call() {
+            let may_think = self.conversation.wants_thinking() != Some(false);
+            self.grammar = calling.forced_grammar(reply, may_think);
+        } else if matches!(constraint, Some(Constraint::JsonSchema(_)))
+            && reply.text.is_empty()
+            && let Some(call) = calling.forced_grammar(reply, false)
+        {
+            self.grammar = self.grammar.take().map(|answer| answer.or(call));
+        }
     }
 
     pub fn id(&self) -> TurnId {
@@ -181,6 +215,11 @@ impl<'a> Writer<'a> {
             self.conversation.reply_mut(),
             used + 1,
         );
+        if let (None, Some(calling), Some(start)) =
+            (&self.grammar, &mut self.calling, self.output.splitter().calls_start())
+        {
+            self.grammar = calling.begun_grammar(&self.conversation.reply_mut().text[start..]);
+        }
         Ok(Some(match (is_stopped, self.left()) {
             (true, _) => Drawn::Last(id, self.output.stop_reason(self.conversation.reply_mut())),
             (false, 0) => Drawn::Last(id, StopReason::Limit),
@@ -192,28 +231,49 @@ impl<'a> Writer<'a> {
     pub fn finish(mut self, outcome: Result<StopReason>, used: usize, stats: TurnStats) {
         let stats = self.output.finish(used, stats);
         tracing::info!(self.id, stop = ?outcome.as_ref().ok(), ?stats, "a turn ended");
+        if let (Ok(StopReason::Eos), Some(calling), Some(start)) =
+            (&outcome, &self.calling, self.output.splitter().calls_start())
+        {
+            let shown = &self.conversation.reply_mut().text[..self.output.shown_bytes()];
+            let calls = calling.read(shown, start);
+            tracing::debug!(self.id, calls = calls.len(), "read the reply's calls");
+            calls.into_iter().for_each(|call| self.announce(TurnEvent::ToolCall(call)));
+        }
         self.announce(match outcome {
             Ok(stop) => TurnEvent::Done { stop, stats },
             Err(error) => TurnEvent::Failed(format!("{error:#}")),
         });
     }
 
-    fn open_closer(&self) -> Option<&str> {
-        self.conversation.open_reply()?.split_reasoning().closer
+    fn is_reasoning(&self) -> bool {
+        match self.output.generated() {
+            0 => {
+                self.conversation.open_reply().is_some_and(|r| r.split_reasoning().closer.is_some())
+            }
+            _ => matches!(self.output.splitter().phase(), Phase::Reasoning { .. }),
+        }
     }
 
     fn spend_reasoning_budget(&mut self) {
         match self.reasoning_budget {
             Some(0) => self.close_reasoning(),
-            Some(left) if self.open_closer().is_some() => self.reasoning_budget = Some(left - 1),
+            Some(left) if self.is_reasoning() => self.reasoning_budget = Some(left - 1),
             _ => {}
         }
     }
 
     fn close_reasoning(&mut self) {
-        if self.forced.is_empty() && self.grammar.is_none() {
-            let closer = self.open_closer().unwrap_or_default();
-            self.forced = self.runtime.planner.prompter.trusted_tokens(closer).into();
+        if self.forced.is_empty()
+            && !self.is_constrained
+            && self.is_reasoning()
+            && let Some(split) = self.conversation.open_reply().map(|reply| reply.split_reasoning())
+        {
+            // Given the choice each time, gpt-oss could start to reason again without end.
+            let may_call = self.calling.is_some() && !self.was_cut_short;
+            let closer = if may_call { split.closer_before_calls() } else { split.closer };
+            let prompter = self.runtime.planner.prompter;
+            self.forced = prompter.trusted_tokens(closer.unwrap_or_default()).into();
+            self.was_cut_short = true;
         }
     }
 
@@ -234,6 +294,16 @@ impl<'a> Writer<'a> {
 
 fn mask(grammar: &mut Option<Grammar>) -> Option<&mut dyn Mask> {
     grammar.as_mut().map(|grammar| grammar as &mut dyn Mask)
+}
+
+/// The token that starts a call, if tools are shown but may not be called.
+fn forbidden_marker(runtime: Runtime, conversation: &Conversation) -> Option<TokenId> {
+    let prompter = runtime.planner.prompter;
+    let is_forbidden =
+        conversation.tool_choice == ToolChoice::None && !conversation.tools.is_empty();
+    let marker = is_forbidden.then(|| prompter.call_format()?.marker())??;
+    let tokens = prompter.trusted_tokens(marker);
+    tokens.into_iter().find(|&token| prompter.vocabulary().kind(token) != TokenKind::Text)
 }
 
 /// The grammar, moved past the part of the reply that is already written.

@@ -1,15 +1,22 @@
 //! Turns chosen messages into the tokens of a prompt.
 
-use std::ops::Range;
+mod messages;
 
-use serde_json::Value as Json;
+use std::ops::Range;
 
 use super::encoder::{Encoder, Passage, Run, Tokenizer};
 use super::message::whole_prefix;
 use super::template::marked::{self, Unmarked};
-use super::template::{RenderOptions, Template, TemplateError, TemplateMessage};
-use super::{Content, Conversation, Message, ReplyFormat, Role, Vocabulary, common_prefix};
+use super::template::{RenderOptions, Template, TemplateError};
+use super::{
+    CallFormat, Content, Conversation, Message, ReplyFormat, Role, ToolSpec, Vocabulary,
+    common_prefix,
+};
 use crate::sampling::TokenId;
+use messages::{Anchor, Messages};
+
+/// Stands for an image in a prompt's text, as it does in llama.cpp.
+const IMAGE: &str = "<__media__>";
 
 #[derive(Debug, thiserror::Error)]
 pub enum PromptError {
@@ -22,6 +29,8 @@ pub enum PromptError {
     Template(#[from] TemplateError),
     #[error("this model has too many control tokens to index: {0}")]
     Markers(#[from] aho_corasick::BuildError),
+    #[error("{0}")]
+    Image(String),
     #[error("there is no text to continue; write some first")]
     Empty,
     #[error(
@@ -81,12 +90,51 @@ impl<'a> Prompter<'a> {
         self.template.is_some()
     }
 
-    /// A sentence for each option of `conversation` that the template cannot honour.
+    pub fn calls_tools(&self) -> bool {
+        self.call_format().is_some()
+    }
+
+    pub fn call_format(&self) -> Option<&CallFormat> {
+        self.template().ok()?.call_format()
+    }
+
+    /// The format of the calls that the reply to `conversation` may make.
+    fn allowed_calls(&self, conversation: &Conversation) -> Option<&CallFormat> {
+        let may_call = conversation.tools.iter().any(|tool| conversation.tool_choice.allows(tool));
+        may_call.then(|| self.call_format())?
+    }
+
+    /// The tokens that each tool adds to a prompt. The words that introduce them all do not count.
+    pub fn tool_costs(&self, tools: &[ToolSpec]) -> Vec<usize> {
+        let length = |tool: &ToolSpec, copies| {
+            let tools = vec![tool.clone(); copies].into();
+            let conversation = Conversation { tools, ..Conversation::default() };
+            let encoded = self.encode_chat(&conversation, &[PromptPart::Question("?")], true);
+            encoded.map_or(0, |encoded| encoded.tokens.len())
+        };
+        tools.iter().map(|tool| length(tool, 2).saturating_sub(length(tool, 1))).collect()
+    }
+
+    /// A sentence for each thing in `conversation` that the model or its template cannot honour.
     pub fn ignored_options(&self, conversation: &Conversation) -> Vec<String> {
-        let template = self.template().ok().filter(|_| !conversation.raw);
-        template.map_or(Vec::new(), |template| {
-            template.ignored_options(conversation.wants_thinking(), &conversation.template_kwargs)
-        })
+        let Some(template) = self.template().ok().filter(|_| !conversation.raw) else {
+            return Vec::new();
+        };
+        let mut notes =
+            template.ignored_options(conversation.wants_thinking(), &conversation.template_kwargs);
+        if !conversation.tools.is_empty() {
+            notes.extend(template.tools_note().map(String::from));
+        }
+        let newest = conversation.messages.iter().flat_map(|m| messages::images(m)).next_back();
+        if newest.is_some_and(|image| {
+            !messages::must_be_seen(conversation, image)
+                && self.encoder.tokenizer().image(image).is_err()
+        }) {
+            notes.push(
+                "this model cannot see this chat's images, so it gets only their names".into(),
+            );
+        }
+        notes
     }
 
     fn template(&self) -> Result<&Template, PromptError> {
@@ -103,7 +151,13 @@ impl<'a> Prompter<'a> {
         let reply = conversation.open_reply();
         let depths = 0..messages.len() - usize::from(reply.is_some());
         let parts: Vec<_> = depths.map(|depth| PromptPart::Message { depth, skip: 0 }).collect();
-        let prompt = self.render(conversation, &parts, true)?.text;
+        let (Unmarked { text: mut prompt, anchors: places, .. }, anchors) =
+            self.render(conversation, &parts, true)?;
+        for &(number, at) in places.iter().rev() {
+            if let Some(Anchor::Image(_)) = anchors.get(number) {
+                prompt.insert_str(at, IMAGE);
+            }
+        }
         Ok(prompt + reply.map_or("", |reply| &reply.text))
     }
 
@@ -144,6 +198,12 @@ impl<'a> Prompter<'a> {
         tokens
     }
 
+    /// Appends the tokens of text in which no marker counts.
+    pub(super) fn encode_text(&self, text: &str, out: &mut Vec<TokenId>) {
+        let passage = Passage { text, is_literal: &|_| true, runs: Vec::new(), opening: false };
+        self.encoder.encode(&passage, out);
+    }
+
     pub(super) fn bos(&self) -> Option<TokenId> {
         self.encoder.tokenizer().bos()
     }
@@ -155,20 +215,11 @@ impl<'a> Prompter<'a> {
         parts: &[PromptPart],
         generation_prompt: bool,
     ) -> Result<Encoded, PromptError> {
-        let Unmarked { text, literal, anchors } =
+        let (Unmarked { text, literal, anchors: places }, anchors) =
             self.render(conversation, parts, generation_prompt)?;
-        let runs = anchors.iter().flat_map(|&(depth, at)| {
-            let skip = parts.iter().find_map(|part| match *part {
-                PromptPart::Message { depth: d, skip } if d == depth => Some(skip),
-                _ => None,
-            });
-            skip.map_or(Vec::new(), |skip| {
-                self.runs_at(&conversation.messages[depth], skip, &text, at)
-            })
-        });
+        let runs = self.runs(&text, &places, &anchors);
         let is_literal = |at| literal.binary_search(&at).is_ok();
-        let passage =
-            Passage { text: &text, is_literal: &is_literal, runs: runs.collect(), opening: true };
+        let passage = Passage { text: &text, is_literal: &is_literal, runs, opening: true };
         let mut tokens = Vec::new();
         self.encoder.encode(&passage, &mut tokens);
         if let Some(bos) = self.bos().filter(|bos| tokens.first() != Some(bos)) {
@@ -184,7 +235,7 @@ impl<'a> Prompter<'a> {
             format: kept
                 .filter(|kept| kept.has_reasoning() || kept.may_close_alone())
                 .unwrap_or(format)
-                .clone(),
+                .with_calls(self.allowed_calls(conversation)),
         })
     }
 
@@ -243,92 +294,70 @@ impl<'a> Prompter<'a> {
         self.encoder.encode(&passage, out);
     }
 
-    fn render(
-        &self,
-        conversation: &Conversation,
-        parts: &[PromptPart],
+    fn render<'p>(
+        &'p self,
+        conversation: &'p Conversation,
+        parts: &'p [PromptPart],
         generation_prompt: bool,
-    ) -> Result<Unmarked, PromptError> {
+    ) -> Result<(Unmarked, Vec<Anchor<'p>>), PromptError> {
         let template = self.template()?;
-        let system = conversation
-            .system
-            .iter()
-            .map(|text| TemplateMessage::new(Role::System, self.protect(text)));
-        let messages: Vec<_> = system
-            .chain(parts.iter().map(|part| self.template_message(conversation, part)))
-            .collect();
-        let mut kwargs = conversation.template_kwargs.clone();
-        kwargs.values_mut().for_each(|json| self.protect_strings(json));
+        let (messages, anchors) = Messages::build(&self.encoder, conversation, parts)?;
+        let tools =
+            conversation.tools.iter().map(|tool| self.encoder.protect_json(&tool.to_json()));
         let options = RenderOptions {
             generation_prompt,
             thinking: conversation.wants_thinking(),
-            kwargs: Some(&kwargs),
+            kwargs: Some(&self.encoder.protect_object(&conversation.template_kwargs)),
+            tools: &tools.collect::<Vec<_>>(),
             date: conversation.date,
         };
         let mut prompt = marked::unmark(&template.render(&messages, options)?);
         if generation_prompt {
-            let reply = conversation.open_reply();
-            prompt.text += &template.bridge(&prompt.text, reply, options.thinking);
+            let (reply, may_call) = (conversation.open_reply(), self.allowed_calls(conversation));
+            prompt.text +=
+                &template.bridge(&prompt.text, reply, options.thinking, may_call.is_some());
         }
-        Ok(prompt)
+        Ok((prompt, anchors))
     }
 
-    fn template_message(&self, conversation: &Conversation, part: &PromptPart) -> TemplateMessage {
-        let (depth, skip) = match *part {
-            PromptPart::Message { depth, skip } => (depth, skip),
-            PromptPart::Question(text) => {
-                return TemplateMessage::new(Role::User, self.protect(text));
+    /// The tokens that belong at these places in a rendering, in order.
+    fn runs(&self, rendered: &str, places: &[(usize, usize)], anchors: &[Anchor]) -> Vec<Run> {
+        let (mut images, mut runs) = (Vec::new(), Vec::new());
+        for &(number, at) in places {
+            match anchors.get(number) {
+                Some(Anchor::Image(tokens)) => {
+                    images.push(Run { range: at..at, tokens: tokens.clone() })
+                }
+                Some(Anchor::Reply { message, skip, offsets }) => {
+                    let around =
+                        |&offset| (offset, unchanged(message, *skip, offset, rendered, at));
+                    let longest = offsets.iter().map(around).max_by_key(|(_, range)| range.len());
+                    if let Some((offset, range)) = longest {
+                        let origin = at - (offset - range.start);
+                        runs.extend(self.encoder.runs(message, range, origin));
+                    }
+                }
+                None => {}
             }
-            PromptPart::Written { role, ref content } => {
-                return TemplateMessage::new(role, self.protect(content.text()));
-            }
-            PromptPart::System(ref text) => {
-                return TemplateMessage::new(Role::System, self.protect(text));
-            }
-        };
-        let message = &conversation.messages[depth];
-        let (start, anchor) = answer_offsets(message, skip);
-        let mut content = message.text[start..anchor].to_owned();
-        if anchor < message.text.len() && !message.tokens().is_empty() {
-            content += &marked::anchor(depth);
         }
-        content += &self.protect(&message.text[anchor..]);
-        let split = message.split_reasoning();
-        let thoughts = || self.protect(&split.thoughts().collect::<Vec<_>>().join("\n\n"));
-        let reasoning = (split.reasoning.is_some() && skip == 0).then(thoughts);
-        // Templates refuse a tool's result that answers no call they were shown.
-        let role = if message.role == Role::Tool { Role::User } else { message.role };
-        TemplateMessage { role, content, reasoning }
-    }
-
-    fn protect_strings(&self, json: &mut Json) {
-        match json {
-            Json::String(text) => *text = self.protect(text),
-            Json::Array(items) => items.iter_mut().for_each(|item| self.protect_strings(item)),
-            Json::Object(fields) => {
-                fields.values_mut().for_each(|field| self.protect_strings(field))
-            }
-            _ => {}
-        }
-    }
-
-    fn protect(&self, text: &str) -> String {
-        marked::protect(text, &self.encoder.marker_offsets(text))
-    }
-
-    /// The generated tokens of as much of `message` as stands unchanged around its anchor.
-    fn runs_at(&self, message: &Message, skip: usize, rendered: &str, at: usize) -> Vec<Run> {
-        let (_, anchor) = answer_offsets(message, skip);
-        let (text, rendered) = (message.text.as_bytes(), rendered.as_bytes());
-        let earlier = text[skip..anchor].iter().rev().zip(rendered[..at].iter().rev());
-        let before = earlier.take_while(|(a, b)| a == b).count();
-        let after = common_prefix(&text[anchor..], &rendered[at..]);
-        self.encoder.runs(message, anchor - before..anchor + after, at - before)
+        let covers = |run: &Run, at| run.range.start < at && at < run.range.end;
+        runs.retain(|run| !images.iter().any(|image| covers(run, image.range.start)));
+        images.append(&mut runs);
+        images.sort_by_key(|run| run.range.start);
+        images
     }
 }
 
-/// Where the answer starts once `skip` bytes are gone, and where its first visible character is.
-fn answer_offsets(message: &Message, skip: usize) -> (usize, usize) {
-    let start = skip.max(message.text.len() - message.split_reasoning().answer.len());
-    (start, message.text.len() - message.text[start..].trim_start().len())
+/// The bytes of `message` around `offset` that stand unchanged around `at` in the rendering.
+fn unchanged(
+    message: &Message,
+    skip: usize,
+    offset: usize,
+    rendered: &str,
+    at: usize,
+) -> Range<usize> {
+    let (text, rendered) = (message.text.as_bytes(), rendered.as_bytes());
+    let earlier = text[skip..offset].iter().rev().zip(rendered[..at].iter().rev());
+    let before = earlier.take_while(|(a, b)| a == b).count();
+    offset - before..offset + common_prefix(&text[offset..], &rendered[at..])
 }
