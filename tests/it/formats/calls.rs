@@ -1,0 +1,110 @@
+//! Tool calls through the real engine.
+
+use nkeep::chat::{
+    Content, Conversation, Part, Role, SpanKind, StopReason, ToolCall, ToolChoice, ToolResult,
+    ToolSpec,
+};
+use nkeep::engine::{Constraint, EngineOptions, Turn};
+use serde_json::{Value as Json, json};
+
+use super::dictate;
+use crate::engine::rig::{Rig, asking, options, settings};
+use crate::support::{Kind, fixture, tool_model};
+
+const TEMPLATE: &str = "{% for t in tools or [] %}{{ t.function.name }} {% endfor %}\
+    {% for m in messages %}<|im_start|>{{ m.role }}: {{ m.content }}{% for c in m.tool_calls %}\
+    <call={{ c.function.name }}>{% for k, v in c.function.arguments | items %}<p={{ k }}>{{ v }}</p>\
+    {% endfor %}</call>{% endfor %}<|im_end|>{% endfor %}\
+    {{ '<|im_start|>assistant: ' if add_generation_prompt }}";
+const CALL: &str = "<call=weather><p=city>Oslo</p></call>";
+
+fn tiny(template: &str) -> Rig {
+    Rig::new(&fixture(Kind::Plain), EngineOptions { chat_template: Some(template.into()), ..options(1024) })
+}
+
+fn offering(question: &str, city: Json, tool_choice: ToolChoice) -> Conversation {
+    let tool = |name: &str, description: &str| ToolSpec {
+        name: name.into(),
+        description: description.into(),
+        parameters: json!({"type": "object", "properties": {"city": city}, "required": ["city"]}),
+    };
+    let tools = [tool("weather", "Get the weather in a city"), tool("time", "Get the time in a city")];
+    Conversation { tools: tools.into(), tool_choice, ..asking(question) }
+}
+
+fn calls(conversation: &Conversation) -> Vec<ToolCall> {
+    let spans = conversation.messages.last().unwrap().spans.iter();
+    let calls = spans.filter_map(|span| match &span.kind {
+        SpanKind::ToolCall(call) => Some(call.clone()),
+        _ => None,
+    });
+    calls.collect()
+}
+
+fn arguments(call: &ToolCall) -> Json {
+    serde_json::from_str(&call.arguments).unwrap()
+}
+
+#[test]
+fn only_what_this_turn_wrote_and_ended_is_a_call() {
+    let rig = tiny(TEMPLATE);
+    let count = |typed: &str, written: &str, choice, limit| {
+        let mut conversation = offering(CALL, json!({"type": "string"}), choice);
+        conversation.push(Role::Assistant, typed);
+        let constraint = Some(Constraint::Gbnf(dictate(&format!("{typed}{written}"))));
+        rig.reply(&mut conversation, Turn { constraint, limit, ..Turn::default() });
+        calls(&conversation).len()
+    };
+    assert_eq!(count("", &format!("Sure. {CALL}{CALL}"), ToolChoice::Auto, None), 2);
+    assert_eq!(count(CALL, CALL, ToolChoice::Auto, None), 1);
+    assert_eq!(count(CALL, " Done.", ToolChoice::Auto, None), 0);
+    assert_eq!(count(&CALL[..20], &CALL[20..], ToolChoice::Auto, None), 0);
+    assert_eq!(count("", &format!("<think>{CALL}</think>No."), ToolChoice::Auto, None), 0);
+    assert_eq!(count("", CALL, ToolChoice::None, None), 0);
+    assert_eq!(count("", &format!("{CALL}{}", "x!".repeat(200)), ToolChoice::Auto, Some(60)), 0);
+}
+
+#[test]
+fn a_random_model_makes_the_call_that_is_demanded() {
+    let single = TEMPLATE.replace("m.tool_calls", "(m.tool_calls or [])[:1]");
+    let rig = tiny(&single);
+    for seed in 0..4 {
+        let named = ToolChoice::Named("time".into());
+        let mut conversation = offering("Hi", json!({"enum": ["7", 8]}), named);
+        let outcome = rig.reply(&mut conversation, Turn { seed, ..Turn::default() });
+        let [call] = &calls(&conversation)[..] else { panic!("{conversation:?}") };
+        assert_eq!((outcome.stop, call.name.as_str()), (StopReason::Eos, "time"));
+        assert!(["7", "8"].contains(&arguments(call)["city"].to_string().trim_matches('"')));
+        rig.oracle.assert_matches(outcome.draws.last().unwrap());
+    }
+}
+
+#[test]
+fn a_call_that_cannot_be_made_is_refused() {
+    let without = "{% for m in messages %}{{ m.content }}{% endfor %}";
+    for (template, choice, named) in [
+        (without, ToolChoice::Required, "no format for tools"),
+        (TEMPLATE, ToolChoice::Named("tides".into()), "\"tides\""),
+    ] {
+        let mut conversation = offering("Hi", json!({}), choice);
+        let refusal = tiny(template).steer(&mut conversation, Turn::default(), |_| {}).unwrap_err();
+        assert!(refusal.contains(named), "{refusal}");
+    }
+}
+
+#[test]
+fn granite_calls_a_tool_and_uses_its_result_without_evaluating_the_call_again() {
+    let rig = Rig::new(&tool_model(), EngineOptions { batch_size: None, ..options(1024) });
+    let greedy = || Turn { settings: settings(&[("temp", "0")]), limit: Some(80), ..Turn::default() };
+    let question = "What is the weather in Oslo?";
+    let mut conversation = offering(question, json!({"type": "string"}), ToolChoice::Auto);
+    let first = rig.reply(&mut conversation, greedy()).stats;
+    let [call] = &calls(&conversation)[..] else { panic!("{conversation:?}") };
+    assert_eq!((call.name.as_str(), arguments(call)), ("weather", json!({"city": "Oslo"})));
+
+    let result = ToolResult { call: call.id.clone(), name: call.name.clone(), is_error: false };
+    conversation.push(Role::Tool, Content::from_iter([Part::ToolResult(&result, "Snow, -17 degrees")]));
+    let second = rig.reply(&mut conversation, greedy()).stats;
+    assert!(conversation.messages[3].text.contains("17"), "{}", conversation.messages[3].text);
+    assert_eq!(second.reused_tokens, first.evaluated_tokens + first.generated_tokens);
+}
