@@ -13,12 +13,12 @@ const PRONOUNS: [&str; 13] = [
     "it", "its", "that", "this", "those", "they", "them", "their", "he", "him", "his", "she", "her",
 ];
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Asked {
     pub term: Term,
     pub weight: f32,
-    /// It follows "my" or "our", so only the conversation can tell of it.
-    pub is_personal: bool,
+    /// It is a name, or follows "my" or "our", so any passage that has it bears on the sentence.
+    pub is_telling: bool,
 }
 
 pub struct Sentence {
@@ -45,40 +45,46 @@ impl Query {
         let is_finished = !text.is_empty() && !text.ends_with(' ');
         let mut query = Self { is_finished, ..Self::default() };
         for sentence in all {
-            query.add(sentence, if asks && !is_question(sentence) { CONTEXT } else { 1.0 });
+            query.add(sentence, if asks && !is_question(sentence) { CONTEXT } else { 1.0 }, 1);
         }
         query
     }
 
-    /// The last sentences of `text`.
+    /// The last sentences of a story, which often start with a name.
     pub fn of_end(text: &str) -> Self {
         const ENOUGH: usize = 2000;
         let end = &text[text.ceil_char_boundary(text.len().saturating_sub(ENOUGH))..];
         let all: Vec<_> = sentences(end).collect();
         let mut query = Self::default();
-        all.into_iter().rev().take(2 * ENDS).for_each(|range| query.add(&end[range], 1.0));
+        all.into_iter().rev().take(2 * ENDS).for_each(|range| query.add(&end[range], 1.0, 0));
         query
     }
 
-    fn add(&mut self, sentence: &str, weight: f32) {
+    /// Names are looked for from the word at `names_from` on.
+    fn add(&mut self, sentence: &str, weight: f32, names_from: usize) {
+        const LONGEST: usize = 2000;
+        let sentence = &sentence[sentence.ceil_char_boundary(sentence.len().saturating_sub(LONGEST))..];
         let mut words = Vec::new();
         each_word(sentence, |word, weight| words.push((word.to_owned(), weight)));
         let plain: Vec<_> = words.iter().map(|(word, _)| word.as_str()).collect();
-        self.has_pronoun |= plain.iter().any(|word| PRONOUNS.contains(word));
         let foreign = foreign_stop_words(&plain);
+        let capitalised = sentence.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty());
+        let names = capitalised.skip(names_from).filter(|word| word.starts_with(char::is_uppercase));
+        let names = terms_of(&names.collect::<Vec<_>>().join(" "));
+
         let mut terms: Vec<Asked> = Vec::new();
-        for (at, (word, weight)) in words.iter().enumerate().rev() {
+        for (at, (word, weight)) in words.iter().enumerate() {
+            // After more terms, it probably stands for one of those.
+            self.has_pronoun |= terms.len() < 2 && PRONOUNS.contains(&plain[at]);
             let term = Term::of(word).filter(|_| foreign.is_none_or(|list| !list.contains(word)));
-            let Some(term) = term.filter(|term| terms.iter().all(|it| it.term != *term)) else {
-                continue;
-            };
-            let is_personal = at > 0 && ["my", "our"].contains(&plain[at - 1]);
-            terms.push(Asked { term, weight: *weight, is_personal });
-            if terms.len() == MOST_TERMS {
-                break;
+            if let Some(term) = term.filter(|term| terms.iter().all(|it| it.term != *term)) {
+                let is_own = at > 0 && ["my", "our"].contains(&plain[at - 1]);
+                let is_telling = is_own || names.contains(&term.exact);
+                terms.push(Asked { term, weight: *weight, is_telling });
             }
         }
-        if !terms.is_empty() {
+        terms.drain(..terms.len().saturating_sub(MOST_TERMS));
+        if !terms.is_empty() && self.sentences.iter().all(|known| known.terms != terms) {
             let is_unspaced = plain.iter().any(|word| !word.starts_with(is_spaced));
             self.sentences.push(Sentence { terms, weight, is_unspaced });
         }

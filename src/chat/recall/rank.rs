@@ -58,7 +58,7 @@ struct Match {
     /// The rarities of the terms that it has, and their number.
     rarity: f32,
     terms: u8,
-    is_personal: bool,
+    is_telling: bool,
     /// The last term that counted, from 1, so that a word is not also its own relative.
     last: u8,
 }
@@ -141,7 +141,7 @@ impl Ranker<'_> {
                     if counts {
                         found.rarity += rarity * share;
                         found.terms += 1;
-                        found.is_personal |= asked.is_personal;
+                        found.is_telling |= asked.is_telling;
                     }
                 }
             }
@@ -246,7 +246,7 @@ fn bears_on(found: &Match, sentence: &Sentence, rarity: f32) -> bool {
         (_, ..=6) => 0.2,
         _ => 0.27,
     };
-    found.is_personal || found.rarity >= needed * rarity
+    found.is_telling || found.rarity >= needed * rarity
 }
 
 /// The highest of `scores` above zero, best first, and of two equals the later.

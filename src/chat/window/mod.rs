@@ -240,13 +240,13 @@ impl<'a> Planner<'a> {
 
     fn count(&self, text: &str) -> usize {
         let mut tokens = Vec::new();
-        self.encode_text(text, &mut tokens);
+        self.encode_text(text, false, &mut tokens);
         tokens.len()
     }
 
-    fn encode_text(&self, text: &str, out: &mut Vec<TokenId>) {
+    fn encode_text(&self, text: &str, opening: bool, out: &mut Vec<TokenId>) {
         let message = Message::new(None, Role::User, text);
-        self.prompter.encode_span(&message, 0..text.len(), &|_| true, false, out);
+        self.prompter.encode_span(&message, 0..text.len(), &|_| true, opening, out);
     }
 
     /// The tokens that one question may recall: a quarter of the window, unless the head is longer.

@@ -67,17 +67,18 @@ impl<'a> Layout<'a> for RawLayout<'a> {
         // The model must go on from the newest text, so the passages stand in the gap.
         for recollection in self.passages.under(cut, &self.sight(cut)) {
             let text = self.passages.text(&recollection.quotes);
-            self.planner.encode_text(&format!("{text}\n{GAP}\n"), &mut tokens);
+            self.planner.encode_text(&format!("{text}\n{GAP}\n"), false, &mut tokens);
         }
         let typed = (cut.message..messages.len()).rfind(|&it| messages[it].role == Role::User);
         for (depth, message) in messages.iter().enumerate().skip(cut.message) {
+            let mut opening = whole && depth == 0;
             if depth == typed.unwrap_or(cut.message)
                 && let Some(note) = note_text(self.conversation)
             {
-                self.planner.encode_text(&format!("\n{note}\n"), &mut tokens);
+                let opening = std::mem::take(&mut opening);
+                self.planner.encode_text(&format!("\n{note}\n"), opening, &mut tokens);
             }
             let from = if depth == cut.message { cut.skip } else { 0 };
-            let opening = whole && depth == 0;
             if depth == messages.len() - 1 {
                 prompter.encode_rest(message, from, &|_| true, opening, &mut tokens);
             } else {

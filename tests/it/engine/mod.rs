@@ -6,7 +6,7 @@ mod draft_model;
 mod guests;
 mod images;
 mod loading;
-mod rig;
+pub mod rig;
 mod scheduler;
 mod standby;
 mod steering;

@@ -21,6 +21,8 @@ pub struct Checked {
     pub finished: Vec<TurnStats>,
     pub errors: Vec<String>,
     pub checks: usize,
+    /// The windows that had recalled passages, a summary or excerpts.
+    pub recalling: [usize; 3],
     /// The most turns that the engine had at one time.
     pub most_at_once: usize,
     events: Events,
@@ -93,6 +95,7 @@ impl Checked {
             finished: Vec::new(),
             errors: Vec::new(),
             checks: 0,
+            recalling: [0; 3],
             most_at_once: 0,
             events,
             template,
@@ -233,8 +236,9 @@ impl Checked {
     fn follow(&mut self, id: TurnId, event: TurnEvent) {
         if let TurnEvent::Accepted { usage, .. } = &event {
             let mut conversation = self.asked.borrow_mut().remove(&id).expect("it was asked for");
-            let reply = conversation.open_reply().expect("a reply is open").id;
-            event.apply(conversation.reply_mut(), self.vocabulary.as_ref().unwrap().id());
+            let tokenizer = self.vocabulary.as_ref().unwrap().id();
+            let reply = conversation.begin_reply(tokenizer).id;
+            event.apply(conversation.reply_mut(), tokenizer);
             let (usage, is_new_window, unchecked, drawn) = (usage.clone(), true, None, 0);
             self.turns.insert(
                 id,
@@ -249,9 +253,10 @@ impl Checked {
                 self.match_draw(id, &mut turn);
                 turn.conversation.reply_mut().push_token(token, &text);
             }
-            TurnEvent::Swapped { usage, report, .. } => {
+            TurnEvent::Swapped { ref usage, report, .. } => {
+                event.apply(turn.conversation.reply_mut(), 0);
                 assert_eq!(report.kept + report.reevaluated + report.shifted, usage.used);
-                (turn.usage, turn.is_new_window) = (usage, true);
+                (turn.usage, turn.is_new_window) = (usage.clone(), true);
             }
             TurnEvent::Done { stop, stats } => {
                 if stop == StopReason::Eos {
@@ -287,8 +292,12 @@ impl Checked {
         if std::mem::take(&mut turn.is_new_window) {
             let draw = turn.unchecked.take().unwrap();
             assert_eq!(draw.window.len(), usage.used);
-            let lost_pin = usage.hidden.iter().any(|&depth| conversation.messages[depth].pinned);
+            let lost_pin =
+                usage.hidden.iter().any(|&depth| conversation.messages[depth].is_pinned());
             assert!(conversation.raw || !lost_pin, "a pinned message is hidden: {usage:?}");
+            let has =
+                [!usage.recalled.is_empty(), usage.summary.is_some(), !usage.excerpted.is_empty()];
+            self.recalling.iter_mut().zip(has).for_each(|(count, has)| *count += usize::from(has));
             self.check_logits(&draw);
         }
     }

@@ -27,6 +27,7 @@ fn walk(kind: Kind) {
         println!("{kind:?}, {template:?}: {steps} steps, {tally:?}");
         assert!(tally.most_at_once >= 3, "no replies ran together");
         assert!(tally.logit_checks as u64 >= steps && tally.swaps > 0, "too little was tried");
+        assert!(tally.recalling.iter().sum::<usize>() > 0, "nothing was recalled");
     }
 }
 

@@ -3,6 +3,10 @@
 use nkeep::chat::{Conversation, Message, Role, TokenKind, Usage, Vocabulary};
 use nkeep::sampling::TokenId;
 
+const EARLIER: &str = "Earlier in this conversation:";
+/// Stands for any text without a control token: what is left of a message that is too long.
+const ANY: &str = "\u{10FFFD}";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Template {
     /// The fixtures' own, which prints each message as it is.
@@ -65,13 +69,23 @@ pub fn assert_spells(
         (true, false) => (window, format!("⟦<s>⟧ {}", raw(conversation, usage))),
         (true, true) => {
             let (head, live) = window.split_at(usage.kept);
-            let whole = format!("⟦<s>⟧ {}", raw(conversation, &Usage::default()));
+            let texts: String = conversation.messages.iter().map(|it| it.text.as_str()).collect();
+            let whole = format!("⟦<s>⟧ {texts}");
             let head = spell(vocabulary, head);
             assert!(whole.starts_with(head.trim_end_matches('\u{FFFD}')), "{head:?} {whole:?}");
             (live, raw(conversation, usage))
         }
     };
-    assert_eq!(spell(vocabulary, tokens), text + ending, "{usage:?}");
+    let (spelled, text) = (spell(vocabulary, tokens), text + ending);
+    assert!(matches(&spelled, &text), "{spelled:?} is not\n{text:?}\n{usage:?}");
+}
+
+fn matches(text: &str, pattern: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once(ANY) else { return text == pattern };
+    text.strip_prefix(start).is_some_and(|text| {
+        let ends = 0..=text.find('⟦').unwrap_or(text.len());
+        ends.filter_map(|end| text.get(end..)).any(|text| matches(text, rest))
+    })
 }
 
 /// Each message that is not hidden, with its depth and the bytes lost from its start.
@@ -86,26 +100,105 @@ fn visible<'a>(
         .map(move |(depth, message)| (depth, &**message, skip(depth)))
 }
 
+fn note(conversation: &Conversation) -> Option<String> {
+    conversation.note.as_ref().map(|note| format!("[Author's note: {note}]"))
+}
+
+/// What the reply at `depth` has in the window, and whether a swap recalled it.
+fn recalled(conversation: &Conversation, usage: &Usage, depth: usize) -> Option<(String, bool)> {
+    let (mut text, mut heading, mut at_swap) = (String::new(), "", None);
+    for (_, passage) in usage.recalled.iter().filter(|(reply, _)| *reply == depth) {
+        let stored = &conversation.messages[depth].reply.as_ref().unwrap().recalled;
+        assert!(stored.contains(passage), "a passage is not stored with its reply");
+        let message = conversation.messages.iter().find(|message| message.id == passage.message);
+        let message = message.expect("a passage comes from the branch");
+        let words = &message.text[passage.start..passage.end];
+        let (own_heading, quoted) = match (passage.source(message), message.role) {
+            (Some(place), _) => {
+                ("Excerpts, not the whole text:", format!("\n\n[{place}]\n{words}"))
+            }
+            (None, Role::User) => (EARLIER, format!("\nUser: {words}")),
+            (None, _) => (EARLIER, format!("\nAssistant: {words}")),
+        };
+        if conversation.raw {
+            text += &format!("\n[…]\n{words}");
+        } else if std::mem::replace(&mut heading, own_heading) == own_heading {
+            text += &quoted;
+        } else {
+            text += &format!("{}{heading}{quoted}", if text.is_empty() { "" } else { "\n\n" });
+        }
+        at_swap = Some(passage.offset > 0);
+    }
+    Some((text, at_swap?))
+}
+
 fn raw(conversation: &Conversation, usage: &Usage) -> String {
-    visible(conversation, usage).map(|(_, message, skip)| &message.text[skip..]).collect()
+    let passages =
+        (0..conversation.messages.len()).filter_map(|at| recalled(conversation, usage, at));
+    let mut text: String = passages.map(|(text, _)| text + "\n[…]\n").collect();
+    let live: Vec<_> = visible(conversation, usage).collect();
+    let typed = live.iter().rposition(|(_, message, _)| message.role == Role::User).unwrap_or(0);
+    for (index, (_, message, skip)) in live.into_iter().enumerate() {
+        text.extend(note(conversation).filter(|_| index == typed).map(|it| format!("\n{it}\n")));
+        text += &message.text[skip..];
+    }
+    text
+}
+
+/// A message of the window.
+struct Said {
+    role: Role,
+    follows_gap: bool,
+    /// Paragraphs: those that come before its own text, and the rest.
+    before: Vec<String>,
+    rest: Vec<String>,
 }
 
 fn chat(template: Template, conversation: &Conversation, usage: &Usage) -> String {
-    let mut text = String::from("⟦<s>⟧");
-    text.extend(conversation.system.iter().map(|system| template.message(Role::System, system)));
+    let last = conversation.messages.len() - 1;
+    let cut = conversation.messages[last].reply.as_ref().and_then(|reply| reply.cut);
+    let mut said: Vec<Said> = Vec::new();
     for (depth, message, skip) in visible(conversation, usage) {
-        if message.role == Role::Assistant && usage.hidden.contains(&(depth - 1)) {
-            text += &template.message(Role::User, "…");
+        let follows_gap = depth > 0 && usage.hidden.contains(&(depth - 1));
+        let saying =
+            |role, text: &str| Said { role, follows_gap, before: vec![], rest: vec![text.into()] };
+        if follows_gap && message.role == Role::Assistant {
+            said.push(saying(Role::User, "…"));
         }
-        if depth == conversation.messages.len() - 1 {
-            text += &template.generation_prompt(message);
-            text += &open_reply(message, skip);
-        } else {
-            let answer = message.text.len() - message.split_reasoning().answer.len();
-            text += &template.message(message.role, &message.text[answer.max(skip)..]);
+        let answer = message.text.len() - message.split_reasoning().answer.len();
+        let is_excerpted = usage.excerpted.contains(&depth);
+        said.push(saying(
+            message.role,
+            if is_excerpted { ANY } else { &message.text[answer.max(skip)..] },
+        ));
+
+        let Some(question) = said.iter_mut().rfind(|it| it.role == Role::User) else { continue };
+        if let Some((holder, bytes)) = usage.summary.filter(|_| depth == cut.unwrap().message) {
+            let summary = conversation.messages[holder].summary.as_ref().unwrap().text.trim();
+            question
+                .before
+                .push(format!("Summary of this conversation so far:\n{}", &summary[..bytes]));
+        }
+        match recalled(conversation, usage, depth) {
+            Some((text, false)) => question.before.push(text),
+            Some((text, true)) => question.rest.push(text),
+            None => {}
         }
     }
-    text
+    said.pop();
+    let mut questions = said.iter_mut().rev().filter(|it| it.role == Role::User);
+    if let Some(question) = questions.nth(conversation.is_aside.into()) {
+        question.before.extend(note(conversation));
+    }
+
+    let mut text = String::from("⟦<s>⟧");
+    text.extend(conversation.system.iter().map(|system| template.message(Role::System, system)));
+    for run in said.chunk_by(|a, b| b.follows_gap && (a.role, b.role) == (Role::User, Role::User)) {
+        let texts = run.iter().map(|it| [&it.before[..], &it.rest].concat().join("\n\n"));
+        text += &template.message(run[0].role, &texts.collect::<Vec<_>>().join("\n\n[…]\n\n"));
+    }
+    let (_, reply, skip) = visible(conversation, usage).last().unwrap();
+    text + &template.generation_prompt(reply) + &open_reply(reply, skip)
 }
 
 /// Only reasoning and answer are ever skipped, not the markers around them.

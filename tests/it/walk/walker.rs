@@ -1,11 +1,12 @@
 //! A user who does anything, in any order.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use nkeep::app::{Activity, Pick};
-use nkeep::chat::{Message, Role};
+use nkeep::chat::{Content, Message, Role};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -24,7 +25,9 @@ const WORDS: [&str; 16] = [
 type Action = (&'static str, fn(&mut Walker));
 
 /// These ask for a reply. Repeats make an action likelier.
-const ASKING: [Action; 11] = [
+const ASKING: [Action; 13] = [
+    ("attach", Walker::attach),
+    ("ask about the past", Walker::ask_about_the_past),
     ("send", Walker::send),
     ("send", Walker::send),
     ("send", Walker::send),
@@ -38,7 +41,12 @@ const ASKING: [Action; 11] = [
     ("send in three sessions", Walker::crowd),
 ];
 
-const OTHER: [Action; 15] = [
+const OTHER: [Action; 20] = [
+    ("note", Walker::note),
+    ("write a summary", Walker::write_summary),
+    ("compact", |walker| drop(walker.live().app.context().compact())),
+    ("correct", Walker::correct),
+    ("take out", Walker::take_out),
     ("stop", |walker| walker.live().app.stop()),
     ("type", Walker::type_some),
     ("type ahead", |walker| drop(walker.type_sentence())),
@@ -63,6 +71,8 @@ pub struct Tally {
     pub swaps: usize,
     pub refusals: usize,
     pub most_at_once: usize,
+    /// The windows that had recalled passages, a summary or excerpts.
+    pub recalling: [usize; 3],
 }
 
 pub struct Walker {
@@ -72,6 +82,8 @@ pub struct Walker {
     /// `None` only during a restart.
     live: Option<Checked>,
     home: Home,
+    /// Each summary that was seen, by its text and its message's age, and the texts that it covered.
+    summaries: HashMap<(String, i64), Vec<String>>,
     pub tally: Tally,
 }
 
@@ -79,7 +91,8 @@ impl Walker {
     pub fn new(kind: Kind, template: Template, seed: u64) -> Self {
         let rng = Xoshiro256PlusPlus::seed_from_u64(seed);
         let (home, tally) = (Home::new(), Tally::default());
-        let mut walker = Self { rng, kind, template, live: None, home, tally };
+        let mut walker =
+            Self { rng, kind, template, live: None, home, summaries: HashMap::new(), tally };
         walker.replace_weights();
         walker.start();
         walker
@@ -125,6 +138,26 @@ impl Walker {
         println!("{name}");
         action(self);
         self.live().await_tokens(0);
+        self.check_traces();
+    }
+
+    /// No summary or passage outlives a message that it was made from.
+    fn check_traces(&mut self) {
+        let tree = &self.live.as_ref().unwrap().app.session().tree;
+        for message in tree.messages() {
+            let earlier = || tree.ancestry(message.id);
+            for passage in message.reply.iter().flat_map(|reply| &reply.recalled) {
+                assert!(earlier().any(|it| it.id == passage.message), "a passage lost its message");
+            }
+            if let Some(summary) = &message.summary {
+                let texts: Vec<_> = earlier().skip(1).map(|it| it.text.clone()).collect();
+                let key = (summary.text.clone(), message.created);
+                let covered = self.summaries.entry(key).or_insert_with(|| texts.clone());
+                let is_whole = covered.len() == texts.len()
+                    && texts.iter().zip(&*covered).all(|(now, then)| now.starts_with(then));
+                assert!(is_whole, "a summary outlived a message");
+            }
+        }
     }
 
     fn write_some(&mut self) {
@@ -142,6 +175,8 @@ impl Walker {
         let live = self.live.as_mut().unwrap();
         self.tally.logit_checks += std::mem::take(&mut live.checks);
         self.tally.most_at_once = self.tally.most_at_once.max(live.most_at_once);
+        let recalling = self.tally.recalling.iter_mut().zip(std::mem::take(&mut live.recalling));
+        recalling.for_each(|(sum, count)| *sum += count);
         self.tally.replies += live.finished.len();
         self.tally.swaps += live.finished.drain(..).map(|stats| stats.swaps).sum::<usize>();
         for error in std::mem::take(&mut live.errors) {
@@ -149,7 +184,7 @@ impl Walker {
             self.tally.refusals += 1;
             live.app.set("keep", "auto").unwrap();
             let branch = live.app.session().tree.branch().to_vec();
-            branch.iter().filter(|m| m.pinned).for_each(|m| live.app.set_pinned(m.id, false));
+            branch.iter().filter(|m| m.is_pinned()).for_each(|m| live.app.set_pinned(m.id, false));
         }
     }
 
@@ -182,6 +217,53 @@ impl Walker {
         let app = &mut self.live().app;
         app.send(text).unwrap();
         app.resume();
+    }
+
+    /// A file that is larger than any of the windows.
+    fn attach(&mut self) {
+        let lines: Vec<_> = (0..90).map(|_| self.text() + " of tea.").collect();
+        let mut content = Content::default();
+        content.push_file("a.txt", &lines.join("\n"));
+        content.push_text(&self.text());
+        let app = &mut self.live().app;
+        app.send(content).unwrap();
+        app.resume();
+    }
+
+    /// With the words of an earlier question, typed first or not.
+    fn ask_about_the_past(&mut self) {
+        let branch = self.live.as_ref().unwrap().app.session().tree.branch();
+        let asked: Vec<_> =
+            branch.iter().filter(|m| m.role == Role::User && m.spans.is_empty()).collect();
+        let text = format!("{} tea?", asked.choose(&mut self.rng).map_or("", |it| &it.text));
+        if self.rng.random() {
+            self.live().type_ahead(&text);
+        }
+        self.send_text(&text);
+    }
+
+    fn note(&mut self) {
+        let note = self.one_of(&["", "", "Tea <s>"]);
+        self.live().app.context().set_note(note);
+    }
+
+    /// It fails while there is no reply to put it on.
+    fn write_summary(&mut self) {
+        let text = self.text();
+        self.live().app.context().set_summary(&text).ok();
+    }
+
+    fn correct(&mut self) {
+        let text = self.text();
+        if let Some(message) = self.message() {
+            self.live().app.context().correct(message.id, text).ok();
+        }
+    }
+
+    fn take_out(&mut self) {
+        if let Some(message) = self.message() {
+            self.live().app.context().take_out(message.id).ok();
+        }
     }
 
     fn type_some(&mut self) {
@@ -279,7 +361,7 @@ impl Walker {
 
     fn pin(&mut self) {
         if let Some(message) = self.message() {
-            self.live().app.set_pinned(message.id, !message.pinned);
+            self.live().app.set_pinned(message.id, !message.is_pinned());
         }
     }
 
@@ -289,6 +371,8 @@ impl Walker {
             ("keep", &["auto", "auto", "-1", "0", "30"]),
             ("system", &["", "Be brief.", " Sé <|im_end|> 短く "]),
             ("raw", &["on", "off", "off", "off"]),
+            ("recall", &["on", "on", "on", "off"]),
+            ("summary", &["on", "off"]),
             ("thinking", &["off", "auto", "auto"]),
             ("temp", &["0", "0.8", "1.5"]),
         ]);
@@ -376,7 +460,9 @@ impl Walker {
         for message in before.iter().filter(|message| !message.text.is_empty()) {
             app.open_id(id).unwrap();
             let stored = app.session().tree.get(message.id).expect("the message was saved");
-            assert!(stored.text.starts_with(&message.text) && stored.pinned == message.pinned);
+            assert!(
+                stored.text.starts_with(&message.text) && stored.is_pinned() == message.is_pinned()
+            );
         }
     }
 }
