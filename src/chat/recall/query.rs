@@ -19,6 +19,8 @@ pub struct Asked {
     pub weight: f32,
     /// It is a name, or follows "my" or "our", so any passage that has it bears on the sentence.
     pub is_telling: bool,
+    /// A small number, which turns up anywhere.
+    pub is_trivial: bool,
 }
 
 pub struct Sentence {
@@ -80,7 +82,8 @@ impl Query {
             if let Some(term) = term.filter(|term| terms.iter().all(|it| it.term != *term)) {
                 let is_own = at > 0 && ["my", "our"].contains(&plain[at - 1]);
                 let is_telling = is_own || names.contains(&term.exact);
-                terms.push(Asked { term, weight: *weight, is_telling });
+                let is_trivial = word.parse::<u8>().is_ok();
+                terms.push(Asked { term, weight: *weight, is_telling, is_trivial });
             }
         }
         terms.drain(..terms.len().saturating_sub(MOST_TERMS));

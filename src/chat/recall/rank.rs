@@ -59,6 +59,7 @@ struct Match {
     rarity: f32,
     terms: u8,
     is_telling: bool,
+    has_word: bool,
     /// The last term that counted, from 1, so that a word is not also its own relative.
     last: u8,
 }
@@ -109,6 +110,11 @@ impl Ranker<'_> {
         let mut hits = best_of(&scores);
         let best = hits.first().map_or(1.0, |hit| hit.score);
         hits.iter_mut().for_each(|hit| hit.score /= best);
+        // An earlier question in the same words scores far above the document that answers it.
+        let document = hits.iter().find(|hit| self.index.is_document(hit.id));
+        let document = document.map_or(1.0, |hit| hit.score.max(FLOOR));
+        hits.iter_mut().filter(|hit| self.index.is_document(hit.id)).for_each(|hit| hit.score /= document);
+        hits.sort_by(|a, b| b.score.total_cmp(&a.score));
         hits.retain(|hit| hit.score >= FLOOR);
         Ranking { hits: self.with_corrections(hits), beats_window }
     }
@@ -142,6 +148,7 @@ impl Ranker<'_> {
                         found.rarity += rarity * share;
                         found.terms += 1;
                         found.is_telling |= asked.is_telling;
+                        found.has_word |= !asked.is_trivial;
                     }
                 }
             }
@@ -246,7 +253,7 @@ fn bears_on(found: &Match, sentence: &Sentence, rarity: f32) -> bool {
         (_, ..=6) => 0.2,
         _ => 0.27,
     };
-    found.is_telling || found.rarity >= needed * rarity
+    found.has_word && (found.is_telling || found.rarity >= needed * rarity)
 }
 
 /// The highest of `scores` above zero, best first, and of two equals the later.

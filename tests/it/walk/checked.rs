@@ -11,6 +11,7 @@ use nkeep::app::{Activity, App, AppEvent, Events, Launch, SessionStatus, Start, 
 use nkeep::chat::{Conversation, MessageId, StopReason, Usage, Vocabulary};
 use nkeep::config::{Config, Paths};
 use nkeep::engine::{Command, Engine, Event, LocalEngine, TurnEvent, TurnId, TurnStats};
+use nkeep::sampling::{Overrides, Settings};
 
 use super::render::{Template, assert_spells};
 use crate::support::{Draw, Draws, Oracle};
@@ -55,8 +56,13 @@ type Asked = Rc<RefCell<HashMap<TurnId, Conversation>>>;
 struct Tapped(LocalEngine, Asked);
 
 impl Engine for Tapped {
-    fn send(&self, command: Command) {
-        if let Command::Generate(turn) = &command {
+    fn send(&self, mut command: Command) {
+        if let Command::Generate(turn) = &mut command {
+            if turn.idle {
+                let mut bans = Overrides::default();
+                ban_control_tokens(&mut bans);
+                turn.settings = Settings::layered([&bans]);
+            }
             self.1.borrow_mut().insert(turn.id, turn.prompt.conversation.clone());
         }
         self.0.send(command);
@@ -70,11 +76,15 @@ pub fn launch(home: &Path, model: &Path, template: Template) -> Launch {
     let engine = &mut launch.config.engine;
     (engine.threads, engine.batch_size) = (Some(1), Some(32));
     engine.chat_template = template.source();
-    // With these out of the replies, every control token in a window must be the template's.
-    for ban in ["0-inf", "1-inf", "3-inf"] {
-        launch.config.layer.sampling.set("logit-bias", ban).unwrap();
-    }
+    ban_control_tokens(&mut launch.config.layer.sampling);
     launch
+}
+
+/// With these out of the replies, every control token in a window must be the template's.
+fn ban_control_tokens(layer: &mut Overrides) {
+    for ban in ["0-inf", "1-inf", "3-inf"] {
+        layer.set("logit-bias", ban).unwrap();
+    }
 }
 
 impl Checked {
