@@ -29,7 +29,8 @@ impl Splice {
 
     /// Removes the message. Tool calls and their results only go together.
     pub fn take_out(tree: &mut Tree, id: MessageId) -> Option<Self> {
-        let top = tree.ancestry(id).find(|m| m.role != Role::Tool || m.parent.is_none())?;
+        let caller = tree.ancestry(id).find(|message| message.role != Role::Tool);
+        let top = caller.filter(|caller| caller.role == Role::Assistant).or(tree.get(id))?;
         let (mut group, mut next) = (vec![top.clone()], 0);
         while let Some(message) = group.get(next) {
             let children = tree.children(Some(message.id)).iter().filter_map(|&id| tree.get(id));

@@ -2,11 +2,14 @@
 
 mod background;
 mod branches;
+mod context;
 mod deleting;
+mod jobs;
 mod local;
 mod models;
 mod sessions;
 mod settings;
+mod tools;
 mod turns;
 
 use std::time::Duration;
@@ -43,6 +46,12 @@ fn steers(scripted: &Scripted) -> Vec<(TurnId, Steer)> {
 
 fn store(home: &Home) -> Store {
     Store::open_read_only(&home.path().join("data"), Duration::ZERO).expect("the store opens")
+}
+
+/// Whether any file holds these bytes.
+fn is_on_disk(home: &Home, word: &str) -> bool {
+    let holds = |bytes: Vec<u8>| bytes.windows(word.len()).any(|it| it == word.as_bytes());
+    home.files().into_iter().any(|path| holds(std::fs::read(path).unwrap()))
 }
 
 /// The branch of each stored session, newest first, as another process would find it.
