@@ -113,11 +113,7 @@ impl Document {
     }
 
     pub fn set_pinned(&mut self, id: MessageId, pinned: bool) {
-        if self
-            .tree()
-            .get(id)
-            .is_some_and(|message| (message.pinned || message.pinned_alone) != pinned)
-        {
+        if self.tree().get(id).is_some_and(|message| message.is_pinned() != pinned) {
             self.tree_mut().update(id, |m| (m.pinned, m.pinned_alone) = (false, pinned));
             self.unchecked_pins.retain(|&unchecked| unchecked != id);
             self.unchecked_pins.extend(pinned.then_some(id));

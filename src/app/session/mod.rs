@@ -9,7 +9,6 @@ mod jobs;
 mod looping;
 mod open;
 mod pairing;
-mod pending;
 mod pick;
 pub(super) mod prefill;
 mod reader;

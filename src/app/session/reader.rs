@@ -3,10 +3,9 @@
 use std::task::Poll;
 
 use super::job::{Job, Urgency};
-use super::pending::Reading;
 use crate::app::outbox::Update;
 use crate::app::services::Services;
-use crate::chat::{Conversation, MessageId};
+use crate::chat::{Conversation, MessageId, Reading};
 use crate::engine::{TurnEvent, TurnId};
 
 pub(super) struct Reader {

@@ -73,7 +73,7 @@ impl Setup {
             && branch.iter().map(|m| m.text.len()).sum::<usize>() > QUICK_TO_INDEX
         {
             let (recall, branch) = (self.recall.clone(), branch.to_vec());
-            std::thread::spawn(move || drop((recall, branch)));
+            std::thread::spawn(move || recall.warm(&branch));
         }
     }
 

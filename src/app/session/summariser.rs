@@ -4,10 +4,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::job::{Job, Urgency};
 use super::open::OpenSession;
-use super::pending::{SummaryRequest, written};
 use super::setup::Setup;
 use crate::app::services::Services;
-use crate::chat::{MessageId, Role, Summary, Tree, Usage};
+use crate::chat::{MessageId, Role, Summary, SummaryRequest, Tree, Usage};
 use crate::engine::{TurnEvent, TurnId};
 use crate::store::Session;
 
@@ -70,7 +69,7 @@ impl Summariser {
         let reply = self.writing.as_mut()?.job.follow(event)?;
         let Writing { covers, is_asked_for, .. } = self.writing.take()?;
         let nothing = || "the model wrote none; try again".to_owned();
-        let summary = match reply.and_then(|reply| written(&reply).ok_or_else(nothing)) {
+        let summary = match reply.and_then(|reply| Summary::written(&reply).ok_or_else(nothing)) {
             Ok(summary) => summary,
             Err(reason) => {
                 tracing::warn!("a summary was not written");

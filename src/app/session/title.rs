@@ -41,7 +41,7 @@ impl Titler {
         }
         let mut prompt = setup.branch_prompt(session, with);
         prompt.conversation.push(Role::User, REQUEST);
-        prompt.conversation.uncut = usage.hidden.is_empty();
+        prompt.conversation.uncut = usage.hidden.is_empty() && usage.excerpted.is_empty();
         let job = Job::start(prompt.conversation, TOKEN_LIMIT, Urgency::Idle(prompt.cache), with);
         self.job = Some((job, branch.iter().map(|message| message.id).collect()));
     }

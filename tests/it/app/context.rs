@@ -2,8 +2,8 @@
 
 use nkeep::chat::{Content, Cut, Image, Message, Recalled, Role, StopReason, Usage};
 use nkeep::engine::{Command, Event, TurnEvent, WindowText};
-use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::{id_at, is_on_disk, prompt_of, ready, store, stored};
 use crate::support::scripted::{Scripted, done, token};
@@ -74,7 +74,7 @@ fn a_correction_keeps_the_turns_after_it_and_asks_for_no_reply() {
 #[test]
 fn any_deletions_and_corrections_are_stored_and_can_all_be_undone() {
     for seed in 0..8 {
-        let ((home, mut s), mut random) = (ready(), StdRng::seed_from_u64(seed));
+        let ((home, mut s), mut random) = (ready(), Xoshiro256PlusPlus::seed_from_u64(seed));
         for turn in 0..8 {
             s.exchange(&format!("Q{turn}"), &format!("A{turn}"));
             if random.random_bool(0.4) {
