@@ -10,7 +10,7 @@ use crate::support::scripted::{Scripted, accepted, done, launch, token};
 
 fn with_jobs(home: &Home, change: impl FnOnce(&mut Launch)) -> Scripted {
     let mut launch = launch(home.path());
-    (launch.config.titles, launch.config.summary) = (true, Some(true));
+    launch.config.titles = true;
     change(&mut launch);
     Scripted::ready(launch)
 }
@@ -94,7 +94,10 @@ fn no_job_starts_by_itself_for_a_question_or_a_server() {
     ];
     for change in changes {
         let home = Home::new();
-        let mut s = with_jobs(&home, change);
+        let mut s = with_jobs(&home, |launch| {
+            launch.config.summary = Some(true);
+            change(launch);
+        });
         for _ in 0..4 {
             fill_window(&mut s);
             assert!(s.turns().is_empty());
@@ -107,7 +110,7 @@ fn a_summary_is_written_near_a_full_window_and_holds_up_no_reply() {
     let home = Home::new();
     let mut s = with_jobs(&home, |launch| launch.start = Start::Named("story".into()));
     s.exchange("Hi", "a");
-    assert!(s.next_turn().is_none());
+    s.app.set("summary", "on").unwrap();
     fill_window(&mut s);
     let (job, covers) = (s.begin("They met."), id_at(&s, 3));
     assert!(job.idle && s.app.is_summarising());

@@ -195,10 +195,11 @@ fn the_view_of_the_window_agrees_with_the_gauge_around_swaps() {
 }
 
 #[test]
-fn a_pinned_turn_is_marked_as_kept_where_it_stands() {
+fn a_pinned_message_is_marked_as_kept_where_it_stands() {
     let home = Home::new();
     let mut live = Live::start(&home, Kind::Plain, Some("root ::= [0-9]+"));
     live.app.set("system", "Rules.").unwrap();
+    live.app.set("recall", "off").unwrap();
     for question in ["First.", "Second.", "Third."] {
         live.app.send(question).unwrap();
         live.finish();
@@ -209,7 +210,27 @@ fn a_pinned_turn_is_marked_as_kept_where_it_stands() {
     let kept: String = window.kept.iter().map(|bytes| &window.text[bytes.clone()]).collect();
     let is_kept =
         ["Rules.", "First.", "Second.", &reply.text, "Third."].map(|text| kept.contains(text));
-    assert_eq!(is_kept, [true, false, true, true, false], "{kept}");
+    assert_eq!(is_kept, [true, false, true, false, false], "{kept}");
+}
+
+#[test]
+fn a_pin_past_half_the_window_is_refused_and_the_chat_goes_on() {
+    let home = Home::new();
+    let mut live = Live::start(&home, Kind::Plain, None);
+    live.app.set("ctx-size", "512").unwrap();
+    for question in ["Hi".into(), "long ".repeat(60)] {
+        live.app.send(question).unwrap();
+        live.finish();
+    }
+    let long = live.app.session().tree.branch()[2].id;
+    live.app.context().set_pinned(long, true);
+    live.until_state(|app| !app.session().tree.branch()[2].is_pinned());
+    let updates = live.app.take_updates();
+    assert!(
+        updates.iter().any(|it| matches!(it, Update::Error(why) if why.contains("not pinned")))
+    );
+    live.app.send("And then?").unwrap();
+    live.finish();
 }
 
 #[test]
@@ -217,6 +238,7 @@ fn the_gauge_is_full_while_the_draft_overflows() {
     let home = Home::new();
     let mut live = Live::start(&home, Kind::Plain, None);
     live.app.set("ctx-size", "256").unwrap();
+    live.app.set("recall", "off").unwrap();
     live.app.send("Hi").unwrap();
     live.finish();
     for (draft, overflows) in [("long ".repeat(100), true), ("short".into(), false)] {
