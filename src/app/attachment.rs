@@ -1,43 +1,30 @@
-//! Reads a text file to be part of a message.
+//! Files that were attached earlier, and have changed since.
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 
+pub(super) use crate::attach::check_regular;
+use crate::attach::{Reader, Source, present_text};
 use crate::chat::Content;
-use crate::config::{TEXT_LIMIT, expand_home, read_text_file};
 
-/// The file as a part of a message, under the name that the user gave.
+/// They are read again while the user waits, so a large folder is checked only this far.
+const MOST_CHECKED: usize = 500;
+
 pub fn attached_file(path: &Path) -> Result<Content> {
-    let name = path.to_string_lossy();
-    let path = path.to_str().map_or(path.into(), expand_home);
-    check_regular(&path)?;
-    let text = read_text_file(&path, TEXT_LIMIT)?;
-    ensure!(!text.trim().is_empty(), "{} is empty; check that it was saved", path.display());
-    let mut content = Content::default();
-    content.push_file(&name, &text);
-    Ok(content)
+    Ok(Reader::new(true).read(&Source::named(path))?.content)
 }
 
-/// A sentence for each attached file that now reads differently on the disk.
+/// A sentence on the attached text files that now read differently on the disk, if any do.
 pub(super) fn stale_attachments(content: &Content) -> impl Iterator<Item = String> {
-    content.files().filter_map(|sent| {
-        let on_disk = attached_file(Path::new(sent.name)).ok()?;
-        let name = sent.name;
-        on_disk.files().any(|file| file.body != sent.body).then(|| {
-            format!(
-                "{name} has changed since it was attached, and the earlier text was sent; \
-                 attach it again to send the new one"
-            )
-        })
+    let sent = content.files().take(MOST_CHECKED);
+    let mut stale = sent.filter(|sent| present_text(sent.name).is_some_and(|now| now != sent.body));
+    let first = stale.next().map(|file| file.name);
+    let which = first.map(|name| match stale.count() {
+        0 => format!("{name} has changed since it was attached"),
+        more => format!("{name} and {more} more have changed since they were attached"),
+    });
+    which.into_iter().map(|which| {
+        format!("{which}, and the earlier text was sent; attach it again to send the new one")
     })
-}
-
-/// Even opening a pipe or a device can wait for ever.
-pub(super) fn check_regular(path: &Path) -> Result<()> {
-    let name = path.display();
-    let kind = path.metadata().with_context(|| format!("cannot read {name}"))?;
-    ensure!(!kind.is_dir(), "{name} is a folder; name a file in it");
-    ensure!(kind.is_file(), "{name} is a pipe, socket or device; save its text to a file first");
-    Ok(())
 }

@@ -39,6 +39,9 @@ pub use start::start_app;
 
 /// Runs the command line that started this process.
 pub fn main() -> ExitCode {
+    if let Some(status) = crate::attach::convert_if_asked() {
+        return status;
+    }
     let line = CommandLine::read(&args::command(), &Vec::from_iter(std::env::args_os()));
     let has = |word: &str| line.words.iter().take_while(|w| *w != "--").any(|w| w == word);
     let reports_in_json = has("ask") && has("--json");

@@ -57,6 +57,18 @@ impl Completion {
         }
     }
 
+    /// Keeps the first `kept` items, and lists those of `more` that are new after them.
+    pub fn extend(&mut self, kept: usize, more: impl IntoIterator<Item = Item>) {
+        let chosen = self.selected.and_then(|index| self.items.get(index)).map(|i| i.label.clone());
+        self.items.truncate(kept);
+        for item in more {
+            if self.items.iter().all(|listed| listed.label != item.label) {
+                self.items.push(item);
+            }
+        }
+        self.selected = self.items.iter().position(|item| Some(&item.label) == chosen.as_ref());
+    }
+
     /// The path that Tab takes, while files are listed.
     pub fn file(&self) -> Option<String> {
         let call = &self.items.get(self.selected.unwrap_or(0))?.call;

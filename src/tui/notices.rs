@@ -9,6 +9,8 @@ use super::text;
 use crate::app::{Activity, App};
 use crate::chat::Part;
 
+const EXCERPTS: &str = "This is more than the window holds, so the model will see only the excerpts \
+    that bear on your question. To have it read everything in parts, put /whole before your request";
 const MOST_NOTICES: usize = 3;
 const MOST_ROWS_OF_A_NOTICE: usize = 4;
 
@@ -67,6 +69,9 @@ impl Notices {
         if let Some(problem) = app.stats().draft_problem.as_ref().filter(|_| !has_error) {
             add("!", &with_commands(problem), theme.changed);
         }
+        if draft_is_excerpted(app) {
+            add("!", EXCERPTS, theme.changed);
+        }
         if let [first, rest @ ..] = app.queued() {
             let more =
                 if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
@@ -81,6 +86,13 @@ impl Notices {
 pub fn typed_text<'a>(mut parts: impl Iterator<Item = Part<'a>>) -> &'a str {
     let typed = |part| if let Part::Text(text) = part { Some(text) } else { None };
     parts.find_map(typed).unwrap_or("an attachment")
+}
+
+fn draft_is_excerpted(app: &App) -> bool {
+    let is_drafted = app.activity() == Activity::Idle && !app.draft_content().is_empty();
+    let usage = app.stats().usage.as_ref().filter(|usage| !usage.excerpted.is_empty());
+    is_drafted
+        && usage.is_some_and(|usage| usage.excerpted.contains(&app.session().tree.branch().len()))
 }
 
 fn loop_hint(app: &App, look: &Look) -> Option<String> {

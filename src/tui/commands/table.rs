@@ -89,6 +89,7 @@ pub enum Action {
     Editor,
     /// A path from the list that `@` opens.
     Attach,
+    PasteClipboard,
     Edit(Edit),
 
     Previous,
@@ -244,6 +245,7 @@ table! {
         Edit(self::Edit::NewLine), "new-line", KEYS_ONLY, "ctrl+j alt+enter shift+enter", "Add a line";
         SaveEdit, "save-edit", KEYS_ONLY, "ctrl+s", "Keep an edited reply as it is, without continuing it";
         Editor, "editor", KEYS_ONLY, "ctrl+g", "Write in $VISUAL or $EDITOR";
+        PasteClipboard, "paste", SLASH, "ctrl+v alt+v", "Attach the image or the files on the clipboard";
         Edit(self::Edit::Up), "line-up", KEYS_ONLY, "up", "Up a row, or to an earlier or cleared draft";
         Edit(self::Edit::Down), "line-down", KEYS_ONLY, "down", "Down a row, or to a later draft";
         go(Motion::Left), "left", KEYS_ONLY, "left ctrl+b", "Back a character";

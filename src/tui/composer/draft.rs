@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::folded::{Folded, mention_of};
+use super::folded::Folded;
 use crate::app::split_slash;
 use crate::chat::{Content, Part};
 
+const READ_WHOLE: &str = "/whole ";
 const UNDO_DEPTH: usize = 200;
 /// A paste past either of these folds.
 const FOLD_LINES: usize = 12;
@@ -33,9 +34,22 @@ struct State {
     mentions: Vec<usize>,
 }
 
+/// Text that an attachment will replace once it has been read. Any edit within it ends the claim.
+#[derive(Clone, Debug)]
+struct Claim {
+    id: ClaimId,
+    bytes: Range<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ClaimId(u64);
+
 #[derive(Debug, Default)]
 pub struct Draft {
     state: State,
+    /// No part of the state, or undoing an attachment would read it again.
+    claims: Vec<Claim>,
+    claims_made: u64,
     undo: Vec<State>,
     redo: Vec<State>,
     killed: Folded,
@@ -69,15 +83,43 @@ impl Draft {
         self.state.text.text()
     }
 
-    /// Each typed `@` that starts a word outside code and commands, with the rest of its line as far
-    /// as the next label.
+    /// Outside code and commands, where a file can be attached.
+    pub fn is_prose_at(&self, at: usize) -> bool {
+        let shown = self.shown();
+        let is_command = split_slash(shown).is_some() && self.whole_command().is_none();
+        shown[..at].matches('`').count().is_multiple_of(2) && !is_command
+    }
+
+    /// Where `/whole ` stands before the first word. It is the one command that takes attachments.
+    fn whole_command(&self) -> Option<Range<usize>> {
+        let (shown, mut at) = (self.shown(), 0);
+        for label in self.folded().labels() {
+            if shown[at..label.start].trim().is_empty() {
+                at = shown.len() - shown[label.end..].trim_start_matches(' ').len();
+            } else {
+                break;
+            }
+        }
+        shown[at..].starts_with(READ_WHOLE).then_some(at..at + READ_WHOLE.len())
+    }
+
+    /// The message without its `/whole`, if it has that command and attachments.
+    pub fn whole_request(&self) -> Option<Content> {
+        let (command, mut request) = (self.whole_command()?, self.folded().clone());
+        self.folded().attachments().next()?;
+        request.splice(command, &Folded::default());
+        Some(request.content())
+    }
+
+    /// Each typed `@` that starts a word of prose and is not being read, with the rest of its line
+    /// as far as the next label.
     pub fn mentions(&self) -> impl DoubleEndedIterator<Item = (usize, &str)> {
         let shown = self.shown();
         let counts = move |at: &&usize| {
-            let before = &shown[..**at];
-            before.chars().next_back().is_none_or(|c| c.is_whitespace() || "(（，：".contains(c))
-                && before.matches('`').count().is_multiple_of(2)
-                && split_slash(shown).is_none()
+            let before = shown[..**at].chars().next_back();
+            before.is_none_or(|c| c.is_whitespace() || "(（，：".contains(c))
+                && self.is_prose_at(**at)
+                && !self.claims.iter().any(|claim| claim.bytes.contains(*at))
         };
         let line = move |&at: &usize| {
             let label = self.folded().labels().find(|label| label.start > at);
@@ -98,11 +140,39 @@ impl Draft {
         self.state.mentions.retain(|&at| !which(at));
     }
 
-    /// Puts a file in place of the mention at `bytes`.
-    pub fn attach(&mut self, bytes: Range<usize>, file: Part) {
-        let past = self.cursor().saturating_sub(bytes.end);
-        self.put(bytes, &Folded::attached(file, &mention_of(file).unwrap_or_default()));
-        self.state.cursor += past;
+    pub fn claim(&mut self, bytes: Range<usize>) -> ClaimId {
+        self.claims_made += 1;
+        let id = ClaimId(self.claims_made);
+        self.claims.push(Claim { id, bytes });
+        id
+    }
+
+    /// Where the claimed text is now. `None` once it has been changed.
+    pub fn claimed(&self, id: ClaimId) -> Option<Range<usize>> {
+        self.claims.iter().find(|claim| claim.id == id).map(|claim| claim.bytes.clone())
+    }
+
+    pub fn release(&mut self, id: ClaimId) {
+        self.claims.retain(|claim| claim.id != id);
+    }
+
+    /// Puts a label for `parts` in place of `bytes`.
+    pub fn attach(&mut self, bytes: Range<usize>, name: &str, parts: Content) {
+        self.put_aside(bytes, &Folded::attached(parts, &format!("@{name}")));
+    }
+
+    pub fn remove(&mut self, bytes: Range<usize>) {
+        self.put_aside(bytes, &Folded::default());
+    }
+
+    /// The cursor stays with the text around it, which the user may be typing.
+    fn put_aside(&mut self, bytes: Range<usize>, text: &Folded) {
+        let cursor = self.cursor();
+        self.put(bytes.clone(), text);
+        self.state.cursor = match cursor <= bytes.start {
+            true => cursor,
+            false => self.cursor() + cursor.saturating_sub(bytes.end),
+        };
     }
 
     /// Replaces everything, as one step that can be undone.
@@ -128,10 +198,9 @@ impl Draft {
 
     /// Takes [`Self::text`] back from an editor. An attachment goes if its mention was deleted.
     pub fn rewrite(&mut self, text: &str) {
-        let (old, before) = (self.folded().clone(), self.text());
-        let was_deleted = |mention: String| before.contains(&mention) && !text.contains(&mention);
-        let kept = old.attachments().filter(|&part| !mention_of(part).is_some_and(was_deleted));
-        let text = self.editable(text).with_attachments(kept);
+        let old = self.folded().clone();
+        let kept = old.attachments().filter(|(_, mention)| text.contains(mention));
+        let text = self.editable(text).with_attachments(kept.flat_map(|(parts, _)| parts.parts()));
         self.restore(&text);
     }
 
@@ -201,6 +270,12 @@ impl Draft {
         for at in state.mentions.iter_mut().filter(|at| **at >= bytes.end) {
             *at = *at + length - bytes.len();
         }
+        self.claims
+            .retain(|claim| bytes.end <= claim.bytes.start || claim.bytes.end <= bytes.start);
+        for claim in self.claims.iter_mut().filter(|claim| claim.bytes.start >= bytes.end) {
+            let start = claim.bytes.start + length - bytes.len();
+            claim.bytes = start..start + claim.bytes.len();
+        }
         state.cursor = bytes.start + length;
         state.text.splice(bytes, text);
         self.revision += 1;
@@ -233,11 +308,13 @@ impl Draft {
     }
 
     pub fn undo(&mut self) {
+        self.claims.clear();
         (self.typing, self.revision) = (false, self.revision + 1);
         self.redo.extend(self.undo.pop().map(|state| std::mem::replace(&mut self.state, state)));
     }
 
     pub fn redo(&mut self) {
+        self.claims.clear();
         (self.typing, self.revision) = (false, self.revision + 1);
         self.undo.extend(self.redo.pop().map(|state| std::mem::replace(&mut self.state, state)));
     }

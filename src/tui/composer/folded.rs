@@ -3,19 +3,21 @@
 //! A label is known by its place, never by its spelling, and what it stands for is shared. So an
 //! edit or a copy costs as much as the text that is shown, however much is folded away.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::chip::{self, covers, name_of};
 use crate::chat::{Content, Part};
 use crate::tui::text::counted;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Fold {
     Paste(Rc<str>),
-    /// The part goes before the text, where typing does not make the model read it again. The
+    /// The parts go before the text, where typing does not make the model read them again. The
     /// mention, such as `@notes.md`, takes the label's place.
     Attached {
-        part: Content,
+        parts: Content,
         mention: String,
     },
 }
@@ -46,35 +48,42 @@ impl Folded {
         Self::label(format!("[Paste {number}: {size}]"), Fold::Paste(text.into()))
     }
 
-    pub fn attached(part: Part, mention: &str) -> Self {
-        let label = match part {
-            Part::File(file) => format!("@{} · {}", file.name, counted(file.lines(), "line")),
-            Part::Image(image) => format!("@{} · image", image.name),
-            Part::ToolCall(call) => format!("Call of {}", call.name),
-            Part::ToolResult(..) => "A tool's result".into(),
-            Part::Text(text) | Part::Reasoning(text) => return text.into(),
-        };
-        let fold = Fold::Attached { part: [part].into_iter().collect(), mention: mention.into() };
-        Self::label(format!("[{}]", label.replace(char::is_control, " ")), fold)
+    pub fn attached(parts: Content, mention: &str) -> Self {
+        Self::label(chip::label(&parts, mention), Fold::Attached { parts, mention: mention.into() })
     }
 
-    /// Puts each attachment's label where the text mentions it, or else at the start.
+    /// Puts each attachment's label where the text mentions it, or else at the start. The files of
+    /// a folder share one label.
     pub fn with_attachments<'a>(mut self, parts: impl IntoIterator<Item = Part<'a>>) -> Self {
-        let mut from = 0;
-        for part in parts {
-            let mention = mention_of(part).and_then(|name| Some((self.find(&name, from)?, name)));
-            let (at, mention) = mention.unwrap_or((from, String::new()));
-            let label = Self::attached(part, &mention);
+        let (mut parts, mut from) = (parts.into_iter().peekable(), 0);
+        while let Some(first) = parts.next() {
+            let found = self.mention_of(first, from);
+            let (at, mention) = found.clone().unwrap_or((from, String::new()));
+            let mut names: HashSet<_> = name_of(first).into_iter().collect();
+            let is_one_file = name_of(first) == mention.get(1..);
+            let mut belongs = |part: &Part<'a>| match (name_of(*part), &found) {
+                (None, _) => false,
+                (Some(name), Some(_)) => {
+                    covers(&mention[1..], name, is_one_file) && names.insert(name)
+                }
+                (Some(_), None) => !names.is_empty() && self.mention_of(*part, from).is_none(),
+            };
+            let rest = std::iter::from_fn(|| parts.next_if(&mut belongs));
+            let label = Self::attached([first].into_iter().chain(rest).collect(), &mention);
             self.splice(at..at + mention.len(), &label);
             from = at + label.shown.len();
         }
         self
     }
 
-    fn find(&self, text: &str, from: usize) -> Option<usize> {
-        let mut places = self.shown[from..].match_indices(text).map(|(at, _)| from + at);
-        places.find(|&at| {
-            self.labels().all(|label| label.end <= at || at + text.len() <= label.start)
+    /// The first mention of `part` from byte `from` on, outside the labels.
+    fn mention_of(&self, part: Part, from: usize) -> Option<(usize, String)> {
+        let name = name_of(part)?;
+        self.shown[from..].match_indices('@').find_map(|(at, _)| {
+            let at = from + at;
+            let end = at + 1 + chip::mention_at(&self.shown[at + 1..], name)?.len();
+            let is_plain = self.labels().all(|label| label.end <= at || end <= label.start);
+            is_plain.then(|| (at, self.shown[at..end].into()))
         })
     }
 
@@ -91,7 +100,7 @@ impl Folded {
     pub fn size(&self) -> usize {
         let folded = self.folds.iter().map(|(_, fold)| match fold {
             Fold::Paste(text) => text.len(),
-            Fold::Attached { part, .. } => part.text().len(),
+            Fold::Attached { parts, .. } => parts.len(),
         });
         self.shown.len() + folded.sum::<usize>()
     }
@@ -115,12 +124,17 @@ impl Folded {
         Self { folds: folds.collect(), shown: self.shown[bytes].into() }
     }
 
-    pub fn attachments(&self) -> impl Iterator<Item = Part<'_>> {
-        let parts = self.folds.iter().filter_map(|(_, fold)| match fold {
-            Fold::Attached { part, .. } => Some(part.parts()),
+    /// Each with its mention, which is empty if the text has none.
+    pub fn attachments(&self) -> impl Iterator<Item = (&Content, &str)> {
+        self.folds.iter().filter_map(|(_, fold)| match fold {
+            Fold::Attached { parts, mention } => Some((parts, mention.as_str())),
             Fold::Paste(_) => None,
-        });
-        parts.flatten()
+        })
+    }
+
+    /// The bytes of text in the attachments.
+    pub fn attached_size(&self) -> usize {
+        self.attachments().map(|(parts, _)| parts.len()).sum()
     }
 
     /// With pastes in full, and a mention in place of each attachment that has one.
@@ -139,18 +153,9 @@ impl Folded {
 
     /// The message as it is sent.
     pub fn content(&self) -> Content {
-        let mut content: Content = self.attachments().collect();
+        let mut content = Content::paragraphs(self.attachments().map(|(parts, _)| parts));
         content.push_text(&self.text());
         content
-    }
-}
-
-/// How a message refers to this attachment.
-pub fn mention_of(part: Part) -> Option<String> {
-    match part {
-        Part::File(file) => Some(format!("@{}", file.name)),
-        Part::Image(image) => Some(format!("@{}", image.name)),
-        _ => None,
     }
 }
 

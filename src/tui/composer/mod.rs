@@ -1,5 +1,6 @@
 //! A box to write in: a draft, its history and its wrapping.
 
+mod chip;
 mod draft;
 mod folded;
 
@@ -9,7 +10,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use ratatui::style::Style;
 
-pub use draft::{Draft, Motion};
+pub use draft::{ClaimId, Draft, Motion};
 use folded::Folded;
 
 use super::paint;

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use crossterm::event::{Event, KeyCode, KeyModifiers};
 
 use crate::tui::commands::Call;
+use crate::tui::paths::dropped;
 
 /// A longer line is put in at once, since each key costs as much as the text in the composer.
 const LONGEST_TYPED_LINE: usize = 8000;
@@ -25,7 +26,8 @@ pub fn take_paste(
     let is_typed =
         next.is_empty() || starts_command(&line) || matches!(Call::parse(&next), Some(Ok(_)));
     let count = match is_typed {
-        true => Some(line.chars().count()).filter(|&count| count > LONGEST_TYPED_LINE)?,
+        true => Some(line.chars().count())
+            .filter(|&count| count > LONGEST_TYPED_LINE || dropped(&line, false).is_some())?,
         false => text().count(),
     };
     Some(events.drain(..count).filter_map(|event| character(&event)).collect())

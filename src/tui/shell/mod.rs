@@ -101,6 +101,7 @@ impl Ui {
     }
 
     pub fn tick(&mut self, now: Instant) {
+        self.panes.writer.poll(&mut self.shared);
         let app = &mut self.shared.app;
         self.panes.writer.tick(now, app);
         app.tick(now);
@@ -250,7 +251,7 @@ impl Ui {
             Some(typed) if self.type_text(typed.encode_utf8(&mut [0; 4])) => return Ok(()),
             _ if !self.shared.overlays.is_empty() => {}
             Some(typed) if self.shared.focus == Focus::Composer => {
-                return self.panes.writer.type_char(typed, &self.shared);
+                return self.panes.writer.type_char(typed, &mut self.shared);
             }
             Some('/') => {
                 self.shared.open(CommandLine::new(self.shared.look.keymap.clone()));
@@ -276,7 +277,7 @@ impl Ui {
         if !self.type_text(text) {
             self.shared.overlays.close_all();
             self.shared.focus = Focus::Composer;
-            self.panes.writer.paste(text);
+            self.panes.writer.paste(text, &mut self.shared);
         }
         Ok(())
     }

@@ -111,7 +111,7 @@ pub fn perform(call: &Call, panes: &mut Panes, shared: &mut Shared) -> Result<Re
         | Action::CopyCode => return messages::perform(action, argument, panes, shared),
         Action::Undelete => messages::undelete(panes, shared)?,
 
-        Action::Send => return panes.writer.act(action, shared),
+        Action::Send | Action::PasteClipboard => return panes.writer.act(action, shared),
         Action::SaveEdit => return panes.writer.finish_edit(false, shared),
         Action::Editor => panes.writer.open_editor(shared),
 

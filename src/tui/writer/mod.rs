@@ -1,15 +1,20 @@
 //! The pane at the bottom: drafts, sending, slash commands and edits of earlier messages.
 
 mod attaching;
+mod clipboard;
+mod finder;
+mod reads;
 mod sharing;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use ratatui::text::{Line, Span};
 
+use finder::Finder;
+use reads::Reads;
 use sharing::Sharing;
 
 use super::arguments::suggest;
@@ -19,7 +24,6 @@ use super::composer::{Composer, Edit};
 use super::look::Hint;
 use super::overlay::Item;
 use super::pane::{Pane, Response};
-use super::paths::completions;
 use super::shared::{Effect, Focus, Shared};
 use super::{models, paint, text};
 use crate::app::{Activity, App, split_slash};
@@ -27,14 +31,22 @@ use crate::chat::{Content, Message, MessageId, Role};
 use crate::config::{TEXT_LIMIT, check_size};
 
 const RECALLED_PROMPTS: usize = 200;
+/// How often reads and searches in the background are looked at, while there are any.
+const POLL: Duration = Duration::from_millis(25);
 
 #[derive(Default)]
 pub struct Writer {
     composer: Composer,
     completion: Completion,
+    finder: Finder,
+    reads: Reads,
+    /// Enter was pressed while files were being read, and nothing has been typed since.
+    sends_when_read: bool,
     sharing: Sharing,
     /// The message whose text is in the composer. The app keeps the draft meanwhile.
     editing: Option<MessageId>,
+    /// The edit replaces that message and keeps what follows, rather than starting a branch.
+    is_correcting: bool,
     history_loaded: bool,
     area: Rect,
     /// The focused pane's, for the frame and the empty box.
@@ -52,18 +64,23 @@ impl Writer {
         split_slash(if self.is_empty() { more } else { self.composer.draft.shown() }).is_some()
     }
 
-    pub fn type_char(&mut self, typed: char, shared: &Shared) -> Result<()> {
-        self.composer.draft.type_char(typed);
-        if typed == ' ' { attaching::after_space(&mut self.composer.draft, shared) } else { Ok(()) }
+    pub fn type_char(&mut self, typed: char, shared: &mut Shared) -> Result<()> {
+        self.sends_when_read = false;
+        let draft = &mut self.composer.draft;
+        draft.type_char(typed);
+        if typed == ' ' { attaching::after_space(draft, &mut self.reads, shared) } else { Ok(()) }
     }
 
     pub fn check_room(&self, paste: &str) -> Result<()> {
-        let size = self.composer.draft.folded().size() + paste.len();
+        let folded = self.composer.draft.folded();
+        let size = folded.size() - folded.attached_size() + paste.len();
         check_size(size, "the draft with this paste", TEXT_LIMIT)
     }
 
-    pub fn paste(&mut self, text: &str) {
-        self.composer.draft.paste(text);
+    /// Text, or files that were dropped on the terminal.
+    pub fn paste(&mut self, text: &str, shared: &mut Shared) {
+        self.sends_when_read = false;
+        attaching::paste(&mut self.composer.draft, text, &mut self.reads, shared);
     }
 
     pub fn open_editor(&self, shared: &mut Shared) {
@@ -71,6 +88,7 @@ impl Writer {
     }
 
     pub fn take_from_editor(&mut self, text: &str) {
+        self.sends_when_read = false;
         self.composer.draft.rewrite(text);
     }
 
@@ -86,9 +104,20 @@ impl Writer {
         shared.focus = Focus::Composer;
     }
 
+    pub fn begin_correction(&mut self, message: &Message, shared: &mut Shared) {
+        self.begin_edit(message, shared);
+        self.is_correcting = true;
+    }
+
     /// `go_on` lets the model continue an edited reply.
     pub fn finish_edit(&mut self, go_on: bool, shared: &mut Shared) -> Result<Response> {
         let Some(id) = self.editing else { return Ok(Response::Done) };
+        if self.is_correcting {
+            shared.app.context().correct(id, self.content())?;
+            self.cancel_edit(&mut shared.app);
+            shared.inform("Corrected; /undelete undoes that");
+            return Ok(Response::Done);
+        }
         shared.app.edit(id, self.content(), go_on)?;
         self.cancel_edit(&mut shared.app);
         Ok(Action::WatchReply.into())
@@ -109,22 +138,25 @@ impl Writer {
         if self.editing.take().is_some() {
             self.composer.clear();
         }
+        (self.sends_when_read, self.is_correcting) = (false, false);
         self.composer.show(app.draft_content());
     }
 
     pub fn clear(&mut self) {
+        self.sends_when_read = false;
         self.composer.clear();
     }
 
     /// Closes the list, and makes plain text of each `@`. False if there was neither.
     pub fn dismiss(&mut self) -> bool {
         let any = self.completion.is_open() || self.composer.draft.mentions().next().is_some();
-        self.completion.close();
+        self.close_list();
         self.composer.draft.forget_mentions(|_| true);
         any
     }
 
     pub fn close_list(&mut self) {
+        self.finder.stop();
         self.completion.close();
     }
 
@@ -139,17 +171,56 @@ impl Writer {
         self.tick(now, &mut shared.app);
         let draft = &self.composer.draft;
         if let Some((_, typed)) = draft.mention_at_cursor() {
-            let item = |path: String| Item::new(&path, "", Call::new(Action::Attach, &path));
-            let items = || completions(typed).into_iter().map(item).collect();
+            let items = || self.finder.search(typed).into_iter().map(file_item).collect();
             return self.completion.offer(&format!("@{typed}"), items);
         }
+        self.finder.stop();
         let line = if self.editing.is_some() { "" } else { draft.shown() };
         self.completion
             .update(line, &shared.look.keymap, |action| suggest(&mut shared.app, action));
     }
 
     pub fn next_tick(&self) -> Option<Instant> {
-        self.sharing.due()
+        let is_busy = self.reads.current().is_some() || self.finder.is_searching();
+        self.sharing.due().into_iter().chain(is_busy.then(|| Instant::now() + POLL)).min()
+    }
+
+    /// Takes in what has been read or found in the background.
+    pub fn poll(&mut self, shared: &mut Shared) {
+        self.list_found(Duration::ZERO);
+        if self.reads.current().is_none() {
+            return;
+        }
+        if let Err(error) = self.take_reads(shared) {
+            self.sends_when_read = false;
+            shared.notices.error(format!("{error:#}"));
+            self.follow(shared);
+            return self.close_list();
+        }
+        self.follow(shared);
+    }
+
+    fn take_reads(&mut self, shared: &mut Shared) -> Result<()> {
+        if let Some(paste) = self.reads.poll(&mut self.composer.draft, shared)? {
+            self.check_room(&paste)?;
+            attaching::paste(&mut self.composer.draft, &paste, &mut self.reads, shared);
+        }
+        if self.reads.current().is_none() && std::mem::take(&mut self.sends_when_read) {
+            self.send(shared)?;
+        }
+        Ok(())
+    }
+
+    fn list_found(&mut self, patience: Duration) {
+        if let Some((kept, paths)) = self.finder.found(patience) {
+            self.completion.extend(kept, paths.into_iter().map(file_item));
+        }
+    }
+
+    fn stop_reading(&mut self, shared: &mut Shared) {
+        self.sends_when_read = false;
+        self.reads.stop(&mut self.composer.draft, shared);
+        self.dismiss();
     }
 
     pub fn tick(&mut self, now: Instant, app: &mut App) {
@@ -173,6 +244,7 @@ impl Writer {
     }
 
     fn edit(&mut self, edit: Edit, shared: &mut Shared) {
+        self.sends_when_read = false;
         if !matches!(edit, Edit::Up | Edit::Down) {
             return self.composer.edit(edit);
         }
@@ -195,17 +267,25 @@ impl Writer {
 
     /// Tab never leaves a path or a command half typed: the next letters would act as keys.
     fn complete(&mut self, shared: &mut Shared) -> Result<Response> {
-        let draft = &mut self.composer.draft;
-        if let Some((_, typed)) = draft.mention_at_cursor() {
-            match self.completion.file().or_else(|| completions(typed).into_iter().next()) {
-                Some(path) => attaching::complete(draft, &path, shared)?,
+        if let Some((_, typed)) = self.composer.draft.mention_at_cursor() {
+            let typed = typed.to_owned();
+            if !self.completion.is_open() {
+                self.completion.extend(0, self.finder.search(&typed).into_iter().map(file_item));
+            }
+            if !self.completion.is_open() {
+                self.list_found(finder::PATIENCE);
+            }
+            match self.completion.file() {
+                Some(path) => {
+                    attaching::complete(&mut self.composer.draft, &path, &mut self.reads, shared)?
+                }
                 None => {
-                    let (typed, way_out) = (text::clip(typed, 40), attaching::way_out(shared));
-                    shared.inform(format!("No file starts with “{typed}”; {way_out}"));
+                    let (typed, way_out) = (text::clip(&typed, 40), reads::way_out(shared));
+                    shared.inform(format!("No file matches “{typed}”; {way_out}"));
                 }
             }
         } else if let Some(completed) = self.completion.completed() {
-            draft.set(&completed);
+            self.composer.draft.set(&completed);
         } else if self.editing.is_some() || !self.starts_command("") {
             return Ok(Response::Ignored);
         }
@@ -214,12 +294,22 @@ impl Writer {
 
     fn send(&mut self, shared: &mut Shared) -> Result<Response> {
         if let Some(path) = self.completion.chosen().and(self.completion.file()) {
-            return attaching::complete(&mut self.composer.draft, &path, shared)
+            return attaching::complete(&mut self.composer.draft, &path, &mut self.reads, shared)
                 .map(|()| Response::Done);
         }
-        attaching::all(&mut self.composer.draft, shared)?;
+        attaching::all(&mut self.composer.draft, &mut self.reads, shared)?;
+        self.sends_when_read = self.reads.current().is_some();
+        if self.sends_when_read {
+            return Ok(Action::WatchReply.into());
+        }
+        reads::check_sight(&self.composer.draft, shared)?;
         if self.editing.is_some() {
             return self.finish_edit(true, shared);
+        }
+        if let Some(request) = self.composer.draft.whole_request() {
+            shared.app.context().read_whole(vec![Message::new(None, Role::User, request)])?;
+            self.composer.clear();
+            return Ok(Action::WatchReply.into());
         }
         let (content, chosen) = (self.content(), self.completion.chosen());
         match chosen.clone().map(Ok).or_else(|| Call::parse(content.text())) {
@@ -270,7 +360,7 @@ impl Writer {
     fn title(&self, Shared { app, look, .. }: &Shared) -> Line<'static> {
         let theme = &look.theme;
         let modes = [
-            (self.editing.is_some(), "editing"),
+            (self.editing.is_some(), if self.is_correcting { "correcting" } else { "editing" }),
             (app.settings().raw, "raw"),
             (app.reply_options().endless, "endless"),
             (app.settings().thinking == Some(false), "no thinking"),
@@ -282,9 +372,20 @@ impl Writer {
         let tokens = Some(app.stats().draft_tokens).filter(|&tokens| measured && tokens > 0);
         let style = if app.stats().draft_overflows { theme.error } else { theme.muted };
         let cost = tokens.map(|tokens| Span::styled(text::counted(tokens, "token"), style));
-        let spans = modes.chain(cost).flat_map(|span| [Span::styled(" · ", theme.muted), span]);
+        let then = if self.sends_when_read { ", then sending" } else { "" };
+        let reading = self.reads.current().map(|name| {
+            Span::styled(format!("reading {}{then}…", text::clip(name, 40)), theme.changed)
+        });
+        let spans = modes
+            .chain(reading)
+            .chain(cost)
+            .flat_map(|span| [Span::styled(" · ", theme.muted), span]);
         spans.skip(1).collect()
     }
+}
+
+fn file_item(path: String) -> Item {
+    Item::new(&path, "", Call::new(Action::Attach, &path))
 }
 
 impl Pane for Writer {
@@ -299,6 +400,10 @@ impl Pane for Writer {
         const COMMANDS: Hint = (Action::Palette, "commands");
         let edited = self.editing.and_then(|id| shared.app.session().tree.get(id));
         match edited.map(|message| message.role) {
+            _ if self.reads.current().is_some() => &[(Action::Stop, "stop reading")],
+            Some(_) if self.is_correcting => {
+                &[(Action::Send, "save, keeping what follows"), CANCEL]
+            }
             Some(Role::Assistant) => {
                 &[(Action::Send, "continue from here"), (Action::SaveEdit, "only save"), CANCEL]
             }
@@ -327,6 +432,10 @@ impl Pane for Writer {
             Action::Edit(edit) => self.edit(edit, shared),
             Action::Tune => return self.complete(shared),
             Action::Send => return self.send(shared),
+            Action::PasteClipboard => self.reads.start_clipboard(&mut self.composer.draft),
+            Action::Stop | Action::Interrupt if self.reads.current().is_some() => {
+                self.stop_reading(shared)
+            }
             Action::EndOfInput if self.is_empty() => return Ok(Action::Quit.into()),
             _ => return Ok(Response::Ignored),
         }

@@ -257,8 +257,8 @@ fn tab_with_nothing_to_complete_leaves_the_keys_with_the_draft() {
         stage.type_text(typed).press("tab").type_text("rsp");
         assert_eq!(stage.ui.app().draft(), format!("{typed}rsp"));
     }
-    Stage::new().type_text("@no-such").press("tab").shows("No file starts with “no-such”");
-    Stage::new().type_text("@no-such").press("esc tab").shows("Sampling");
+    Stage::new().type_text("@no-such-qqq").press("tab").shows("No file matches “no-such-qqq”");
+    Stage::new().type_text("@no-such-qqq").press("esc tab").shows("Sampling");
 }
 
 #[test]

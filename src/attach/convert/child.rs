@@ -1,0 +1,94 @@
+//! The child process: it reads a document from stdin, and writes its pages to stdout.
+
+use std::io::{self, Cursor, Read, Write};
+use std::process::ExitCode;
+
+use office_oxide::options::{OnIncomplete, ParseOptions};
+use office_oxide::{Document, DocumentFormat};
+use pulldown_cmark::{Event, Parser};
+
+use super::message::{Format, Job, Message, Page, PageKind};
+use super::{html, notebook, pdf};
+
+/// The first argument, which no subcommand or flag can be.
+pub const ARGUMENT: &str = "--internal-convert";
+/// The start of the container in which Word keeps an encrypted document.
+const COMPOUND_FILE: &[u8] = b"\xd0\xcf\x11\xe0";
+
+/// `None` unless this process was started to convert a document.
+pub fn convert_if_asked() -> Option<ExitCode> {
+    let mut arguments = std::env::args_os().skip(1);
+    arguments.next().filter(|first| first == ARGUMENT)?;
+    let job = serde_json::from_str(arguments.next()?.to_str()?).ok()?;
+    #[cfg(unix)]
+    limit_resources();
+    let mut bytes = Vec::new();
+    io::stdin().read_to_end(&mut bytes).ok()?;
+    send(&convert(job, bytes).map_or_else(Message::Refused, |()| Message::Done));
+    Some(ExitCode::SUCCESS)
+}
+
+fn convert(job: Job, bytes: Vec<u8>) -> Result<(), String> {
+    let text = match job.format {
+        Format::Pdf => return pdf::read(bytes, job, |page| send(&Message::Page(page))),
+        Format::Docx => docx(bytes).map(unescaped),
+        Format::Html => html::to_markdown(&bytes).map(unescaped),
+        Format::Notebook => notebook::to_markdown(&bytes),
+    }?;
+    send(&Message::Page(Page { number: 1, kind: PageKind::Text, text, jpeg: None }));
+    Ok(())
+}
+
+fn docx(bytes: Vec<u8>) -> Result<String, String> {
+    if bytes.starts_with(COMPOUND_FILE) {
+        return Err("is encrypted, or in Word's old format; save it as a plain docx file".into());
+    }
+    let mut options = ParseOptions::default();
+    options.limits.part_bytes = 128 << 20;
+    options.on_incomplete = OnIncomplete::Error;
+    let document = Document::from_reader_with(Cursor::new(bytes), DocumentFormat::Docx, &options);
+    let damaged = |_| "is damaged, or too large once unpacked; save it again, or as text".into();
+    document.map(|document| document.to_markdown()).map_err(damaged)
+}
+
+/// The model would quote `a\_b` where the document says `a_b`. A bar stays escaped, for tables.
+fn unescaped(markdown: String) -> String {
+    let (mut plain, mut copied, mut covered) = (String::new(), 0, 0);
+    for (event, bytes) in Parser::new(&markdown).into_offset_iter() {
+        let (before, from) = markdown.split_at(bytes.start);
+        let is_escaped = covered < bytes.start && before.ends_with('\\') && !from.starts_with('|');
+        if let Event::Text(_) = event {
+            if is_escaped {
+                plain.push_str(&markdown[copied..bytes.start - 1]);
+                copied = bytes.start;
+            }
+            covered = bytes.end;
+        }
+    }
+    plain + &markdown[copied..]
+}
+
+fn send(message: &Message) {
+    let line = serde_json::to_string(message).unwrap_or_default();
+    if writeln!(io::stdout(), "{line}").is_err() {
+        // The parent has gone.
+        std::process::exit(1);
+    }
+}
+
+/// The limit on time also ends a child whose parent was killed.
+#[cfg(unix)]
+#[allow(unsafe_code)]
+fn limit_resources() {
+    const MOST_MEMORY: libc::rlim_t = 3 << 29;
+    const MOST_SECONDS: libc::rlim_t = 120;
+    let limits = [
+        (libc::RLIMIT_DATA, MOST_MEMORY),
+        (libc::RLIMIT_CPU, MOST_SECONDS),
+        (libc::RLIMIT_CORE, 0),
+    ];
+    for (resource, most) in limits {
+        // SAFETY: the pointer is to a live value. The call fails only if a lower limit is set.
+        unsafe { libc::setrlimit(resource, &libc::rlimit { rlim_cur: most, rlim_max: most }) };
+    }
+}

@@ -1,0 +1,71 @@
+//! A web page as Markdown, without its scripts, styles and addresses.
+
+use encoding_rs::{Encoding, UTF_8};
+use htmd::element_handler::{HandlerResult, Handlers};
+use htmd::options::{BulletListMarker, NestingDepthLimit, Options};
+use htmd::{Element, HtmlToMarkdown};
+
+/// Browsers stop nesting here too.
+const DEEPEST: usize = 512;
+const CONTAINERS: [&str; 7] = ["div", "span", "section", "blockquote", "table", "ul", "ol"];
+/// A page declares its encoding within this many bytes. Word's pages need more than the standard's.
+const DECLARATION_BYTES: usize = 4096;
+
+pub fn to_markdown(bytes: &[u8]) -> Result<String, String> {
+    let (html, ..) = declared_encoding(bytes).unwrap_or(UTF_8).decode(bytes);
+    let too_deep = || format!("nests its tags over {DEEPEST} deep; save it as text");
+    // Parsing takes time by the square of the depth, so the plain cases are refused before it.
+    if rough_depth(&html) > 20 * DEEPEST {
+        return Err(too_deep());
+    }
+    let options = Options {
+        nesting_depth_limit: NestingDepthLimit::Error(DEEPEST),
+        bullet_list_marker: BulletListMarker::Dash,
+        ul_bullet_spacing: 1,
+        ol_number_spacing: 1,
+        pad_table_cells: false,
+        bare_pre_as_code_block: true,
+        ..Options::default()
+    };
+    let converter = HtmlToMarkdown::builder()
+        .options(options)
+        .scripting_enabled(false)
+        .skip_tags(vec!["script", "style", "svg", "template", "iframe"])
+        .add_handler(vec!["a"], link_text)
+        .add_handler(vec!["img"], image_text)
+        .build();
+    converter.convert(&*html).map_err(|_| too_deep())
+}
+
+/// Counts only the common tags that must be closed.
+fn rough_depth(html: &str) -> usize {
+    let is_container = |tag: &str| CONTAINERS.iter().any(|name| tag.starts_with(name));
+    let depths = html.split('<').scan(0usize, |depth, tag| {
+        *depth = match tag.strip_prefix('/') {
+            Some(closed) => depth.saturating_sub(is_container(closed).into()),
+            None => *depth + usize::from(is_container(tag)),
+        };
+        Some(*depth)
+    });
+    depths.max().unwrap_or(0)
+}
+
+/// The encoding after `charset=`, in a Content-Type header or at the start of a page.
+pub fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
+    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(DECLARATION_BYTES)]);
+    let start = start.to_ascii_lowercase();
+    let label = start.split_once("charset=")?.1.trim_start_matches(['"', '\'']);
+    let label = label.split(['"', '\'', ';', '>', '/', ' ']).next()?;
+    // A declaration that could be read as ASCII is not in UTF-16, whatever it says.
+    Encoding::for_label(label.as_bytes()).map(Encoding::output_encoding)
+}
+
+/// Addresses would take more of the window than the page's text.
+fn link_text(handlers: &dyn Handlers, link: &Element) -> Option<HandlerResult> {
+    Some(handlers.walk_children(link.node, link.context))
+}
+
+fn image_text(_: &dyn Handlers, image: &Element) -> Option<HandlerResult> {
+    let alt = image.node.attr("alt").filter(|alt| !alt.trim().is_empty())?;
+    Some(format!("[Image: {}]", alt.trim()).into())
+}

@@ -1,0 +1,119 @@
+//! Fetches the one address that the user typed, and nothing that the page refers to.
+
+use std::net::IpAddr;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use reqwest::Url;
+use reqwest::header::CONTENT_TYPE;
+use reqwest::redirect::{Attempt, Policy};
+
+use super::ATTACHED_LIMIT;
+use super::attached::Attached;
+use super::convert::{Format, declared_encoding};
+use super::file::FileReader;
+use super::kind::{Kind, extension};
+use crate::config::check_size;
+use crate::engine::http;
+use crate::models::Cancel;
+
+const MOST_REDIRECTS: usize = 10;
+const LONGEST_SILENCE: Duration = Duration::from_secs(15);
+const LONGEST_FETCH: Duration = Duration::from_secs(120);
+const CANCEL_POLL: Duration = Duration::from_millis(20);
+
+pub fn read(address: &str, files: FileReader, cancel: &Cancel) -> Result<Attached> {
+    let url = Url::parse(address).context("that is no web address")?;
+    let name = without_password(address, &url);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let fetched = runtime.block_on(async {
+        let cancelled = async {
+            while !cancel.is_cancelled() {
+                tokio::time::sleep(CANCEL_POLL).await;
+            }
+        };
+        tokio::select! {
+            fetched = get(&url, &name) => fetched,
+            () = cancelled => bail!("stopped"),
+        }
+    });
+    // Otherwise this would wait for a name lookup that was given up.
+    runtime.shutdown_background();
+    let (media_type, mut bytes) = fetched?;
+
+    let ending = match extension(Path::new(url.path())) {
+        _ if media_type.contains("html") => "html".into(),
+        _ if media_type.contains("wordprocessingml") => "docx".into(),
+        ending => ending,
+    };
+    let kind = Kind::of(&bytes, &ending);
+    let is_text = matches!(kind, Kind::Text | Kind::Document(Format::Html));
+    if let Some(encoding) = declared_encoding(media_type.as_bytes()).filter(|_| is_text) {
+        // The mark makes the server's word count over the page's own.
+        bytes = format!("\u{feff}{}", encoding.decode(&bytes).0).into_bytes();
+    }
+    files.take(&name, kind, bytes, None)
+}
+
+/// The name goes to the model and into the session.
+fn without_password(address: &str, url: &Url) -> String {
+    let mut bare = url.clone();
+    let _ = (bare.set_username(""), bare.set_password(None));
+    if bare == *url { address.into() } else { bare.into() }
+}
+
+/// The media type, in lower case, and the body.
+async fn get(url: &Url, name: &str) -> Result<(String, Vec<u8>)> {
+    let client = http::client(|client| {
+        let client = client.connect_timeout(LONGEST_SILENCE).read_timeout(LONGEST_SILENCE);
+        client.timeout(LONGEST_FETCH).redirect(Policy::custom(redirect))
+    })?;
+    let failed = |error| anyhow!("cannot fetch {name}: {}; check the address", http::cause(error));
+    let mut response = client.get(url.clone()).send().await.map_err(failed)?;
+    let status = response.status();
+    ensure!(status.is_success(), "{name} answered {status}; check the address, or save the page");
+    let media_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    let (media_type, mut body) = (media_type.unwrap_or_default().to_lowercase(), Vec::new());
+    check_size(response.content_length().unwrap_or(0) as usize, name, ATTACHED_LIMIT)?;
+    while let Some(chunk) = response.chunk().await.map_err(failed)? {
+        body.extend(chunk);
+        check_size(body.len(), name, ATTACHED_LIMIT)?;
+    }
+    Ok((media_type, body))
+}
+
+fn redirect(attempt: Attempt) -> reqwest::redirect::Action {
+    let started_in_public = attempt.previous().first().is_some_and(|url| !is_private(url));
+    if attempt.previous().len() > MOST_REDIRECTS {
+        attempt.error("it redirects too often")
+    } else if started_in_public && is_private(attempt.url()) {
+        attempt.error("it redirects to a private address")
+    } else {
+        attempt.follow()
+    }
+}
+
+/// The host is spelled as this machine, or as an address on its own network.
+fn is_private(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']', '.']);
+    match host.parse().map(|address: IpAddr| address.to_canonical()) {
+        Ok(address) if address.is_loopback() || address.is_unspecified() => true,
+        Ok(IpAddr::V4(address)) => address.is_private() || address.is_link_local(),
+        Ok(IpAddr::V6(address)) => address.is_unique_local() || address.is_unicast_link_local(),
+        Err(_) => host.rsplit('.').next() == Some("localhost"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn private_hosts_are_known_however_they_are_spelled() {
+        let is_private = |host| is_private(&Url::parse(&format!("http://{host}/")).unwrap());
+        let private = ["localhost.", "a.localhost", "0x7f.1", "[::ffff:10.0.0.1]", "[fe80::1]"];
+        assert!(private.into_iter().all(is_private));
+        assert!(!["example.com", "192.0.2.1", "localhost.example"].into_iter().any(is_private));
+    }
+}

@@ -1,0 +1,114 @@
+//! What a name stands for: a file or a part of it, a folder, a glob or a web page.
+
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::kind::Kind;
+use crate::config::expand_home;
+
+const GLOB_CHARACTERS: [char; 4] = ['*', '?', '[', '{'];
+/// A text or an image of this size is read between two frames.
+const QUICK_BYTES: u64 = 256 << 10;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    File {
+        /// As the user wrote it, and as the model sees it.
+        name: String,
+        path: PathBuf,
+        excerpt: Option<Excerpt>,
+    },
+    Folder {
+        /// It ends with a slash, or with the glob.
+        name: String,
+        root: PathBuf,
+        glob: Option<String>,
+    },
+    Url(String),
+}
+
+/// Lines, or a PDF's pages, counted from 1 and including both ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Excerpt {
+    first: usize,
+    last: usize,
+}
+
+impl Source {
+    /// A file that exists is never taken for a glob or an excerpt. Nothing is opened.
+    pub fn named(named: impl AsRef<Path>) -> Self {
+        let named = named.as_ref();
+        let name = named.to_string_lossy().into_owned();
+        if is_url(&name) {
+            return Self::Url(name);
+        }
+        let path = named.to_str().map_or(named.into(), expand_home);
+        if path.is_dir() {
+            let name = format!("{}/", name.trim_end_matches('/'));
+            return Self::Folder { name, root: path, glob: None };
+        }
+        if path.exists() {
+            return Self::File { name, path, excerpt: None };
+        }
+        if let Some((file, excerpt)) = Excerpt::split(&name) {
+            return Self::File { path: expand_home(file), name, excerpt: Some(excerpt) };
+        }
+        match glob_base(&name) {
+            Some(base) => {
+                let root = expand_home(if base.is_empty() { "." } else { base });
+                Self::Folder { root, glob: Some(name[base.len()..].into()), name }
+            }
+            None => Self::File { name, path, excerpt: None },
+        }
+    }
+
+    /// Reading it, or refusing it, takes no time that a user would notice.
+    pub fn is_quick(&self) -> bool {
+        let Self::File { path, .. } = self else { return false };
+        match path.metadata() {
+            Ok(file) if file.is_file() => {
+                file.len() <= QUICK_BYTES && !matches!(Kind::of_file(path), Ok(Kind::Document(_)))
+            }
+            _ => true,
+        }
+    }
+}
+
+impl Excerpt {
+    pub(super) const ALL: Self = Self { first: 1, last: usize::MAX };
+
+    /// The path before `:10-40`, `:10-` or `:10`, and what that picks.
+    pub fn split(name: &str) -> Option<(&str, Self)> {
+        let (path, numbers) = name.rsplit_once(':')?;
+        let (first, last) = numbers.split_once('-').unwrap_or((numbers, numbers));
+        let last = if last.is_empty() { usize::MAX } else { last.parse().ok()? };
+        Some((path, Self { first: first.parse().ok()?, last }))
+    }
+
+    /// Those of `count` lines or pages that it picks. It may end past the last one.
+    pub(super) fn within(self, count: usize, unit: &str) -> Result<RangeInclusive<usize>, String> {
+        let Self { first, last } = self;
+        if first == 0 || last < first {
+            Err(format!("is no range of {unit}s; count from 1, as in :10-40"))
+        } else if first > count {
+            Err(format!("starts past the last {unit}, which is {count}"))
+        } else {
+            Ok(first..=last.min(count))
+        }
+    }
+}
+
+pub fn is_url(text: &str) -> bool {
+    let starts = |scheme: &&str| {
+        text.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme))
+    };
+    ["https://", "http://"].iter().any(starts)
+}
+
+/// The folder in which a glob starts, with its slash. `None` if `name` has no wildcard.
+pub fn glob_base(name: &str) -> Option<&str> {
+    let literal = &name[..name.find(GLOB_CHARACTERS)?];
+    Some(&literal[..literal.rfind('/').map_or(0, |slash| slash + 1)])
+}

@@ -1,0 +1,122 @@
+use nkeep::chat::Part;
+use serde_json::json;
+
+use super::samples::{SCANNED, docx, pdf, pdf_with, typeset};
+use super::{assert_refused, body, read_saved};
+
+#[test]
+fn a_pdf_keeps_its_page_numbers() {
+    let file = pdf(&[&typeset("One"), "", &typeset("Three")]);
+    let all = "[Page 1]\nOne\n\x0c[Page 2]\n\x0c[Page 3]\nThree";
+    assert_eq!(body(read_saved("download", &file, false)), all);
+    assert_eq!(body(read_saved("a.PDF:3-9", &file, false)), "[Page 3]\nThree");
+    assert_refused(read_saved("a.pdf:4", &file, false), "past the last page, which is 3");
+}
+
+#[test]
+fn words_and_lines_come_from_where_the_glyphs_are() {
+    let kerned = "[(W) 80 (ord) -300 (gap)] TJ 0 -14 Td (o\\256ce) Tj";
+    let accent = "0 -14 Td [(caf\\302) 440 (e)] TJ";
+    let outlined = "0 -40 Td 2 Tr (Bold) Tj 0 Tr";
+    let replaced = "0 -14 Td /Span<</ActualText<FEFF05D105D0>>>BDC (xy) Tj EMC";
+    let page = format!("BT /F 12 Tf 72 700 Td {kerned} {accent} {outlined} {replaced} ET");
+    let text = body(read_saved("a.pdf", pdf(&[&page]), false));
+    assert_eq!(text, "[Page 1]\nWord gap\nofice\ncafé\n\nBold\n\u{5d1}\u{5d0}");
+}
+
+#[test]
+fn a_scan_becomes_images_or_is_refused_as_a_scan() {
+    let scan = pdf(&[&format!("{} {SCANNED}", typeset("Scanned by a phone"))]);
+    assert_refused(read_saved("a.pdf", &scan, false), "is a scan");
+    let content = read_saved("a.pdf", &scan, true).unwrap().content;
+    let [Part::Image(page)] = content.parts().collect::<Vec<_>>()[..] else { panic!() };
+    let pixels = nkeep::picture::decode(page.bytes()).unwrap();
+    assert_eq!((pixels.height(), pixels.get_pixel(600, 800).0), (1600, [0; 3]));
+    assert_refused(read_saved("a.pdf", pdf(&[SCANNED; 21]), true), "up to 20 pages at a time");
+}
+
+#[test]
+fn scanned_pages_among_others_are_shown_or_named() {
+    let recognised = format!("3 Tr {} {SCANNED}", typeset(&"recognised ".repeat(5)));
+    let mixed = pdf(&[&recognised, SCANNED]);
+    let blind = read_saved("a.pdf", &mixed, false).unwrap();
+    assert!(blind.listing(500)[0].contains("a.pdf (2); name it to a model that can see"));
+    assert!(
+        body(Ok(blind)).ends_with("recognised\n\x0c[Page 2]\n[Scanned, and not readable here]")
+    );
+    let seen = read_saved("a.pdf", &mixed, true).unwrap();
+    assert!(seen.listing(500).is_empty());
+    assert_eq!(
+        seen.taken().map(|name| name.ends_with(" page 2")).collect::<Vec<_>>(),
+        [false, true]
+    );
+}
+
+#[test]
+fn a_docx_file_keeps_its_headings_and_tables() {
+    let file = docx("# Fruit\n\nQuinces are ripe.\n\n| Kind | Price |\n|---|---|\n| Pear | 3 |\n");
+    let text = body(read_saved("a.DOCX", file, false));
+    assert!(
+        ["# Fruit", "Quinces are ripe.", "| Pear | 3 |"].iter().all(|s| text.contains(s)),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_page_is_its_text_unless_its_lines_are_named() {
+    let page = b"<meta charset=windows-1252><style>p{}</style><script>run()</script>\n\
+        <h1>Caf\xe9</h1><p>See <a href=/x>this</a> &amp; <img src='data:,1' alt='a map'>";
+    assert_eq!(body(read_saved("a.html", page, false)), "# Café\n\nSee this & [Image: a map]");
+    let marks = "<p>_a_ * [b] \\* <code>c\\_d</code>";
+    assert_eq!(body(read_saved("a.htm", marks, false)), "_a_ * [b] \\* `c\\_d`");
+    assert_eq!(body(read_saved("a.html:1-", "<b>bold</b>", false)), "<b>bold</b>");
+}
+
+#[test]
+fn a_notebook_is_its_cells_and_their_outputs() {
+    let outputs = json!([
+        {"output_type": "stream", "text": ["2\n"]},
+        {"output_type": "display_data", "data": {"image/png": "AAAA", "text/plain": "<Figure>"}},
+        {"ename": "KeyError", "evalue": "k", "traceback": ["\u{1b}[0;31mKeyError\u{1b}[0m: k"]},
+    ]);
+    let notebook = json!({"metadata": {"language_info": {"name": "python"}}, "cells": [
+        {"cell_type": "markdown", "source": "# Sums"},
+        {"cell_type": "code", "source": ["x = 2\n", "print(x)"], "outputs": outputs},
+    ]});
+    assert_eq!(
+        body(read_saved("a.ipynb", format!("\u{feff}{notebook}"), false)),
+        "# Sums\n\n```python\nx = 2\nprint(x)\n```\n\n\
+         ```output\n2\n[Image] <Figure>\nKeyError: k\n```"
+    );
+}
+
+#[test]
+fn damaged_and_locked_documents_are_refused() {
+    let (whole, word) = (pdf(&[&typeset("One")]), docx("Text"));
+    let key = "ab".repeat(32);
+    let lock = format!("/ID[<01><01>]/Encrypt<</Filter/Standard/V 1/R 2/P -4/O<{key}>/U<{key}>>>");
+    for (name, bytes, reason) in [
+        ("a.pdf", whole[..whole.len() - 40].to_vec(), "is damaged"),
+        ("a.pdf", b"%PDF-1.7\n%%EOF".to_vec(), "is damaged"),
+        ("a.pdf", pdf_with(&[("", b"")], &lock), "is encrypted"),
+        ("a.pdf", pdf(&[""]), "only blank pages"),
+        ("a.docx", word[..word.len() / 2].to_vec(), "is damaged"),
+        ("a.docx", b"\xd0\xcf\x11\xe0\0".to_vec(), "is encrypted"),
+        ("a.html", "<div>".repeat(2000).into_bytes(), "over 512 deep"),
+        ("a.html", "<div>".repeat(200_000).into_bytes(), "over 512 deep"),
+        ("a.html", b"<script>draw()</script>".to_vec(), "has no text"),
+        ("a.ipynb", "[".repeat(100_000).into_bytes(), "is damaged"),
+    ] {
+        assert_refused(read_saved(name, bytes, true), reason);
+    }
+}
+
+#[test]
+fn a_page_that_unpacks_without_end_is_refused() {
+    // Each layer makes 128 of these bytes out of two.
+    let layers = format!("/Filter[{}]", "/RunLengthDecode".repeat(8));
+    assert_refused(
+        read_saved("a.pdf", pdf_with(&[(&layers, b"\x81\x81")], ""), true),
+        "is damaged",
+    );
+}

@@ -1,0 +1,89 @@
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
+
+use nkeep::attach::Source;
+use nkeep::models::Cancel;
+
+use super::samples::{pdf, typeset};
+use super::{assert_refused, body, read, reader};
+use crate::support::binary::wait_until;
+
+/// A web site on this machine. `/slow` never answers.
+pub struct Site {
+    pub url: String,
+    requests: Arc<Mutex<Vec<String>>>,
+}
+
+impl Site {
+    pub fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").expect("a port");
+        let url = format!("http://{}", listener.local_addr().expect("an address"));
+        let site = Self { url, requests: Arc::default() };
+        let (requests, mut waiting) = (site.requests.clone(), Vec::new());
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+                let head: String = lines.take_while(|line| !line.is_empty()).collect();
+                let path = head.split(' ').nth(1).unwrap_or_default();
+                requests.lock().expect("the log").push(path.into());
+                match answer(path) {
+                    Some(answer) => drop(stream.write_all(&answer)),
+                    None => waiting.push(stream),
+                }
+            }
+        });
+        site
+    }
+
+    pub fn requests(&self) -> Vec<String> {
+        self.requests.lock().expect("the log").clone()
+    }
+}
+
+fn answer(path: &str) -> Option<Vec<u8>> {
+    let (head, body) = match path {
+        "/slow" => return None,
+        "/page" => (
+            "200 OK\r\nContent-Type: text/HTML; charset=ISO-8859-1",
+            b"<h1>Caf\xe9</h1><img src=/pixel><script src=/code></script>".to_vec(),
+        ),
+        "/notes" => ("200 OK\r\nContent-Type: text/plain", b"quinces".to_vec()),
+        "/paper" => ("200 OK", pdf(&[&typeset("Findings")])),
+        "/moved" => ("302 Found\r\nLocation: /page", Vec::new()),
+        "/circle" => ("302 Found\r\nLocation: /circle", Vec::new()),
+        "/huge" => ("200 OK", vec![b'x'; 33 << 20]),
+        _ => ("404 Not Found", b"Sorry".to_vec()),
+    };
+    Some([format!("HTTP/1.1 {head}\r\nConnection: close\r\n\r\n").into_bytes(), body].concat())
+}
+
+#[test]
+fn a_page_is_fetched_without_what_it_refers_to() {
+    let site = Site::start();
+    let get = |path: &str| read(format!("{}{path}", site.url), false);
+    assert_eq!(body(get("/moved")), "# Café");
+    assert_eq!(site.requests(), ["/moved", "/page"]);
+    assert_eq!(body(get("/paper")), "[Page 1]\nFindings");
+    assert_refused(get("/gone"), "answered 404");
+    assert_refused(get("/circle"), "redirects too often");
+    assert_refused(get("/huge"), "over the limit of 32 MiB");
+}
+
+#[test]
+fn a_password_in_the_address_is_not_attached() {
+    let site = Site::start();
+    let attached = read(format!("{}/notes", site.url.replace("//", "//me:hunter2@")), false);
+    assert!(!format!("{attached:?}").contains("hunter2"));
+    assert_eq!(body(attached), "quinces");
+}
+
+#[test]
+fn a_fetch_can_be_stopped() {
+    let (site, cancel) = (Site::start(), Cancel::new());
+    let (reader, slow) = (reader(false).cancelled_by(cancel.clone()), format!("{}/slow", site.url));
+    let fetch = std::thread::spawn(move || reader.read(&Source::named(slow)));
+    wait_until(|| !site.requests().is_empty());
+    cancel.cancel();
+    assert_eq!(fetch.join().unwrap().unwrap_err().to_string(), "stopped");
+}
