@@ -12,6 +12,7 @@ mod peers;
 mod pty;
 mod results;
 mod rows;
+mod serving;
 mod stock;
 mod stopping;
 

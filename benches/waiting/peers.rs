@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
+use tokio::task::JoinHandle;
 
 use crate::{Ask, Contender, Setup, Timing};
 
@@ -36,11 +37,11 @@ fn quiet(program: &str) -> Command {
     command
 }
 
-fn llama_cpp(program: &str, setup: &Setup) -> Command {
+fn llama_cpp(program: &str, setup: &Setup, window: usize) -> Command {
     let mut command = quiet(program);
     command.arg("-m").arg(&setup.model).args([
         "-c",
-        &setup.window().to_string(),
+        &window.to_string(),
         "-t",
         &setup.threads.to_string(),
     ]);
@@ -50,16 +51,30 @@ fn llama_cpp(program: &str, setup: &Setup) -> Command {
 impl Server {
     /// `None` if it is not installed. One slot, as several share the window and decode slower.
     pub fn llama(setup: &Setup) -> Option<Self> {
+        Self::llama_with_slots(setup, 1, setup.window())
+    }
+
+    pub fn llama_with_slots(setup: &Setup, slots: usize, window: usize) -> Option<Self> {
+        let mut command = llama_cpp("llama-server", setup, slots * window);
+        command.args(["-np", &slots.to_string()]);
+        Self::openai("llama-server", command)
+    }
+
+    pub fn nkeep(setup: &Setup, scratch: &Path, window: usize) -> Self {
+        let mut command = quiet(&setup.nkeep.to_string_lossy());
+        command.arg("serve").arg("-m").arg(&setup.model);
+        command.args(["-c", &window.to_string(), "-t", &setup.threads.to_string()]);
+        command.env("NKEEP_HOME", scratch.join("serve")).env_remove("NKEEP_API_KEY");
+        Self::openai("nkeep serve", command).expect("nkeep starts")
+    }
+
+    fn openai(name: &'static str, mut command: Command) -> Option<Self> {
         let address = free_address();
-        let mut command = llama_cpp("llama-server", setup);
-        let child = command
-            .args(["--host", "127.0.0.1", "--port", &address.port().to_string(), "-np", "1"])
-            .spawn()
-            .ok()?;
+        command.args(["--host", "127.0.0.1", "--port", &address.port().to_string()]);
+        let child = command.spawn().ok()?;
         let request = |ask: Ask| json!({"messages": ask.chat.messages(ask.question), "max_tokens": ask.tokens, "seed": ask.seed, "ignore_eos": true, "stream": true});
         let url = format!("http://{address}/v1/chat/completions");
-        let server =
-            Self::new("llama-server", child, url, Box::new(request), "/choices/0/delta/content");
+        let server = Self::new(name, child, url, Box::new(request), "/choices/0/delta/content");
         server.wait_for(&format!("http://{address}/health"));
         Some(server)
     }
@@ -123,6 +138,20 @@ impl Server {
         Self { name, child, url, request, text_at, client, runtime }
     }
 
+    /// Sends the requests at once, and returns the tokens of all their replies.
+    pub fn ask_together(&self, requests: Vec<Value>) -> usize {
+        let send = |request| {
+            let request = self.client.post(&self.url).json(&request);
+            self.runtime.spawn(async { request.send().await?.json::<Value>().await })
+        };
+        let answers: Vec<_> = requests.into_iter().map(send).collect();
+        let tokens = |answer: JoinHandle<reqwest::Result<Value>>| {
+            let answer = self.runtime.block_on(answer).ok()?;
+            answer.ok()?["usage"]["completion_tokens"].as_u64()
+        };
+        answers.into_iter().map(tokens).sum::<Option<u64>>().expect("the server answers") as usize
+    }
+
     fn wait_for(&self, url: &str) {
         let is_up = || {
             self.runtime
@@ -184,7 +213,7 @@ impl Contender for Server {
 /// From launch to the first byte of the reply, or `None` if it is not installed. The first call
 /// fills the cache, and later ones only read it.
 pub fn llama_completion(setup: &Setup, cache: &Path, prompt: &str) -> Option<Duration> {
-    let mut command = llama_cpp("llama-completion", setup);
+    let mut command = llama_cpp("llama-completion", setup, setup.window());
     command.args([
         "-no-cnv",
         "--no-warmup",

@@ -10,7 +10,7 @@ use crate::ours::{BUSY, Home, OneShot, Tui};
 use crate::peers::{Server, llama_completion};
 use crate::results::{Results, Unit};
 use crate::stock::{self, Stock};
-use crate::{Ask, Contender, Setup, alone, pty, stopping};
+use crate::{Ask, Contender, Setup, alone, pty, serving, stopping};
 
 const PROSE_TOKENS: usize = 100;
 /// Short of the end of each text.
@@ -36,6 +36,7 @@ pub enum Row {
     Stop,
     Gap,
     Together,
+    Serve,
     Draft,
     Busy,
 }
@@ -105,6 +106,8 @@ pub fn run(setup: &Setup) {
             Row::Together => {
                 alone::together(setup, &chats, &field.homes[0]).print("Replies at once, in total")
             }
+            Row::Serve => serving::run(setup, scratch.path())
+                .print("Four clients with 1,000-token prompts, replies in total"),
             Row::Draft => {
                 if let Some(results) = alone::draft_model(setup, &chats, &field.homes[0]) {
                     results.print("Greedy prose");

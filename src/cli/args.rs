@@ -15,6 +15,7 @@ use super::flags::ModelFlags;
 use super::llama::CommandLine;
 use super::models::ModelsCommand;
 use super::report::BadUsage;
+use super::serve::ServeArgs;
 use super::sessions;
 
 /// ollama's commands, and what does the same here.
@@ -44,6 +45,7 @@ impl Cli {
         match &self.command {
             Some(Command::Ask(args)) => &args.chat.model,
             Some(Command::Bench(args)) => &args.model,
+            Some(Command::Serve(args)) => &args.model,
             _ => &self.chat.flags.model,
         }
     }
@@ -53,6 +55,8 @@ impl Cli {
 pub enum Command {
     /// Stream one reply to stdout
     Ask(Box<AskArgs>),
+    /// Serve a model to other programs, through an OpenAI-compatible API
+    Serve(Box<ServeArgs>),
     /// List, show, search, export, import and delete sessions
     #[command(subcommand)]
     Sessions(sessions::Command),

@@ -14,6 +14,7 @@ mod process;
 mod progress;
 mod reasoning;
 mod report;
+mod serve;
 mod sessions;
 mod start;
 mod tables;
@@ -81,6 +82,7 @@ fn run(cli: Cli, mut notices: Vec<String>) -> Result<ExitCode> {
         Some(Command::Bench(args)) => {
             bench::run(&args, args.model.launch(paths.clone(), config()?)?)
         }
+        Some(Command::Serve(args)) => serve::run(&args, paths.clone(), config()?),
         Some(Command::Doctor) => doctor::run(&paths, config()),
         Some(Command::Sessions(command)) => {
             sessions::run(command, &paths)?;

@@ -39,7 +39,7 @@ pub use protocol::{
     CacheKey, Command, Constraint, DraftRefusal, Engine, Event, ModelInfo, Preparation, Prepared,
     Prompt, Steer, SwapReport, Turn, TurnEvent, TurnId, TurnStats, WindowText,
 };
-pub use remote::{RemoteEngine, Server};
+pub use remote::{RemoteEngine, Server, llama_name};
 pub use rope::{Rope, RopeScaling};
 pub use switch::SwitchingEngine;
 pub use thread::is_abandoned;

@@ -1,5 +1,6 @@
 //! Conversations as OpenAI's chat API writes them: an array of `{"role", "content"}`.
 
+use std::collections::VecDeque;
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -9,7 +10,10 @@ use serde_json::{Value, json};
 
 use super::import::is_empty;
 use super::{ImportError, Session};
-use crate::chat::{self, Message, Role};
+use crate::chat::{
+    self, Image, Message, Role, Span, SpanKind, ToolCall, ToolResult, openai_messages,
+};
+use crate::picture;
 
 /// One branch and its system prompt.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,6 +24,12 @@ pub struct Transcript {
 }
 
 impl Transcript {
+    /// Reads the `messages` of a request.
+    pub fn from_openai(messages: Value) -> Result<Self, ImportError> {
+        let messages = serde_json::from_value(messages);
+        read(messages.map_err(|error| ImportError::new(error, "correct it"))?, None)
+    }
+
     pub fn into_session(self) -> Session {
         let mut session = Session::new(None);
         session.settings.system = self.system;
@@ -47,20 +57,25 @@ struct Incoming {
     #[serde(alias = "thinking")]
     reasoning_content: Option<Content>,
     refusal: Option<Content>,
+    tool_calls: Option<Vec<Value>>,
+    tool_call_id: Option<String>,
+    /// In base64, as ollama has them.
+    images: Option<Vec<String>>,
     #[serde(flatten)]
     others: serde_json::Map<String, Value>,
 }
 
-/// Keys that hold something which a plain list of texts would lose.
-const REFUSED: [(&str, &[&str]); 4] = [
-    ("tool calls", &["tool_calls", "function_call", "toolCalls"]),
-    ("images", &["images"]),
+/// Keys that hold something which would be lost.
+const REFUSED: [(&str, &[&str]); 3] = [
+    ("tool calls in another form than tool_calls", &["function_call", "toolCalls"]),
     ("attachments", &["attachments", "experimental_attachments", "files", "extra", "audio"]),
     ("branches", &["parent", "parentId", "parent_id", "parentMessageId", "children", "swipes"]),
 ];
+const IMAGE_NAME: &str = "image";
 
-/// A string, or a list of text parts, which are joined by line breaks.
-struct Content(String);
+/// A string, or a list of parts, whose texts are joined by line breaks.
+#[derive(Default)]
+struct Content(chat::Content);
 
 #[derive(Deserialize)]
 #[serde(expecting = r#"a part with a "type" and a "text""#)]
@@ -69,6 +84,8 @@ struct Part {
     kind: String,
     #[serde(alias = "refusal")]
     text: Option<String>,
+    #[serde(default)]
+    image_url: Value,
 }
 
 impl<'de> Deserialize<'de> for Content {
@@ -83,7 +100,7 @@ impl<'de> Visitor<'de> for ContentVisitor {
     type Value = Content;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a string or a list of text parts")
+        f.write_str("a string or a list of text parts and images")
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Content, E> {
@@ -91,63 +108,141 @@ impl<'de> Visitor<'de> for ContentVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut parts: A) -> Result<Content, A::Error> {
-        let mut joined = String::new();
-        while let Some(Part { kind, text }) = parts.next_element()? {
-            let not_text = || {
-                de::Error::custom(format!("the {kind:?} part has no text, so it must be removed,"))
-            };
-            joined.extend([if joined.is_empty() { "" } else { "\n" }, &text.ok_or_else(not_text)?]);
+        let (mut text, mut spans, mut follows_text) = (String::new(), Vec::new(), false);
+        while let Some(part) = parts.next_element::<Part>()? {
+            let is_text = part.text.is_some();
+            match &part.text {
+                Some(more) => text.extend([if follows_text { "\n" } else { "" }, more]),
+                None => {
+                    let kind = SpanKind::Image(part.image().map_err(de::Error::custom)?);
+                    spans.push(Span { range: text.len()..text.len(), kind });
+                }
+            }
+            follows_text = is_text && !text.is_empty();
         }
-        Ok(Content(joined))
+        Ok(Content(chat::Content::with_spans(text, spans)))
     }
 }
+
+impl Part {
+    fn image(&self) -> Result<Image, String> {
+        let kind = &self.kind;
+        let url = self.image_url.as_str().or(self.image_url["url"].as_str());
+        let url = url.ok_or_else(|| format!("the {kind:?} part has neither text nor an image"))?;
+        Image::from_data_url(IMAGE_NAME, url).ok_or_else(|| {
+            format!("the {kind:?} part is not a base64 data: URL, and nkeep fetches no other")
+        })
+    }
+}
+
+/// The calls of the last reply that have no result yet.
+type OpenCalls = VecDeque<ToolCall>;
 
 impl Incoming {
-    /// The error completes "message 3 …".
-    fn into_parts(self) -> Result<(Role, String), String> {
-        let role = match self.role.trim().to_lowercase().as_str() {
-            "system" | "developer" => Role::System,
-            "user" => Role::User,
-            "assistant" => Role::Assistant,
-            _ => {
-                return Err(format!("has the role {:?}, not system, user or assistant", self.role));
-            }
-        };
+    /// The errors complete "message 3 …".
+    fn role(&self) -> Result<Role, String> {
+        match self.role.trim().to_lowercase().as_str() {
+            "system" | "developer" => Ok(Role::System),
+            "user" => Ok(Role::User),
+            "assistant" => Ok(Role::Assistant),
+            "tool" => Ok(Role::Tool),
+            _ => Err(format!("has the role {:?}, not system, user, assistant or tool", self.role)),
+        }
+    }
+
+    fn into_parts(self, open: &mut OpenCalls) -> Result<(Role, chat::Content), String> {
+        let role = self.role()?;
         let holds = |key: &&str| self.others.get(*key).is_some_and(|value| !is_empty(value));
         if let Some((what, _)) = REFUSED.iter().find(|(_, keys)| keys.iter().any(holds)) {
-            return Err(format!("has {what}, and in this format nkeep reads only a list of texts"));
+            return Err(format!("has {what}, which nkeep does not read in this format"));
         }
+        let calls: Option<Vec<_>> = self.tool_calls.iter().flatten().map(read_call).collect();
+        let calls = calls.filter(|calls| calls.is_empty() || role == Role::Assistant);
+        let calls = calls.ok_or("has tool calls that lack a name, or are not the assistant's")?;
+        let given = self.content.or(self.refusal).or((!calls.is_empty()).then(Content::default));
+        let Content(given) = given.ok_or(r#"has no "content""#)?;
+
+        let mut content = chat::Content::default();
         let reasoning = self.others.get("reasoning").and_then(Value::as_str);
-        let Content(text) = self.content.or(self.refusal).ok_or(r#"has no "content""#)?;
-        let reasoning = self.reasoning_content.as_ref().map(|Content(text)| &**text).or(reasoning);
-        let reasoning = reasoning.filter(|text| role == Role::Assistant && !text.is_empty());
-        let parts = reasoning.map(chat::Part::Reasoning).into_iter();
-        let content: chat::Content = parts.chain([chat::Part::Text(&text)]).collect();
-        Ok((role, content.into_text_and_spans().0))
+        let reasoning = self.reasoning_content.as_ref().map(|it| it.0.text()).or(reasoning);
+        if let Some(text) = reasoning.filter(|text| role == Role::Assistant && !text.is_empty()) {
+            content.push(chat::Part::Reasoning(text));
+        }
+        if role == Role::Tool {
+            let result = answered(self.tool_call_id.as_deref(), open)?;
+            content.push(chat::Part::ToolResult(&result, given.text()));
+        }
+        let is_left =
+            |part: &chat::Part| role != Role::Tool || matches!(part, chat::Part::Image(_));
+        given.parts().filter(is_left).for_each(|part| content.push(part));
+        for text in self.images.iter().flatten() {
+            let bytes = BASE64_STANDARD.decode(text).map_err(|_| "has images not in base64")?;
+            let media_type = picture::media_type(&bytes).unwrap_or("application/octet-stream");
+            content.push_image(Image::new(IMAGE_NAME, media_type, bytes));
+        }
+        calls.iter().for_each(|call| content.push(chat::Part::ToolCall(call)));
+        if role == Role::Assistant {
+            *open = calls.into();
+        }
+        Ok((role, content))
     }
 }
 
-/// Reads a bare array, or a request that holds one. Leading system messages become the prompt.
+fn read_call(call: &Value) -> Option<ToolCall> {
+    let function = &call["function"];
+    let arguments = match &function["arguments"] {
+        Value::String(text) if !text.trim().is_empty() => text.clone(),
+        Value::String(_) | Value::Null => "{}".into(),
+        object => object.to_string(),
+    };
+    let id = call["id"].as_str().unwrap_or_default().into();
+    Some(ToolCall { id, name: function["name"].as_str()?.into(), arguments })
+}
+
+/// Without an id, as from ollama, results come in the order of the calls.
+fn answered(id: Option<&str>, open: &mut OpenCalls) -> Result<ToolResult, &'static str> {
+    let index = open.iter().position(|call| id.is_none_or(|id| id == call.id));
+    let call = index.and_then(|index| open.remove(index));
+    let call = call.ok_or(r#"has the role "tool", but answers no call of the reply before it"#)?;
+    Ok(ToolResult { call: call.id, name: call.name, is_error: false })
+}
+
+/// Reads a bare array, or a request that holds one.
 pub(super) fn parse(json: &str) -> Result<Transcript, ImportError> {
     let request = if json.trim_start().starts_with('[') {
         Request { messages: serde_json::from_str(json)?, system: None }
     } else {
         serde_json::from_str(json)?
     };
-    let mut system = request.system.map(|Content(text)| text);
-    let mut messages: Vec<Message> = Vec::new();
-    for (incoming, number) in request.messages.into_iter().zip(1..) {
-        let (role, text) = incoming.into_parts().map_err(|why| {
+    read(request.messages, request.system.map(|system| system.0.text().into()))
+}
+
+/// Leading system messages become the prompt, and the results for one reply become one message.
+fn read(incoming: Vec<Incoming>, mut system: Option<String>) -> Result<Transcript, ImportError> {
+    let (mut contents, mut open) = (Vec::<(Role, chat::Content)>::new(), OpenCalls::new());
+    for (incoming, number) in incoming.into_iter().zip(1..) {
+        let (role, content) = incoming.into_parts(&mut open).map_err(|why| {
             ImportError::new(format!("message {number} {why}"), "correct it or remove it")
         })?;
-        match (role, messages.last(), &mut system) {
-            (Role::System, None, None) => system = Some(text),
-            (Role::System, None, Some(system)) => system.extend(["\n\n", &text]),
-            (_, parent, _) => messages.push(Message::new(parent.map(|m| m.id), role, text)),
+        match (role, contents.last_mut(), &mut system) {
+            (Role::System, None, _) if !content.spans().is_empty() => {
+                let cause = format!("message {number} is a system prompt with an image");
+                return Err(ImportError::new(cause, "move the image to a user's message"));
+            }
+            (Role::System, None, None) => system = Some(content.text().into()),
+            (Role::System, None, Some(system)) => system.extend(["\n\n", content.text()]),
+            (Role::Tool, Some((Role::Tool, results)), _) => {
+                content.parts().for_each(|part| results.push(part));
+            }
+            _ => contents.push((role, content)),
         }
     }
-    if messages.is_empty() {
+    if contents.is_empty() {
         return Err(ImportError::new("it has no user or assistant message", "add one"));
+    }
+    let mut messages: Vec<Message> = Vec::new();
+    for (role, content) in contents {
+        messages.push(Message::new(messages.last().map(|parent| parent.id), role, content));
     }
     Ok(Transcript { system, messages })
 }
@@ -156,32 +251,27 @@ pub(super) fn parse(json: &str) -> Result<Transcript, ImportError> {
 pub fn to_messages_json(session: &Session) -> String {
     let system = session.settings.system.as_deref().filter(|system| !system.is_empty());
     let system = system.map(|content| json!({"role": Role::System, "content": content}));
-    let branch = session.tree.branch().iter().map(|message| outgoing(message));
+    let branch = session.tree.branch().iter().flat_map(|message| outgoing(message));
     format!("{:#}\n", system.into_iter().chain(branch).collect::<Value>())
 }
 
-fn outgoing(message: &Message) -> Value {
+/// Images go in a key of their own, so that `content` is always a string.
+fn outgoing(message: &Message) -> Vec<Value> {
     let split = message.split_reasoning();
-    let mut object = json!({"role": message.role, "content": split.answer});
+    let (mut spans, mut images) = (Vec::new(), Vec::new());
+    for span in &message.spans {
+        match &span.kind {
+            SpanKind::Image(image) => images.push(BASE64_STANDARD.encode(image.bytes())),
+            _ => spans.push(span.clone()),
+        }
+    }
+    let content = chat::Content::with_spans(message.text.clone(), spans);
+    let mut objects = openai_messages(message.role, &content, content.len() - split.answer.len());
     if let Some(reasoning) = split.reasoning {
-        object["reasoning_content"] = reasoning.into();
+        objects[0]["reasoning_content"] = reasoning.into();
     }
-    let (mut calls, mut images) = (Vec::new(), Vec::new());
-    for part in message.parts() {
-        match part {
-            chat::Part::ToolCall(call) => {
-                let function = json!({"name": call.name, "arguments": call.arguments});
-                calls.push(json!({"id": call.id, "type": "function", "function": function}));
-            }
-            chat::Part::ToolResult(result, _) => object["tool_call_id"] = json!(result.call),
-            chat::Part::Image(image) => images.push(json!(BASE64_STANDARD.encode(image.bytes()))),
-            _ => {}
-        }
+    if !images.is_empty() {
+        objects[0]["images"] = images.into();
     }
-    for (key, list) in [("tool_calls", calls), ("images", images)] {
-        if !list.is_empty() {
-            object[key] = list.into();
-        }
-    }
-    object
+    objects
 }

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::calls::CallDelta;
 use crate::sampling::ALTERNATIVES;
 
 /// The names under which servers send reasoning. Some send the same text under several.
@@ -45,8 +46,7 @@ pub struct Chunk {
     pub pieces: Vec<Piece>,
     /// It is among the pieces too.
     pub refusal: String,
-    /// Each call's name, and the next stretch of its arguments.
-    pub tool_calls: String,
+    pub tool_calls: Vec<CallDelta>,
     /// The kinds of content that have no text.
     pub unreadable: Vec<String>,
     pub finish_reason: Option<String>,
@@ -118,17 +118,10 @@ impl Chunk {
             false,
         );
         self.add_refusal(&message["refusal"]);
-        let calls = items(&message["tool_calls"]).iter().map(|call| &call["function"]);
-        for call in calls.chain(Some(&message["function_call"]).filter(|call| is_filled(call))) {
-            if let Some(name) = call["name"].as_str().filter(|name| !name.is_empty()) {
-                self.tool_calls += &format!(" {name} ");
-            }
-            match &call["arguments"] {
-                Value::String(stretch) => self.tool_calls += stretch,
-                Value::Null => self.tool_calls.push(' '),
-                whole => self.tool_calls += &whole.to_string(),
-            }
-        }
+        let calls = items(&message["tool_calls"]).iter().map(|call| (call, &call["function"]));
+        let older = Some(&message["function_call"]).filter(|call| is_filled(call));
+        let calls = calls.chain(older.map(|call| (call, call)));
+        self.tool_calls.extend(calls.map(|(call, function)| CallDelta::read(call, function)));
         let media = MEDIA_FIELDS.into_iter().filter(|&name| is_filled(&message[name]));
         self.unreadable.extend(media.map(String::from));
     }

@@ -24,6 +24,8 @@ pub struct Connection {
     client: Arc<Client>,
     profile: Profile,
     learned: Mutex<Learned>,
+    /// Each turn that a user waits for holds a clone.
+    in_use: Arc<()>,
 }
 
 /// What earlier requests have shown.
@@ -59,7 +61,7 @@ impl Connection {
         tracing::info!(dialect = ?profile.dialect, window = profile.window, "connected to a server");
         let estimator = TokenEstimator::new(&profile);
         let learned = Mutex::new(Learned { estimator, rejected: Vec::new(), told: HashSet::new() });
-        Ok(Self { client, profile, learned })
+        Ok(Self { client, profile, learned, in_use: Arc::default() })
     }
 
     pub fn profile(&self) -> &Profile {
@@ -81,13 +83,22 @@ impl Connection {
             window: profile.window,
             trained_window: profile.server_window.unwrap_or(profile.window),
             has_template: true,
-            sees: false,
-            calls_tools: false,
+            sees: profile.sees,
+            calls_tools: profile.calls_tools,
             adapters: Vec::new(),
             sampling: profile.sampling.clone(),
             vocabulary: self.estimator().vocabulary().clone(),
             notices: profile.notices.clone(),
         }
+    }
+
+    /// Background jobs wait until this is dropped.
+    pub fn claim(&self) -> Arc<()> {
+        self.in_use.clone()
+    }
+
+    pub fn is_claimed(&self) -> bool {
+        Arc::strong_count(&self.in_use) > 1
     }
 
     /// A copy of the best estimate so far.
@@ -118,7 +129,9 @@ impl Connection {
             }
             _ if conversation.raw => None,
             Dialect::Plain => Some("This server cannot continue a reply"),
-            _ if !has_reasoning(reply) || self.can_replay_reasoning(reply) => None,
+            _ if !has_reasoning(reply) => None,
+            // It would go through the endpoint for plain text, which gives a call as text.
+            _ if conversation.tools.is_empty() && self.can_replay_reasoning(reply) => None,
             _ => Some("This server cannot continue a reply that has reasoning"),
         }
     }
@@ -181,7 +194,7 @@ impl Connection {
         give_way: &mut GiveWay,
     ) -> Result<(Url, Value, Fields)> {
         let &CompletionRequest { turn, schema, plan, seed, max_tokens } = request;
-        let (conversation, usage) = (&turn.prompt.conversation, &plan.window.usage);
+        let (conversation, window) = (&turn.prompt.conversation, &plan.window);
         let (server, estimator) = (self.client.server(), self.estimator());
         let (markers, dialect) = (estimator.markers(), self.profile.dialect);
         let reply = conversation.open_reply().filter(|reply| !reply.text.is_empty());
@@ -194,7 +207,8 @@ impl Connection {
         if conversation.raw {
             body["prompt"] = markers.defuse(&plan.text).into();
         } else if chat {
-            body["messages"] = prompt::messages(conversation, usage, markers, true);
+            body["messages"] = prompt::messages(conversation, window, markers, true);
+            prompt::add_tools(&mut body, conversation, markers);
             let last = items(&body["messages"]).last();
             if last.is_some_and(|last| last["role"] == "assistant") && dialect != Dialect::Plain {
                 body["continue_final_message"] = true.into();
@@ -206,7 +220,7 @@ impl Connection {
             // The chat endpoint would drop the reasoning, or refuse the request.
             let question = json!({
                 "model": self.profile.model,
-                "messages": prompt::messages(conversation, usage, markers, false),
+                "messages": prompt::messages(conversation, window, markers, false),
                 "chat_template_kwargs": template_kwargs(conversation, Some(true)),
             });
             let url = server.native("apply-template");
@@ -215,7 +229,8 @@ impl Connection {
                 .as_str()
                 .context("the server rendered no prompt; regenerate the reply")?;
             body["prompt"] =
-                prompt::with_reasoning(rendered.into(), conversation, usage, markers).into();
+                prompt::with_reasoning(rendered.into(), conversation, &window.usage, markers)
+                    .into();
         }
         Ok((server.api(if chat { "chat/completions" } else { "completions" }), body, fields))
     }

@@ -70,7 +70,12 @@ impl Dispatcher {
                     (self.emit)(Event::WindowText(text));
                 }
                 Command::Forget(key) => self.drop_prepared(Some(&key)),
-                Command::MeasureTools(_) | Command::ScaleAdapters(_) | Command::StopEncoding => {}
+                Command::MeasureTools(tools) => {
+                    let costs =
+                        self.connection.as_ref().map(|it| it.estimator().tool_costs(&tools));
+                    (self.emit)(Event::ToolCosts(costs.unwrap_or_default()));
+                }
+                Command::ScaleAdapters(_) | Command::StopEncoding => {}
             }
         }
         self.end_turns();
@@ -91,10 +96,14 @@ impl Dispatcher {
 
     fn start(&mut self, turn: Turn) -> Result<()> {
         self.turns.retain(|_, turn| !turn.thread.is_finished());
-        self.drop_prepared(session(&turn.prompt));
+        if !turn.idle {
+            self.drop_prepared(session(&turn.prompt));
+        }
         let connection = self.connection.clone().context(NO_MODEL)?;
         let (id, emit, (steering, steers)) = (turn.id, self.emit.clone(), mpsc::channel());
+        let claim = (!turn.idle).then(|| connection.claim());
         let write = move || {
+            let _claim = claim;
             let run = || Generation::new(&connection, turn, steers, emit.clone()).run();
             if catch_unwind(AssertUnwindSafe(run)).is_err() {
                 let reason = "nkeep crashed while it wrote this reply; please report this";

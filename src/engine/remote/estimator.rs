@@ -6,13 +6,21 @@ use anyhow::Result;
 
 use super::markers::Markers;
 use super::profile::Profile;
+use super::prompt;
 use super::tokenizer::{self, SCALES, StandInTokenizer};
-use crate::chat::{Conversation, Planner, Prompter, Role, Template, Tokenizer, Vocabulary, Window};
+use crate::chat::{
+    Conversation, Planner, Prompter, Role, Template, Tokenizer, ToolSpec, Vocabulary, Window,
+};
 use crate::engine::protocol::{DraftRefusal, Prepared, WindowText};
 
 /// About as wordy as most, for a server whose own is unknown.
-const GENERIC_TEMPLATE: &str = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}\
-    <|im_end|>\n{% endfor %}<|im_start|>assistant\n";
+const GENERIC_TEMPLATE: &str = "\
+    {% if tools %}<|im_start|>system\nTools:{% for tool in tools %}{{ '\\n' + tool | tojson }}\
+    {% endfor %}<|im_end|>\n{% endif %}\
+    {% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content or '' }}\
+    {% for call in m.tool_calls or [] %}<tool_call>\n{\"name\": \"{{ call.function.name }}\", \
+    \"arguments\": {{ call.function.arguments | tojson }}}\n</tool_call>{% endfor %}<|im_end|>\n\
+    {% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
 /// In a shorter prompt the template's share would mislead.
 const TELLING_LENGTH: usize = 400;
 /// The most text that the server is asked to count.
@@ -32,6 +40,8 @@ pub struct TokenEstimator {
     vocabulary: Arc<Vocabulary>,
     size: usize,
     template: Arc<str>,
+    /// The server may offer tools in a way of its own, where its template shows none.
+    template_with_tools: Arc<str>,
     eos: String,
     /// The server's tokens for each that `tokenizer::cost` expects.
     scale: f64,
@@ -46,6 +56,7 @@ impl TokenEstimator {
             markers: Arc::new(markers),
             size: profile.window,
             template: template.as_str().into(),
+            template_with_tools: template.as_str().into(),
             eos: eos.clone(),
             scale: 1.0,
         };
@@ -54,6 +65,12 @@ impl TokenEstimator {
         probe.begin_reply(0);
         if !estimator.plan(&probe, 0).is_ok_and(|plan| plan.text.contains("probe")) {
             estimator.template = GENERIC_TEMPLATE.into();
+        }
+        let (name, parameters) =
+            ("probed_tool", serde_json::json!({"type": "object", "properties": {}}));
+        probe.tools = [ToolSpec { name: name.into(), description: name.into(), parameters }].into();
+        if !estimator.plan(&probe, 0).is_ok_and(|plan| plan.text.contains(name)) {
+            estimator.template_with_tools = GENERIC_TEMPLATE.into();
         }
         estimator
     }
@@ -68,7 +85,7 @@ impl TokenEstimator {
 
     /// The conversation ends with an open reply.
     pub fn plan(&self, conversation: &Conversation, reserve: usize) -> Result<Plan> {
-        self.with_planner(|planner, tokenizer| {
+        self.with_planner(conversation, |planner, tokenizer| {
             let window = planner.plan(conversation, reserve)?;
             let before = planner.length_before(conversation, &window)?;
             let (text, dropped) =
@@ -83,7 +100,7 @@ impl TokenEstimator {
         conversation: &Conversation,
         reserve: usize,
     ) -> Result<Result<Prepared, DraftRefusal>> {
-        self.with_planner(|planner, tokenizer| {
+        self.with_planner(conversation, |planner, tokenizer| {
             let draft = &conversation.messages[conversation.messages.len() - 2].text;
             Ok(match planner.plan(conversation, reserve) {
                 Ok(Window { usage, .. }) => {
@@ -95,9 +112,14 @@ impl TokenEstimator {
     }
 
     pub fn describe(&self, conversation: &Conversation, reserve: usize) -> Result<WindowText> {
-        self.with_planner(|planner, tokenizer| {
+        self.with_planner(conversation, |planner, tokenizer| {
             Ok(WindowText::new(planner, conversation, reserve, |tokens| tokenizer.spell(tokens))?)
         })
+    }
+
+    pub fn tool_costs(&self, tools: &[ToolSpec]) -> Vec<usize> {
+        let tokenizer = StandInTokenizer::new(&self.vocabulary, self.scale, self.size);
+        tools.iter().map(|spec| tokenizer.tokenize(&prompt::tool(spec).to_string()).len()).collect()
     }
 
     /// Takes in that the server has `counted` tokens for a prompt of `estimated`.
@@ -134,11 +156,13 @@ impl TokenEstimator {
 
     fn with_planner<T>(
         &self,
+        conversation: &Conversation,
         work: impl FnOnce(Planner, &StandInTokenizer) -> Result<T>,
     ) -> Result<T> {
-        let tokenizer = StandInTokenizer::new(&self.vocabulary, self.scale);
-        let prompter =
-            Prompter::new(&tokenizer, Some(Template::new(&self.template, "", &self.eos)))?;
+        let tokenizer = StandInTokenizer::new(&self.vocabulary, self.scale, self.size);
+        let source =
+            if conversation.tools.is_empty() { &self.template } else { &self.template_with_tools };
+        let prompter = Prompter::new(&tokenizer, Some(Template::new(source, "", &self.eos)))?;
         work(Planner { prompter: &prompter, size: self.size }, &tokenizer)
     }
 }

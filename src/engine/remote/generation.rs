@@ -1,7 +1,7 @@
 //! Writes one reply, in as many requests as its changes, pauses and swaps need.
 
 use std::sync::mpsc::Receiver;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 
@@ -14,7 +14,7 @@ use super::requester::{ActiveRequest, Requester};
 use super::schema::Schema;
 use super::stream::Item;
 use super::writer::ReplyWriter;
-use crate::chat::{Message, ReplyFormat, StopReason};
+use crate::chat::{Message, ReplyFormat, Span, SpanKind, StopReason, ToolCall, ToolChoice};
 use crate::engine::pace::Pace;
 use crate::engine::protocol::{Constraint, Event, Steer, SwapReport, Turn, TurnEvent, TurnStats};
 use crate::engine::thread::Emit;
@@ -22,6 +22,8 @@ use crate::sampling::Settings;
 
 /// A server that keeps to a reasoning budget needs a few tokens to close the reasoning.
 const BUDGET_SLACK: usize = 8;
+/// How often a background job looks whether the other turns have ended.
+const IDLE_POLL: Duration = Duration::from_millis(20);
 const THINKS_ANYWAY: &str = "This server cannot turn this model's thinking off";
 
 pub struct Generation<'a> {
@@ -111,6 +113,14 @@ impl<'a> Generation<'a> {
             _ => None,
         };
         while self.take_steering() {
+            if must_yield(&self.turn, self.connection) {
+                if self.connection.obstacle(&self.turn).is_some() {
+                    break;
+                }
+                self.hang_up();
+                std::thread::sleep(IDLE_POLL);
+                continue;
+            }
             match self.advance(schema.as_ref()) {
                 Ok(Some(StopReason::Eos)) => return self.check_whole_reply(schema.as_ref()),
                 Ok(Some(stop)) => return Ok(stop),
@@ -124,6 +134,9 @@ impl<'a> Generation<'a> {
     fn check_whole_reply(&mut self, schema: Option<&Schema>) -> Result<StopReason> {
         let may_be_empty = self.turn.prompt.conversation.raw || self.turn.constraint.is_some();
         let reply = self.reply();
+        if reply.spans.iter().any(|span| matches!(span.kind, SpanKind::ToolCall(_))) {
+            return Ok(StopReason::Eos);
+        }
         let split = reply.split_reasoning();
         let what =
             if split.reasoning.is_some() { "with only reasoning" } else { "without any text" };
@@ -138,17 +151,18 @@ impl<'a> Generation<'a> {
     /// Starts a request or takes its next item. Returns why the reply ends, if it does.
     fn advance(&mut self, schema: Option<&Schema>) -> Result<Option<StopReason>> {
         let left = self.requester.left(&self.turn);
+        let yields = || must_yield(&self.turn, self.connection);
         let Some(request) = &mut self.request else {
             if left == 0 {
                 return Ok(Some(StopReason::Limit));
             }
-            let is_stopped = &mut || self.steering.has(|steer| *steer == Steer::Stop);
+            let is_stopped = &mut || yields() || self.steering.has(|steer| *steer == Steer::Stop);
             let (request, plan) = self.requester.start(&self.turn, schema, is_stopped)?;
             self.announce(plan, request.stream.not_applied());
             self.request = Some(request);
             return Ok(None);
         };
-        let item = request.stream.next(&mut || self.steering.has(|_| true))?;
+        let item = request.stream.next(&mut || yields() || self.steering.has(|_| true))?;
         let (used, tokens) = (request.used(), request.stream.tokens());
         let (swap, reached_max_tokens) = (request.follows_swap(), request.reached_max_tokens());
         let size = self.connection.profile().window;
@@ -171,7 +185,14 @@ impl<'a> Generation<'a> {
                 }
                 stop => stop,
             },
-            Item::End { ran_out: false } => Some(StopReason::Eos),
+            Item::End { ran_out: false, calls } => {
+                self.add_calls(calls)?;
+                Some(StopReason::Eos)
+            }
+            Item::End { calls, .. } if !calls.is_empty() => {
+                self.tell("The reply reached its limit inside a tool call, so none is run".into());
+                Some(StopReason::Limit)
+            }
             Item::End { .. } if tokens >= left => Some(StopReason::Limit),
             Item::End { .. } if tokens > 0 && (reached_max_tokens || is_nearly_full) => {
                 self.make_room(is_nearly_full)
@@ -181,6 +202,26 @@ impl<'a> Generation<'a> {
                 Some(StopReason::Limit)
             }
         })
+    }
+
+    fn add_calls(&mut self, calls: Vec<ToolCall>) -> Result<()> {
+        let Some(ToolCall { name, arguments, .. }) = calls.first() else { return Ok(()) };
+        let conversation = &mut self.turn.prompt.conversation;
+        ensure!(
+            !conversation.tools.is_empty() && conversation.tool_choice != ToolChoice::None,
+            "the model asked for a tool ({}), but none is offered; turn the server's own tools \
+             off, or ask for an answer in words",
+            self.connection.excerpt(&format!("{name} {arguments}"))
+        );
+        let reply = conversation.reply_mut();
+        self.writer.end_text(reply);
+        for call in calls {
+            let span =
+                Span { range: reply.text.len()..reply.text.len(), kind: SpanKind::ToolCall(call) };
+            reply.spans.push(span.clone());
+            (self.emit)(Event::Turn(self.turn.id, TurnEvent::ToolCall(span)));
+        }
+        Ok(())
     }
 
     /// Returns why the piece ends the reply, if it does.
@@ -213,6 +254,9 @@ impl<'a> Generation<'a> {
     }
 
     fn make_room(&mut self, is_full: bool) -> Option<StopReason> {
+        if is_full && self.turn.prompt.conversation.uncut {
+            return Some(StopReason::Limit);
+        }
         self.requester.set_full(is_full);
         (!self.restart("it ends here, at the end of the window")).then_some(StopReason::Limit)
     }
@@ -323,13 +367,21 @@ impl<'a> Generation<'a> {
         (self.emit)(Event::Turn(self.turn.id, event));
     }
 
+    /// The user did not ask for a background job, so is told nothing about it.
     fn tell(&self, text: String) {
-        (self.emit)(Event::Notice(text));
+        if !self.turn.idle {
+            (self.emit)(Event::Notice(text));
+        }
     }
 
     fn tell_once(&self, text: String) {
-        if self.connection.is_news(&text) {
+        if !self.turn.idle && self.connection.is_news(&text) {
             self.tell(text);
         }
     }
+}
+
+/// A server may have only one slot, so a background job leaves it to the replies.
+fn must_yield(turn: &Turn, connection: &Connection) -> bool {
+    turn.idle && connection.is_claimed()
 }

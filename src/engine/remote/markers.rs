@@ -2,12 +2,21 @@
 //!
 //! A server tokenizes the rendered prompt as a whole, and cannot be told which parts were typed.
 
+use serde_json::Value;
+
 /// Invisible, and enough to keep a tokenizer from matching the marker.
 pub const WORD_JOINER: char = '\u{2060}';
 const LONGEST_MARKER: usize = 48;
 /// For servers that do not show their template.
 const WELL_KNOWN: &str =
     "<|im_start|><|im_end|><start_of_turn><end_of_turn><|turn><turn|>[INST][/INST]";
+
+const ENDS_OF_TURN: [&str; 6] =
+    ["<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<turn|>", "<|end_of_text|>", "<|endoftext|>"];
+
+pub fn is_end_of_turn(piece: &str) -> bool {
+    ENDS_OF_TURN.contains(&piece.trim())
+}
 
 pub struct Markers(Vec<String>);
 
@@ -24,6 +33,20 @@ impl Markers {
 
     pub fn iter(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(String::as_str)
+    }
+
+    /// Every string in `json`, the keys too.
+    pub fn defuse_json(&self, json: Value) -> Value {
+        match json {
+            Value::String(text) => self.defuse(&text).into(),
+            Value::Array(items) => items.into_iter().map(|item| self.defuse_json(item)).collect(),
+            Value::Object(fields) => {
+                let defuse =
+                    |(key, value): (String, _)| (self.defuse(&key), self.defuse_json(value));
+                fields.into_iter().map(defuse).collect()
+            }
+            other => other,
+        }
     }
 
     pub fn defuse(&self, text: &str) -> String {

@@ -2,6 +2,7 @@
 //!
 //! The engine's thread runs the `Dispatcher`, which gives each turn a thread of its own.
 
+mod calls;
 mod chunk;
 mod client;
 mod connection;
@@ -24,6 +25,7 @@ mod writer;
 
 use std::sync::Arc;
 
+pub use dialect::llama_name;
 pub use server::Server;
 
 use crate::engine::protocol::{Command, Engine, Event};

@@ -22,6 +22,9 @@ pub struct Profile {
     pub template: String,
     pub bos: String,
     pub eos: String,
+    /// These two are true unless the server says otherwise. It can still refuse a request.
+    pub sees: bool,
+    pub calls_tools: bool,
     /// The defaults that the server was started with.
     pub sampling: Overrides,
     pub notices: Vec<String>,
@@ -102,6 +105,8 @@ impl Profile {
             template: text("chat_template"),
             bos: text("bos_token"),
             eos: text("eos_token"),
+            sees: props["modalities"]["vision"] != false,
+            calls_tools: props["chat_template_caps"]["supports_tool_calls"] != false,
             sampling: recommended_sampling(&defaults["params"]),
             notices,
         })

@@ -133,6 +133,8 @@ impl<'a> Requester<'a> {
                 // Without the count the estimate stands, and the request meets any real fault.
                 if let Ok(counted @ 1..) = self.connection.count_tokens(&sample, give_way) {
                     self.estimator.learn_from(&sample, counted);
+                } else if plan.is_err() && profile.guards_window() {
+                    self.estimator.set_scale(OPTIMISTIC_SCALE);
                 }
             }
             _ if plan.is_err() && profile.guards_window() => {

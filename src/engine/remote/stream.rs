@@ -8,13 +8,16 @@ use anyhow::{Result, anyhow, bail, ensure};
 use reqwest::Response;
 use serde_json::Value;
 
+use super::calls::Calls;
 use super::chunk::{Chunk, Piece, TokenCounts};
 use super::client::{Client, GiveWay};
 use super::lines::{DONE, Lines};
+use super::markers::is_end_of_turn;
+use crate::chat::ToolCall;
 
 /// Processing a long prompt, or waiting in the server's queue, may take this many stall timeouts.
 pub const FIRST_TOKEN_PATIENCE: u32 = 5;
-/// More of a refusal or a tool call than an error quotes.
+/// More of a refusal than an error quotes.
 const KEPT_BYTES: usize = 4096;
 
 pub enum Item {
@@ -28,6 +31,7 @@ pub enum Item {
     /// `ran_out` if a length ended it, and not the model.
     End {
         ran_out: bool,
+        calls: Vec<ToolCall>,
     },
 }
 
@@ -44,7 +48,7 @@ pub struct Stream {
     counts: TokenCounts,
     finish_reason: Option<String>,
     refusal: String,
-    tool_calls: String,
+    calls: Calls,
     unreadable: BTreeSet<String>,
 }
 
@@ -61,7 +65,7 @@ impl Stream {
             counts: TokenCounts::default(),
             finish_reason: None,
             refusal: String::new(),
-            tool_calls: String::new(),
+            calls: Calls::default(),
             unreadable: BTreeSet::new(),
         }
     }
@@ -85,7 +89,7 @@ impl Stream {
         // Keep-alive comments and empty events do not move this: a stalled server sends them too.
         let mut last_content = Instant::now();
         loop {
-            if let Some(item) = self.ready.pop_front() {
+            if let Some(item) = self.next_ready() {
                 self.tokens = match item {
                     Ok(Item::Piece(_)) => self.tokens + 1,
                     Ok(Item::End { .. }) => self.tokens.max(self.counts.completion.unwrap_or(0)),
@@ -115,6 +119,17 @@ impl Stream {
                 last_content = Instant::now();
             }
         }
+    }
+
+    /// A server that does not know its model's end of turn sends that token as the last piece.
+    /// Anywhere else it is text, so it waits for what follows.
+    fn next_ready(&mut self) -> Option<Result<Item>> {
+        if matches!(self.ready.front()?, Ok(Item::Piece(piece)) if is_end_of_turn(&piece.text))
+            && matches!(self.ready.get(1)?, Ok(Item::End { ran_out: false, .. }))
+        {
+            self.ready.pop_front();
+        }
+        self.ready.pop_front()
     }
 
     /// `None` is the end of the body.
@@ -150,11 +165,9 @@ impl Stream {
         self.contents += usize::from(chunk.has_content());
         self.counts = chunk.counts.or(self.counts);
         self.finish_reason = chunk.finish_reason.or(self.finish_reason.take());
-        for (kept, more) in
-            [(&mut self.refusal, chunk.refusal), (&mut self.tool_calls, chunk.tool_calls)]
-        {
-            kept.push_str(&more[..more.floor_char_boundary(KEPT_BYTES - kept.len())]);
-        }
+        let room = chunk.refusal.floor_char_boundary(KEPT_BYTES - self.refusal.len());
+        self.refusal.push_str(&chunk.refusal[..room]);
+        chunk.tool_calls.into_iter().try_for_each(|delta| self.calls.add(delta))?;
         self.ready.extend(chunk.progress.map(|(done, total)| Ok(Item::Progress { done, total })));
         self.ready.extend(chunk.pieces.into_iter().map(|piece| Ok(Item::Piece(piece))));
         for kind in chunk.unreadable {
@@ -170,18 +183,14 @@ impl Stream {
 
     fn end(&mut self) {
         let (server, reason) = (self.client.server(), self.finish_reason.as_deref());
-        let calls_tool = matches!(reason, Some("tool_calls" | "function_call"));
+        let calls = self.calls.take();
         self.ready.push_back(if !self.refusal.is_empty() {
             let words = server.excerpt(&self.refusal);
             Err(anyhow!("the model sent a refusal ({words}); reword the message"))
-        } else if calls_tool || !self.tool_calls.is_empty() {
-            let call = server.excerpt(&format!("tool_calls {}", self.tool_calls));
-            Err(anyhow!(
-                "the model asked for a tool ({call}), but nkeep offers none; \
-                 turn the server's tools off, or ask for an answer in words"
-            ))
+        } else if calls.is_empty() && matches!(reason, Some("tool_calls" | "function_call")) {
+            Err(anyhow!("{server} ended the reply for a tool call, but sent none; try again"))
         } else {
-            Ok(Item::End { ran_out: matches!(reason, Some("length" | "model_length")) })
+            Ok(Item::End { ran_out: matches!(reason, Some("length" | "model_length")), calls })
         });
     }
 }

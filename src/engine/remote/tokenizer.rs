@@ -4,13 +4,16 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use super::markers::Markers;
-use crate::chat::{TokenKind, Tokenizer, Vocabulary};
+use crate::chat::{Image, TokenKind, Tokenizer, Vocabulary};
 use crate::sampling::TokenId;
 
 /// How far the server's counts can move the estimate.
 pub const SCALES: (f64, f64) = (0.25, 8.0);
 /// More than any piece has at the lowest scale.
 const LONGEST_PIECE: usize = 32;
+/// Models take from 64 to several thousand tokens for an image.
+const IMAGE_TOKENS: usize = 768;
+const IMAGE_TEXT: &str = "[image]";
 
 /// Each marker is a token. All other ids are made up as text is seen.
 pub fn vocabulary(markers: &Markers) -> Vocabulary {
@@ -58,12 +61,13 @@ impl Numbering {
 pub struct StandInTokenizer<'a> {
     vocabulary: &'a Vocabulary,
     scale: f64,
+    window: usize,
     pieces: RefCell<Numbering>,
 }
 
 impl<'a> StandInTokenizer<'a> {
-    pub fn new(vocabulary: &'a Vocabulary, scale: f64) -> Self {
-        Self { vocabulary, scale, pieces: RefCell::default() }
+    pub fn new(vocabulary: &'a Vocabulary, scale: f64, window: usize) -> Self {
+        Self { vocabulary, scale, window, pieces: RefCell::default() }
     }
 
     pub fn spell(&self, tokens: &[TokenId]) -> String {
@@ -98,6 +102,15 @@ impl Tokenizer for StandInTokenizer<'_> {
         tokens
     }
 
+    fn image(&self, _: &Image) -> Result<Vec<TokenId>, String> {
+        // A guess must not refuse what the server may well have room for.
+        let count = IMAGE_TOKENS.min(self.window / 8) as f64 * self.scale;
+        let mut tokens = self.tokenize(IMAGE_TEXT);
+        let blank = self.vocabulary.size() as TokenId + self.pieces.borrow_mut().number("");
+        tokens.resize(tokens.len().max(count as usize), blank);
+        Ok(tokens)
+    }
+
     fn bos(&self) -> Option<TokenId> {
         None
     }
@@ -116,7 +129,7 @@ mod tests {
         let vocabulary = vocabulary(&Markers::new(&[]));
         let text = format!("Hello, é語😀 12{}x\n", " ".repeat(200));
         let counts = [SCALES.0, 1.0, SCALES.1].map(|scale| {
-            let tokenizer = StandInTokenizer::new(&vocabulary, scale);
+            let tokenizer = StandInTokenizer::new(&vocabulary, scale, 0);
             let tokens = tokenizer.tokenize(&text);
             assert_eq!(tokenizer.spell(&tokens), text);
             assert!(tokens.iter().all(|&id| tokenizer.spell(&[id]).len() <= LONGEST_PIECE));

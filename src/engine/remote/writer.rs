@@ -89,6 +89,14 @@ impl ReplyWriter {
         self.mark(format!("{END_THINK}\n\n"), reply);
     }
 
+    /// Closes any reasoning and shows what was held back, so that calls can follow the text.
+    pub fn end_text(&mut self, reply: &mut Message) {
+        if self.is_marking {
+            self.close_reasoning(reply);
+        }
+        self.finish(TurnStats::default());
+    }
+
     /// The next request continues the text as it stands, so its markers come as text.
     pub fn end_request(&mut self) {
         self.is_marking = false;

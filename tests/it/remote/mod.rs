@@ -7,6 +7,8 @@ mod llama_server;
 mod mock;
 #[cfg(unix)]
 mod profiles;
+pub mod mock;
+mod parts;
 mod reasoning;
 mod rig;
 mod steering;

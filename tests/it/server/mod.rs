@@ -1,1 +1,7 @@
-//! `nkeep serve`, through HTTP.
+//! `nkeep serve` and `/serve`, through HTTP on loopback.
+
+mod api;
+mod client;
+mod guard;
+mod guests;
+mod limits;
