@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 
-use super::adapters::{AdapterFlags, existing_file};
+use super::adapters::AdapterFlags;
+use super::files::existing_gguf;
 use super::llama::unescape;
 use super::progress::with_progress_bar;
 use super::reasoning::ReasoningFlags;
@@ -73,7 +74,7 @@ impl ModelFlags {
         self.engine.apply_to(&mut config.engine)?;
         config.engine.adapters = self.adapters.read()?;
         if let Some(path) = &self.mmproj {
-            config.engine.projector = Some(existing_file("--mmproj", path)?);
+            config.engine.projector = Some(existing_gguf("--mmproj", path)?);
         }
         let model = self.model.as_ref().map(|spec| match &self.hf_file {
             Some(file) => format!("{}:{file}", spec.without_quant()),
@@ -157,6 +158,9 @@ pub struct ChatFlags {
     // Text, since clap would repeat a bad address together with the password in it.
     #[arg(long, value_name = "URL", conflicts_with_all = ["model_draft", "mmproj", "lora", "lora_scaled"])]
     server: Option<String>,
+    /// Attach images to the message; repeatable
+    #[arg(long = "image", value_name = "FILE,...")]
+    pub images: Vec<String>,
 
     /// Open the session with this name or title, or create it
     #[arg(long, value_name = "NAME", help_heading = "Session", value_parser = check_name)]

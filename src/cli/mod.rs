@@ -6,6 +6,7 @@ mod ask;
 mod bench;
 mod chat;
 mod doctor;
+mod files;
 mod flags;
 mod llama;
 mod manual;

@@ -1,4 +1,4 @@
-//! This process's priority, and its end.
+//! This process's priority, signals and end.
 #![allow(unsafe_code)]
 
 use std::io::Write;
@@ -30,6 +30,22 @@ fn set_nice(nice: i32) -> std::io::Result<()> {
 #[cfg(not(unix))]
 fn set_nice(_: i32) -> std::io::Result<()> {
     Err(std::io::ErrorKind::Unsupported.into())
+}
+
+/// SIGHUP, unless `nohup` has asked for it to be ignored.
+pub fn hang_up_signal() -> Option<i32> {
+    #[cfg(unix)]
+    {
+        // SAFETY: zeros are a valid `sigaction`, and with no new action the call only fills it in.
+        let action = unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut action);
+            action
+        };
+        (action.sa_sigaction != libc::SIG_IGN).then_some(libc::SIGHUP)
+    }
+    #[cfg(not(unix))]
+    None
 }
 
 /// Ends the process without running llama.cpp's destructors, for when a thread is still inside it.

@@ -1,12 +1,11 @@
 //! Builds the question from the command line, attached files and stdin.
 
 use std::io::{IsTerminal, stdin};
-use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::app::attached_file;
 use crate::chat::{Content, Message, Role};
+use crate::cli::files::Files;
 use crate::cli::report::BadUsage;
 use crate::config::{TEXT_LIMIT, read_text};
 
@@ -15,7 +14,7 @@ use crate::config::{TEXT_LIMIT, read_text};
 pub struct Input {
     /// The messages before the user's own.
     pub earlier: Vec<Message>,
-    pub files: Vec<PathBuf>,
+    pub files: Files,
     pub prompt: Option<String>,
     /// Unless it is a terminal.
     pub reads_stdin: bool,
@@ -28,12 +27,8 @@ impl Input {
         if named_none && !self.is_piped() { Err(nothing_to_ask()) } else { Ok(()) }
     }
 
-    /// The messages to answer. It waits for the end of stdin.
-    pub fn read(self, raw: bool) -> Result<Vec<Message>> {
-        let mut content = Content::default();
-        for path in &self.files {
-            content.append(&attached_file(path)?);
-        }
+    /// The messages to answer, given what its files hold. It waits for the end of stdin.
+    pub fn read(self, mut content: Content, raw: bool) -> Result<Vec<Message>> {
         let piped = match self.is_piped() {
             true => read_text(stdin().lock(), "stdin", TEXT_LIMIT)?,
             false => String::new(),

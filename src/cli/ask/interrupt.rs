@@ -1,4 +1,4 @@
-//! Ctrl+C and SIGTERM, which end `ask` within two seconds whatever it is doing.
+//! Ctrl+C, SIGTERM and SIGHUP, which end `ask` within two seconds whatever it is doing.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -6,6 +6,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::cli::process::hang_up_signal;
+use crate::models::Cancel;
 
 /// How often a wait looks for a signal.
 pub const POLL: Duration = Duration::from_millis(20);
@@ -23,7 +26,7 @@ impl Interrupt {
     /// A process that is still alive shortly after a signal is ended with `status`.
     pub fn install(status: u8) -> Result<Self> {
         let interrupt = Self { signalled: Arc::default(), saving: Arc::default() };
-        for signal in [SIGINT, SIGTERM] {
+        for signal in [SIGINT, SIGTERM].into_iter().chain(hang_up_signal()) {
             signal_hook::flag::register(signal, interrupt.signalled.clone())?;
         }
         let watched = interrupt.clone();
@@ -44,6 +47,10 @@ impl Interrupt {
 
     pub fn has_come(&self) -> bool {
         self.signalled.load(Ordering::Relaxed)
+    }
+
+    pub fn as_cancel(&self) -> Cancel {
+        self.signalled.clone().into()
     }
 
     /// Keeps the process alive until `save` returns.

@@ -58,13 +58,15 @@ pub struct Printer {
     stdout: Sink,
     stderr: Sink,
     is_terminal: bool,
+    /// The line of progress that stands on the terminal; empty if there is none.
+    status: String,
     interrupt: Interrupt,
 }
 
 impl Printer {
     pub fn new(interrupt: Interrupt) -> io::Result<Self> {
         let (stdout, stderr) = (Sink::new(io::stdout())?, Sink::new(io::stderr())?);
-        Ok(Self { stdout, stderr, is_terminal: io::stdout().is_terminal(), interrupt })
+        Ok(Self { stdout, stderr, is_terminal: io::stdout().is_terminal(), status: String::new(), interrupt })
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -73,6 +75,7 @@ impl Printer {
 
     /// Unchanged, unless a terminal would act on it. The error may be that of an earlier write.
     pub fn print(&mut self, text: &str) -> io::Result<()> {
+        self.clear_status();
         self.stderr.drain(0, || self.interrupt.has_come());
         self.stdout.push(if self.is_terminal { printable(text).into() } else { text.into() });
         self.stdout.drain(BACKLOG, || self.interrupt.has_come());
@@ -84,7 +87,24 @@ impl Printer {
         self.print_to_stderr(format!("nkeep: {}\n", one_line(message)));
     }
 
+    /// A line that the next output replaces. False where stderr is no terminal, and nothing shows.
+    pub fn show_status(&mut self, text: &str) -> bool {
+        let is_terminal = io::stderr().is_terminal();
+        if is_terminal && self.status != text {
+            self.print_to_stderr(format!("nkeep: {text}"));
+            self.status = text.into();
+        }
+        is_terminal
+    }
+
+    fn clear_status(&mut self) {
+        if !std::mem::take(&mut self.status).is_empty() {
+            self.stderr.push("\r\x1b[K".into());
+        }
+    }
+
     pub fn print_to_stderr(&mut self, text: String) {
+        self.clear_status();
         self.stdout.drain(0, || self.interrupt.has_come());
         self.stderr.push(text);
         self.stderr.drain(BACKLOG, || self.interrupt.has_come());
@@ -92,6 +112,7 @@ impl Printer {
 
     /// Waits until all is written; after a signal, only briefly.
     pub fn flush(&mut self) -> io::Result<()> {
+        self.clear_status();
         for sink in [&mut self.stdout, &mut self.stderr] {
             sink.drain(0, || self.interrupt.has_come());
         }

@@ -1,10 +1,10 @@
-//! Sorts a streaming reply's tokens into reasoning and answer, holding back those in doubt.
+//! Sorts a streaming reply's tokens into reasoning, answer and calls, holding back those in doubt.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use crate::app::Phase;
-use crate::chat::{Message, Role};
+use crate::chat::stream::{Phase, Splitter};
+use crate::chat::{Message, Role, Span, SpanKind, ToolCall};
 use crate::engine::TurnEvent;
 use crate::sampling::Odds;
 
@@ -46,17 +46,15 @@ pub struct SortedToken {
 }
 
 pub struct Sorter {
-    raw: bool,
     /// The text and format of the reply, up to the last event.
     reply: Message,
-    phase: Phase,
+    splitter: Splitter,
+    calls: Vec<ToolCall>,
     hold: Hold,
     /// Each with the place of its text in the reply.
     held: Vec<(Odds, Range<usize>)>,
     first_and_last_held: Option<(Instant, Instant)>,
-    /// What of the reply has been handed out as its answer.
-    answer: Range<usize>,
-    /// A closing tag has shown that it was not.
+    /// A closing tag has shown that the answer so far was none.
     is_withdrawn: bool,
 }
 
@@ -64,32 +62,40 @@ impl Sorter {
     /// `last` is the last message that was sent, which the model continues if it is its own.
     pub fn new(raw: bool, last: Option<&Message>) -> Self {
         let continued = last.filter(|last| last.role == Role::Assistant).cloned();
+        let reply = continued.unwrap_or_else(|| Message::new(None, Role::Assistant, ""));
         Self {
-            raw,
-            reply: continued.unwrap_or_else(|| Message::new(None, Role::Assistant, "")),
-            phase: Phase::Undecided,
+            splitter: Splitter::new(reply.text.len(), raw),
+            reply,
+            calls: Vec::new(),
             hold: Hold::Never,
             held: Vec::new(),
             first_and_last_held: None,
-            answer: 0..0,
             is_withdrawn: false,
         }
     }
 
     pub fn begin(&mut self, accepted: &TurnEvent, hold: Hold) {
         accepted.apply(&mut self.reply, 0);
-        self.phase = Phase::of(&self.reply, self.raw);
+        self.splitter.advance(&self.reply);
         let is_in_doubt =
             self.reply.text.is_empty() && self.reply.split_reasoning().may_close_alone;
         self.hold = if is_in_doubt { hold } else { Hold::Never };
     }
 
-    pub fn answer(&self) -> &str {
-        &self.reply.text[self.answer.clone()]
+    pub fn add_call(&mut self, event: &TurnEvent) {
+        if let TurnEvent::ToolCall(Span { kind: SpanKind::ToolCall(call), .. }) = event {
+            self.calls.push(call.clone());
+            event.apply(&mut self.reply, 0);
+        }
+    }
+
+    /// Those that this turn wrote.
+    pub fn calls(&self) -> Vec<ToolCall> {
+        self.calls.clone()
     }
 
     pub fn is_reasoning(&self) -> bool {
-        matches!(self.phase, Phase::Reasoning { .. })
+        matches!(self.splitter.phase(), Phase::Reasoning { .. })
     }
 
     /// Whether text that was handed out as the answer has just turned out to be reasoning.
@@ -99,13 +105,11 @@ impl Sorter {
 
     /// Returns the tokens that are no longer in doubt.
     pub fn push(&mut self, odds: Odds, text: &str, now: Instant) -> Vec<SortedToken> {
-        let (before, start) = (self.phase, self.reply.text.len());
+        let (before, start) = (self.splitter.phase(), self.reply.text.len());
         self.reply.text.push_str(text);
         self.held.push((odds, start..self.reply.text.len()));
-        self.phase = self.phase.after(&self.reply, text.len());
-        if matches!(before, Phase::Answer { .. }) && self.phase != before {
-            self.is_withdrawn = !std::mem::take(&mut self.answer).is_empty();
-        }
+        self.splitter.advance(&self.reply);
+        self.is_withdrawn = matches!(before, Phase::Answer { .. }) && self.splitter.phase() != before;
         let (first, _) = self.first_and_last_held.unwrap_or((now, now));
         self.first_and_last_held = Some((first, now));
         self.poll(now)
@@ -113,22 +117,36 @@ impl Sorter {
 
     /// The same, as time passes without a token.
     pub fn poll(&mut self, now: Instant) -> Vec<SortedToken> {
-        match self.phase {
+        let prose_end = self.splitter.prose_end();
+        match self.splitter.phase() {
             Phase::Undecided => Vec::new(),
             Phase::Answer { start } => match self.keeps_holding(start, now) {
                 true => Vec::new(),
-                false => self.release(Some(start)),
+                false => self.release(Some(start), prose_end),
             },
-            _ => self.release(None),
+            _ => self.release(None, prose_end),
         }
     }
 
-    /// The reply has ended, so what is in doubt is its answer.
+    /// The reply has ended, so what is in doubt is its answer. The tokens of calls lose their text.
     pub fn finish(&mut self) -> Vec<SortedToken> {
-        self.release(match self.phase {
-            Phase::Answer { start } => Some(start),
-            _ => Some(self.reply.text.len() - self.reply.split_reasoning().answer.len()),
-        })
+        let start = match self.splitter.phase() {
+            Phase::Answer { start } => start,
+            _ => self.reply.text.len() - self.reply.split_reasoning().answer.len(),
+        };
+        let prose_end = self.splitter.prose_end();
+        let ranges = Vec::from_iter(self.held.iter().map(|(_, range)| range.clone()));
+        let mut tokens = self.release(Some(start), usize::MAX);
+        if !self.calls.is_empty() {
+            for (token, range) in tokens.iter_mut().zip(ranges) {
+                let markup = range.end.saturating_sub(prose_end);
+                token.text.truncate(token.text.len().saturating_sub(markup));
+            }
+            if let Some(last) = tokens.last_mut() {
+                last.text += &self.splitter.rest(&self.reply);
+            }
+        }
+        tokens
     }
 
     fn keeps_holding(&mut self, answer_start: usize, now: Instant) -> bool {
@@ -145,23 +163,20 @@ impl Sorter {
         holds
     }
 
-    /// Tokens before byte `answer_start` are reasoning.
-    fn release(&mut self, answer_start: Option<usize>) -> Vec<SortedToken> {
+    /// The tokens up to byte `end`. Those before `answer_start` are reasoning.
+    fn release(&mut self, answer_start: Option<usize>, end: usize) -> Vec<SortedToken> {
         let sort = |(odds, range): (Odds, Range<usize>)| {
             let start = answer_start.filter(|&start| range.end > start || range.start >= start);
             // One token can both close the reasoning and begin the answer.
             let range = range.start.max(start.unwrap_or(0))..range.end;
-            if start.is_some() {
-                let from = if self.answer.is_empty() { range.start } else { self.answer.start };
-                self.answer = from..range.end;
-            }
             SortedToken {
                 odds,
                 text: self.reply.text[range].to_owned(),
                 reasoning: start.is_none(),
             }
         };
-        std::mem::take(&mut self.held).into_iter().map(sort).collect()
+        let count = self.held.partition_point(|(_, range)| range.end <= end);
+        self.held.drain(..count).map(sort).collect()
     }
 }
 
@@ -170,8 +185,8 @@ mod tests {
     use super::*;
     use crate::chat::{ReplyFormat, Usage};
 
-    /// The answer text that comes out of these tokens, which are `gap` apart, and the final answer.
-    fn sort(hold: Hold, gap: Duration, tokens: &str) -> (String, String) {
+    /// The answer text that comes out of these tokens, which are `gap` apart.
+    fn sort(hold: Hold, gap: Duration, tokens: &str) -> String {
         let mut sorter = Sorter::new(false, None);
         let (usage, format) = (Usage::default(), ReplyFormat::unknown());
         sorter.begin(
@@ -192,16 +207,16 @@ mod tests {
         }
         sorted.extend(sorter.finish());
         let printed = sorted.into_iter().filter(|token| !token.reasoning).map(|token| token.text);
-        (printed.collect(), sorter.answer().into())
+        printed.collect()
     }
 
     #[test]
     fn a_closing_tag_alone_is_waited_for_as_long_as_the_hold_says() {
         let (tokens, slow) = ("Two.|\n|</think>|\n\n|Four.", PAUSE * 2);
-        let clean = ("Four.".to_owned(), "Four.".to_owned());
+        let clean = "Four.";
         assert_eq!(sort(Hold::Briefly, PAUSE / 2, tokens), clean);
         assert_eq!(sort(Hold::ToTheEnd, slow, tokens), clean);
-        assert_eq!(sort(Hold::Briefly, slow, tokens), ("Two.\nFour.".into(), "Four.".into()));
+        assert_eq!(sort(Hold::Briefly, slow, tokens), "Two.\nFour.");
         assert_eq!(sort(Hold::ToTheEnd, slow, "Fo|ur."), clean);
     }
 

@@ -12,6 +12,7 @@ use std::slice::Iter;
 
 use clap::{Arg, Command};
 
+use crate::attach::{Source, has_binary_extension};
 use crate::config::parse_switch_or_auto;
 pub use escapes::unescape;
 use known::{HARMLESS, SUBSTITUTES};
@@ -64,7 +65,8 @@ impl CommandLine {
         let mut longer = spellings.iter().filter(|spelling| spelling.starts_with("--"));
         let own = own_flag(command, &name).or_else(|| longer.find_map(|s| own_flag(command, s)));
         if let Some(own) = own {
-            self.words.push(for_clap(own, &name, joined, rest));
+            let word = for_clap(own, &name, joined, rest);
+            self.words.push(if own.get_id() == "file" { prompt_or_attachment(word) } else { word });
         } else if let Some(shorthand) = look_up(&SHORTHANDS, &spellings) {
             self.words.push(shorthand.into());
         } else if !spellings.is_empty() {
@@ -127,6 +129,16 @@ fn for_clap(own: &Arg, name: &str, joined: Option<OsString>, rest: &mut Words) -
     let mut word = OsString::from(format!("--{long}"));
     word.extend(value.into_iter().flat_map(|value| [OsString::from("="), value]));
     word
+}
+
+/// llama-cli's `--file` is the prompt, in the place of `-p`. What is not one text goes with the
+/// prompt instead, as `--image` does.
+fn prompt_or_attachment(word: OsString) -> OsString {
+    let Some(name) = word.to_str().and_then(|word| word.strip_prefix("--file=")) else { return word };
+    match Source::named(name) {
+        Source::File { excerpt: None, .. } if !has_binary_extension(name) => word,
+        _ => format!("--image={name}").into(),
+    }
 }
 
 fn look_up(table: &[(&str, &'static str)], spellings: &[&str]) -> Option<&'static str> {

@@ -1,6 +1,7 @@
 //! llama-cli's command lines, through the binary.
 
 mod cards;
+mod context;
 mod log;
 mod modes;
 mod results;

@@ -1,5 +1,6 @@
 //! The MCP client, against a real server.
 
+mod ask;
 mod client;
 mod config;
 pub mod server;
