@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::commands::{Action, Call, Command, SessionAction};
-use super::overlay::{Item, Picker};
+use super::overlay::{Item, Picker, tools};
 use super::paths::{completions, file_name};
 use super::text::counted;
 use super::theme::Theme;
@@ -42,7 +42,7 @@ pub fn suggest(app: &mut App, action: Action) -> Vec<Item> {
             [edit].into_iter().chain(named).chain([item("none", "No system prompt")]).collect()
         }
         Action::Keep => vec![
-            item("auto", "The system prompt and pinned turns"),
+            item("auto", "The system prompt, the opening and pinned messages"),
             item("-1", "The whole first prompt too"),
         ],
         Action::ContextSize => {
@@ -80,6 +80,12 @@ pub fn suggest(app: &mut App, action: Action) -> Vec<Item> {
                 .collect()
         }
         Action::Open => sessions(app),
+        Action::Tools => tools::items(app),
+        Action::Summary => vec![
+            item("clear", "Remove the summary"),
+            item("on", "Write one before a swap drops turns"),
+            item("off", "Write none, except by /compact"),
+        ],
         _ => Vec::new(),
     }
 }

@@ -117,8 +117,12 @@ fn carry_out(effect: Effect, ui: &mut Ui, terminal: &mut Terminal) -> io::Result
     if matches!(effect, Effect::Suspend | Effect::Edit(_)) {
         ui.save_now();
     }
+    if matches!(effect, Effect::Suspend | Effect::Edit(_) | Effect::Repaint) {
+        ui.forget_graphics();
+    }
     match effect {
         Effect::Quit | Effect::Fail(_) => Ok(()),
+        Effect::Graphics => terminal.graphics().map(|graphics| ui.use_graphics(graphics)),
         Effect::Bell => terminal.ring(),
         Effect::Suspend => terminal.suspend(),
         Effect::Repaint => terminal.repaint(),

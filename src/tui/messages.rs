@@ -9,7 +9,7 @@ use super::commands::{Action, Scope};
 use super::look::Hint;
 use super::pane::{Pane, Response, WHEEL_ROWS};
 use super::shared::{Focus, Shared};
-use super::transcript::{Page, Transcript};
+use super::transcript::{Page, Thumbnails, Transcript, passages};
 use super::welcome;
 use crate::chat::MessageId;
 
@@ -22,6 +22,14 @@ pub struct Messages {
 impl Messages {
     pub fn transcript(&mut self) -> &mut Transcript {
         &mut self.transcript
+    }
+
+    pub fn thumbnails(&self) -> &Thumbnails {
+        &self.transcript.thumbnails
+    }
+
+    pub fn draw_graphics(&self, buffer: &mut Buffer) {
+        self.transcript.draw_graphics(buffer);
     }
 
     pub fn shows_thinking(&self) -> bool {
@@ -68,6 +76,7 @@ impl Messages {
                 .leaf()
                 .filter(|&leaf| app.is_writing(leaf))
                 .or(app.active_reply()),
+            summarised: app.session().tree.summary().map(|(id, _)| id),
             system: app.settings().system.as_deref(),
             raw: app.settings().raw,
         };
@@ -91,8 +100,12 @@ impl Pane for Messages {
             (Action::Pin, "pin"),
             (Action::Fork, "fork"),
             (Action::Delete, "delete"),
+            (Action::Correct, "correct"),
+            (Action::TakeOut, "take out"),
+            (Action::Recalled(None), "recalled"),
             (Action::Continue, "continue"),
             (Action::CopyCode, "copy code"),
+            (Action::SaveCode, "save code"),
         ]
     }
 
@@ -131,6 +144,18 @@ impl Pane for Messages {
         match kind {
             MouseEventKind::ScrollUp => self.transcript.scroll_rows(-WHEEL_ROWS),
             MouseEventKind::ScrollDown => self.transcript.scroll_rows(WHEEL_ROWS),
+            MouseEventKind::Down(MouseButton::Left)
+                if let Some(id) = self.transcript.label_at(at) =>
+            {
+                let tree = &shared.app.session().tree;
+                let recalled = tree.get(id).is_some_and(|reply| !passages(reply, tree).is_empty());
+                return Ok(if recalled {
+                    Action::Recalled(Some(id))
+                } else {
+                    Action::ShowReasoning
+                }
+                .into());
+            }
             // A click never starts a selection: letters would turn into commands unannounced.
             MouseEventKind::Down(MouseButton::Left) if shared.focus == Focus::Messages => {
                 self.transcript.selected = self.transcript.message_at(at).or(self.subject());

@@ -2,6 +2,7 @@
 //!
 //! [`Ui`] holds all state and knows no terminal; [`run`] feeds it and carries out its effects.
 
+mod approval;
 mod arguments;
 mod commands;
 mod compare;
@@ -9,6 +10,7 @@ mod completion;
 mod composer;
 mod event_loop;
 mod field;
+mod graphics;
 mod inspector;
 mod look;
 mod markdown;

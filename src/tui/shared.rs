@@ -4,6 +4,7 @@ use super::look::Look;
 use super::notices::Notices;
 use super::overlay::{Overlay, Overlays};
 use crate::app::{Activity, App, ModelState};
+use crate::server::Serving;
 
 /// What only the owner of the terminal can do.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,6 +16,8 @@ pub enum Effect {
     Repaint,
     Bell,
     Mouse(bool),
+    /// A thumbnail is about to be made: say how the terminal shows images.
+    Graphics,
     Copy(String),
     /// Open the user's editor on this text, and answer with `Ui::edited`.
     Edit(String),
@@ -53,12 +56,13 @@ pub struct Shared {
     pub notices: Notices,
     pub overlays: Overlays,
     pub effects: Vec<Effect>,
+    pub serving: Option<Serving>,
 }
 
 impl Shared {
     pub fn new(app: App, look: Look) -> Self {
         let (notices, overlays, effects) = Default::default();
-        Self { app, look, focus: Focus::Composer, notices, overlays, effects }
+        Self { app, look, focus: Focus::Composer, notices, overlays, effects, serving: None }
     }
 
     pub fn inform(&mut self, text: impl Into<String>) {
@@ -78,8 +82,9 @@ impl Shared {
         matches!(self.app.model(), ModelState::Fetching { .. })
     }
 
-    /// There is a reply or a download for Esc to stop.
+    /// There is a reply, an image being encoded or a download for Esc to stop.
     pub fn is_busy(&self) -> bool {
-        self.app.activity() != Activity::Idle || self.is_fetching()
+        let is_encoding = self.app.stats().encoding.is_some();
+        self.app.activity() != Activity::Idle || is_encoding || self.is_fetching()
     }
 }

@@ -19,8 +19,9 @@ use crate::store::SessionId;
 
 const WIDTH: u16 = 29;
 const TITLE_ROWS: u16 = 1;
-/// From this width on, the sidebar is shown without being asked for.
-const VERY_WIDE: u16 = 140;
+/// From this width on, the sidebar is shown without being asked for, as it then takes no room
+/// from the conversation.
+const VERY_WIDE: u16 = 190;
 
 #[derive(Default)]
 pub struct Sidebar {

@@ -5,9 +5,10 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 
 use super::paint;
+use super::shared::Shared;
 use super::text::{self, grouped};
 use super::theme::Theme;
-use crate::app::{Activity, App, Evaluation, ModelState, Stats};
+use crate::app::{Activity, App, Evaluation, ModelState, SessionStatus, Stats, Wait};
 use crate::chat::Usage;
 use crate::models::Progress;
 
@@ -45,13 +46,21 @@ pub fn header(app: &App, columns: usize, theme: &Theme) -> Line<'static> {
         0 => String::new(),
         replies => format!(" · {replies} in background"),
     };
-    let room = columns.saturating_sub(right.width() + unsaved.len() + elsewhere.len() + 10);
+    let others = app.open_sessions().skip(1).map(|session| app.session_status(session.id));
+    let asking = match others.filter(|status| *status == SessionStatus::Asking).count() {
+        0 => String::new(),
+        1 => " · 1 asks for leave".into(),
+        sessions => format!(" · {sessions} ask for leave"),
+    };
+    let marks = unsaved.len() + elsewhere.len() + asking.len();
+    let room = columns.saturating_sub(right.width() + marks + 10);
     let left = Line::from(vec![
         Span::styled("nkeep", theme.accent.bold()),
         Span::styled(" · ", theme.muted),
         text::clip(&session_label(app), room).bold(),
         Span::styled(unsaved, theme.changed),
         Span::styled(elsewhere, theme.accent),
+        Span::styled(asking, theme.changed.bold()),
     ]);
     text::spread(left, right, columns)
 }
@@ -60,7 +69,38 @@ fn file_name(spec: &str) -> &str {
     spec.rsplit(['/', '\\']).next().unwrap_or(spec)
 }
 
-pub fn footer(app: &App, columns: usize, theme: &Theme) -> Line<'static> {
+pub fn footer(shared: &Shared, columns: usize) -> Line<'static> {
+    let marks = marks(shared);
+    let mut line = work(&shared.app, columns.saturating_sub(marks.width()), &shared.look.theme);
+    let gap = columns.saturating_sub(line.width() + marks.width());
+    line.push_span(" ".repeat(gap));
+    line.spans.extend(marks.spans);
+    line
+}
+
+/// What goes on beside the reply.
+fn marks(Shared { app, look, serving, .. }: &Shared) -> Line<'static> {
+    let serving = serving.as_ref().map(|serving| {
+        let address = serving.address();
+        let host =
+            if address.ip().is_loopback() { String::new() } else { address.ip().to_string() };
+        let requests = match app.guest_turns() {
+            0 => String::new(),
+            count => format!(" ({count})"),
+        };
+        format!("serving {host}:{}{requests}", address.port())
+    });
+    let summarising = app.is_summarising().then(|| "summarising".to_owned());
+    let note = app.session().note.as_ref().map(|_| "note".to_owned());
+    let marks = [summarising, note, serving].into_iter().flatten();
+    let theme = &look.theme;
+    marks
+        .flat_map(|mark| [Span::styled(" · ", theme.muted), Span::styled(mark, theme.accent)])
+        .collect()
+}
+
+/// What the model is doing, and the gauge.
+fn work(app: &App, columns: usize, theme: &Theme) -> Line<'static> {
     let stats = app.stats();
     let cells = if columns >= 100 { 16 } else { 8 };
     let progress = |label: &str, fraction: f64, detail: String| {
@@ -70,8 +110,20 @@ pub fn footer(app: &App, columns: usize, theme: &Theme) -> Line<'static> {
         line
     };
     let left = match (app.model(), stats.evaluation) {
+        (ModelState::Ready(_), _) if let Some((done, total)) = stats.encoding => {
+            let fraction = done as f64 / total.max(1) as f64;
+            progress("Encoding the image", fraction, format!("{:.0}%", fraction * 100.0))
+        }
         (ModelState::Ready(_), _) if let Some(wait) = app.wait_reason() => {
-            return Span::styled(text::clip(&wait.to_string(), columns), theme.changed).into();
+            let label = match (wait, app.running_tool()) {
+                (Wait::Reading { done, total }, _) => {
+                    let fraction = done as f64 / total.max(1) as f64;
+                    return progress(&wait.to_string(), fraction, String::new());
+                }
+                (_, Some(tool)) => format!("Running {}", tool.path()),
+                _ => wait.to_string(),
+            };
+            return Span::styled(text::clip(&label, columns), theme.changed).into();
         }
         (ModelState::None | ModelState::Failed { .. }, _) => {
             Span::styled("No model is loaded; /model chooses one", theme.changed).into()

@@ -167,8 +167,9 @@ impl Keymap {
     }
 
     fn why_useless(&self, key: Key, command: &Command) -> Option<String> {
-        let while_writing = matches!(command.scope, Scope::Anywhere | Scope::Writing);
-        let scope = if while_writing { Scope::Writing } else { command.scope };
+        let while_writing =
+            matches!(command.scope, Scope::Anywhere | Scope::Writing | Scope::Approval);
+        let scope = if command.scope == Scope::Anywhere { Scope::Writing } else { command.scope };
         match (key.code.as_char(), key.modifiers) {
             (Some(c), KeyModifiers::CONTROL)
                 if let Some((_, name)) = SAME_BYTE.iter().find(|(same, _)| *same == c) =>

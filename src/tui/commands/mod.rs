@@ -7,7 +7,7 @@ mod table;
 use crate::sampling;
 
 pub use keymap::{Key, Keymap};
-pub use table::{Action, COMMANDS, SessionAction};
+pub use table::{Action, Block, COMMANDS, SessionAction, Verdict};
 
 use crate::app::split_slash;
 
@@ -21,6 +21,8 @@ pub enum Scope {
     Anywhere,
     /// On the selected message. Keys with Ctrl or Alt also work while writing, on the latest one.
     Messages,
+    /// While a tool call waits for leave. These keys come first, whichever pane has the focus.
+    Approval,
     /// The sidebar, and the lists of sessions.
     Sessions,
     /// Keys with Alt also work while writing.
@@ -33,9 +35,10 @@ pub enum Scope {
 }
 
 impl Scope {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Anywhere,
         Self::Messages,
+        Self::Approval,
         Self::Sessions,
         Self::Panel,
         Self::Lab,
@@ -47,6 +50,7 @@ impl Scope {
         match self {
             Self::Anywhere => "Anywhere",
             Self::Messages => "On the selected message, or else the latest",
+            Self::Approval => "When a tool call asks for leave",
             Self::Sessions => "On the selected session, or else this one",
             Self::Panel => "In the sampling panel",
             Self::Lab => "In the inspector and in a comparison",

@@ -56,6 +56,23 @@ pub enum Action {
     Theme,
     Mouse,
 
+    Recall,
+    /// Of this reply, or else of the selected or the latest one.
+    Recalled(Option<MessageId>),
+    /// These bytes of the message.
+    ShowPassage(MessageId, usize, usize),
+    Summary,
+    SaveSummary,
+    Compact,
+    Note,
+    SaveNote,
+    ReadWhole,
+    Tools,
+    Approve(Verdict),
+    /// The argument is the JSON for the call that this question is about.
+    RunEdited(u64),
+    Serve,
+
     Regenerate,
     EditMessage,
     Continue,
@@ -67,6 +84,13 @@ pub enum Action {
     Undelete,
     Copy,
     CopyCode,
+    CopyBlock(Block),
+    SaveCode,
+    /// The argument is the file. It asks first if that exists.
+    SaveBlock(Block),
+    OverwriteWithBlock(Block),
+    Correct,
+    TakeOut,
 
     Slide(i32),
     ResetSetting,
@@ -104,6 +128,22 @@ impl Action {
         matches!(self, PageUp | PageDown | Top | Bottom | Previous | Next | Choose | Edit(_))
             || matches!(self, Sideways(_) | Doubt(_) | Take(_))
     }
+}
+
+/// An answer to a tool call that waits for leave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Once,
+    Session,
+    Edit,
+    Deny,
+}
+
+/// One of a message's code blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block {
+    pub message: MessageId,
+    pub index: usize,
 }
 
 /// Without an id, these are for the session selected in the sidebar, or else the current one.
@@ -185,7 +225,13 @@ table! {
         Endless, "endless", Some("[on|off]"), "", "Write until stopped, past the end of the turn";
         Raw, "raw", Some("[on|off]"), "", "Continue the text with no chat template";
         Template, "template", Some("NAME"), "", "Give this model a built-in chat template, or its own";
-        ShowReasoning, "reasoning", Some("[on|off]"), "ctrl+t", "Unfold or fold reasoning and attached files";
+        ShowReasoning, "reasoning", Some("[on|off]"), "ctrl+t", "Unfold or fold reasoning, files, tool calls and recalled passages";
+        Recall, "recall", Some("[on|off]"), "", "Bring back what a swap dropped when it matters, or stop";
+        Summary, "summary", Some("[clear]"), "", "Read, edit or clear the summary; on or off starts or stops writing them";
+        Compact, "compact", SLASH, "", "Write a summary now";
+        Note, "note", Some("[TEXT]"), "", "Keep an author's note near the end of the window, or none";
+        ReadWhole, "whole", Some("REQUEST"), "", "Read all of the attached documents in parts, to answer this";
+        Serve, "serve", Some("[PORT|off]"), "", "Share this model with other programs, as an OpenAI API";
         ShowSource, "source", Some("[on|off]"), "alt+m", "Show Markdown as it was written";
         TogglePanel, "panel", Some("[on|off]"), "f3", "Show or hide the sampling panel";
         Session(SessionAction::Sidebar), "sidebar", Some("[on|off]"), "", "Show or hide the list of sessions";
@@ -195,6 +241,7 @@ table! {
         PageDown, "page-down", KEYS_ONLY, "pagedown", "Scroll down";
         Top, "top", SLASH, "ctrl+home", "Go to the start";
         Bottom, "bottom", SLASH, "ctrl+end", "Go to the end and follow it";
+        Tools, "tools", Some("[NAME]"), "", "List the tools and their cost, or switch a server or tool on or off";
         Repaint, "repaint", KEYS_ONLY, "ctrl+l", "Draw the screen afresh";
         Suspend, "suspend", KEYS_ONLY, "ctrl+z", "Go to the shell until fg";
         Quit, "quit", SLASH, "ctrl+q", "Save and leave";
@@ -208,11 +255,21 @@ table! {
         PreviousSibling, "previous-branch", SLASH, "left alt+,", "Show the previous version";
         NextSibling, "next-branch", SLASH, "right alt+.", "Show the next version";
         Fork, "fork", SLASH, "f", "Copy the conversation up to here into a new session";
-        Pin, "pin", SLASH, "p", "Keep this turn in context through swaps, or stop";
+        Pin, "pin", SLASH, "p", "Keep this message in context through swaps, or stop";
         Delete, "delete", SLASH, "delete", "Delete the message and all that follows it";
-        Undelete, "undelete", SLASH, "u", "Bring back what was last deleted";
+        Undelete, "undelete", SLASH, "u", "Undo the last deletion, correction or taking out";
+        Correct, "correct", SLASH, "E", "Change its text, and keep the turns after it";
+        TakeOut, "take-out", SLASH, "x", "Take it out, and keep the turns after it";
+        Recalled(None), "recalled", SLASH, "o", "List the passages that the reply recalled, and go to one";
         Copy, "copy", SLASH, "y alt+y", "Copy the message's text";
         CopyCode, "copy-code", Some("[NUMBER]"), "b", "Copy one code block";
+        SaveCode, "save-code", Some("[N] [FILE]"), "s", "Save one code block to a file";
+    }
+    Approval {
+        Approve(Verdict::Once), "allow", KEYS_ONLY, "f6", "Allow this call";
+        Approve(Verdict::Session), "allow-session", KEYS_ONLY, "f7", "Allow this tool for the rest of the session";
+        Approve(Verdict::Edit), "edit-call", KEYS_ONLY, "f8", "Edit the arguments, and run it with those";
+        Approve(Verdict::Deny), "deny", KEYS_ONLY, "esc", "Deny it, and let the model go on";
     }
     Sessions {
         Session(SessionAction::Rename(None)), "rename", Some("[NAME]"), "ctrl+r r", "Rename the session";

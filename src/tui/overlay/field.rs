@@ -9,7 +9,7 @@ use super::{Outcome, Overlay};
 use crate::tui::commands::{Action, Call, Scope};
 use crate::tui::composer::{Composer, Edit};
 use crate::tui::look::Look;
-use crate::tui::paint;
+use crate::tui::{paint, text};
 
 const LINE_WIDTH: u16 = 56;
 const PROSE_WIDTH: u16 = 72;
@@ -20,7 +20,12 @@ pub struct Field {
     placeholder: &'static str,
     /// Takes the text as its argument.
     action: Action,
+    /// What Enter does, for the hint.
+    verb: &'static str,
     multi_line: bool,
+    /// Why the text was refused.
+    problem: Option<String>,
+    problem_lines: Vec<Line<'static>>,
     composer: Composer,
     area: Rect,
 }
@@ -29,7 +34,31 @@ impl Field {
     pub fn line(title: &'static str, text: &str, action: Action) -> Self {
         let mut composer = Composer::default();
         composer.draft.set(text);
-        Self { title, placeholder: "", action, multi_line: false, composer, area: Rect::ZERO }
+        Self {
+            title,
+            placeholder: "",
+            action,
+            verb: "save",
+            multi_line: false,
+            problem: None,
+            problem_lines: Vec::new(),
+            composer,
+            area: Rect::ZERO,
+        }
+    }
+
+    pub fn doing(self, verb: &'static str) -> Self {
+        Self { verb, ..self }
+    }
+
+    pub fn with_problem(self, problem: String) -> Self {
+        Self { problem: Some(problem), ..self }
+    }
+
+    /// For a text that is there to be read.
+    pub fn at_start(mut self) -> Self {
+        self.composer.draft.place(0);
+        self
     }
 
     pub fn prose(self, placeholder: &'static str) -> Self {
@@ -59,21 +88,26 @@ impl Overlay for Field {
         Outcome::Stay
     }
 
-    fn layout(&mut self, room: Rect, _: &Look) {
+    fn layout(&mut self, room: Rect, look: &Look) {
         let (width, least) =
             if self.multi_line { (PROSE_WIDTH, LEAST_ROWS_OF_PROSE) } else { (LINE_WIDTH, 1) };
         let width = paint::overlay_width(room, width);
-        let rows = self.composer.layout(width.saturating_sub(4).into()).max(least);
+        let columns = width.saturating_sub(4).into();
+        let wrap = |problem| text::wrap(problem, look.theme.error, columns);
+        self.problem_lines = self.problem.as_deref().map(wrap).unwrap_or_default();
+        let rows = self.composer.layout(columns).max(least) + self.problem_lines.len();
         self.area = paint::centred(room, width, (rows + 2).min(room.height.into()) as u16);
     }
 
     fn draw(&self, buffer: &mut Buffer, look: &Look) -> Option<Position> {
         let new_line = self.multi_line.then_some((Action::Edit(Edit::NewLine), "new line"));
-        let hints = [Some((Action::Send, "save")), new_line, Some((Action::Stop, "cancel"))];
+        let hints = [Some((Action::Send, self.verb)), new_line, Some((Action::Stop, "cancel"))];
         let hints: Vec<_> = hints.into_iter().flatten().collect();
         let hints = look.hints(&hints, self.area.width.saturating_sub(6).into());
         let theme = &look.theme;
         let inside = paint::frame(buffer, self.area, theme.accent, self.title.bold().into(), hints);
+        let (problem, inside) = paint::split_top(inside, self.problem_lines.len() as u16);
+        paint::lines(buffer, problem, &self.problem_lines);
         if self.composer.is_empty() {
             paint::lines(buffer, inside, [Line::from(Span::styled(self.placeholder, theme.muted))]);
         }

@@ -17,13 +17,13 @@ pub fn commands(keymap: &Keymap) -> Vec<Item> {
     Command::slashed().map(item).collect()
 }
 
-pub fn code_blocks(blocks: &[(String, String)]) -> Vec<Item> {
+/// `call` is given the index of a block.
+pub fn code_blocks(blocks: &[(String, String)], call: impl Fn(usize) -> Call) -> Vec<Item> {
     let item = |(number, (language, source)): (usize, &(String, String))| {
-        let call = Call::new(Action::CopyCode, number.to_string());
         Item::new(
             format!("{number} {language}"),
             source.trim().lines().next().unwrap_or_default(),
-            call,
+            call(number - 1),
         )
         .tagged(counted(source.lines().count(), "line"))
     };

@@ -11,6 +11,7 @@ mod models;
 mod picker;
 mod sessions;
 mod stack;
+pub mod tools;
 mod view;
 mod window;
 
@@ -24,5 +25,6 @@ pub use models::Models;
 pub use picker::Picker;
 pub use sessions::Sessions;
 pub use stack::Overlays;
+pub use tools::Tools;
 pub use view::{Outcome, Overlay};
 pub use window::Window;

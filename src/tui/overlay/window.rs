@@ -31,7 +31,7 @@ pub struct Window {
     settings: Vec<Item>,
     selected: usize,
     /// What decided the text when it was last asked for.
-    asked_for: Option<(Effective, bool, Activity, Option<MessageId>)>,
+    asked_for: Option<(Effective, bool, Activity, Option<MessageId>, Vec<String>)>,
     window: WindowText,
     problem: Option<String>,
     /// Each with whether it is kept.
@@ -111,7 +111,7 @@ fn settings(app: &App) -> Vec<Item> {
     let settings = app.settings();
     let keep = match settings.keep {
         Keep::Auto if settings.raw => "auto: the prompt, up to a quarter of the window".into(),
-        Keep::Auto => "auto: the system prompt and pinned turns".into(),
+        Keep::Auto => "auto: the system prompt, the opening and pinned messages".into(),
         Keep::FirstPrompt => "the whole first prompt".into(),
         Keep::Tokens(tokens) => format!("the first {}", counted(tokens, "token")),
     };
@@ -131,7 +131,17 @@ fn settings(app: &App) -> Vec<Item> {
         None if app.lacks_template() => "none",
         None => "the model's own",
     };
-    vec![
+    let (session, tools) = (app.session(), app.toolbox().specs(app.permissions()).len());
+    let in_use = [
+        session
+            .tree
+            .summary()
+            .map(|(_, it)| Item::new("Summary", &it.text, Action::Summary.into())),
+        session.note.as_ref().map(|note| Item::new("Note", note, Action::Note.into())),
+        (!app.toolbox().servers().is_empty())
+            .then(|| Item::new("Tools", format!("{tools} on"), Action::Tools.into())),
+    ];
+    let always = [
         Item::new(
             "System prompt",
             settings.system.as_deref().unwrap_or("none"),
@@ -140,7 +150,9 @@ fn settings(app: &App) -> Vec<Item> {
         Item::new("Keep", keep, Action::Keep.into()),
         Item::new("Context size", size, Action::ContextSize.into()),
         Item::new("Template", template, Action::Template.into()),
-    ]
+        Item::new("Recall", if settings.recall { "on" } else { "off" }, Action::Recall.into()),
+    ];
+    always.into_iter().chain(in_use.into_iter().flatten()).collect()
 }
 
 impl Overlay for Window {
@@ -164,10 +176,13 @@ impl Overlay for Window {
 
     fn follow(&mut self, app: &mut App, _: &mut Transcript) {
         let loaded = app.model_info().is_some();
-        let now = Some((app.settings().clone(), loaded, app.activity(), app.session().tree.leaf()));
+        let (settings, leaf) = (settings(app), app.session().tree.leaf());
+        let shown = settings.iter().map(|item| item.detail.clone()).collect();
+        let now = Some((app.settings().clone(), loaded, app.activity(), leaf, shown));
         if self.asked_for != now {
             self.asked_for = now;
-            self.settings = settings(app);
+            self.selected = self.selected.min(settings.len() - 1);
+            self.settings = settings;
             self.problem = app.describe_window().err().map(|error| error.to_string());
         }
     }

@@ -1,6 +1,7 @@
 //! The sampling panel: a row for each setting, and the next token's candidates under them.
 
 mod bars;
+mod knob;
 mod rows;
 mod sliders;
 
@@ -10,17 +11,20 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
 use bars::Bars;
+use knob::{Knob, Slider, Values, parse_scale};
 use sliders::{Request, Sliders};
 
 use crate::app::{Activity, App};
 use crate::tui::commands::{Action, Scope};
 use crate::tui::look::Hint;
-use crate::tui::paint;
 use crate::tui::pane::{Pane, Response};
 use crate::tui::shared::{Focus, Shared};
+use crate::tui::{paint, transcript};
 
 /// From this width on, the panel is shown without being asked for.
 const WIDE: u16 = 110;
+/// It grows wider than this only once the conversation has all the room that it can use.
+const USUAL_WIDTH: u16 = 40;
 
 #[derive(Default)]
 pub struct Panel {
@@ -43,23 +47,32 @@ impl Panel {
     pub fn layout(&mut self, room: Rect, Shared { app, focus, .. }: &mut Shared) -> Rect {
         let focused = *focus == Focus::Panel;
         let is_wanted = self.wanted.unwrap_or(room.width >= WIDE) && !focus.covers_transcript();
-        let width = if focused || is_wanted { paint::side_width(room.width) } else { 0 };
+        let spare = room.width.saturating_sub(transcript::WIDEST + 4).max(USUAL_WIDTH);
+        let width = if focused || is_wanted { paint::side_width(room.width).min(spare) } else { 0 };
         let (rest, area) = paint::split_left(room, room.width.saturating_sub(width + 1));
         let area = Rect { width: area.width.saturating_sub(1), ..area };
         self.is_shown = area.width > 0;
-        self.sliders.layout(app.settings(), area, focused);
+        self.sliders.layout(values(app), area, focused);
         app.watch_candidates(self.sliders.shows_bars());
         Rect { width: rest.width.saturating_sub(1), ..rest }
     }
 
     fn grant(&mut self, request: Option<Request>, shared: &mut Shared) -> Result<Response> {
+        let app = &mut shared.app;
         match request {
-            Some(Request::Slide(param, value)) => shared.app.set_param(param, value)?,
-            Some(Request::Typed(key, text)) => {
-                shared.app.set(key.name(), &text)?;
+            Some(Request::Slide(Slider::Param(param), value)) => app.set_param(param, value)?,
+            Some(Request::Slide(Slider::Adapter(index), to)) => {
+                app.scale_adapter(index, to as f32)?
+            }
+            Some(Request::Typed(knob, text)) => {
+                match knob {
+                    Knob::Setting(key) => app.set(key.name(), &text)?,
+                    Knob::Adapter(index) => app.scale_adapter(index, parse_scale(&text)?)?,
+                }
                 self.sliders.cancel_typing();
             }
-            Some(Request::Reset(key)) => shared.app.reset(key),
+            Some(Request::Reset(Knob::Setting(key))) => app.reset(key),
+            Some(Request::Reset(Knob::Adapter(index))) => app.scale_adapter(index, 1.0)?,
             Some(Request::Focus) => shared.focus = Focus::Panel,
             Some(Request::Presets) => return Ok(Action::Preset.into()),
             None => {}
@@ -116,7 +129,7 @@ impl Pane for Panel {
         if !matches!(action, Edit(_) | Previous | Next | Choose | Slide(_) | ResetSetting) {
             return Ok(Response::Ignored);
         }
-        let request = self.sliders.act(action, &shared.app.settings().sampling);
+        let request = self.sliders.act(action, values(&shared.app));
         self.grant(request, shared)
     }
 
@@ -129,13 +142,17 @@ impl Pane for Panel {
         if !self.sliders.wants_mouse(kind, at) {
             return Ok(Response::Ignored);
         }
-        let request = self.sliders.mouse(kind, at, &shared.app.settings().sampling);
+        let request = self.sliders.mouse(kind, at, values(&shared.app));
         self.grant(request, shared)
     }
 
     fn draw(&self, buffer: &mut Buffer, Shared { app, look, .. }: &Shared) -> Option<Position> {
-        self.sliders.draw(buffer, app.settings(), bars(app), &look.theme)
+        self.sliders.draw(buffer, values(app), bars(app), &look.theme)
     }
+}
+
+fn values(app: &App) -> Values<'_> {
+    Values { settings: app.settings(), adapters: app.adapters() }
 }
 
 fn bars(app: &App) -> Bars<'_> {

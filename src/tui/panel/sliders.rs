@@ -7,9 +7,10 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
 use super::bars::{self, Bars};
+use super::knob::{Knob, Slider, Values};
 use super::rows::{self, PanelRow, TRACK_START};
 use crate::app::Effective;
-use crate::sampling::{Key, Param, Settings};
+use crate::sampling::Key;
 use crate::tui::commands::Action;
 use crate::tui::field::Field;
 use crate::tui::theme::Theme;
@@ -21,21 +22,21 @@ const FEWEST_ROWS: u16 = 4;
 
 /// What the user asked of the panel.
 pub enum Request {
-    Slide(Param, f64),
+    Slide(Slider, f64),
     /// What was typed stays in the panel until [`Sliders::cancel_typing`].
-    Typed(Key, String),
-    Reset(Key),
+    Typed(Knob, String),
+    Reset(Knob),
     Focus,
     Presets,
 }
 
 #[derive(Default)]
 pub struct Sliders {
-    /// An index into [`Key::all`].
+    /// An index into [`Values::knobs`].
     selected: usize,
     typed: Option<Field>,
     /// The slider that the mouse holds.
-    held: Option<Param>,
+    held: Option<Slider>,
     focused: bool,
     /// How many entries are scrolled out above.
     top: usize,
@@ -50,12 +51,12 @@ pub struct Sliders {
 }
 
 impl Sliders {
-    fn key(&self) -> Key {
-        Key::all().nth(self.selected).unwrap_or(Key::Seed)
+    fn knob(&self, values: Values) -> Knob {
+        values.knobs().nth(self.selected).unwrap_or(Knob::Setting(Key::Seed))
     }
 
-    fn step_selection(&mut self, step: isize) {
-        let count = Key::all().count() as isize;
+    fn step_selection(&mut self, step: isize, values: Values) {
+        let count = values.knobs().count() as isize;
         self.selected = (self.selected as isize + step).rem_euclid(count) as usize;
         self.typed = None;
     }
@@ -77,20 +78,20 @@ impl Sliders {
         self.typed = None;
     }
 
-    pub fn act(&mut self, action: Action, settings: &Settings) -> Option<Request> {
-        match (action, self.key(), &mut self.typed) {
-            (Action::Previous, ..) => self.step_selection(-1),
-            (Action::Next, ..) => self.step_selection(1),
+    pub fn act(&mut self, action: Action, values: Values) -> Option<Request> {
+        match (action, self.knob(values), &mut self.typed) {
+            (Action::Previous, ..) => self.step_selection(-1, values),
+            (Action::Next, ..) => self.step_selection(1, values),
             (Action::Choose, _, None) => self.typed = Some(Field::default()),
-            (Action::Choose, key, Some(typed)) if key.is_list() || !typed.text().is_empty() => {
-                return Some(Request::Typed(key, typed.text().into()));
+            (Action::Choose, knob, Some(typed)) if knob.is_list() || !typed.text().is_empty() => {
+                return Some(Request::Typed(knob, typed.text().into()));
             }
             (Action::Choose, ..) => self.typed = None,
             (_, _, Some(typed)) => typed.act(action),
-            (Action::Slide(steps), Key::Param(param), _) => {
-                return Some(Request::Slide(param, param.step(settings.get(param), steps)));
+            (Action::Slide(steps), knob, _) => {
+                return knob.slider().map(|it| Request::Slide(it, it.stepped(values, steps)));
             }
-            (Action::ResetSetting, key, _) => return Some(Request::Reset(key)),
+            (Action::ResetSetting, knob, _) => return Some(Request::Reset(knob)),
             _ => {}
         }
         None
@@ -103,26 +104,18 @@ impl Sliders {
     }
 
     /// Moving a slider leaves the keys where they are, so that the user can go on writing.
-    pub fn mouse(
-        &mut self,
-        kind: MouseEventKind,
-        at: Position,
-        settings: &Settings,
-    ) -> Option<Request> {
+    pub fn mouse(&mut self, kind: MouseEventKind, at: Position, values: Values) -> Option<Request> {
         let track = paint::split_left(self.list, TRACK_START).1;
         let row = self.list.contains(at).then(|| usize::from(at.y - self.list.y));
-        let key = row.and_then(|row| self.entries.get(row)?.key());
-        let slider = match key {
-            Some(Key::Param(param)) if track.contains(at) => Some(param),
-            _ => None,
-        };
+        let knob = row.and_then(|row| self.entries.get(row)?.knob());
+        let slider = knob.and_then(Knob::slider).filter(|_| track.contains(at));
         match kind {
             MouseEventKind::Down(MouseButton::Left) => {
                 self.held = slider;
-                let Some(key) = key else {
+                let Some(knob) = knob else {
                     return (at.y == self.area.y).then_some(Request::Presets);
                 };
-                self.selected = Key::all().position(|other| other == key)?;
+                self.selected = values.knobs().position(|other| other == knob)?;
                 self.typed = None;
                 if slider.is_none() {
                     return Some(Request::Focus);
@@ -132,10 +125,10 @@ impl Sliders {
             MouseEventKind::ScrollUp | MouseEventKind::ScrollDown => {
                 let up = if kind == MouseEventKind::ScrollUp { 1 } else { -1 };
                 match slider {
-                    Some(param) => {
-                        return Some(Request::Slide(param, param.step(settings.get(param), up)));
+                    Some(slider) => {
+                        return Some(Request::Slide(slider, slider.stepped(values, up)));
                     }
-                    None if self.focused => self.step_selection(-up as isize),
+                    None if self.focused => self.step_selection(-up as isize, values),
                     None => self.top = self.top.saturating_add_signed(-up as isize),
                 }
                 return None;
@@ -143,11 +136,11 @@ impl Sliders {
             _ => self.held = None,
         }
         let position = f64::from(at.x.saturating_sub(track.x)) / f64::from(track.width.max(2) - 1);
-        self.held.map(|param| Request::Slide(param, param.at_slider_position(position)))
+        self.held.map(|slider| Request::Slide(slider, slider.at(position)))
     }
 
     /// An empty `area` hides the panel.
-    pub fn layout(&mut self, values: &Effective, area: Rect, focused: bool) {
+    pub fn layout(&mut self, values: Values, area: Rect, focused: bool) {
         if self.focused && !focused {
             self.top = 0;
         }
@@ -165,48 +158,48 @@ impl Sliders {
         self.list = list;
 
         let height = usize::from(list.height);
-        if let Some(row) = self.selected_row().filter(|_| focused && self.held.is_none()) {
+        if let Some(row) = self.selected_row(values).filter(|_| focused && self.held.is_none()) {
             let margin = usize::from(height > 2);
             self.top = self.top.min(row.saturating_sub(margin));
             self.top = self.top.max((row + margin + 1).saturating_sub(height));
         }
         self.top = self.top.min(self.entries.len() - height);
-        self.below = self.entries[self.top + height..].iter().filter_map(|e| e.key()).count();
+        self.below = self.entries[self.top + height..].iter().filter_map(|e| e.knob()).count();
         self.entries.drain(..self.top);
         self.entries.truncate(height);
-        self.entries.pop_if(|last| last.key().is_none());
+        self.entries.pop_if(|last| last.knob().is_none());
     }
 
     pub fn shows_bars(&self) -> bool {
         bars::fit(self.bars)
     }
 
-    fn selected_row(&self) -> Option<usize> {
-        let key = self.key();
-        self.entries.iter().position(|entry| entry.key() == Some(key))
+    fn selected_row(&self, values: Values) -> Option<usize> {
+        let knob = self.knob(values);
+        self.entries.iter().position(|entry| entry.knob() == Some(knob))
     }
 
     /// Returns where the cursor is.
     pub fn draw(
         &self,
         buffer: &mut Buffer,
-        values: &Effective,
+        values: Values,
         bars: Bars,
         theme: &Theme,
     ) -> Option<Position> {
         let inside = paint::side_pane(buffer, self.area, self.focused, theme);
         let columns = usize::from(inside.width);
-        paint::lines(buffer, inside, [self.title(values, columns, theme)]);
+        paint::lines(buffer, inside, [self.title(values.settings, columns, theme)]);
         bars.draw(buffer, self.bars, theme);
 
-        let selected = self.selected_row().filter(|_| self.focused);
+        let selected = self.selected_row(values).filter(|_| self.focused);
         let mut cursor = None;
         let lines = self.entries.iter().enumerate().map(|(row, entry)| {
             let typed = self.typed.as_ref().filter(|_| selected == Some(row));
             let Some(typed) = typed else {
                 return entry.line(values, selected == Some(row), columns, theme);
             };
-            let mut line = rows::name(self.key(), values, true, theme);
+            let mut line = rows::name(self.knob(values), values, true, theme);
             line.push_span(" ");
             line.push_span(typed.span(columns.saturating_sub(line.width()), theme));
             cursor = Some(Position::new(inside.x + line.width() as u16, self.list.y + row as u16));
@@ -214,7 +207,7 @@ impl Sliders {
         });
         paint::lines(buffer, self.list, lines);
         if self.focused {
-            let help = rows::help(self.key(), &values.sampling, self.is_typing());
+            let help = rows::help(self.knob(values), &values.settings.sampling, self.is_typing());
             let mut lines = text::wrap(&help, theme.muted.italic(), columns);
             if lines.len() < HELP_ROWS.into() {
                 lines.insert(0, Line::default());

@@ -1,13 +1,13 @@
 //! The commands that act on one message: the selected one, or else the latest that suits.
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 
+use super::code;
 use super::panes::Panes;
 use crate::chat::{Message, Role};
-use crate::tui::commands::Action;
-use crate::tui::overlay::{Picker, lists};
+use crate::tui::commands::{Action, Call};
 use crate::tui::pane::Response;
-use crate::tui::shared::{Effect, Focus, Shared};
+use crate::tui::shared::{Focus, Shared};
 use crate::tui::text::counted;
 use crate::tui::transcript::code_blocks;
 
@@ -22,7 +22,7 @@ pub fn perform(
         Action::EditMessage => message.role == Role::User,
         Action::Inspect => message.role == Role::Assistant,
         Action::PreviousSibling | Action::NextSibling => tree.siblings(message.id).len() > 1,
-        Action::CopyCode => !code_blocks(message).is_empty(),
+        Action::CopyCode | Action::SaveCode => !code_blocks(message).is_empty(),
         _ => true,
     })?;
     let (id, app) = (message.id, &mut shared.app);
@@ -31,6 +31,15 @@ pub fn perform(
             panes.messages.select((shared.focus != Focus::Messages).then_some(id), shared)
         }
         Action::EditMessage => panes.writer.begin_edit(&message, shared),
+        Action::Correct => panes.writer.begin_correction(&message, shared),
+        Action::TakeOut => {
+            let depth = app.session().tree.depth(id);
+            let count = counted(app.context().take_out(id)?, "message");
+            let tree = &app.session().tree;
+            let in_its_place = depth.and_then(|depth| tree.branch().get(depth)).map(|next| next.id);
+            panes.messages.reselect(in_its_place.or(tree.leaf()), shared);
+            shared.inform(format!("Took out {count}; /undelete undoes that until you quit"));
+        }
         Action::Inspect => {
             let reading = panes.messages.transcript().first_shown(id).unwrap_or(0);
             panes.inspector.open(&message, reading, shared)?;
@@ -56,7 +65,7 @@ pub fn perform(
             app.fork(id)?;
             shared.inform("This is now a new session; /open goes back to the other");
         }
-        Action::Pin => app.set_pinned(id, !message.pinned),
+        Action::Pin => app.set_pinned(id, !message.is_pinned()),
         Action::Delete => {
             let count = counted(app.delete_branch(id)?, "message");
             let in_its_place = app.session().tree.selected_child(message.parent).or(message.parent);
@@ -65,9 +74,19 @@ pub fn perform(
         }
         Action::Copy => {
             let answer = Some(message.split_reasoning().answer).filter(|answer| !answer.is_empty());
-            copy(answer.unwrap_or(&message.text), shared);
+            code::copy(answer.unwrap_or(&message.text), shared);
         }
-        Action::CopyCode => copy_code(&message, argument, shared)?,
+        Action::CopyCode => {
+            let copy = |block| Action::CopyBlock(block).into();
+            let next = code::choose(&message, argument, copy, shared)?;
+            return Ok(next.map_or(Response::Done, Response::Then));
+        }
+        Action::SaveCode => {
+            let (number, file) = code::number_and_file(argument);
+            let save = |block| Call::new(Action::SaveBlock(block), file);
+            let next = code::choose(&message, number, save, shared)?;
+            return Ok(next.map_or(Response::Done, Response::Then));
+        }
         _ => return Ok(Response::Ignored),
     }
     Ok(Response::Done)
@@ -77,29 +96,6 @@ pub fn undelete(panes: &mut Panes, shared: &mut Shared) -> Result<()> {
     let top = shared.app.undo_delete()?;
     panes.messages.transcript().scroll_to(top, 0);
     panes.messages.reselect(Some(top), shared);
-    shared.inform("Brought back what was deleted");
+    shared.inform("Brought back the message as it was");
     Ok(())
-}
-
-fn copy_code(message: &Message, number: &str, shared: &mut Shared) -> Result<()> {
-    let blocks = code_blocks(message);
-    let number = match (number, blocks.len()) {
-        (_, 0) => bail!("there is no code block here; /copy takes the whole message"),
-        ("", 1) => Some(1),
-        ("", _) => {
-            shared.open(Picker::new("Copy which block?", lists::code_blocks(&blocks)));
-            return Ok(());
-        }
-        (number, _) => number.parse::<usize>().ok(),
-    };
-    let block = number.and_then(|number| blocks.get(number.checked_sub(1)?));
-    let (_, source) =
-        block.with_context(|| format!("choose a block from 1 to {}", blocks.len()))?;
-    copy(source, shared);
-    Ok(())
-}
-
-fn copy(text: &str, shared: &mut Shared) {
-    shared.inform(format!("Copied {}", counted(text.lines().count(), "line")));
-    shared.effects.push(Effect::Copy(text.into()));
 }

@@ -2,12 +2,16 @@
 //! those that show them.
 
 mod burst;
+mod code;
 mod command_line;
+mod context;
 mod messages;
 mod panes;
 mod perform;
+mod serve;
 mod sessions;
 mod settings;
+mod tools;
 
 use std::collections::VecDeque;
 use std::time::Instant;
@@ -20,12 +24,15 @@ use ratatui::layout::{Position, Rect};
 use command_line::CommandLine;
 use panes::Panes;
 
-use super::commands::{Action, Call, Command, Key};
+use super::approval::Question;
+use super::commands::{Action, Call, Command, Key, Scope};
+use super::graphics::Graphics;
 use super::look::Look;
 use super::overlay::Outcome;
-use super::pane::Response;
+use super::pane::{Pane, Response};
 use super::shared::{Effect, Focus, Shared};
 use super::theme::Colours;
+use super::transcript::Thumbnails;
 use super::{arguments, models, text};
 use crate::app::{Activity, App, AppEvent, ModelState, Update};
 use crate::engine::{Event, TurnEvent};
@@ -51,6 +58,7 @@ impl Ui {
         let (shared, panes) = (Shared::new(app, look), Panes::default());
         let mut ui =
             Self { shared, panes, choosing_model: false, user_is_away: false, starts_line: true };
+        *ui.thumbnails() = Thumbnails::new(Graphics::for_colours(colours));
         ui.enter_session();
         ui.take_updates();
         models::offer_if_none(&mut ui.shared);
@@ -70,11 +78,25 @@ impl Ui {
         std::mem::take(&mut self.shared.effects)
     }
 
+    fn thumbnails(&mut self) -> &mut Thumbnails {
+        &mut self.panes.messages.transcript().thumbnails
+    }
+
+    /// The answer to [`Effect::Graphics`].
+    pub(super) fn use_graphics(&mut self, graphics: Graphics) {
+        self.thumbnails().use_graphics(graphics);
+    }
+
+    /// The terminal may have dropped the images that it was sent.
+    pub(super) fn forget_graphics(&mut self) {
+        self.thumbnails().forget_graphics();
+    }
+
     /// Tokens are coming, and on screen the first of them has been seen.
     pub fn is_streaming(&self) -> bool {
         match self.app().activity() {
             Activity::Writing => self.app().stats().first_token.is_some(),
-            _ => self.app().background_replies() > 0,
+            _ => self.app().background_replies() + self.app().guest_turns() > 0,
         }
     }
 
@@ -83,6 +105,9 @@ impl Ui {
     pub fn layout(&mut self, screen: Rect) {
         let room = self.panes.layout(screen, &mut self.shared);
         self.shared.overlays.layout(room, self.panes.writer.area(), &self.shared.look);
+        if self.thumbnails().is_about_to_make() {
+            self.shared.effects.push(Effect::Graphics);
+        }
     }
 
     pub fn render(&self, frame: &mut Frame) {
@@ -97,7 +122,10 @@ impl Ui {
     /// When [`Self::tick`] is next needed; `None` while there is nothing to do.
     pub fn next_tick(&self) -> Option<Instant> {
         let sidebar = self.panes.sidebar.is_stale(self.app()).then(Instant::now);
-        [sidebar, self.panes.writer.next_tick(), self.app().next_tick()].into_iter().flatten().min()
+        let question = self.panes.question.as_ref().and_then(Question::next_tick);
+        let thumbnails = self.panes.messages.thumbnails().next_tick();
+        let others = [self.panes.writer.next_tick(), self.app().next_tick()];
+        [sidebar, question, thumbnails].into_iter().chain(others).flatten().min()
     }
 
     pub fn tick(&mut self, now: Instant) {
@@ -108,6 +136,8 @@ impl Ui {
         if self.panes.sidebar.is_stale(app) {
             self.panes.sidebar.read(app);
         }
+        self.panes.question.iter_mut().for_each(|question| question.tick(now));
+        self.thumbnails().tick();
         self.take_updates();
     }
 
@@ -148,6 +178,9 @@ impl Ui {
             overlay.follow(app, self.panes.messages.transcript());
         }
         self.choosing_model &= app.model_info().is_none();
+        if self.panes.follow_question(app) && self.user_is_away {
+            self.shared.effects.push(Effect::Bell);
+        }
         self.panes.follow_focus(&mut self.shared);
     }
 
@@ -219,6 +252,10 @@ impl Ui {
                 self.user_is_away = event == Input::FocusLost;
                 Ok(())
             }
+            Input::Resize(..) => {
+                self.forget_graphics();
+                Ok(())
+            }
             _ => Ok(()),
         };
         self.settle(done);
@@ -246,7 +283,24 @@ impl Ui {
         self.shared.notices.error(format!("{error:#}"));
     }
 
+    /// What the question about a tool call makes of the key. Any other key keeps it waiting.
+    fn ask_question(&mut self, key: Key) -> Option<Outcome> {
+        let question = self.panes.question.as_mut()?;
+        let is_text = key.character().is_some() || self.panes.panel.is_typing();
+        let action = self.shared.look.keymap.action(key, &[Scope::Approval, Scope::Lists]);
+        let action = action.filter(|_| !is_text && self.shared.overlays.is_empty());
+        let outcome = action.and_then(|action| question.act(action));
+        if outcome.is_none() {
+            question.disturb();
+        }
+        outcome
+    }
+
     fn key(&mut self, key: Key) -> Result<()> {
+        if let Some(outcome) = self.ask_question(key) {
+            self.panes.writer.share(&mut self.shared.app);
+            return self.conclude(outcome);
+        }
         match key.character() {
             Some(typed) if self.type_text(typed.encode_utf8(&mut [0; 4])) => return Ok(()),
             _ if !self.shared.overlays.is_empty() => {}
@@ -273,6 +327,7 @@ impl Ui {
     }
 
     fn paste(&mut self, text: &str) -> Result<()> {
+        self.panes.question.iter_mut().for_each(Question::disturb);
         self.panes.writer.check_room(text)?;
         if !self.type_text(text) {
             self.shared.overlays.close_all();

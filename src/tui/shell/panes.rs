@@ -8,14 +8,16 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Position, Rect};
 use ratatui::text::Line;
 
+use crate::app::App;
 use crate::chat::Message;
+use crate::tui::approval::Question;
 use crate::tui::commands::Action;
 use crate::tui::compare::Compare;
 use crate::tui::inspector::Inspector;
 use crate::tui::look::Hint;
 use crate::tui::messages::Messages;
 use crate::tui::paint::{self, split_bottom, split_top};
-use crate::tui::pane::{Pane, Response};
+use crate::tui::pane::{Pane, Response, WHEEL_ROWS};
 use crate::tui::panel::Panel;
 use crate::tui::shared::{Focus, Shared};
 use crate::tui::sidebar::Sidebar;
@@ -33,6 +35,7 @@ pub struct Panes {
     pub sidebar: Sidebar,
     pub inspector: Inspector,
     pub compare: Compare,
+    pub question: Option<Question>,
     header: Rect,
     footer: Rect,
     notices: (Rect, Vec<Line<'static>>),
@@ -95,12 +98,31 @@ impl Panes {
         }
     }
 
+    /// Shows the call that waits for leave, if one does. True if it is new.
+    pub fn follow_question(&mut self, app: &App) -> bool {
+        let approval = app.approval();
+        let is_other = self.question.as_ref().map(Question::id) != approval.map(|it| it.id);
+        if is_other {
+            self.question = approval.map(Question::new);
+        }
+        is_other && approval.is_some()
+    }
+
     pub fn mouse(
         &mut self,
         kind: MouseEventKind,
         at: Position,
         shared: &mut Shared,
     ) -> Result<Response> {
+        let rows = match kind {
+            MouseEventKind::ScrollUp => -WHEEL_ROWS,
+            MouseEventKind::ScrollDown => WHEEL_ROWS,
+            _ => 0,
+        };
+        let question = self.question.as_mut().filter(|question| question.contains(at));
+        if question.and_then(|question| question.scroll(rows)).is_some() {
+            return Ok(Response::Done);
+        }
         for pane in Self::upper(shared.focus) {
             match self.get_mut(pane).mouse(kind, at, shared)? {
                 Response::Ignored => {}
@@ -123,7 +145,13 @@ impl Panes {
         (self.header, self.footer) = (padded(header), padded(footer));
         self.notices = (padded(padded(notices)), lines);
 
-        let body = self.sidebar.layout(split_bottom(body, air).0, shared.focus);
+        let has_arrows = shared.focus == Focus::Composer && self.writer.is_empty();
+        let is_covered = !shared.overlays.is_empty();
+        let body = match &mut self.question {
+            Some(question) => question.layout(body, has_arrows, is_covered),
+            None => split_bottom(body, air).0,
+        };
+        let body = self.sidebar.layout(body, shared.focus);
         let transcript = self.panel.layout(body, shared);
         self.messages.layout(transcript, shared);
         self.inspector.layout(body, shared);
@@ -137,7 +165,8 @@ impl Panes {
     fn hints(&self, shared: &Shared) -> Vec<Hint> {
         let pane = self.get(shared.focus);
         // Esc cancels typing first, then stops a reply, and only then goes back.
-        let stop = (shared.is_busy() && !pane.is_typing()).then_some((Action::Stop, "stop"));
+        let key = if self.question.is_some() { Action::Interrupt } else { Action::Stop };
+        let stop = (shared.is_busy() && !pane.is_typing()).then_some((key, "stop"));
         let is_thinking = shared.focus == Focus::Composer && self.messages.shows_thinking();
         let answer = is_thinking.then_some((Action::AnswerNow, "answer now"));
         let own = pane.hints(shared).iter().copied();
@@ -149,9 +178,15 @@ impl Panes {
     pub fn draw(&self, buffer: &mut Buffer, shared: &Shared) -> Option<Position> {
         let (app, theme) = (&shared.app, &shared.look.theme);
         paint::lines(buffer, self.header, [status::header(app, self.header.width.into(), theme)]);
-        paint::lines(buffer, self.footer, [status::footer(app, self.footer.width.into(), theme)]);
+        paint::lines(buffer, self.footer, [status::footer(shared, self.footer.width.into())]);
         paint::lines(buffer, self.notices.0, &self.notices.1);
+        self.question.iter().for_each(|question| question.draw(buffer, &shared.look));
         let panes = Self::upper(shared.focus).into_iter().chain([Focus::Composer]);
-        panes.fold(None, |cursor, pane| self.get(pane).draw(buffer, shared).or(cursor))
+        let cursor =
+            panes.fold(None, |cursor, pane| self.get(pane).draw(buffer, shared).or(cursor));
+        if shared.overlays.is_empty() && !shared.focus.covers_transcript() {
+            self.messages.draw_graphics(buffer);
+        }
+        cursor
     }
 }

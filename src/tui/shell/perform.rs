@@ -4,8 +4,7 @@ use anyhow::{Context, Error, Result};
 
 use super::panes::Panes;
 use super::settings::{self, set, switch, toggle};
-use super::{messages, sessions};
-use crate::app::Activity;
+use super::{code, context, messages, serve, sessions, tools};
 use crate::sampling::Key;
 use crate::tui::commands::{Action, Call, Scope};
 use crate::tui::models;
@@ -96,6 +95,25 @@ pub fn perform(call: &Call, panes: &mut Panes, shared: &mut Shared) -> Result<Re
         Action::AnswerNow => app.answer_now(),
         Action::Compare => panes.compare.open(argument, shared)?,
 
+        Action::Recall => toggle("recall", argument, app.settings().recall, shared)?,
+        Action::Recalled(reply) => context::list_recalled(reply, panes, shared)?,
+        Action::ShowPassage(message, start, end) => {
+            panes.messages.transcript().show_passage(&app.session().tree, message, start..end)
+        }
+        Action::Summary => context::summary(argument, shared)?,
+        Action::SaveSummary => context::save_summary(argument, shared)?,
+        Action::Compact => app.context().compact()?,
+        Action::Note if argument.is_empty() => context::edit_note(shared),
+        Action::Note | Action::SaveNote => context::save_note(argument, shared),
+        Action::ReadWhole => {
+            context::read_whole(argument, shared)?;
+            return Ok(Action::WatchReply.into());
+        }
+        Action::Tools => tools::switch(argument, shared)?,
+        Action::Approve(verdict) => tools::answer(verdict, shared)?,
+        Action::RunEdited(question) => tools::run_edited(question, argument, shared)?,
+        Action::Serve => serve::switch(argument, shared)?,
+
         Action::Inspect if shared.focus == Focus::Inspector => shared.focus = Focus::Composer,
         Action::Select
         | Action::Inspect
@@ -108,7 +126,13 @@ pub fn perform(call: &Call, panes: &mut Panes, shared: &mut Shared) -> Result<Re
         | Action::Pin
         | Action::Delete
         | Action::Copy
-        | Action::CopyCode => return messages::perform(action, argument, panes, shared),
+        | Action::Correct
+        | Action::TakeOut
+        | Action::CopyCode
+        | Action::SaveCode => return messages::perform(action, argument, panes, shared),
+        Action::CopyBlock(block) => code::copy_block(block, shared)?,
+        Action::SaveBlock(block) => code::save(block, argument, false, shared)?,
+        Action::OverwriteWithBlock(block) => code::save(block, argument, true, shared)?,
         Action::Undelete => messages::undelete(panes, shared)?,
 
         Action::Send | Action::PasteClipboard => return panes.writer.act(action, shared),
@@ -162,7 +186,7 @@ fn stop_work(shared: &mut Shared) -> bool {
     if shared.is_fetching() {
         shared.app.cancel_fetch();
         models::offer_if_none(shared);
-    } else if shared.app.activity() != Activity::Idle {
+    } else if shared.is_busy() {
         shared.app.stop();
     } else {
         return false;

@@ -6,6 +6,8 @@ mod input;
 mod modes;
 mod output;
 #[cfg(unix)]
+mod query;
+#[cfg(unix)]
 mod unix;
 
 use std::io::{self, Write};
@@ -19,6 +21,8 @@ use crossterm::terminal::{BeginSynchronizedUpdate, EndSynchronizedUpdate};
 use ratatui::Frame;
 use ratatui::backend::CrosstermBackend;
 use ratatui::layout::Rect;
+use ratatui_image::picker::ProtocolType;
+use ratatui_image::picker::cap_parser::Response;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
 pub use event::Input;
@@ -26,8 +30,12 @@ use input::Reader;
 use modes::{ENTER, MOUSE_OFF, MOUSE_ON, leave_raw_mode, restore};
 use output::Output;
 
+use super::graphics::{Graphics, named_protocol};
+
 /// How long a terminal that has stopped reading may hold up the end of the program.
 const PATIENCE: Duration = Duration::from_millis(1500);
+/// How often a terminal is asked about its graphics, if it is silent or keys get in the way.
+const QUERIES: u8 = 3;
 
 pub struct Terminal {
     screen: ratatui::Terminal<CrosstermBackend<Output>>,
@@ -40,6 +48,9 @@ pub struct Terminal {
     mouse: bool,
     sender: UnboundedSender<Input>,
     reader: Option<Reader>,
+    /// What it said about its graphics.
+    answers: Vec<Response>,
+    queries_left: u8,
 }
 
 impl Terminal {
@@ -52,8 +63,18 @@ impl Terminal {
 
         let output = Output::start(sender.clone())?;
         let screen = ratatui::Terminal::new(CrosstermBackend::new(output.clone()))?;
-        let mut terminal =
-            Self { screen, output, held, ending, left: None, mouse, sender, reader: None };
+        let mut terminal = Self {
+            screen,
+            output,
+            held,
+            ending,
+            left: None,
+            mouse,
+            sender,
+            reader: None,
+            answers: Vec::new(),
+            queries_left: QUERIES,
+        };
         terminal.take()?;
         Ok((terminal, receiver))
     }
@@ -130,6 +151,49 @@ impl Terminal {
     pub fn copy(&mut self, text: &str) -> io::Result<()> {
         queue!(self.output, CopyToClipboard::to_clipboard_from(text))?;
         self.send()
+    }
+
+    /// May ask the terminal, which takes a quarter of a second if it is silent. A key ends the wait.
+    pub fn graphics(&mut self) -> io::Result<Graphics> {
+        let var = |name: &str| std::env::var(name).unwrap_or_default();
+        let named = named_protocol(var);
+        #[cfg(unix)]
+        if named.is_none() && self.queries_left > 0 {
+            self.query()?;
+        }
+        let has_sixel = self.answers.contains(&Response::Sixel);
+        let asked = if has_sixel { ProtocolType::Sixel } else { ProtocolType::Halfblocks };
+        let measured = crossterm::terminal::window_size().ok().and_then(|size| {
+            Some((size.width.checked_div(size.columns)?, size.height.checked_div(size.rows)?))
+        });
+        let answered = self.answers.iter().filter_map(|answer| match answer {
+            Response::CellSize(cell) => *cell,
+            _ => None,
+        });
+        let is_plausible =
+            |(width, height): &(u16, u16)| (2..=100).contains(width) && (6..=200).contains(height);
+        let cell = measured.into_iter().chain(answered).find(is_plausible);
+        Ok(Graphics {
+            protocol: named.unwrap_or(asked),
+            cell: cell.unwrap_or(Graphics::default().cell),
+            true_colour: matches!(&*var("COLORTERM"), "truecolor" | "24bit"),
+        })
+    }
+
+    #[cfg(unix)]
+    fn query(&mut self) -> io::Result<()> {
+        if let Some(reader) = self.reader.take() {
+            reader.stop();
+        }
+        let answers = query::ask(|| {
+            let _ = self.output.write_all(query::QUESTION.as_bytes());
+            self.output.send(&self.held);
+        });
+        tracing::debug!(?answers, "asked the terminal about its graphics");
+        self.queries_left = if answers.is_some() { 0 } else { self.queries_left - 1 };
+        self.answers = answers.unwrap_or_default();
+        self.reader = Some(Reader::start(self.sender.clone())?);
+        Ok(())
     }
 
     pub fn ring(&mut self) -> io::Result<()> {

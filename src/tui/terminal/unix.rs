@@ -83,17 +83,29 @@ fn modes() -> io::Result<libc::termios> {
 pub(super) fn announce_unread_input() -> bool {
     // Keeps the modes from being restored between reading and setting them.
     let _modes = io::stdin().lock();
-    let mut unread: libc::c_int = 0;
-    // SAFETY: `FIONREAD` writes one `c_int`, and `tcsetattr` only reads `modes`.
-    unsafe {
-        libc::ioctl(libc::STDIN_FILENO, libc::FIONREAD, &mut unread);
-        if unread > 0
-            && let Ok(modes) = modes()
-        {
-            libc::tcsetattr(libc::STDOUT_FILENO, libc::TCSANOW, &modes);
-        }
+    let any = unread_input() > 0;
+    if any && let Ok(modes) = modes() {
+        // SAFETY: `tcsetattr` only reads `modes`.
+        unsafe { libc::tcsetattr(libc::STDOUT_FILENO, libc::TCSANOW, &modes) };
     }
-    unread > 0
+    any
+}
+
+/// In bytes.
+pub(super) fn unread_input() -> usize {
+    let mut unread: libc::c_int = 0;
+    // SAFETY: `FIONREAD` writes one `c_int`.
+    unsafe { libc::ioctl(libc::STDIN_FILENO, libc::FIONREAD, &mut unread) };
+    unread.try_into().unwrap_or(0)
+}
+
+/// Unlike `io::stdin`, this takes no more than `length` bytes from the terminal.
+pub(super) fn read_input(length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    // SAFETY: `read` writes at most `length` bytes.
+    let read = unsafe { libc::read(libc::STDIN_FILENO, bytes.as_mut_ptr().cast(), length) };
+    bytes.truncate(read.try_into().unwrap_or(0));
+    bytes
 }
 
 /// llama.cpp aborts on a failed assertion, a mapped model that shrinks is a bus error, and a build

@@ -5,9 +5,10 @@ use std::time::Duration;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::message::{Label, MessageView};
+use super::folds::fold_mark;
+use super::message::MessageView;
 use super::page::Page;
-use crate::chat::{Message, Role, SpanKind, StopReason, Usage};
+use crate::chat::{Message, Reply, Role, StopReason, Usage};
 use crate::tui::markdown::Canvas;
 use crate::tui::text::{self, counted};
 
@@ -39,7 +40,7 @@ pub fn gap(page: Page, depth: usize, Canvas { columns, theme, .. }: Canvas) -> V
     }
 }
 
-pub fn head(page: Page, depth: usize, view: &MessageView, canvas: Canvas) -> Vec<Line<'static>> {
+pub fn head(page: Page, depth: usize, canvas: Canvas) -> Line<'static> {
     let Canvas { columns, theme, .. } = canvas;
     let message = &page.tree.branch()[depth];
     let model = message.reply.as_ref().map(|reply| reply.model.as_str());
@@ -60,7 +61,10 @@ pub fn head(page: Page, depth: usize, view: &MessageView, canvas: Canvas) -> Vec
         }
         _ => {}
     }
-    if message.pinned {
+    if page.usage.is_some_and(|usage| usage.excerpted.contains(&depth)) {
+        notes.push(("the model sees excerpts · /whole reads it all".into(), theme.changed));
+    }
+    if message.is_pinned() {
         notes.push(("pinned".into(), theme.kept));
     }
     if let Some((place, count @ 2..)) = page.tree.position(message.id) {
@@ -69,29 +73,23 @@ pub fn head(page: Page, depth: usize, view: &MessageView, canvas: Canvas) -> Vec
     let notes: Line =
         notes.iter().map(|(note, style)| Span::styled(format!(" {note}"), *style)).collect();
     let name = text::clip(name, columns.saturating_sub(notes.width() + 1).max(3));
-    let mut lines = vec![text::spread(Span::styled(name, style.bold()).into(), notes, columns)];
-    lines.extend(view.labels.iter().map(|Label { name, detail, folds }| {
-        let detail = format!(" · {detail}");
-        let name = text::clip(name, columns.saturating_sub(text::width(&detail) + 2));
-        Line::from(vec![
-            Span::styled(if *folds { fold_mark(view) } else { "▪ " }, theme.muted),
-            Span::styled(name, theme.accent),
-            Span::styled(detail, theme.muted),
-        ])
-    }));
-    if message.role == Role::Assistant && view.reasoning.blocks() > 0 {
-        let label = reasoning_label(message, view, page.writing == Some(message.id));
-        lines.push(Span::styled(label, theme.muted.italic()).into());
-    }
-    lines
+    text::spread(Span::styled(name, style.bold()).into(), notes, columns)
 }
 
-fn fold_mark(view: &MessageView) -> &'static str {
-    if view.unfolded { "▾ " } else { "▸ " }
+pub fn thought(
+    page: Page,
+    message: &Message,
+    view: &MessageView,
+    canvas: Canvas,
+) -> Option<Line<'static>> {
+    (message.role == Role::Assistant && view.reasoning.blocks() > 0).then(|| {
+        let label = reasoning_label(message, view, page.writing == Some(message.id));
+        Span::styled(label, canvas.theme.muted.italic()).into()
+    })
 }
 
 fn reasoning_label(message: &Message, view: &MessageView, writing: bool) -> String {
-    let mut label = String::from(fold_mark(view));
+    let mut label = String::from(fold_mark(view.unfolded));
     label += if view.thinking && writing { "Thinking" } else { "Thought" };
     if let Some(millis) = message.reply.as_ref().and_then(|reply| reply.reasoning_ms) {
         label += &format!(" for {}", text::duration(Duration::from_millis(millis)));
@@ -111,17 +109,36 @@ pub fn foot(
     let Canvas { columns, theme, .. } = canvas;
     let writing = page.writing == Some(message.id);
     let mut lines = Vec::new();
-    if writing && view.reasoning.blocks() + view.answer.blocks() == 0 {
+    let is_blank = view.reasoning.blocks() + view.answer.blocks() == 0 && message.spans.is_empty();
+    if writing && is_blank && view.unfinished_call.is_none() {
         lines.push(Span::styled("▌", theme.accent).into());
     }
-    for span in &message.spans {
-        if let SpanKind::ToolCall(call) = &span.kind {
-            let call = format!("{}{} {}", fold_mark(view), call.name, call.arguments);
-            let call = if view.unfolded { call } else { text::clip(&call, columns) };
-            lines.extend(text::wrap(&call, theme.accent, columns));
-        }
+    if let Some(reply) = &message.reply {
+        lines.extend(ending(message, reply, writing, canvas));
     }
-    let Some(reply) = &message.reply else { return lines };
+    lines.extend(summary(page, message, canvas));
+    lines
+}
+
+/// Under the last message that it covers: the one in the window, or else the newest.
+fn summary(page: Page, message: &Message, canvas: Canvas) -> Option<Line<'static>> {
+    let summary = message.summary.as_ref()?;
+    let in_window = page.usage.and_then(|usage| usage.summary);
+    let state = match in_window.filter(|&(depth, _)| page.tree.depth(message.id) == Some(depth)) {
+        Some((_, bytes)) if bytes < summary.text.trim().len() => ", cut to fit the window",
+        Some(_) => ", in the window",
+        None if page.summarised == Some(message.id) => "",
+        None => return None,
+    };
+    let label = format!("≡ /summary of all above{state}");
+    let start = text::clip(&summary.text, canvas.columns.saturating_sub(text::width(&label) + 3));
+    let start = Span::styled(format!(" · {start}"), canvas.theme.muted);
+    Some(Line::from(vec![Span::styled(label, canvas.theme.kept), start]))
+}
+
+fn ending(message: &Message, reply: &Reply, writing: bool, canvas: Canvas) -> Vec<Line<'static>> {
+    let Canvas { columns, theme, .. } = canvas;
+    let mut lines = Vec::new();
     if let Some(last) = reply.changes.last() {
         let changes = last.settings.changes_from(&reply.settings);
         let changes: Vec<_> = changes.iter().map(ToString::to_string).collect();

@@ -1,9 +1,11 @@
 //! One message as a sequence of sections, each of which renders on its own.
 
+use std::rc::Rc;
+
 use super::text_view::{Stretch, TextView};
-use crate::chat::{Message, Part, Role};
+use crate::chat::{Image, Message, Part, Role, SpanKind};
 use crate::tui::markdown::{self, Markup};
-use crate::tui::text::counted;
+use crate::tui::text::Row;
 
 /// In screen order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -11,11 +13,17 @@ pub enum Section {
     /// What stands between this message and the one before.
     Gap,
     Head,
+    /// The lines for files, images, results and recalled passages.
+    Labels,
+    Picture(usize),
+    /// The line for reasoning.
+    Thought,
     /// A block of what folds away.
     Folded(usize),
     /// Sets the answer off from that.
     Break,
     Answer(usize),
+    Calls,
     Foot,
 }
 
@@ -32,7 +40,9 @@ pub fn stretches(message: &Message, plain: bool) -> impl Iterator<Item = Stretch
         };
         let start = text.as_ptr().addr().wrapping_sub(message.text.as_ptr().addr());
         let markup = if plain { Markup::None } else { markup };
-        (!text.is_empty()).then(|| Stretch { bytes: start..start + text.len(), markup, folds })
+        // A model puts line ends between its calls.
+        let is_blank = text.is_empty() || (!message.spans.is_empty() && text.trim().is_empty());
+        (!is_blank).then(|| Stretch { bytes: start..start + text.len(), markup, folds })
     })
 }
 
@@ -46,47 +56,31 @@ pub fn code_blocks(message: &Message) -> Vec<(String, String)> {
         .collect()
 }
 
-/// The line that stands for a file, an image or a tool's result.
-pub struct Label {
-    pub name: String,
-    pub detail: String,
-    pub folds: bool,
-}
-
-impl Label {
-    fn of(part: Part) -> Option<Self> {
-        let (name, detail, folds) = match part {
-            Part::File(file) => (file.name, counted(file.lines(), "line"), true),
-            Part::Image(image) => (&*image.name, "image".into(), false),
-            Part::ToolResult(result, _) if result.is_error => {
-                (&*result.name, "failed".into(), true)
-            }
-            Part::ToolResult(result, text) => {
-                (&*result.name, counted(text.lines().count(), "line"), true)
-            }
-            Part::Text(_) | Part::Reasoning(_) | Part::ToolCall(_) => return None,
-        };
-        Some(Self { name: name.into(), detail, folds })
-    }
-}
-
 /// A message's blocks and their rows, kept from one frame to the next.
 #[derive(Default)]
 pub struct MessageView {
     /// What folds away: reasoning, files and the results of tools.
     pub reasoning: TextView,
-    pub labels: Vec<Label>,
     pub answer: TextView,
+    pub images: Vec<Image>,
+    /// Where a tool call that is being written starts.
+    pub unfinished_call: Option<usize>,
+    /// The rows of those two sections, once they were asked for.
+    pub labels: Option<Rc<Vec<Rc<Row>>>>,
+    pub calls: Option<Rc<Vec<Rc<Row>>>>,
     /// The reasoning block has not been closed.
     pub thinking: bool,
     pub unfolded: bool,
-    /// The lengths of the text and the spans, and whether they were being written, at the last update.
-    seen: Option<(usize, usize, bool)>,
+    /// At the last update: the lengths of the text, the spans and the recalled passages, and
+    /// whether they were being written.
+    seen: Option<([usize; 3], bool)>,
 }
 
 impl MessageView {
-    pub fn update(&mut self, message: &Message, writing: bool, plain: bool) {
-        let now = Some((message.text.len(), message.spans.len(), writing));
+    /// With `shows_calls`, a call that is being written stays in the text.
+    pub fn update(&mut self, message: &Message, writing: bool, plain: bool, shows_calls: bool) {
+        let recalled = message.reply.as_ref().map_or(0, |reply| reply.recalled.len());
+        let now = Some(([message.text.len(), message.spans.len(), recalled], writing));
         if std::mem::replace(&mut self.seen, now) == now {
             return;
         }
@@ -96,9 +90,16 @@ impl MessageView {
         if split.undecided && writing {
             answer.clear();
         }
-        if !message.spans.is_empty() {
-            self.labels = message.parts().filter_map(Label::of).collect();
+        self.unfinished_call = (writing && !shows_calls).then(|| message.open_call()).flatten();
+        if let Some(start) = self.unfinished_call {
+            answer.retain(|stretch| stretch.bytes.start < start);
+            answer.iter_mut().for_each(|stretch| stretch.bytes.end = stretch.bytes.end.min(start));
         }
+        let images = message.spans.iter().filter_map(|span| match &span.kind {
+            SpanKind::Image(image) => Some(image.clone()),
+            _ => None,
+        });
+        (self.images, self.labels, self.calls) = (images.collect(), None, None);
         self.reasoning.update(&message.text, folded);
         self.answer.update(&message.text, answer);
         self.thinking = split.closer.is_some();
@@ -111,27 +112,38 @@ impl MessageView {
     pub fn after(&self, section: Section) -> Option<Section> {
         let folded =
             |i| if i < self.unfolded_blocks() { Section::Folded(i) } else { Section::Break };
-        let answer = |i| if i < self.answer.blocks() { Section::Answer(i) } else { Section::Foot };
+        let answer = |i| if i < self.answer.blocks() { Section::Answer(i) } else { Section::Calls };
+        let picture =
+            |i| if i < self.images.len() { Section::Picture(i) } else { Section::Thought };
         match section {
             Section::Gap => Some(Section::Head),
-            Section::Head => Some(folded(0)),
+            Section::Head => Some(Section::Labels),
+            Section::Labels => Some(picture(0)),
+            Section::Picture(index) => Some(picture(index + 1)),
+            Section::Thought => Some(folded(0)),
             Section::Folded(block) => Some(folded(block + 1)),
             Section::Break => Some(answer(0)),
             Section::Answer(block) => Some(answer(block + 1)),
+            Section::Calls => Some(Section::Foot),
             Section::Foot => None,
         }
     }
 
     pub fn before(&self, section: Section) -> Option<Section> {
-        let folded = |i: usize| i.checked_sub(1).map_or(Section::Head, Section::Folded);
+        let folded = |i: usize| i.checked_sub(1).map_or(Section::Thought, Section::Folded);
+        let picture = |i: usize| i.checked_sub(1).map_or(Section::Labels, Section::Picture);
         let answer = |i: usize| i.checked_sub(1).map_or(Section::Break, Section::Answer);
         match section {
             Section::Gap => None,
             Section::Head => Some(Section::Gap),
+            Section::Labels => Some(Section::Head),
+            Section::Picture(index) => Some(picture(index)),
+            Section::Thought => Some(picture(self.images.len())),
             Section::Folded(block) => Some(folded(block)),
             Section::Break => Some(folded(self.unfolded_blocks())),
             Section::Answer(block) => Some(answer(block)),
-            Section::Foot => Some(answer(self.answer.blocks())),
+            Section::Calls => Some(answer(self.answer.blocks())),
+            Section::Foot => Some(Section::Calls),
         }
     }
 

@@ -2,11 +2,15 @@
 //! the session or the reply is.
 
 mod find;
+mod folds;
 mod marks;
 mod message;
 mod page;
+mod passages;
 mod sheet;
 mod text_view;
+mod thumbnail;
+mod thumbnails;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -22,7 +26,10 @@ pub use find::{Place, matches};
 use message::Section;
 pub use message::{MessageView, code_blocks};
 pub use page::{Options, Page};
+pub use passages::passages;
 use sheet::{Sheet, Spot};
+use thumbnail::Thumbnail;
+pub use thumbnails::Thumbnails;
 
 use super::markdown::{Canvas, Syntaxes};
 use super::paint;
@@ -45,12 +52,17 @@ struct Shown {
     faded: bool,
     /// The reply grows from the end of this row.
     live: bool,
+    /// The row stands for something that unfolds.
+    is_label: bool,
+    /// The one that starts on this row.
+    thumbnail: Option<Rc<Thumbnail>>,
 }
 
 #[derive(Default)]
 pub struct Transcript {
     pub options: Options,
     pub selected: Option<MessageId>,
+    pub thumbnails: Thumbnails,
     /// The top row; `None` follows the end.
     anchor: Option<Spot>,
     bookmark: Option<Bookmark>,
@@ -58,6 +70,8 @@ pub struct Transcript {
     scroll: isize,
     reveal: Option<Reveal>,
     found: Option<Match>,
+    /// The recalled passage that was gone to.
+    passage: Option<(MessageId, Range<usize>)>,
     /// The messages that the last layout touched, and what their rows were made for.
     views: HashMap<MessageId, MessageView>,
     made_for: Option<(usize, Options, bool)>,
@@ -117,17 +131,27 @@ impl Transcript {
     }
 
     /// Scrolls to the place, unfolds what hides it, and marks `query` wherever it shows.
-    pub fn show_match(&mut self, tree: &Tree, (id, byte): Place, query: &str) {
+    pub fn show_match(&mut self, tree: &Tree, place: Place, query: &str) {
+        self.go_to(tree, place);
+        self.found = Some(Match { place, query: query.into() });
+    }
+
+    /// Scrolls to these bytes of the message, unfolds what hides them, and marks their rows.
+    pub fn show_passage(&mut self, tree: &Tree, message: MessageId, bytes: Range<usize>) {
+        self.go_to(tree, (message, bytes.start));
+        self.passage = Some((message, bytes));
+    }
+
+    fn go_to(&mut self, tree: &Tree, (id, byte): Place) {
         let Some(message) = tree.get(id) else { return };
         self.options.reasoning |=
             message::stretches(message, true).any(|text| text.folds && text.bytes.contains(&byte));
         self.scroll_to(id, byte);
         self.scroll_rows(-(self.area.height as isize / 3));
-        self.found = Some(Match { place: (id, byte), query: query.into() });
     }
 
     pub fn clear_match(&mut self) {
-        self.found = None;
+        (self.found, self.passage) = (None, None);
     }
 
     fn draw_matches(&self, buffer: &mut Buffer, body: Rect, theme: &Theme) {
@@ -183,7 +207,7 @@ impl Transcript {
         self.follow_end();
         self.selected = None;
         self.bookmark = None;
-        self.found = None;
+        self.clear_match();
         self.views.clear();
         self.shown.clear();
         if let Scroll::At { message, line } = position
@@ -207,9 +231,18 @@ impl Transcript {
         self.shown.iter().filter(|shown| shown.message == message).find_map(|shown| shown.offset)
     }
 
-    pub fn message_at(&self, position: Position) -> Option<MessageId> {
+    fn shown_at(&self, position: Position) -> Option<&Shown> {
         let row = self.area.contains(position).then(|| position.y - self.area.y)?;
-        self.shown.get(usize::from(row)).map(|shown| shown.message)
+        self.shown.get(usize::from(row))
+    }
+
+    pub fn message_at(&self, position: Position) -> Option<MessageId> {
+        self.shown_at(position).map(|shown| shown.message)
+    }
+
+    /// The message whose line for something folded is here.
+    pub fn label_at(&self, position: Position) -> Option<MessageId> {
+        self.shown_at(position).filter(|shown| shown.is_label).map(|shown| shown.message)
     }
 
     pub fn layout(&mut self, page: Page, area: Rect, theme: &Theme) {
@@ -234,7 +267,8 @@ impl Transcript {
 
         let canvas = Canvas { columns, theme, syntaxes: &self.syntaxes };
         let earlier = std::mem::take(&mut self.views);
-        let mut sheet = Sheet::new(page, canvas, self.options, self.anchor, earlier);
+        let mut sheet =
+            Sheet::new(page, canvas, self.options, self.anchor, earlier, &mut self.thumbnails);
         let anchor = self.anchor.filter(|spot| spot.depth < page.tree.branch().len());
         let mut top = anchor.unwrap_or_else(|| sheet.last_screen(height));
         match self.reveal.take() {
@@ -250,7 +284,7 @@ impl Transcript {
             let top = sheet.last_screen(height);
             rows = sheet.rows_from(top, height);
         }
-        let shown = decorate(&mut sheet, &rows, self.selected);
+        let shown = decorate(&mut sheet, &rows, self.selected, self.passage.as_ref());
         self.shown.extend(shown.into_iter().take(height));
         self.views = sheet.into_views();
         self.move_bookmark(page.tree);
@@ -281,6 +315,15 @@ impl Transcript {
             paint::lines(buffer, corner, [label]);
         }
     }
+
+    /// Call once all that could cover a thumbnail has been drawn.
+    pub fn draw_graphics(&self, buffer: &mut Buffer) {
+        for (y, shown) in (self.area.y..).zip(&self.shown) {
+            if let Some(thumbnail) = &shown.thumbnail {
+                thumbnail.sharpen(buffer, self.area.x + GUTTER, y);
+            }
+        }
+    }
 }
 
 /// Adds what changes more often than the text: selection, context and the live end.
@@ -288,6 +331,7 @@ fn decorate(
     sheet: &mut Sheet,
     rows: &[(Spot, Rc<Row>)],
     selected: Option<MessageId>,
+    passage: Option<&(MessageId, Range<usize>)>,
 ) -> Vec<Shown> {
     let (page, theme) = (sheet.page, sheet.canvas.theme);
     let offsets: Vec<_> = rows.iter().map(|(spot, row)| sheet.offset(*spot, row)).collect();
@@ -302,9 +346,13 @@ fn decorate(
             let before = |byte| changes.partition_point(|change| change.offset < byte);
             before(start) < before(next.unwrap_or(usize::MAX))
         });
+        let is_recalled = passage.zip(offset).is_some_and(|((id, bytes), start)| {
+            *id == message.id && start < bytes.end && next.is_none_or(|end| end > bytes.start)
+        });
         let marks = matches!(spot.section, Section::Gap);
         let gutter = match message.role {
             _ if marks => None,
+            _ if is_recalled => Some(("▶", theme.changed)),
             _ if changed => Some(("◆", theme.changed)),
             _ if selected == Some(message.id) => Some(("▌", theme.accent)),
             Role::User => Some(("▎", theme.user)),
@@ -315,14 +363,17 @@ fn decorate(
                 |(depth, bytes)| depth == spot.depth && next.is_some_and(|end| end <= bytes);
             marks::is_hidden(usage, spot.depth) || usage.clipped.is_some_and(clipped)
         });
-        let is_last = index + 1 == rows.len() || rows[index + 1].0.section == Section::Foot;
+        let is_last = rows.get(index + 1).is_none_or(|(below, _)| below.section == Section::Foot);
+        let is_bright = marks || is_recalled || matches!(spot.section, Section::Picture(_));
         Shown {
             row: row.clone(),
             message: message.id,
             offset,
             gutter,
-            faded: !marks && (out_of_context || matches!(spot.section, Section::Folded(_))),
+            faded: !is_bright && (out_of_context || matches!(spot.section, Section::Folded(_))),
             live: page.writing == Some(message.id) && offset.is_some() && is_last,
+            is_label: matches!(spot.section, Section::Labels | Section::Thought | Section::Calls),
+            thumbnail: sheet.thumbnail_from(*spot),
         }
     });
     decorated.collect()

@@ -8,6 +8,8 @@ pub struct Page<'a> {
     pub usage: Option<&'a Usage>,
     /// The reply that is being written.
     pub writing: Option<MessageId>,
+    /// The message that has the newest summary.
+    pub summarised: Option<MessageId>,
     pub system: Option<&'a str>,
     /// The messages are one text that the model continues.
     pub raw: bool,
@@ -17,6 +19,6 @@ pub struct Page<'a> {
 pub struct Options {
     /// Show Markdown as it was written.
     pub source: bool,
-    /// Keep finished reasoning, and attached files, unfolded.
+    /// Unfold finished reasoning, files, tool calls and results, and recalled passages.
     pub reasoning: bool,
 }

@@ -3,9 +3,13 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::marks;
+use ratatui::text::Line;
+
 use super::message::{MessageView, Section};
 use super::page::{Options, Page};
+use super::thumbnail::Thumbnail;
+use super::thumbnails::Thumbnails;
+use super::{folds, marks};
 use crate::chat::MessageId;
 use crate::tui::markdown::Canvas;
 use crate::tui::text::Row;
@@ -31,6 +35,11 @@ pub struct Sheet<'a> {
     anchor: Option<Spot>,
     earlier: HashMap<MessageId, MessageView>,
     views: HashMap<MessageId, MessageView>,
+    thumbnails: &'a mut Thumbnails,
+}
+
+fn as_rows(lines: Vec<Line<'static>>) -> Rc<Vec<Rc<Row>>> {
+    Rc::new(lines.into_iter().map(|line| Rc::new(Row { line, source: 0 })).collect())
 }
 
 impl<'a> Sheet<'a> {
@@ -41,8 +50,9 @@ impl<'a> Sheet<'a> {
         options: Options,
         anchor: Option<Spot>,
         earlier: HashMap<MessageId, MessageView>,
+        thumbnails: &'a mut Thumbnails,
     ) -> Self {
-        Self { page, canvas, options, anchor, earlier, views: HashMap::new() }
+        Self { page, canvas, options, anchor, earlier, views: HashMap::new(), thumbnails }
     }
 
     pub fn into_views(self) -> HashMap<MessageId, MessageView> {
@@ -54,7 +64,8 @@ impl<'a> Sheet<'a> {
         self.views.entry(message.id).or_insert_with(|| {
             let mut view = self.earlier.remove(&message.id).unwrap_or_default();
             let writing = self.page.writing == Some(message.id);
-            view.update(message, writing, self.options.source || self.page.raw);
+            let plain = self.options.source || self.page.raw;
+            view.update(message, writing, plain, plain || self.options.reasoning);
             // Reasoning does not fold away under someone who has scrolled up to read it.
             let being_read = view.unfolded && self.anchor.is_some();
             view.unfolded = self.options.reasoning || view.thinking || being_read;
@@ -63,22 +74,46 @@ impl<'a> Sheet<'a> {
     }
 
     fn rows(&mut self, Spot { depth, section, .. }: Spot) -> Rc<Vec<Rc<Row>>> {
-        let (page, canvas) = (self.page, self.canvas);
+        let (page, canvas, is_open) = (self.page, self.canvas, self.options.reasoning);
         let message = &page.tree.branch()[depth];
         let view = self.view(depth);
         let lines = match section {
             Section::Folded(block) => return view.reasoning.rows(&message.text, block, canvas),
             Section::Answer(block) => return view.answer.rows(&message.text, block, canvas),
             Section::Gap => marks::gap(page, depth, canvas),
-            Section::Head => marks::head(page, depth, view, canvas),
+            Section::Head => vec![marks::head(page, depth, canvas)],
+            Section::Labels => {
+                let labels = view.labels.get_or_insert_with(|| {
+                    let mut lines = folds::recalled(message, page.tree, is_open, canvas);
+                    lines.extend(folds::attachments(message, is_open, canvas));
+                    as_rows(lines)
+                });
+                return labels.clone();
+            }
+            Section::Picture(index) => {
+                let image = view.images.get(index).cloned();
+                return image.map(|image| self.thumbnails.rows(&image)).unwrap_or_default();
+            }
+            Section::Thought => Vec::from_iter(marks::thought(page, message, view, canvas)),
             Section::Break => {
-                let above = view.reasoning.blocks() > 0 || !view.labels.is_empty();
-                let both = above && view.answer.blocks() > 0;
-                Vec::from_iter(both.then(Default::default))
+                let above = view.reasoning.blocks() + view.images.len() > 0;
+                Vec::from_iter((above && view.answer.blocks() > 0).then(Default::default))
+            }
+            Section::Calls => {
+                let unfinished = view.unfinished_call.map(|start| &message.text[start..]);
+                let make = || as_rows(folds::calls(message, unfinished, is_open, canvas));
+                return view.calls.get_or_insert_with(make).clone();
             }
             Section::Foot => marks::foot(page, message, view, canvas),
         };
-        Rc::new(lines.into_iter().map(|line| Rc::new(Row { line, source: 0 })).collect())
+        as_rows(lines)
+    }
+
+    /// The thumbnail whose first row this is.
+    pub fn thumbnail_from(&mut self, spot: Spot) -> Option<Rc<Thumbnail>> {
+        let (Section::Picture(index), 0) = (spot.section, spot.row) else { return None };
+        let image = self.view(spot.depth).images.get(index)?.clone();
+        self.thumbnails.get(&image)
     }
 
     /// The first row of the next section.

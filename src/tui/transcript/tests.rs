@@ -25,8 +25,14 @@ impl Bench {
     fn screen(&mut self, width: u16, height: u16) -> String {
         let (area, theme) = (Rect::new(0, 0, width, height), Theme::default());
         let usage = Some(&self.usage);
-        let page =
-            Page { tree: &self.tree, usage, writing: None, system: Some("Be brief."), raw: false };
+        let page = Page {
+            tree: &self.tree,
+            usage,
+            writing: None,
+            summarised: None,
+            system: Some("Be brief."),
+            raw: false,
+        };
         self.transcript.layout(page, area, &theme);
         let mut buffer = Buffer::empty(area);
         self.transcript.draw(&mut buffer, &theme);
