@@ -6,6 +6,7 @@ const CELL_WIDTH: f32 = 9.0;
 const CELL_HEIGHT: f32 = 19.0;
 const BASELINE: f32 = 14.5;
 const MARGIN: f32 = 14.0;
+const CRISP: &str = r#" shape-rendering="crispEdges"/>"#;
 const FONT: &str = r#"font-family="'DejaVu Sans Mono',Menlo,Consolas,monospace" font-size="15""#;
 
 pub struct Palette {
@@ -46,8 +47,8 @@ pub fn draw(screen: &Screen, palette: &Palette) -> String {
         let (mut x, y) = (MARGIN, MARGIN + f32::from(row) * CELL_HEIGHT);
         for run in cells.chunk_by(|a, b| joins(a, b, palette)) {
             let width = run.len() as f32 * CELL_WIDTH;
-            if run[0].inverse() {
-                let fill = colour(run[0], palette);
+            let inverse = run[0].inverse().then(|| colour(run[0], palette));
+            if let Some(fill) = inverse.or(true_colour(run[0].bgcolor())) {
                 svg += &format!(
                     "<rect x=\"{x}\" y=\"{y}\" width=\"{width}\" height=\"{CELL_HEIGHT}\" fill=\"{fill}\" shape-rendering=\"crispEdges\"/>\n"
                 );
@@ -63,19 +64,26 @@ pub fn draw(screen: &Screen, palette: &Palette) -> String {
 fn joins(a: &Cell, b: &Cell, palette: &Palette) -> bool {
     let letter =
         |cell: &Cell| matches!(cell.contents().as_bytes(), [byte] if byte.is_ascii_graphic());
-    let rule = a.contents() == b.contents() && matches!(a.contents(), "─" | "━" | "█");
-    (rule || letter(a) && letter(b)) && attributes(a, palette) == attributes(b, palette)
+    let rule = a.contents() == b.contents() && matches!(a.contents(), "─" | "━" | "█" | "▀");
+    (rule || letter(a) && letter(b))
+        && a.bgcolor() == b.bgcolor()
+        && attributes(a, palette) == attributes(b, palette)
 }
 
-fn colour(cell: &Cell, palette: &Palette) -> &'static str {
+fn colour(cell: &Cell, palette: &Palette) -> String {
     match cell.fgcolor() {
-        Color::Idx(index @ ..16) => palette.colours[usize::from(index % 8)],
-        _ => palette.foreground,
+        Color::Idx(index @ ..16) => palette.colours[usize::from(index % 8)].into(),
+        other => true_colour(other).unwrap_or(palette.foreground.into()),
     }
 }
 
+fn true_colour(colour: Color) -> Option<String> {
+    let Color::Rgb(red, green, blue) = colour else { return None };
+    Some(format!("#{red:02x}{green:02x}{blue:02x}"))
+}
+
 fn attributes(cell: &Cell, palette: &Palette) -> String {
-    let colour = if cell.inverse() { palette.background } else { colour(cell, palette) };
+    let colour = if cell.inverse() { palette.background.into() } else { colour(cell, palette) };
     let styles = [
         (cell.dim(), r#" opacity=".55""#),
         (cell.bold(), r#" font-weight="bold""#),
@@ -111,6 +119,7 @@ fn draw_run(run: &[&Cell], (x, y, width): (f32, f32, f32), palette: &Palette) ->
         Some('━') => rect(0.0, 8.0, width, 3.0),
         Some('╾') => rect(0.0, 8.0, width / 2.0, 3.0) + &rect(0.0, 9.0, width, 1.0),
         Some('╸') => rect(0.0, 8.0, width / 2.0, 3.0),
+        Some('▀') => rect(0.0, 0.0, width, CELL_HEIGHT / 2.0).replace("/>", CRISP),
         Some('│') => rect(4.0, 0.0, 1.0, CELL_HEIGHT),
         Some('╭') => corner(1.0, 1.0),
         Some('╮') => corner(-1.0, 1.0),

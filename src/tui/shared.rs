@@ -57,12 +57,23 @@ pub struct Shared {
     pub overlays: Overlays,
     pub effects: Vec<Effect>,
     pub serving: Option<Serving>,
+    /// The summary that is being written is one that the user asked for.
+    pub is_compacting: bool,
 }
 
 impl Shared {
     pub fn new(app: App, look: Look) -> Self {
         let (notices, overlays, effects) = Default::default();
-        Self { app, look, focus: Focus::Composer, notices, overlays, effects, serving: None }
+        Self {
+            app,
+            look,
+            focus: Focus::Composer,
+            notices,
+            overlays,
+            effects,
+            serving: None,
+            is_compacting: false,
+        }
     }
 
     pub fn inform(&mut self, text: impl Into<String>) {
@@ -82,9 +93,9 @@ impl Shared {
         matches!(self.app.model(), ModelState::Fetching { .. })
     }
 
-    /// There is a reply, an image being encoded or a download for Esc to stop.
+    /// There is a reply, a `/compact`, an encoding or a download for Esc to stop.
     pub fn is_busy(&self) -> bool {
-        let is_encoding = self.app.stats().encoding.is_some();
-        self.app.activity() != Activity::Idle || is_encoding || self.is_fetching()
+        let has_job = self.is_compacting || self.app.stats().encoding.is_some();
+        self.app.activity() != Activity::Idle || has_job || self.is_fetching()
     }
 }

@@ -1,6 +1,6 @@
 //! The commands that shape what the model remembers: the summary, the note and recalled passages.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::panes::Panes;
 use crate::chat::{Message, MessageId, Role};
@@ -18,9 +18,10 @@ pub fn summary(argument: &str, shared: &mut Shared) -> Result<()> {
     match argument.to_lowercase().as_str() {
         "" => {
             let summary = shared.app.session().tree.summary();
-            let (_, summary) = summary.context("there is no summary yet; /compact writes one")?;
-            let field = Field::line("Summary", &summary.text, Action::SaveSummary);
-            shared.open(field.prose("Empty clears the summary").at_start());
+            let text = summary.map_or("", |(_, summary)| &summary.text);
+            let field = Field::line("Summary", text, Action::SaveSummary).at_start();
+            shared
+                .open(field.prose("No summary. Type one, or have the model write it by /compact"));
             Ok(())
         }
         "on" | "off" | "auto" => super::settings::set(&format!("summary {argument}"), shared),
@@ -33,12 +34,18 @@ pub fn summary(argument: &str, shared: &mut Shared) -> Result<()> {
 
 pub fn save_summary(text: &str, shared: &mut Shared) -> Result<()> {
     if text.is_empty() {
-        shared.app.context().clear_summary()?;
+        shared.app.context().set_summary("")?;
         shared.inform("Summary cleared");
     } else if shared.app.session().tree.summary().is_none_or(|(_, old)| old.text.trim() != text) {
         shared.app.context().set_summary(text)?;
         shared.inform("Summary changed");
     }
+    Ok(())
+}
+
+pub fn compact(shared: &mut Shared) -> Result<()> {
+    shared.app.context().compact()?;
+    shared.is_compacting = true;
     Ok(())
 }
 

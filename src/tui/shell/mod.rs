@@ -177,6 +177,7 @@ impl Ui {
         if let Some(overlay) = overlays.top() {
             overlay.follow(app, self.panes.messages.transcript());
         }
+        self.shared.is_compacting &= app.is_summarising();
         self.choosing_model &= app.model_info().is_none();
         if self.panes.follow_question(app) && self.user_is_away {
             self.shared.effects.push(Effect::Bell);

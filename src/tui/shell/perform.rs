@@ -102,7 +102,7 @@ pub fn perform(call: &Call, panes: &mut Panes, shared: &mut Shared) -> Result<Re
         }
         Action::Summary => context::summary(argument, shared)?,
         Action::SaveSummary => context::save_summary(argument, shared)?,
-        Action::Compact => app.context().compact()?,
+        Action::Compact => context::compact(shared)?,
         Action::Note if argument.is_empty() => context::edit_note(shared),
         Action::Note | Action::SaveNote => context::save_note(argument, shared),
         Action::ReadWhole => {

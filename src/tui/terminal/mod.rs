@@ -153,7 +153,7 @@ impl Terminal {
         self.send()
     }
 
-    /// May ask the terminal, which takes a quarter of a second if it is silent. A key ends the wait.
+    /// May ask the terminal, which takes 0.4 s if it is silent. A key ends the wait.
     pub fn graphics(&mut self) -> io::Result<Graphics> {
         let var = |name: &str| std::env::var(name).unwrap_or_default();
         let named = named_protocol(var);

@@ -13,7 +13,7 @@ use super::unix::{read_input, unread_input};
 /// The size of a cell, and then the device attributes, which every terminal reports.
 pub(super) const QUESTION: &str = "\x1b[16t\x1b[c";
 const SHORTEST_ANSWER: usize = "\x1b[?6c".len();
-const PATIENCE: Duration = Duration::from_millis(250);
+const PATIENCE: Duration = Duration::from_millis(400);
 /// The two parts of an answer come no further apart than this.
 const GAP: Duration = Duration::from_millis(4);
 

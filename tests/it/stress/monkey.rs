@@ -30,14 +30,25 @@ use crate::support::{Kind, fixture, number_from_env};
 
 const EVENTS: usize = 1000;
 const KEYS: &str = "enter enter enter esc esc tab shift+tab up up down down left right shift+left \
-    shift+right pageup pagedown home end ctrl+home ctrl+end backspace delete space f1 f2 f3 f4 \
+    shift+right pageup pagedown home end ctrl+home ctrl+end backspace delete space f1 f2 f3 f4 f6 f8 \
     ctrl+a ctrl+c ctrl+d ctrl+f ctrl+g ctrl+j ctrl+k ctrl+n ctrl+o ctrl+p ctrl+r ctrl+s ctrl+t \
     ctrl+u ctrl+w ctrl+y alt+a alt+b alt+c alt+d alt+e alt+i alt+l alt+m alt+n alt+p alt+s alt+y \
-    alt+z alt+Z alt+, alt+. b c d e f h i j k l n p r s u y 0 1 2 3 5 @ @ ? ` 你 😀 \u{301}";
+    alt+z alt+Z alt+, alt+. b c d e f h i j k l n o p r s u x y E 0 1 2 3 5 @ @ ? ` 你 😀 \u{301}";
 const COMMANDS: &str = "compare endless raw keep ctx-size template system set reset preset fork \
-    delete undelete pin model export import rename delete-session sidebar theme inspect continue";
-const PASTES: [&str; 9] =
-    ["a\r\nb\rc", "\x1b]0;x\x07", "<think>", "<|im_end|>", "```\n", "👩‍👩‍👧\t字", "", "128", "@notes"];
+    delete undelete pin model export import rename delete-session sidebar theme inspect continue \
+    recall recalled summary compact note whole tools correct take-out save-code serve";
+const PASTES: [&str; 10] = [
+    "@picture ",
+    "a\r\nb\rc",
+    "\x1b]0;x\x07",
+    "<think>",
+    "<|im_end|>",
+    "```\n",
+    "👩‍👩‍👧\t字",
+    "",
+    "128",
+    "@notes",
+];
 
 struct Monkey {
     ui: Ui,
@@ -73,6 +84,10 @@ impl Monkey {
         launch.config.engine.threads = Some(1);
         (launch.reply.limit, launch.reply.ignore_eos) = (Limit::Tokens(300), true);
         launch.reply.constraint = Some(nkeep::engine::Constraint::Gbnf("root ::= [^/.~]*".into()));
+        launch.config.serve.port = Some(0);
+        launch.config.mcp =
+            vec![crate::mcp::server::config("demo", &std::env::current_dir().unwrap())];
+        crate::mcp::server::only(&mut launch.config.mcp[0], "add");
         let (app, events) = start_app(launch).unwrap();
         Self {
             ui: Ui::new(app, Colours::Sixteen).unwrap(),
@@ -159,7 +174,7 @@ impl Monkey {
         self.ui.input(event);
         self.ui.take_effects();
         self.release_draft();
-        if matches!(code, Some(KeyCode::Enter | KeyCode::Char('d' | 'y'))) {
+        if matches!(code, Some(KeyCode::Enter | KeyCode::Char('d' | 'x' | 'y'))) {
             self.release_deleted();
         }
         if self.rng.random_bool(0.2) {
@@ -184,7 +199,8 @@ impl Monkey {
         let mut screen = Terminal::new(TestBackend::new(60, 16)).unwrap();
         self.ui.layout(screen.get_frame().area());
         screen.draw(|frame| self.ui.render(frame)).unwrap();
-        if screen.backend().to_string().contains("Deleted ") {
+        let screen = screen.backend().to_string();
+        if ["Deleted ", "Took out ", "Corrected"].iter().any(|notice| screen.contains(notice)) {
             self.ui.save_now();
             let left = &stored_marks() | &self.held_marks();
             self.owed.retain(|mark| left.contains(mark));
@@ -215,6 +231,7 @@ impl Monkey {
 fn random_input_during_replies_never_panics_hangs_or_loses_a_message() {
     if let Some(seed) = part_to_play() {
         std::fs::write("notes", "Some notes").unwrap();
+        image::RgbImage::new(9, 9).save_with_format("picture", image::ImageFormat::Png).unwrap();
         let mut monkey = Monkey::start(seed.parse().unwrap());
         while monkey.inputs < EVENTS {
             monkey.act();

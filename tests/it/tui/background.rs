@@ -60,9 +60,9 @@ fn the_lists_show_what_each_session_is_doing() {
 #[test]
 fn the_sidebar_with_replies_under_way() {
     let mut stage = three_sessions();
-    stage.draw(150, 14);
+    stage.draw(190, 14);
     stage.ui.tick(Instant::now());
-    check("background", &mut stage, 150, 14);
+    check("background", &mut stage, 190, 14);
 }
 
 #[test]

@@ -3,19 +3,26 @@
 mod attachments;
 mod background;
 mod behaviour;
+mod code;
 mod compare;
 mod context;
+#[cfg(unix)]
+mod images;
 mod inspector;
 #[cfg(unix)]
 mod journeys;
 mod lab;
 mod panel;
+mod recall;
+mod serve;
 mod sessions;
 mod stage;
 #[cfg(unix)]
 mod steering;
 #[cfg(unix)]
 pub mod terminal;
+#[cfg(unix)]
+mod tools;
 mod views;
 
 #[test]

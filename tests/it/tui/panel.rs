@@ -3,12 +3,13 @@
 use crossterm::event::MouseButton::Left;
 use crossterm::event::MouseEventKind::{Down, Drag, ScrollDown, ScrollUp, Up};
 use nkeep::chat::StopReason;
-use nkeep::engine::{Command, Steer, TurnEvent};
+use nkeep::engine::{Adapter, Command, Event, ModelInfo, Steer, TurnEvent};
 use nkeep::sampling::{Candidate, Key, Param, Stage as Filter};
 
 use super::lab::{id, stage};
 use super::stage::Stage;
 use super::views::check;
+use crate::support::scripted::model_info;
 
 fn value(stage: &Stage, key: Key) -> String {
     stage.ui.app().settings().sampling.format(key)
@@ -177,4 +178,22 @@ fn saving_over_a_preset_asks_first() {
     assert!(saved(&stage).contains("temperature = 0.3"));
     stage.enter("/save-preset mine").press("down enter");
     assert!(saved(&stage).contains("temperature = 1.5"));
+}
+
+#[test]
+fn an_adapter_has_a_slider_that_acts_at_once() {
+    let adapters = vec![Adapter { path: "loras/pirate.gguf".into(), scale: 1.0 }];
+    let mut stage = Stage::launched(|launch, _| launch.config.engine.adapters = adapters.clone());
+    let info = ModelInfo { adapters, ..(*model_info(Default::default())).clone() };
+    let scales = |stage: &Stage| {
+        stage.commands.borrow().iter().rev().find_map(|command| match command {
+            Command::ScaleAdapters(scales) => Some(scales.clone()),
+            _ => None,
+        })
+    };
+    check("adapter", stage.event(Event::Loaded(info.into())).press("tab shift+left"), 80, 16);
+    assert_eq!(scales(&stage), Some(vec![0.75]));
+    assert_eq!(scales(stage.enter("-0.3")), Some(vec![-0.3]));
+    assert_eq!(scales(stage.press("r")), Some(vec![1.0]));
+    assert!(stage.enter("1e99").screen().contains("scale is a number"));
 }

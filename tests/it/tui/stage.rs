@@ -1,12 +1,13 @@
 //! The real `Ui` and `App`, with the test playing the engine's part.
 
 use std::cell::RefCell;
+use std::path::Path;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossterm::event::{Event as Input, KeyCode, KeyEvent};
-use nkeep::app::{App, AppEvent, Events};
-use nkeep::chat::{StopReason, Token, Usage};
+use nkeep::app::{App, AppEvent, Events, Launch};
+use nkeep::chat::{Recalled, StopReason, Token, Usage};
 use nkeep::config::{self, Config};
 use nkeep::engine::{Command, Engine, Event, Turn, TurnEvent, TurnId, TurnStats};
 use nkeep::tui::{Colours, Key, Ui};
@@ -33,7 +34,7 @@ pub struct Stage {
     /// The index of the turn that events are for; `None` is the latest.
     playing: Option<usize>,
     clock: Duration,
-    _home: TempDir,
+    pub home: TempDir,
 }
 
 impl Stage {
@@ -49,14 +50,19 @@ impl Stage {
     }
 
     pub fn loading(ui: config::Ui) -> Self {
+        Self::launched(|launch, _| launch.config.ui = ui)
+    }
+
+    /// `change` is also given the home folder. The model is still loading.
+    pub fn launched(change: impl FnOnce(&mut Launch, &Path)) -> Self {
         let home = TempDir::new().expect("a folder");
         let mut launch = launch(home.path());
-        launch.config.ui = ui;
+        change(&mut launch, home.path());
         let commands = Rc::new(RefCell::new(Vec::new()));
         let (app, events) =
             App::start(launch, |_, _| Box::new(Recorder(commands.clone()))).expect("a start");
         let ui = Ui::new(app, Colours::Sixteen).expect("a valid config");
-        Self { ui, commands, events, playing: None, clock: Duration::ZERO, _home: home }
+        Self { ui, commands, events, playing: None, clock: Duration::ZERO, home }
     }
 
     /// Presses keys named as in the config file, with spaces between.
@@ -84,10 +90,11 @@ impl Stage {
 
     /// Takes what the app's own threads send until the screen has `text`.
     pub fn wait_for(&mut self, text: &str) -> &mut Self {
-        let start = std::time::Instant::now();
+        let start = Instant::now();
         while !self.screen().contains(text) {
             assert!(start.elapsed().as_secs() < 90, "no {text}:\n{}", self.screen());
             self.events.try_recv().into_iter().for_each(|event| self.ui.handle(event));
+            self.ui.tick(Instant::now());
         }
         self
     }
@@ -122,14 +129,18 @@ impl Stage {
     }
 
     pub fn accept(&mut self) -> &mut Self {
+        self.accept_with(Usage::default(), Vec::new())
+    }
+
+    pub fn accept_with(&mut self, usage: Usage, recalled: Vec<Recalled>) -> &mut Self {
         self.clock = Duration::ZERO;
-        let usage = Usage { size: 4096, kept: 40, used: 1200, ..Usage::default() };
+        let usage = Usage { size: 4096, kept: 40, used: 1200, ..usage };
         self.turn_event(TurnEvent::Accepted {
             usage,
             cut: None,
             opened_reasoning: false,
             format: Default::default(),
-            recalled: Vec::new(),
+            recalled,
         })
     }
 

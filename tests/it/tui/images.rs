@@ -1,0 +1,137 @@
+//! Thumbnails on each kind of terminal, and a chat about an image.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use image::{Rgb, RgbImage};
+use nkeep::config::Paths;
+use nkeep::logging;
+use portable_pty::CommandBuilder;
+use serde_json::json;
+
+use super::terminal::{command, start, stored, wait_for_reply};
+use crate::support::binary::Home;
+use crate::support::pty::{self, ESC, Pty};
+use crate::support::{Kind, fixture, vision_model};
+
+const QUESTION: &str = "\x1b[16t\x1b[c";
+const SIXEL: &str = "\x1bP";
+const PAGE_UP: &str = "\x1b[5~";
+
+/// A red disc on white.
+fn png() -> Vec<u8> {
+    let image = RgbImage::from_fn(256, 256, |x, y| {
+        let is_inside = x.abs_diff(128).pow(2) + y.abs_diff(128).pow(2) < 100 * 100;
+        Rgb(if is_inside { [220, 0, 0] } else { [255; 3] })
+    });
+    let mut file = std::io::Cursor::new(Vec::new());
+    image.write_to(&mut file, image::ImageFormat::Png).unwrap();
+    file.into_inner()
+}
+
+/// Has opened a long chat that ends with an image.
+fn showing_an_image(variables: &[(&str, &str)]) -> (Pty, Home) {
+    let home = Home::new();
+    let url = format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png()));
+    let parts = json!([{"type": "image_url", "image_url": {"url": url}}]);
+    let chat = json!([
+        {"role": "user", "content": "The start"},
+        {"role": "assistant", "content": "Earlier.\n\n".repeat(60)},
+        {"role": "user", "content": parts},
+        {"role": "assistant", "content": "The end"},
+    ]);
+    home.write("chat.json", chat.to_string());
+    let mut command = command(home.path(), &fixture(Kind::Plain), &[]);
+    variables.iter().for_each(|(name, value)| command.env(name, value));
+    let mut nkeep = start(command);
+    assert_eq!(written(&nkeep, QUESTION), 0);
+    nkeep.send("/import chat.json\r");
+    (nkeep, home)
+}
+
+fn written(nkeep: &Pty, text: &str) -> usize {
+    String::from_utf8_lossy(nkeep.output()).matches(text).count()
+}
+
+#[test]
+fn a_silent_terminal_gets_half_blocks_and_loses_no_key_to_the_question() {
+    let (mut nkeep, _home) = showing_an_image(&[]);
+    nkeep.wait_until("the question", |nkeep| written(nkeep, QUESTION) > 0);
+    nkeep.paste("pasted at once");
+    nkeep.send("\x1b[D!");
+    nkeep.wait_for("pasted at onc!e");
+    nkeep.wait_until("the thumbnail", |nkeep| nkeep.text().matches(&"▀".repeat(24)).count() == 12);
+    nkeep.send(PAGE_UP);
+    nkeep.wait_for_no("▀");
+}
+
+#[test]
+fn a_terminal_that_says_so_gets_sixels() {
+    // Half blocks come instead if this test is held up for longer than nkeep waits for an answer.
+    let gets_sixels = || {
+        let ((mut nkeep, _home), mut answered) = (showing_an_image(&[]), 0);
+        nkeep.wait_until("the thumbnail", |nkeep| {
+            while answered < written(nkeep, QUESTION) {
+                nkeep.send("\x1b[6;20;10t\x1b[?62;4c");
+                answered += 1;
+            }
+            written(nkeep, SIXEL) + written(nkeep, "▀") > 0
+        });
+        assert!(!nkeep.text().contains("62;4"));
+        written(&nkeep, ";240;240") > 0
+    };
+    assert!((0..10).any(|_| gets_sixels()));
+}
+
+#[test]
+fn a_graphic_gives_way_to_half_blocks_under_an_overlay_and_comes_back() {
+    for (variable, graphic) in [
+        (("TERM", "xterm-kitty"), "\u{10EEEE}"),
+        (("TERM_PROGRAM", "iTerm.app"), "width=24;height=12"),
+    ] {
+        let (mut nkeep, _home) = showing_an_image(&[variable]);
+        nkeep.wait_until("the graphic", |nkeep| written(nkeep, graphic) > 0);
+        assert!(!nkeep.text().contains('▀'));
+        nkeep.send("\x10");
+        nkeep.wait_for("▀");
+        assert!(!nkeep.text().contains(graphic));
+        let before = written(&nkeep, graphic);
+        nkeep.send(ESC);
+        nkeep.wait_until("the graphic again", |nkeep| written(nkeep, graphic) > before);
+        nkeep.send("/top\r");
+        nkeep.wait_until("the start", |nkeep| nkeep.text().contains("▎ The start"));
+        assert!(!nkeep.text().contains(graphic) && !nkeep.text().contains('▀'));
+        assert_eq!(written(&nkeep, QUESTION), 0);
+    }
+}
+
+#[test]
+fn smolvlm_answers_about_an_image_and_again_after_a_restart_without_encoding_it() {
+    let home = Home::new();
+    home.write("shape.png", png());
+    let command = || -> CommandBuilder {
+        let flags = ["--continue", "--temp", "0", "-n", "24", "-c", "2048", "-m"];
+        let mut command = pty::command(env!("CARGO_BIN_EXE_nkeep"), home.path(), &flags);
+        command.arg(vision_model());
+        command.env("NKEEP_LOG", "debug");
+        command
+    };
+    let answer = |index: usize| stored(home.path())[index].text.to_lowercase();
+    let mut nkeep = start(command());
+    nkeep.send("@shape.png ");
+    nkeep.wait_for("Encoding the image");
+    nkeep.send("What colour is the circle?\r");
+    wait_for_reply(&mut nkeep, home.path(), 2);
+    assert!(answer(1).contains("red"), "{}", answer(1));
+    nkeep.wait_for("▀▀▀▀");
+    nkeep.send("\x11");
+    assert!(nkeep.wait_for_exit().success());
+    let log = logging::path(&Paths::under(home.path()).cache);
+    let encoded = || std::fs::read_to_string(&log).unwrap().matches("encoded a piece").count();
+    let pieces = encoded();
+    assert!(pieces > 0);
+
+    let mut nkeep = start(command());
+    nkeep.send("What colour is the background?\r");
+    wait_for_reply(&mut nkeep, home.path(), 4);
+    assert!(answer(3).contains("white"), "{}", answer(3));
+    assert_eq!(encoded(), pieces);
+}

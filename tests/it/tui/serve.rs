@@ -1,0 +1,16 @@
+//! `/serve`.
+
+use std::net::TcpStream;
+
+use super::stage::Stage;
+
+#[test]
+fn the_status_line_shows_the_port_for_as_long_as_it_is_open() {
+    let mut stage = Stage::new();
+    let screen = stage.enter("/serve 0").screen();
+    let (_, rest) = screen.split_once("· serving :").expect(&screen);
+    let port: u16 = rest.split('"').next().unwrap().trim().parse().unwrap();
+    assert!(screen.contains(&format!("http://127.0.0.1:{port}/v1")), "{screen}");
+    TcpStream::connect(("127.0.0.1", port)).unwrap();
+    assert!(!stage.enter("/serve").screen().contains("· serving"));
+}
