@@ -183,7 +183,7 @@ impl Overlay for Window {
             self.asked_for = now;
             self.selected = self.selected.min(settings.len() - 1);
             self.settings = settings;
-            self.problem = app.describe_window().err().map(|error| error.to_string());
+            self.problem = app.context().preview_draft().err().map(|error| error.to_string());
         }
     }
 

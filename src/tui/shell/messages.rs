@@ -65,9 +65,9 @@ pub fn perform(
             app.fork(id)?;
             shared.inform("This is now a new session; /open goes back to the other");
         }
-        Action::Pin => app.set_pinned(id, !message.is_pinned()),
+        Action::Pin => app.context().set_pinned(id, !message.is_pinned()),
         Action::Delete => {
-            let count = counted(app.delete_branch(id)?, "message");
+            let count = counted(app.context().delete_branch(id)?, "message");
             let in_its_place = app.session().tree.selected_child(message.parent).or(message.parent);
             panes.messages.reselect(in_its_place, shared);
             shared.inform(format!("Deleted {count}; /undelete undoes that until you quit"));
@@ -93,7 +93,7 @@ pub fn perform(
 }
 
 pub fn undelete(panes: &mut Panes, shared: &mut Shared) -> Result<()> {
-    let top = shared.app.undo_delete()?;
+    let top = shared.app.context().undo()?;
     panes.messages.transcript().scroll_to(top, 0);
     panes.messages.reselect(Some(top), shared);
     shared.inform("Brought back the message as it was");

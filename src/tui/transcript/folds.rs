@@ -87,10 +87,10 @@ pub fn recalled(reply: &Message, tree: &Tree, is_open: bool, canvas: Canvas) -> 
     lines
 }
 
-/// `unfinished` is the text of a call that is still being written.
+/// `unfinished` is the name and the length so far of a call that is still being written.
 pub fn calls(
     message: &Message,
-    unfinished: Option<&str>,
+    unfinished: Option<(Option<&str>, usize)>,
     is_open: bool,
     canvas: Canvas,
 ) -> Vec<Line<'static>> {
@@ -110,9 +110,10 @@ pub fn calls(
             lines.push(label(mark, name, &arguments, canvas));
         }
     }
-    if let Some(written) = unfinished {
-        let size = counted(written.len(), "byte");
-        lines.push(label(mark, ("writing a tool call", theme.accent), &size, canvas));
+    if let Some((name, bytes)) = unfinished {
+        let name = format!("calls {}", name.unwrap_or("a tool"));
+        let progress = format!("writing, {} so far", counted(bytes, "byte"));
+        lines.push(label(mark, (&name, theme.accent), &progress, canvas));
     }
     lines
 }

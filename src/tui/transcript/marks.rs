@@ -110,7 +110,7 @@ pub fn foot(
     let writing = page.writing == Some(message.id);
     let mut lines = Vec::new();
     let is_blank = view.reasoning.blocks() + view.answer.blocks() == 0 && message.spans.is_empty();
-    if writing && is_blank && view.unfinished_call.is_none() {
+    if writing && is_blank && view.unfinished_call(message).is_none() {
         lines.push(Span::styled("▌", theme.accent).into());
     }
     if let Some(reply) = &message.reply {

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::text_view::{Stretch, TextView};
+use crate::chat::stream::Splitter;
 use crate::chat::{Image, Message, Part, Role, SpanKind};
 use crate::tui::markdown::{self, Markup};
 use crate::tui::text::Row;
@@ -63,8 +64,8 @@ pub struct MessageView {
     pub reasoning: TextView,
     pub answer: TextView,
     pub images: Vec<Image>,
-    /// Where a tool call that is being written starts.
-    pub unfinished_call: Option<usize>,
+    /// Finds the tool calls of a reply that is being written.
+    splitter: Option<Splitter>,
     /// The rows of those two sections, once they were asked for.
     pub labels: Option<Rc<Vec<Rc<Row>>>>,
     pub calls: Option<Rc<Vec<Rc<Row>>>>,
@@ -90,10 +91,13 @@ impl MessageView {
         if split.undecided && writing {
             answer.clear();
         }
-        self.unfinished_call = (writing && !shows_calls).then(|| message.open_call()).flatten();
-        if let Some(start) = self.unfinished_call {
-            answer.retain(|stretch| stretch.bytes.start < start);
-            answer.iter_mut().for_each(|stretch| stretch.bytes.end = stretch.bytes.end.min(start));
+        self.splitter.take_if(|_| !writing);
+        if writing && !shows_calls && !message.text.is_empty() {
+            let splitter = self.splitter.get_or_insert_with(|| Splitter::new(0, false));
+            splitter.advance(message);
+            let end = splitter.prose_end();
+            answer.retain(|stretch| stretch.bytes.start < end);
+            answer.iter_mut().for_each(|stretch| stretch.bytes.end = stretch.bytes.end.min(end));
         }
         let images = message.spans.iter().filter_map(|span| match &span.kind {
             SpanKind::Image(image) => Some(image.clone()),
@@ -103,6 +107,14 @@ impl MessageView {
         self.reasoning.update(&message.text, folded);
         self.answer.update(&message.text, answer);
         self.thinking = split.closer.is_some();
+    }
+
+    /// The tool's name, once that is known, and the bytes written, of a call that has no span yet.
+    pub fn unfinished_call<'a>(&self, message: &'a Message) -> Option<(Option<&'a str>, usize)> {
+        let splitter = self.splitter.as_ref()?;
+        let start = splitter.calls_start()?;
+        let has_span = message.spans.last().is_some_and(|span| span.range.end > start);
+        (!has_span).then(|| (splitter.call_name(message), message.text.len() - start))
     }
 
     fn unfolded_blocks(&self) -> usize {

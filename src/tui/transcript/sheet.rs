@@ -100,7 +100,7 @@ impl<'a> Sheet<'a> {
                 Vec::from_iter((above && view.answer.blocks() > 0).then(Default::default))
             }
             Section::Calls => {
-                let unfinished = view.unfinished_call.map(|start| &message.text[start..]);
+                let unfinished = view.unfinished_call(message);
                 let make = || as_rows(folds::calls(message, unfinished, is_open, canvas));
                 return view.calls.get_or_insert_with(make).clone();
             }
