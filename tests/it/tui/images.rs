@@ -1,11 +1,13 @@
 //! Thumbnails on each kind of terminal, and a chat about an image.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use std::time::Duration;
+
 use image::{Rgb, RgbImage};
+use nkeep::chat::{Content, Image, Message, Part, Role};
 use nkeep::config::Paths;
 use nkeep::logging;
+use nkeep::store::{Session, Store};
 use portable_pty::CommandBuilder;
-use serde_json::json;
 
 use super::terminal::{command, start, stored, wait_for_reply};
 use crate::support::binary::Home;
@@ -30,20 +32,23 @@ fn png() -> Vec<u8> {
 /// Has opened a long chat that ends with an image.
 fn showing_an_image(variables: &[(&str, &str)]) -> (Pty, Home) {
     let home = Home::new();
-    let url = format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png()));
-    let parts = json!([{"type": "image_url", "image_url": {"url": url}}]);
-    let chat = json!([
-        {"role": "user", "content": "The start"},
-        {"role": "assistant", "content": "Earlier.\n\n".repeat(60)},
-        {"role": "user", "content": parts},
-        {"role": "assistant", "content": "The end"},
-    ]);
-    home.write("chat.json", chat.to_string());
+    let image = Image::new("disc.png", "image/png", png());
+    let mut session = Session::new(Some("disc".into()));
+    for (role, content) in [
+        (Role::User, "The start".into()),
+        (Role::Assistant, "Earlier.\n\n".repeat(60).into()),
+        (Role::User, Content::from_iter([Part::Image(&image)])),
+        (Role::Assistant, "The end".into()),
+    ] {
+        session.tree.add(Message::new(session.tree.leaf(), role, content));
+    }
+    let store = Store::open(&Paths::under(home.path()).data, Duration::from_secs(10)).unwrap();
+    store.save(&mut session).unwrap();
     let mut command = command(home.path(), &fixture(Kind::Plain), &[]);
     variables.iter().for_each(|(name, value)| command.env(name, value));
     let mut nkeep = start(command);
     assert_eq!(written(&nkeep, QUESTION), 0);
-    nkeep.send("/import chat.json\r");
+    nkeep.send("/open disc\r");
     (nkeep, home)
 }
 
