@@ -91,7 +91,7 @@ fn marks(Shared { app, look, serving, .. }: &Shared) -> Line<'static> {
         format!("serving {host}:{}{requests}", address.port())
     });
     let summarising = app.is_summarising().then(|| "summarising".to_owned());
-    let note = app.session().note.as_ref().map(|_| "note".to_owned());
+    let note = (!app.session().note.is_empty()).then(|| "note".to_owned());
     let marks = [summarising, note, serving].into_iter().flatten();
     let theme = &look.theme;
     marks

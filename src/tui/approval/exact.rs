@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ratatui::style::{Style, Stylize};
+use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use crate::tui::text::{self, Styled};

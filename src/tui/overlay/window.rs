@@ -137,7 +137,7 @@ fn settings(app: &App) -> Vec<Item> {
             .tree
             .summary()
             .map(|(_, it)| Item::new("Summary", &it.text, Action::Summary.into())),
-        session.note.as_ref().map(|note| Item::new("Note", note, Action::Note.into())),
+        (!session.note.is_empty()).then(|| Item::new("Note", &session.note, Action::Note.into())),
         (!app.toolbox().servers().is_empty())
             .then(|| Item::new("Tools", format!("{tools} on"), Action::Tools.into())),
     ];

@@ -50,7 +50,7 @@ pub fn compact(shared: &mut Shared) -> Result<()> {
 }
 
 pub fn edit_note(shared: &mut Shared) {
-    let present = shared.app.session().note.as_deref().unwrap_or_default();
+    let present = &shared.app.session().note;
     let field = Field::line("Author's note", present, Action::SaveNote);
     shared.open(field.prose("Stays near the end of the window; empty for no note"));
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::code;
 use super::panes::Panes;
-use crate::chat::{Message, Role};
+use crate::chat::Role;
 use crate::tui::commands::{Action, Call};
 use crate::tui::pane::Response;
 use crate::tui::shared::{Focus, Shared};

@@ -173,11 +173,11 @@ impl Ui {
         for update in self.shared.app.take_updates() {
             self.apply(update);
         }
-        let Shared { overlays, app, .. } = &mut self.shared;
+        let Shared { overlays, app, is_compacting, .. } = &mut self.shared;
         if let Some(overlay) = overlays.top() {
             overlay.follow(app, self.panes.messages.transcript());
         }
-        self.shared.is_compacting &= app.is_summarising();
+        *is_compacting &= app.is_summarising();
         self.choosing_model &= app.model_info().is_none();
         if self.panes.follow_question(app) && self.user_is_away {
             self.shared.effects.push(Effect::Bell);

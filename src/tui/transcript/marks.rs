@@ -106,7 +106,7 @@ pub fn foot(
     view: &MessageView,
     canvas: Canvas,
 ) -> Vec<Line<'static>> {
-    let Canvas { columns, theme, .. } = canvas;
+    let theme = canvas.theme;
     let writing = page.writing == Some(message.id);
     let mut lines = Vec::new();
     let is_blank = view.reasoning.blocks() + view.answer.blocks() == 0 && message.spans.is_empty();

@@ -78,8 +78,7 @@ pub struct MessageView {
 }
 
 impl MessageView {
-    /// With `shows_calls`, a call that is being written stays in the text.
-    pub fn update(&mut self, message: &Message, writing: bool, plain: bool, shows_calls: bool) {
+    pub fn update(&mut self, message: &Message, writing: bool, plain: bool) {
         let recalled = message.reply.as_ref().map_or(0, |reply| reply.recalled.len());
         let now = Some(([message.text.len(), message.spans.len(), recalled], writing));
         if std::mem::replace(&mut self.seen, now) == now {
@@ -92,7 +91,7 @@ impl MessageView {
             answer.clear();
         }
         self.splitter.take_if(|_| !writing);
-        if writing && !shows_calls && !message.text.is_empty() {
+        if writing && !plain && !message.text.is_empty() {
             let splitter = self.splitter.get_or_insert_with(|| Splitter::new(0, false));
             splitter.advance(message);
             let end = splitter.prose_end();

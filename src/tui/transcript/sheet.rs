@@ -64,8 +64,7 @@ impl<'a> Sheet<'a> {
         self.views.entry(message.id).or_insert_with(|| {
             let mut view = self.earlier.remove(&message.id).unwrap_or_default();
             let writing = self.page.writing == Some(message.id);
-            let plain = self.options.source || self.page.raw;
-            view.update(message, writing, plain, plain || self.options.reasoning);
+            view.update(message, writing, self.options.source || self.page.raw);
             // Reasoning does not fold away under someone who has scrolled up to read it.
             let being_read = view.unfolded && self.anchor.is_some();
             view.unfolded = self.options.reasoning || view.thinking || being_read;
