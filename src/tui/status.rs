@@ -49,8 +49,8 @@ pub fn header(app: &App, columns: usize, theme: &Theme) -> Line<'static> {
     let others = app.open_sessions().skip(1).map(|session| app.session_status(session.id));
     let asking = match others.filter(|status| *status == SessionStatus::Asking).count() {
         0 => String::new(),
-        1 => " · 1 asks for leave".into(),
-        sessions => format!(" · {sessions} ask for leave"),
+        1 => " · 1 needs approval".into(),
+        sessions => format!(" · {sessions} need approval"),
     };
     let marks = unsaved.len() + elsewhere.len() + asking.len();
     let room = columns.saturating_sub(right.width() + marks + 10);

@@ -1,4 +1,4 @@
-//! Asks the user's leave for a tool call.
+//! Asks the user to approve a tool call.
 //!
 //! The question comes at a moment that the model chooses, so it never takes the focus: letters and
 //! pastes still go to the draft. No answer is selected at first, and none but Deny is taken until

@@ -21,7 +21,7 @@ pub enum Scope {
     Anywhere,
     /// On the selected message. Keys with Ctrl or Alt also work while writing, on the latest one.
     Messages,
-    /// While a tool call waits for leave. These keys come first, whichever pane has the focus.
+    /// While a tool call waits for approval. These keys come first, whichever pane has the focus.
     Approval,
     /// The sidebar, and the lists of sessions.
     Sessions,
@@ -50,7 +50,7 @@ impl Scope {
         match self {
             Self::Anywhere => "Anywhere",
             Self::Messages => "On the selected message, or else the latest",
-            Self::Approval => "When a tool call asks for leave",
+            Self::Approval => "When a tool call needs approval",
             Self::Sessions => "On the selected session, or else this one",
             Self::Panel => "In the sampling panel",
             Self::Lab => "In the inspector and in a comparison",

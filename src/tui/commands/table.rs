@@ -130,7 +130,7 @@ impl Action {
     }
 }
 
-/// An answer to a tool call that waits for leave.
+/// An answer to a tool call that waits for approval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Once,

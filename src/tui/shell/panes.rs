@@ -98,7 +98,7 @@ impl Panes {
         }
     }
 
-    /// Shows the call that waits for leave, if one does. True if it is new.
+    /// Shows the call that waits for approval, if one does. True if it is new.
     pub fn follow_question(&mut self, app: &App) -> bool {
         let approval = app.approval();
         let is_other = self.question.as_ref().map(Question::id) != approval.map(|it| it.id);

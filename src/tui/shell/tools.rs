@@ -1,4 +1,4 @@
-//! The commands for tools, and the answers to a call that waits for leave.
+//! The commands for tools, and the answers to a call that waits for approval.
 
 use anyhow::{Result, ensure};
 

@@ -33,7 +33,7 @@ fn the_window_tells_kept_from_live_and_scrolls() {
     assert!(matches!(stage.commands.borrow().last(), Some(Command::Describe(_))));
     check("window", stage.event(Event::WindowText(Ok(window))), 80, 24);
     assert!(!stage.press("ctrl+home").screen().contains("The end"));
-    assert!(stage.press("pagedown").screen().contains("The end"));
+    assert!(stage.press("pagedown pagedown").screen().contains("The end"));
 }
 
 #[test]

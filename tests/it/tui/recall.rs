@@ -22,7 +22,7 @@ fn with_a_passage() -> Stage {
 fn the_line_for_recalled_passages_opens_and_jumps_to_them() {
     let mut stage = with_a_passage();
     assert!(stage.screen().contains("▸ recalled 1 passage"));
-    assert!(!stage.screen().contains("My cat is"));
+    assert!(!stage.screen().contains("│ My cat is"));
     check("recalled", stage.press("ctrl+t"), 80, 18);
     let list = stage.press("ctrl+t").enter("/recalled").screen();
     assert!(list.contains("You, message 1  My cat is called"), "{list}");

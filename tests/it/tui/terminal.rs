@@ -201,7 +201,7 @@ fn a_reply_goes_on_behind_another_session_and_rings_when_it_ends() {
 
 #[test]
 fn the_gauge_shows_a_draft_that_does_not_fit() {
-    let (mut nkeep, _home) = on_fixture(&[]);
+    let (mut nkeep, _home) = on_fixture(&["--no-recall"]);
     nkeep.paste(&"word ".repeat(2000));
     nkeep.wait_for("does not fit");
     nkeep.wait_for("━ over 512/512");

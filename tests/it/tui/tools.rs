@@ -1,4 +1,4 @@
-//! Asking for leave, and `/tools`, with a real MCP server.
+//! Approving calls, and `/tools`, with a real MCP server.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -129,7 +129,7 @@ fn a_session_in_the_background_is_marked_and_asks_only_on_screen() {
     stage.press("esc").enter("Work it out").accept().stream("Let me see.").press("ctrl+n");
     end_with_calls(&mut stage, &[("add", SUM)]);
     let screen = pause(&mut stage).press("f6 f2").screen();
-    assert!(screen.contains("1 asks for leave") && !screen.contains(QUESTION), "{screen}");
+    assert!(screen.contains("1 needs approval") && !screen.contains(QUESTION), "{screen}");
     assert!(stage.press("down enter").screen().contains(QUESTION), "{}", stage.screen());
     assert!(ran(&stage).is_empty());
 }
@@ -148,7 +148,7 @@ fn the_list_gives_costs_and_switches_tools() {
 }
 
 #[test]
-fn granite_calls_a_real_server_once_it_has_leave() {
+fn granite_calls_a_real_server_after_approval() {
     let home = Home::new();
     home.write("mcp.json", server::json_with(&["demo"], home.path(), "get_weather"));
     let flags = ["--mcp-config", "mcp.json", "--temp", "0", "-n", "80", "-c", "1024", "-m"];
