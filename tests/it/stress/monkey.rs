@@ -13,8 +13,10 @@ use std::time::{Duration, Instant};
 use crossterm::event::{
     Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
 };
-use nkeep::app::{Activity, Events, Limit};
+use nkeep::app::{Activity, AppEvent, Events, Limit, Start};
+use nkeep::chat::{Span, SpanKind, StopReason, ToolCall};
 use nkeep::cli::start_app;
+use nkeep::engine::{self, TurnEvent};
 use nkeep::store::{Session, Store};
 use nkeep::tui::{Colours, Key, Ui};
 use rand::seq::IndexedRandom;
@@ -27,6 +29,7 @@ use super::{part_to_play, rerun};
 use crate::support::binary::Home;
 use crate::support::scripted::launch;
 use crate::support::{Kind, fixture, number_from_env};
+use crate::tui::images::store_a_chat;
 
 const EVENTS: usize = 1000;
 const KEYS: &str = "enter enter enter esc esc tab shift+tab up up down down left right shift+left \
@@ -37,18 +40,8 @@ const KEYS: &str = "enter enter enter esc esc tab shift+tab up up down down left
 const COMMANDS: &str = "compare endless raw keep ctx-size template system set reset preset fork \
     delete undelete pin model export import rename delete-session sidebar theme inspect continue \
     recall recalled summary compact note whole tools correct take-out save-code serve";
-const PASTES: [&str; 10] = [
-    "@picture ",
-    "a\r\nb\rc",
-    "\x1b]0;x\x07",
-    "<think>",
-    "<|im_end|>",
-    "```\n",
-    "👩‍👩‍👧\t字",
-    "",
-    "128",
-    "@notes",
-];
+const PASTES: [&str; 9] =
+    ["a\r\nb\rc", "\x1b]0;x\x07", "<think>", "<|im_end|>", "```\n", "👩‍👩‍👧\t字", "", "128", "@notes"];
 
 struct Monkey {
     ui: Ui,
@@ -84,6 +77,7 @@ impl Monkey {
         launch.config.engine.threads = Some(1);
         (launch.reply.limit, launch.reply.ignore_eos) = (Limit::Tokens(300), true);
         launch.reply.constraint = Some(nkeep::engine::Constraint::Gbnf("root ::= [^/.~]*".into()));
+        launch.start = Start::Named("disc".into());
         launch.config.serve.port = Some(0);
         launch.config.mcp =
             vec![crate::mcp::server::config("demo", &std::env::current_dir().unwrap())];
@@ -184,10 +178,28 @@ impl Monkey {
 
     fn catch_up(&mut self) {
         for _ in 0..self.events.len() {
-            self.ui.handle(self.events.try_recv().unwrap());
+            let mut event = self.events.try_recv().unwrap();
+            self.maybe_call_a_tool(&mut event);
+            self.ui.handle(event);
         }
-        self.ui.tick(Instant::now());
+        // Now and then the user has paused, so that a question takes an answer.
+        let pause = if self.rng.random_bool(0.3) { Duration::from_secs(1) } else { Duration::ZERO };
+        self.ui.tick(Instant::now() + pause);
         self.release_draft();
+    }
+
+    /// A random model writes no calls, so some of its replies are given one.
+    fn maybe_call_a_tool(&mut self, event: &mut AppEvent) {
+        if let AppEvent::Engine(engine::Event::Turn(turn, TurnEvent::Done { stop, .. })) = event
+            && *stop == StopReason::Limit
+            && self.rng.random_bool(0.5)
+        {
+            let arguments = r#"{"a":1,"b":2,"c":"\u001b[2J\u200b"}"#.into();
+            let call = ToolCall { id: turn.to_string(), name: "add".into(), arguments };
+            let call = TurnEvent::ToolCall(Span { range: 0..0, kind: SpanKind::ToolCall(call) });
+            self.ui.handle(AppEvent::Engine(engine::Event::Turn(*turn, call)));
+            *stop = StopReason::Eos;
+        }
     }
 
     /// What is back in the draft is the user's to change.
@@ -231,7 +243,7 @@ impl Monkey {
 fn random_input_during_replies_never_panics_hangs_or_loses_a_message() {
     if let Some(seed) = part_to_play() {
         std::fs::write("notes", "Some notes").unwrap();
-        image::RgbImage::new(9, 9).save_with_format("picture", image::ImageFormat::Png).unwrap();
+        store_a_chat(Path::new("."));
         let mut monkey = Monkey::start(seed.parse().unwrap());
         while monkey.inputs < EVENTS {
             monkey.act();

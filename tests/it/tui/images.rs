@@ -1,5 +1,6 @@
 //! Thumbnails on each kind of terminal, and a chat about an image.
 
+use std::path::Path;
 use std::time::Duration;
 
 use image::{Rgb, RgbImage};
@@ -29,9 +30,8 @@ fn png() -> Vec<u8> {
     file.into_inner()
 }
 
-/// Has opened a long chat that ends with an image.
-fn showing_an_image(variables: &[(&str, &str)]) -> (Pty, Home) {
-    let home = Home::new();
+/// Stores the session `disc`, a long chat that ends with an image.
+pub fn store_a_chat(home: &Path) {
     let image = Image::new("disc.png", "image/png", png());
     let mut session = Session::new(Some("disc".into()));
     for (role, content) in [
@@ -42,8 +42,13 @@ fn showing_an_image(variables: &[(&str, &str)]) -> (Pty, Home) {
     ] {
         session.tree.add(Message::new(session.tree.leaf(), role, content));
     }
-    let store = Store::open(&Paths::under(home.path()).data, Duration::from_secs(10)).unwrap();
+    let store = Store::open(&Paths::under(home).data, Duration::from_secs(10)).unwrap();
     store.save(&mut session).unwrap();
+}
+
+fn showing_an_image(variables: &[(&str, &str)]) -> (Pty, Home) {
+    let home = Home::new();
+    store_a_chat(home.path());
     let mut command = command(home.path(), &fixture(Kind::Plain), &[]);
     variables.iter().for_each(|(name, value)| command.env(name, value));
     let mut nkeep = start(command);

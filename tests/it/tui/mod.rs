@@ -7,7 +7,7 @@ mod code;
 mod compare;
 mod context;
 #[cfg(unix)]
-mod images;
+pub mod images;
 mod inspector;
 #[cfg(unix)]
 mod journeys;
