@@ -197,7 +197,7 @@ pub fn describe(
         trained_window,
         has_template: prompter.has_template(),
         sees: false,
-        calls_tools: false,
+        calls_tools: prompter.calls_tools(),
         adapters: Vec::new(),
         sampling: Overrides::from_model(|key| model.meta(key)),
         vocabulary: model.vocabulary.clone(),

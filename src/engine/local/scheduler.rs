@@ -176,8 +176,9 @@ impl<'a> Scheduler<'a> {
                 self.runtime.vision.embeddings().forget(&name);
                 self.cache.forget(&name);
             }
-            Command::MeasureTools(_tools) => {
-                (self.runtime.emit)(Event::ToolCosts(Vec::new()));
+            Command::MeasureTools(tools) => {
+                let costs = self.runtime.planner.prompter.tool_costs(&tools);
+                (self.runtime.emit)(Event::ToolCosts(costs));
             }
             Command::ScaleAdapters(scales) => self.scale_adapters(&scales),
             Command::StopEncoding => self.is_encoding_stopped = true,
