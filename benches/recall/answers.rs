@@ -21,7 +21,11 @@ const FACTS: [(&str, &str, &str); 16] = [
     ("We are flying to Lisbon for our holiday.", "Where are we going on holiday?", "lisbon"),
     ("I drive an old Volvo.", "What car do I have?", "volvo"),
     ("My dentist is Dr Okafor.", "Who is my dentist?", "okafor"),
-    ("I hid the spare key under the blue flowerpot.", "Where did I hide the spare key?", "flowerpot"),
+    (
+        "I hid the spare key under the blue flowerpot.",
+        "Where did I hide the spare key?",
+        "flowerpot",
+    ),
     ("My daughter plays the oboe.", "Which instrument does my daughter play?", "oboe"),
     ("Our project is called Kestrel.", "What is the name of our project?", "kestrel"),
     ("I was born in 1987.", "In which year was I born?", "1987"),
@@ -127,7 +131,9 @@ pub fn facts(model: &Model) -> Result<()> {
     }
     let [near, recalled, forgotten, unrelated, unrelated_plain] = right;
     println!("Right answers on {} facts:", FACTS.len());
-    println!("  in the window {near}; 20 windows back, with recall {recalled}, without {forgotten}");
+    println!(
+        "  in the window {near}; 20 windows back, with recall {recalled}, without {forgotten}"
+    );
     println!("Right answers to {} unrelated questions:", UNRELATED.len());
     println!("  with recall {unrelated}, without {unrelated_plain}");
     Ok(())
@@ -152,14 +158,17 @@ pub fn story(model: &Model) -> Result<()> {
                     summarise(model, &mut story, request)?;
                 }
             }
-            let late: String = story.messages.iter().rev().take(2 * LATE).map(|it| &*it.text).collect();
+            let late: String =
+                story.messages.iter().rev().take(2 * LATE).map(|it| &*it.text).collect();
             named += names.iter().filter(|name| late.contains(*name)).count();
             for (question, word) in STORY_FACTS {
                 known += usize::from(is_answered(model, &story, question, word)?);
             }
         }
         let all = STORIES as usize * names.len();
-        println!("Stories with {label}: {named} of {all} names in the last {LATE} chapters, {known} of {all} facts answered");
+        println!(
+            "Stories with {label}: {named} of {all} names in the last {LATE} chapters, {known} of {all} facts answered"
+        );
     }
     Ok(())
 }

@@ -42,7 +42,10 @@ fn main() -> Result<()> {
     let runs = |part| words.is_empty() || words.iter().any(|word| word == part);
 
     if let Some(file) = file.filter(|_| runs("evidence")) {
-        evidence(&Model::load(&model, 4096)?, &serde_json::from_slice::<Vec<_>>(&std::fs::read(file)?)?)?;
+        evidence(
+            &Model::load(&model, 4096)?,
+            &serde_json::from_slice::<Vec<_>>(&std::fs::read(file)?)?,
+        )?;
     }
     if runs("speed") {
         speed(&Model::load(&model, 4096)?)?;
@@ -84,7 +87,10 @@ fn evidence(model: &Model, chats: &[Labelled]) -> Result<()> {
     }
     let [with, without] = found.map(|count| 100.0 * count as f64 / asked as f64);
     println!("The evidence for {asked} questions is in the window:");
-    println!("  with recall {with:.1}% ({} passages a question), without {without:.1}%", passages / asked);
+    println!(
+        "  with recall {with:.1}% ({} passages a question), without {without:.1}%",
+        passages / asked
+    );
     Ok(())
 }
 
@@ -123,10 +129,12 @@ fn speed(model: &Model) -> Result<()> {
     // Its reply stores a cut, as the last of any long chat does.
     chat.push(Role::User, "Hello.");
     model.reply(&mut chat, 1, 0)?;
-    let mut times = (0..41)
-        .map(|_| time(asking(&chat, prose(&mut rng, 80))))
-        .collect::<Result<Vec<_>>>()?;
+    let mut times =
+        (0..41).map(|_| time(asking(&chat, prose(&mut rng, 80)))).collect::<Result<Vec<_>>>()?;
     times.sort();
-    println!("A question in 10,000 messages of 4 MB: median {:.1?}, slowest {:.1?}", times[20], times[40]);
+    println!(
+        "A question in 10,000 messages of 4 MB: median {:.1?}, slowest {:.1?}",
+        times[20], times[40]
+    );
     Ok(())
 }

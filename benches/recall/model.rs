@@ -20,7 +20,8 @@ pub struct Model {
 impl Model {
     pub fn load(path: &str, window: usize) -> Result<Self> {
         let (sender, events) = mpsc::channel();
-        let engine = LocalEngine::start(SnapshotOptions::default(), move |it| drop(sender.send(it)));
+        let engine =
+            LocalEngine::start(SnapshotOptions::default(), move |it| drop(sender.send(it)));
         let options = EngineOptions { ctx_size: Some(window), ..EngineOptions::default() };
         engine.send(Command::Load { path: path.into(), options });
         loop {
@@ -60,7 +61,9 @@ impl Model {
             let Event::Turn(_, event) = self.events.recv()? else { continue };
             event.apply(reply, tokenizer);
             match event {
-                TurnEvent::Accepted { usage, .. } | TurnEvent::Swapped { usage, .. } => last = usage,
+                TurnEvent::Accepted { usage, .. } | TurnEvent::Swapped { usage, .. } => {
+                    last = usage
+                }
                 TurnEvent::Token { used, .. } => last.used = used,
                 TurnEvent::Done { .. } => return Ok(last),
                 TurnEvent::Failed(reason) => bail!(reason),

@@ -29,8 +29,7 @@ impl AdapterFlags {
             let scale = scale.ok_or_else(|| {
                 BadUsage(format!("--lora-scaled {item}: expected FILE:SCALE, such as a.gguf:0.5"))
             })?;
-            adapters
-                .push(Adapter { path: existing_gguf("--lora-scaled", path.as_ref())?, scale });
+            adapters.push(Adapter { path: existing_gguf("--lora-scaled", path.as_ref())?, scale });
         }
         Ok(adapters)
     }

@@ -65,13 +65,16 @@ impl Query {
     /// Names are looked for from the word at `names_from` on.
     fn add(&mut self, sentence: &str, weight: f32, names_from: usize) {
         const LONGEST: usize = 2000;
-        let sentence = &sentence[sentence.ceil_char_boundary(sentence.len().saturating_sub(LONGEST))..];
+        let sentence =
+            &sentence[sentence.ceil_char_boundary(sentence.len().saturating_sub(LONGEST))..];
         let mut words = Vec::new();
         each_word(sentence, |word, weight| words.push((word.to_owned(), weight)));
         let plain: Vec<_> = words.iter().map(|(word, _)| word.as_str()).collect();
         let foreign = foreign_stop_words(&plain);
-        let capitalised = sentence.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty());
-        let names = capitalised.skip(names_from).filter(|word| word.starts_with(char::is_uppercase));
+        let capitalised =
+            sentence.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty());
+        let names =
+            capitalised.skip(names_from).filter(|word| word.starts_with(char::is_uppercase));
         let names = terms_of(&names.collect::<Vec<_>>().join(" "));
 
         let mut terms: Vec<Asked> = Vec::new();

@@ -113,7 +113,9 @@ impl Ranker<'_> {
         // An earlier question in the same words scores far above the document that answers it.
         let document = hits.iter().find(|hit| self.index.is_document(hit.id));
         let document = document.map_or(1.0, |hit| hit.score.max(FLOOR));
-        hits.iter_mut().filter(|hit| self.index.is_document(hit.id)).for_each(|hit| hit.score /= document);
+        hits.iter_mut()
+            .filter(|hit| self.index.is_document(hit.id))
+            .for_each(|hit| hit.score /= document);
         hits.sort_by(|a, b| b.score.total_cmp(&a.score));
         hits.retain(|hit| hit.score >= FLOOR);
         Ranking { hits: self.with_corrections(hits), beats_window }

@@ -94,4 +94,3 @@ pub fn report_failure(message: &str) {
     let line = Line::Error { message }.encode();
     line.and_then(|line| io::stdout().write_all(line.as_bytes())).ok();
 }
-

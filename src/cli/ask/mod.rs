@@ -76,8 +76,7 @@ pub fn run(args: &AskArgs, mut launch: Launch) -> Result<ExitCode> {
     prompt.and_then(|prompt| mode.marker_warning(prompt)).inspect(|warning| tell(warning));
     let prompt = prompt.map(|typed| mode.read(typed, Escapes::OnRequest));
     let files = Files::new(&args.files, &args.chat.images);
-    let mut input =
-        Input { earlier: Vec::new(), files, prompt, reads_stdin: true };
+    let mut input = Input { earlier: Vec::new(), files, prompt, reads_stdin: true };
     if let Some(path) = &args.messages {
         let transcript = read_messages(path)?;
         launch.flags.system = launch.flags.system.or(transcript.system);
@@ -93,9 +92,11 @@ pub fn run(args: &AskArgs, mut launch: Launch) -> Result<ExitCode> {
     Question::ask(input, launch, style, goal, interrupt)
 }
 
-pub fn run_once(Once { prompt, files, reads_stdin, echo }: Once, launch: Launch) -> Result<ExitCode> {
+pub fn run_once(
+    Once { prompt, files, reads_stdin, echo }: Once,
+    launch: Launch,
+) -> Result<ExitCode> {
     let input = Input { earlier: Vec::new(), files, prompt, reads_stdin };
     let style = if echo { Style::Echo } else { Style::Plain };
     Question::ask(input, launch, style, Goal::Reply, Interrupt::install(INTERRUPTED)?)
 }
-

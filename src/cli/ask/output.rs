@@ -121,7 +121,10 @@ impl Output {
             let Part::ToolResult(result, text) = part else { continue };
             let (name, is_error) = (&result.name, result.is_error);
             if is_error {
-                self.tell(&format!("{name}: {}", String::from_iter(text.chars().take(ERROR_CHARS))));
+                self.tell(&format!(
+                    "{name}: {}",
+                    String::from_iter(text.chars().take(ERROR_CHARS))
+                ));
             }
             self.print_line(&Line::ToolResult { id: &result.call, name, text, is_error })?;
         }
@@ -230,7 +233,11 @@ impl Output {
         self.end_line()
     }
 
-    fn show_call(&mut self, app: &App, ToolCall { id, name, arguments }: &ToolCall) -> io::Result<()> {
+    fn show_call(
+        &mut self,
+        app: &App,
+        ToolCall { id, name, arguments }: &ToolCall,
+    ) -> io::Result<()> {
         let toolbox = app.toolbox();
         if let Some(tool) = toolbox.tools().iter().find(|tool| tool.spec.name == *name) {
             let path = tool.path();
@@ -248,7 +255,8 @@ impl Output {
     fn show_recalled(&mut self, app: &App, recalled: &[Recalled]) -> io::Result<()> {
         let new = recalled.iter().filter(|passage| !self.recalled.contains(passage));
         let tree = &app.session().tree;
-        let passages = Vec::from_iter(new.filter_map(|new| Passage::new(new, tree.get(new.message)?)));
+        let passages =
+            Vec::from_iter(new.filter_map(|new| Passage::new(new, tree.get(new.message)?)));
         self.recalled = recalled.to_vec();
         if passages.is_empty() { Ok(()) } else { self.print_line(&Line::Recall { passages }) }
     }

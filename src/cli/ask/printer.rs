@@ -66,7 +66,13 @@ pub struct Printer {
 impl Printer {
     pub fn new(interrupt: Interrupt) -> io::Result<Self> {
         let (stdout, stderr) = (Sink::new(io::stdout())?, Sink::new(io::stderr())?);
-        Ok(Self { stdout, stderr, is_terminal: io::stdout().is_terminal(), status: String::new(), interrupt })
+        Ok(Self {
+            stdout,
+            stderr,
+            is_terminal: io::stdout().is_terminal(),
+            status: String::new(),
+            interrupt,
+        })
     }
 
     pub fn is_terminal(&self) -> bool {

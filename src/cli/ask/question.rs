@@ -178,7 +178,8 @@ impl Question {
         if self.interrupt.has_come() {
             bail!(Interrupted);
         }
-        if !wait_for_fetch(&mut self.driver, || self.interrupt.has_come()) && !self.driver.step(POLL)
+        if !wait_for_fetch(&mut self.driver, || self.interrupt.has_come())
+            && !self.driver.step(POLL)
         {
             self.output.poll()?;
         }

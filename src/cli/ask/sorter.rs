@@ -109,7 +109,8 @@ impl Sorter {
         self.reply.text.push_str(text);
         self.held.push((odds, start..self.reply.text.len()));
         self.splitter.advance(&self.reply);
-        self.is_withdrawn = matches!(before, Phase::Answer { .. }) && self.splitter.phase() != before;
+        self.is_withdrawn =
+            matches!(before, Phase::Answer { .. }) && self.splitter.phase() != before;
         let (first, _) = self.first_and_last_held.unwrap_or((now, now));
         self.first_and_last_held = Some((first, now));
         self.poll(now)

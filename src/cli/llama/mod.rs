@@ -134,7 +134,9 @@ fn for_clap(own: &Arg, name: &str, joined: Option<OsString>, rest: &mut Words) -
 /// llama-cli's `--file` is the prompt, in the place of `-p`. What is not one text goes with the
 /// prompt instead, as `--image` does.
 fn prompt_or_attachment(word: OsString) -> OsString {
-    let Some(name) = word.to_str().and_then(|word| word.strip_prefix("--file=")) else { return word };
+    let Some(name) = word.to_str().and_then(|word| word.strip_prefix("--file=")) else {
+        return word;
+    };
     match Source::named(name) {
         Source::File { excerpt: None, .. } if !has_binary_extension(name) => word,
         _ => format!("--image={name}").into(),

@@ -89,7 +89,8 @@ fn file_takes_folders_globs_and_ranges() {
     for name in ["notes/b.txt", "notes/*.txt"] {
         home.run(&["-st", "-p", "Why?", "-f", name, "--server", &mock.url]).ok();
     }
-    let sent = Vec::from_iter(mock.completions().iter().map(|c| c["messages"][0]["content"].clone()));
+    let sent =
+        Vec::from_iter(mock.completions().iter().map(|c| c["messages"][0]["content"].clone()));
     assert_eq!(sent, ["fourth", "Attached file notes/b.txt:\n```txt\nfourth\n```\n\nWhy?"]);
 }
 

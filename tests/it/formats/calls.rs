@@ -19,7 +19,10 @@ const TEMPLATE: &str = "{% for t in tools or [] %}{{ t.function.name }} {% endfo
 const CALL: &str = "<call=weather><p=city>Oslo</p></call>";
 
 fn tiny(template: &str) -> Rig {
-    Rig::new(&fixture(Kind::Plain), EngineOptions { chat_template: Some(template.into()), ..options(1024) })
+    Rig::new(
+        &fixture(Kind::Plain),
+        EngineOptions { chat_template: Some(template.into()), ..options(1024) },
+    )
 }
 
 fn offering(question: &str, city: Json, tool_choice: ToolChoice) -> Conversation {
@@ -28,7 +31,8 @@ fn offering(question: &str, city: Json, tool_choice: ToolChoice) -> Conversation
         description: description.into(),
         parameters: json!({"type": "object", "properties": {"city": city}, "required": ["city"]}),
     };
-    let tools = [tool("weather", "Get the weather in a city"), tool("time", "Get the time in a city")];
+    let tools =
+        [tool("weather", "Get the weather in a city"), tool("time", "Get the time in a city")];
     Conversation { tools: tools.into(), tool_choice, ..asking(question) }
 }
 
@@ -95,7 +99,8 @@ fn a_call_that_cannot_be_made_is_refused() {
 #[test]
 fn granite_calls_a_tool_and_uses_its_result_without_evaluating_the_call_again() {
     let rig = Rig::new(&tool_model(), EngineOptions { batch_size: None, ..options(1024) });
-    let greedy = || Turn { settings: settings(&[("temp", "0")]), limit: Some(80), ..Turn::default() };
+    let greedy =
+        || Turn { settings: settings(&[("temp", "0")]), limit: Some(80), ..Turn::default() };
     let question = "What is the weather in Oslo?";
     let mut conversation = offering(question, json!({"type": "string"}), ToolChoice::Auto);
     let first = rig.reply(&mut conversation, greedy()).stats;
@@ -103,7 +108,8 @@ fn granite_calls_a_tool_and_uses_its_result_without_evaluating_the_call_again() 
     assert_eq!((call.name.as_str(), arguments(call)), ("weather", json!({"city": "Oslo"})));
 
     let result = ToolResult { call: call.id.clone(), name: call.name.clone(), is_error: false };
-    conversation.push(Role::Tool, Content::from_iter([Part::ToolResult(&result, "Snow, -17 degrees")]));
+    conversation
+        .push(Role::Tool, Content::from_iter([Part::ToolResult(&result, "Snow, -17 degrees")]));
     let second = rig.reply(&mut conversation, greedy()).stats;
     assert!(conversation.messages[3].text.contains("17"), "{}", conversation.messages[3].text);
     assert_eq!(second.reused_tokens, first.evaluated_tokens + first.generated_tokens);

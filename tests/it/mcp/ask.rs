@@ -15,7 +15,9 @@ fn home() -> Home {
 fn calling(words: &str, calls: &[(&str, Value)]) -> Answer {
     let call = |(index, (name, arguments)): (usize, &(&str, Value))| {
         let function = json!({"name": name, "arguments": arguments.to_string()});
-        delta(json!({"tool_calls": [{"index": index, "id": format!("c{index}"), "function": function}]}))
+        delta(
+            json!({"tool_calls": [{"index": index, "id": format!("c{index}"), "function": function}]}),
+        )
     };
     let calls = String::from_iter(calls.iter().enumerate().map(call));
     Answer::Send(tokens(words) + &calls + &finish("tool_calls", Value::Null))
@@ -132,14 +134,16 @@ fn a_launchers_children_end_with_nkeep_even_if_it_is_killed() {
     for signal in ["TERM", "KILL"] {
         let (home, mock) = (Home::new(), model(Vec::new()));
         let launcher = "trap '' TERM; sleep 600 & echo $! >pid.new; mv pid.new pid; wait";
-        let servers = json!({"mcpServers": {"stubborn": {"command": "sh", "args": ["-c", launcher]}}});
+        let servers =
+            json!({"mcpServers": {"stubborn": {"command": "sh", "args": ["-c", launcher]}}});
         home.write("mcp.json", servers.to_string());
         let mut command = home.command(&words(&mock, ""));
         let mut child = command.env("PATH", "/usr/bin:/bin").spawn().unwrap();
         wait_until(|| home.path().join("pid").exists());
         let pid = std::fs::read_to_string(home.path().join("pid")).unwrap();
         let status = format!("/proc/{}/status", pid.trim());
-        let is_alive = || std::fs::read_to_string(&status).is_ok_and(|text| !text.contains("zombie"));
+        let is_alive =
+            || std::fs::read_to_string(&status).is_ok_and(|text| !text.contains("zombie"));
         assert!(is_alive());
         interrupt(&mut child, signal);
         wait_until(|| !is_alive());

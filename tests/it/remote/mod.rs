@@ -5,10 +5,10 @@ mod constraints;
 mod content;
 mod llama_server;
 mod mock;
-#[cfg(unix)]
-mod profiles;
 pub mod mock;
 mod parts;
+#[cfg(unix)]
+mod profiles;
 mod reasoning;
 mod rig;
 mod steering;
