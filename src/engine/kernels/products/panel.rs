@@ -76,14 +76,7 @@ impl Panel<'_> {
                     let mut totals = [[s.splat(0.0)]; N];
                     for (inputs, blocks) in self.steps::<F>() {
                         let sums = StepSums::new(s, pick(inputs, self.columns));
-                        let mut sink = Multiplier {
-                            sums,
-                            block: 0,
-                            upcoming,
-                            next_step: first.wrapping_add(step_bytes::<F>()),
-                            row_bytes: self.row_bytes,
-                            format: PhantomData::<F>,
-                        };
+                        let mut sink = Multiplier { sums, block: 0, upcoming, format: PhantomData::<F> };
                         for block in 0..blocks {
                             sink.block = block;
                             F::unpack(s, Blocks::new(first, self.row_bytes, F::BYTES), &mut sink);
@@ -213,15 +206,13 @@ fn prefetch_lines(first: *const u8, count: usize) {
     }
 }
 
-/// Multiplies each strip at once. Meanwhile it moves the next tile from memory to the L2 cache, and
-/// this tile's next step on to L1. Prefetches that come in bursts are dropped, so each strip does a few.
+/// Multiplies each strip at once, and meanwhile prefetches the next tile from its start to its end:
+/// memory serves one run faster than one for each row. Prefetches that come in bursts are dropped,
+/// so each strip does a few.
 struct Multiplier<'a, S: Simd, F, const N: usize> {
     sums: StepSums<'a, S, N, 1>,
     block: usize,
     upcoming: *const u8,
-    /// In the first row that has yet to be fetched for it.
-    next_step: *const u8,
-    row_bytes: usize,
     format: PhantomData<F>,
 }
 
@@ -229,14 +220,10 @@ impl<S: Simd, F: Format, const N: usize> Sink<S> for Multiplier<'_, S, F, N> {
     #[inline(always)]
     fn take(&mut self, s: S, index: usize, strip: Strip<S>) {
         let bytes = S::LANES * F::BYTES * 32 / F::BLOCK;
-        prefetch_lines(self.upcoming, bytes.div_ceil(CACHE_LINE));
-        self.upcoming = self.upcoming.wrapping_add(bytes);
-        for _ in 0..S::LANES / STRIPS {
-            for line in 0..step_bytes::<F>().div_ceil(CACHE_LINE) {
-                prefetch_to_l1(self.next_step.wrapping_add(line * CACHE_LINE));
-            }
-            self.next_step = self.next_step.wrapping_add(self.row_bytes);
+        for line in 0..bytes.div_ceil(CACHE_LINE) {
+            prefetch_to_l1(self.upcoming.wrapping_add(line * CACHE_LINE));
         }
+        self.upcoming = self.upcoming.wrapping_add(bytes);
         self.sums.add::<F>(s, self.block | index, [&strip]);
     }
 }
