@@ -198,12 +198,6 @@ impl<'a> Prompter<'a> {
         tokens
     }
 
-    /// Appends the tokens of text in which no marker counts.
-    pub(super) fn encode_text(&self, text: &str, out: &mut Vec<TokenId>) {
-        let passage = Passage { text, is_literal: &|_| true, runs: Vec::new(), opening: false };
-        self.encoder.encode(&passage, out);
-    }
-
     pub(super) fn bos(&self) -> Option<TokenId> {
         self.encoder.tokenizer().bos()
     }

@@ -79,7 +79,7 @@ fn a_random_model_makes_the_call_that_is_demanded() {
         let [call] = &calls(&conversation)[..] else { panic!("{conversation:?}") };
         assert_eq!((outcome.stop, call.name.as_str()), (StopReason::Eos, "time"));
         assert!(["7", "8"].contains(&arguments(call)["city"].to_string().trim_matches('"')));
-        rig.oracle.assert_matches(outcome.draws.last().unwrap());
+        rig.oracle.check(outcome.draws.last().unwrap(), "the call");
     }
 }
 

@@ -4,7 +4,6 @@ mod ask;
 mod constraints;
 mod content;
 mod llama_server;
-mod mock;
 pub mod mock;
 mod parts;
 #[cfg(unix)]
