@@ -106,7 +106,8 @@ impl App {
 
     /// When [`Self::tick`] is next needed; `None` while there is nothing to do.
     pub fn next_tick(&self) -> Option<Instant> {
-        self.services.persistence.next_tick()
+        let Services { persistence, tools, .. } = &self.services;
+        persistence.next_tick().into_iter().chain(tools.next_tick()).min()
     }
 
     /// Does whatever can be done now: saves what is due, and gives the engine its next work.

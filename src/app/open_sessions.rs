@@ -31,7 +31,7 @@ pub enum SessionStatus {
     Writing,
     /// For a model or for memory, or paused.
     Waiting,
-    /// For leave to run a tool.
+    /// For approval of a tool call.
     Asking,
     /// Its reply finished while it was not on screen.
     Unread,

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -14,7 +15,10 @@ use super::upkeep;
 use crate::chat::ToolSpec;
 use crate::config::Config;
 use crate::engine::{Command, ModelInfo};
-use crate::tools::{ServerEvent, Tool, Toolbox};
+use crate::tools::{ServerEvent, ServerState, Tool, Toolbox};
+
+/// A message that is sent this soon after the launch, as `-p` does, waits for the servers.
+const HEAD_START: Duration = Duration::from_secs(2);
 
 pub(super) struct Tooling {
     toolbox: Toolbox,
@@ -23,6 +27,8 @@ pub(super) struct Tooling {
     /// The `MeasureTools` that are not yet answered, oldest first.
     measuring: VecDeque<Arc<[ToolSpec]>>,
     has_warned: bool,
+    /// While servers have their head start.
+    wait_ends: Option<Instant>,
 }
 
 impl Tooling {
@@ -30,7 +36,31 @@ impl Tooling {
     pub fn start(config: &Config, sender: EventSender) -> Self {
         let report = move |event| sender.send(AppEvent::Tools(event));
         let toolbox = Toolbox::start(&config.mcp, &config.allowed_tools, report);
-        Self { toolbox, costs: HashMap::new(), measuring: VecDeque::new(), has_warned: false }
+        let wait_ends = toolbox.is_starting().then(|| Instant::now() + HEAD_START);
+        let (costs, measuring) = Default::default();
+        Self { toolbox, costs, measuring, has_warned: false, wait_ends }
+    }
+
+    pub fn next_tick(&self) -> Option<Instant> {
+        self.wait_ends
+    }
+
+    pub fn tick(&mut self, now: Instant) {
+        self.wait_ends.take_if(|end| *end <= now || !self.toolbox.is_starting());
+    }
+
+    /// A single question has no later turn in which to use a tool that was slow to start.
+    pub fn holds_up_replies(&self, interactive: bool) -> bool {
+        self.toolbox.is_starting() && (self.wait_ends.is_some() || !interactive)
+    }
+
+    /// Call it as a reply starts.
+    pub fn name_late_servers(&self, outbox: &mut Outbox) {
+        let late = self.toolbox.servers().iter().filter(|it| it.state == ServerState::Starting);
+        let names = Vec::from_iter(late.map(|server| server.name.as_str())).join(", ");
+        if !names.is_empty() {
+            outbox.notice(format!("This reply goes without the tools of {names}: still starting"));
+        }
     }
 
     pub fn toolbox(&self) -> &Toolbox {
@@ -42,9 +72,13 @@ impl Tooling {
     }
 
     pub fn on_server(&mut self, event: ServerEvent, model: Option<&ModelInfo>, to: &mut Outbox) {
+        let (before, was_starting) = (self.toolbox.tools().to_vec(), self.toolbox.is_starting());
         self.toolbox.handle(event).into_iter().for_each(|notice| to.notice(notice));
-        to.unprepare();
-        model.into_iter().for_each(|model| self.measure(model, to));
+        // A server lists its tools again after each call.
+        if was_starting || self.toolbox.tools() != before {
+            to.unprepare();
+            model.into_iter().for_each(|model| self.measure(model, to));
+        }
     }
 
     pub fn on_loaded(&mut self, model: &ModelInfo, outbox: &mut Outbox) {

@@ -12,6 +12,7 @@ const COMMAND_WAIT: Duration = Duration::from_millis(200);
 pub(super) fn tick(now: Instant, sessions: &mut OpenSessions, with: &mut Services) {
     let deadline = with.persistence.is_blocking().then(|| Instant::now() + FLUSH_TIME);
     write_due(now, deadline, sessions, with);
+    with.tools.tick(now);
     sessions.advance(with);
 }
 

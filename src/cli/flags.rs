@@ -279,12 +279,14 @@ impl ChatFlags {
         let server = self.server.as_ref().map(|address| Server::new(address, key.as_deref()));
         let server = server.transpose().map_err(|error| BadUsage(error.to_string()))?;
         let launch = Launch { flags, reply, start, server, no_save: self.no_save, ..launch };
-        match &self.profile {
-            Some(name) => {
-                Ok(launch.with_profile(name).map_err(|why| BadUsage(format!("{why:#}")))?)
-            }
-            None => Ok(launch),
+        let mut launch = match &self.profile {
+            Some(name) => launch.with_profile(name).map_err(|why| BadUsage(format!("{why:#}")))?,
+            None => launch,
+        };
+        if !self.tools.starts_servers(launch.reply.constraint.is_some()) {
+            launch.config.mcp.clear();
         }
+        Ok(launch)
     }
 
     fn constraint(&self) -> Result<Option<Constraint>> {

@@ -29,15 +29,18 @@ pub struct ToolFlags {
 impl ToolFlags {
     pub fn apply_to(&self, config: &mut Config) -> Result<()> {
         self.mcp_config.iter().try_for_each(|path| config.add_servers(path))?;
-        if self.no_tools {
-            config.mcp.clear();
-        }
         for rule in &self.allow_tool {
             check_server(rule, &config.mcp).map_err(|why| unknown_rule(rule, &why))?;
         }
         config.allowed_tools.clone_from(&self.allow_tool);
         config.tool_rounds = self.tool_rounds.unwrap_or(config.tool_rounds);
         Ok(())
+    }
+
+    /// A reply in a fixed shape is seldom meant to call tools, so there it takes a flag.
+    pub fn starts_servers(&self, is_constrained: bool) -> bool {
+        let names_some = !self.mcp_config.is_empty() || !self.allow_tool.is_empty();
+        !self.no_tools && (names_some || !is_constrained)
     }
 }
 

@@ -72,7 +72,7 @@ pub struct SessionSettings {
     pub recall: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<bool>,
-    /// Tools that were switched on or off; a later rule wins. Leave to run one is never stored.
+    /// Tools that were switched on or off; a later rule wins. Approval is never stored.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tools: Vec<(String, bool)>,
 }

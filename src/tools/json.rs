@@ -12,7 +12,7 @@ use crate::names::normal_key;
 const LEAST_MILLISECONDS: f64 = 1000.0;
 
 /// Keys that only other apps know are skipped. That includes their lists of tools that run
-/// without asking: only `--allow-tool` gives that leave. Relative paths start at `folder`.
+/// without asking: only `--allow-tool` names those. Relative paths start at `folder`.
 pub fn parse_servers(text: &str, folder: &Path) -> Result<Vec<ServerConfig>> {
     let root: Value = serde_json::from_slice(&strict_json(text)).context("it is not JSON")?;
     let servers = ["/mcpServers", "/servers", "/mcp/servers", "/mcp_servers"];

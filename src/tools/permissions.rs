@@ -5,7 +5,7 @@
 use super::config::ServerConfig;
 use super::toolbox::Tool;
 
-/// One open session's choices. They are never stored, so no import or old session gives leave.
+/// One open session's choices. Approvals are never stored, so no import or old session has any.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Permissions {
     /// The last rule that matches holds. Without one, a tool is on.

@@ -1,5 +1,6 @@
 //! A server's process, which ends with nkeep however nkeep ends.
 
+use std::ffi::OsStr;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -12,9 +13,9 @@ use tokio::time::timeout;
 
 use super::config::{ServerConfig, expand};
 
-/// A server gets these only through its own `env`.
-const OWN_KEYS: [&str; 4] =
-    ["NKEEP_API_KEY", "HF_TOKEN", "HF_TOKEN_PATH", "HUGGING_FACE_HUB_TOKEN"];
+/// A server gets a variable with such a word in its name only through its own `env`, since a tool
+/// may show its environment to the model.
+const SECRETS: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL"];
 /// How long a server gets after its stdin is closed, and again after SIGTERM.
 const GRACE: Duration = Duration::from_millis(120);
 const TAIL_BYTES: usize = 4096;
@@ -44,8 +45,8 @@ impl Process {
         let mut command = rmcp::transport::which_command(&program)?;
         #[cfg(not(windows))]
         let mut command = Command::new(&program);
-        for key in OWN_KEYS {
-            command.env_remove(key);
+        for (name, _) in std::env::vars_os().filter(|(name, _)| is_secret(name)) {
+            command.env_remove(name);
         }
         for arg in &config.args {
             command.arg(expand(arg)?);
@@ -86,6 +87,12 @@ impl Process {
         let tail = self.tail.lock().unwrap_or_else(PoisonError::into_inner);
         status.into_iter().chain(last_words(&String::from_utf8_lossy(&tail))).collect()
     }
+}
+
+fn is_secret(variable: &OsStr) -> bool {
+    let name = variable.to_string_lossy().to_uppercase();
+    let mut words = name.split('_').map(|word| word.trim_end_matches('S'));
+    words.any(|word| SECRETS.iter().any(|secret| word.ends_with(secret)))
 }
 
 #[cfg(unix)]

@@ -190,7 +190,7 @@ impl Toolbox {
         }
     }
 
-    /// The caller has the user's leave. One [`ToolEvent::Result`] follows, unless it is cancelled.
+    /// The call must be approved. One [`ToolEvent::Result`] follows, unless it is cancelled.
     pub fn run(&self, tool: &Tool, arguments: JsonObject) -> Run {
         let (id, (wanted, _wanted)) =
             (self.last_run.fetch_add(1, Ordering::Relaxed), oneshot::channel());

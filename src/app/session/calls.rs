@@ -1,5 +1,5 @@
-//! The tool calls of one reply, from the user's leave to their results. They run one at a time
-//! and in order, since a later call may rely on an earlier one.
+//! The tool calls of one reply, from their approval to their results. They run one at a time and
+//! in order, since a later call may rely on an earlier one.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -11,7 +11,7 @@ use crate::tools::{Output, Permissions, Run, RunId, Tool, Toolbox};
 
 static NEXT_QUESTION: AtomicU64 = AtomicU64::new(0);
 
-/// A call that waits for the user's leave.
+/// A call that waits for the user's approval.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Approval<'a> {
     /// Different for each question, in any session.
@@ -85,6 +85,11 @@ impl Calls {
 
     pub fn reply(&self) -> MessageId {
         self.reply
+    }
+
+    pub fn follow_moves(&mut self, moved: &[(MessageId, MessageId)]) {
+        let moved = moved.iter().find(|&&(from, _)| from == self.reply);
+        self.reply = moved.map_or(self.reply, |&(_, to)| to);
     }
 
     /// Goes on until a call runs or needs an answer. Unless it `can_ask`, such a call is denied.

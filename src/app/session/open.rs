@@ -479,9 +479,7 @@ impl OpenSession {
             self.stats.candidates.clear();
         }
         self.jobs.stop_reading_unless(|reply| self.turns.is_writing(reply), with);
-        // A single question has no later turn in which to use a tool that was slow to start.
-        let has_tools = with.interactive || !with.tools.toolbox().is_starting();
-        let can_start = self.turns.can_start() && has_tools;
+        let can_start = self.turns.can_start() && !with.tools.holds_up_replies(with.interactive);
         self.setup.record_model(self.document.session_mut(), can_start, with);
         if let Some(model) = self.setup.ready_model(self.session(), &with.models) {
             self.check_pins(with);
@@ -505,6 +503,7 @@ impl OpenSession {
 
     fn start_due(&mut self, model: &ModelInfo, with: &mut Services) {
         self.settle(&with.defaults);
+        with.tools.name_late_servers(&mut with.outbox);
         let (session, watch) = (self.document.session(), self.on_screen && with.watch);
         let mut commands = Vec::new();
         self.turns.start_due(|request, paused| {

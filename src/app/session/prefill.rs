@@ -12,7 +12,8 @@ pub(in crate::app) fn prepare(open: &OpenSession, with: &mut Services) {
     if is_wanted && setup.is_ready(session, &with.models) {
         let (prompt, draft) =
             (setup.branch_prompt(session, with), open.document().drafted_message());
-        let evaluate = with.defaults.config().type_ahead;
+        // The tools come first in a prompt, so evaluating it without them would undo a warm start.
+        let evaluate = with.defaults.config().type_ahead && !with.tools.toolbox().is_starting();
         with.outbox.command(Command::Prepare(Preparation { prompt, draft, evaluate }));
     }
 }

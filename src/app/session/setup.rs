@@ -198,7 +198,7 @@ impl Setup {
     ) -> Prompt {
         let Self { effective, options, .. } = self;
         let cannot_call = with.models.loaded().is_some_and(|loaded| !loaded.info.calls_tools);
-        let has_tools = !(cannot_call || effective.raw || options.constraint.is_some());
+        let has_tools = !(cannot_call || effective.raw);
         let tools = has_tools.then(|| with.tools.toolbox().specs(&self.permissions));
         Prompt {
             reserve: if with.interactive { expected_exchange(&messages) } else { 0 },

@@ -28,7 +28,7 @@ pub enum Wait {
     Memory,
     /// They use another model, window size or chat template.
     OtherReplies,
-    /// For leave to run a tool.
+    /// Of a tool call.
     Approval,
     /// For its result.
     Tool,
@@ -45,7 +45,7 @@ impl fmt::Display for Wait {
             Self::Model => "Waiting for the model",
             Self::Memory => "Waiting for memory that other replies are using",
             Self::OtherReplies => "Waiting for replies on another model or window size to end",
-            Self::Approval => "Waiting for leave to run a tool",
+            Self::Approval => "Waiting for approval of a call",
             Self::Tool => "Running a tool",
             &Self::Reading { done, total } => {
                 return write!(f, "Reading part {} of {total}", total.min(done + 1));
@@ -260,6 +260,7 @@ impl Turns {
 
     /// Merging with another process's work can give a reply a new id.
     pub(super) fn follow_moves(&mut self, moved: &[(MessageId, MessageId)]) {
+        self.calls.iter_mut().for_each(|calls| calls.follow_moves(moved));
         for request in self.active.iter_mut().map(|turn| &mut turn.request).chain(&mut self.due) {
             if let Some(&(_, to)) = moved.iter().find(|&&(from, _)| from == request.reply) {
                 request.reply = to;

@@ -40,6 +40,11 @@ pub enum PromptError {
     )]
     HeadTooLong { head: String, size: usize },
     #[error(
+        "the tools, system prompt and pinned turns take {head}, over half of the \
+         {size}-token window; raise --ctx-size, or switch tools off with /tools or --no-tools"
+    )]
+    ToolsTooLong { head: String, size: usize },
+    #[error(
         "the message does not fit: the prompt needs {needed}, of which {kept} tokens are kept, and \
          the window holds {size}; shorten the message or raise --ctx-size"
     )]

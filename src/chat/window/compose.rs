@@ -124,7 +124,10 @@ impl<'a> Composer<'a> {
             kept => {
                 let head =
                     kept.map_or("more than the window".into(), |kept| format!("{kept} tokens"));
-                Err(PromptError::HeadTooLong { head, size })
+                Err(match self.conversation.tools.is_empty() {
+                    true => PromptError::HeadTooLong { head, size },
+                    false => PromptError::ToolsTooLong { head, size },
+                })
             }
         }
     }

@@ -83,6 +83,11 @@ impl Calling {
         Some(Grammar(Box::new(Lenient(guided))))
     }
 
+    pub fn occurs_in(&self, text: &str) -> bool {
+        let start = self.format.marker().and_then(|marker| text.find(marker));
+        start.is_some_and(|start| !self.read(text, start).is_empty())
+    }
+
     /// The whole calls in a reply that has ended, of which the first starts at byte `start`.
     pub fn read(&self, text: &str, start: usize) -> Vec<Span> {
         read_calls(&self.format, &self.tools, text, text.floor_char_boundary(start))

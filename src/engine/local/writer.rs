@@ -196,11 +196,15 @@ impl<'a> Writer<'a> {
         }
         self.pace.count_token();
         self.spend_reasoning_budget();
-        let id = match self.forced.pop_front() {
+        let mut id = match self.forced.pop_front() {
             Some(id) => id,
             None => self.sampler.sample(logits, mask(&mut self.grammar))?,
         };
         let vocabulary = &self.runtime.model.vocabulary;
+        if vocabulary.kind(id) == TokenKind::End && self.has_call_in_open_reasoning() {
+            self.close_reasoning();
+            id = self.forced.pop_front().unwrap_or(id);
+        }
         if vocabulary.kind(id) == TokenKind::End {
             return Ok(Some(Drawn::EndOfTurn));
         }
@@ -252,6 +256,13 @@ impl<'a> Writer<'a> {
             }
             _ => matches!(self.output.splitter().phase(), Phase::Reasoning { .. }),
         }
+    }
+
+    /// Qwen 3.5 often ends a turn so. That call does not count, so the model may make it again.
+    fn has_call_in_open_reasoning(&self) -> bool {
+        let reply = self.conversation.open_reply().filter(|_| !self.was_cut_short);
+        self.is_reasoning()
+            && reply.zip(self.calling.as_ref()).is_some_and(|(reply, it)| it.occurs_in(&reply.text))
     }
 
     fn spend_reasoning_budget(&mut self) {

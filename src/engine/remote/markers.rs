@@ -14,8 +14,9 @@ const WELL_KNOWN: &str =
 const ENDS_OF_TURN: [&str; 6] =
     ["<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<turn|>", "<|end_of_text|>", "<|endoftext|>"];
 
-pub fn is_end_of_turn(piece: &str) -> bool {
-    ENDS_OF_TURN.contains(&piece.trim())
+/// The length of `piece` without the end of turn that it ends with, if it does.
+pub fn before_end_of_turn(piece: &str) -> Option<usize> {
+    ENDS_OF_TURN.iter().find_map(|end| Some(piece.trim_end().strip_suffix(end)?.trim_end().len()))
 }
 
 pub struct Markers(Vec<String>);

@@ -12,7 +12,7 @@ use super::calls::Calls;
 use super::chunk::{Chunk, Piece, TokenCounts};
 use super::client::{Client, GiveWay};
 use super::lines::{DONE, Lines};
-use super::markers::is_end_of_turn;
+use super::markers::before_end_of_turn;
 use crate::chat::ToolCall;
 
 /// Processing a long prompt, or waiting in the server's queue, may take this many stall timeouts.
@@ -121,13 +121,18 @@ impl Stream {
         }
     }
 
-    /// A server that does not know its model's end of turn sends that token as the last piece.
+    /// A server that does not know its model's end of turn sends that token last.
     /// Anywhere else it is text, so it waits for what follows.
     fn next_ready(&mut self) -> Option<Result<Item>> {
-        if matches!(self.ready.front()?, Ok(Item::Piece(piece)) if is_end_of_turn(&piece.text))
-            && matches!(self.ready.get(1)?, Ok(Item::End { ran_out: false, .. }))
+        let mut items = self.ready.iter_mut();
+        if let Ok(Item::Piece(piece)) = items.next()?
+            && let Some(length) = before_end_of_turn(&piece.text)
+            && matches!(items.next()?, Ok(Item::End { ran_out: false, .. }))
         {
-            self.ready.pop_front();
+            piece.text.truncate(length);
+            if length == 0 {
+                self.ready.pop_front();
+            }
         }
         self.ready.pop_front()
     }

@@ -1,10 +1,12 @@
 //! The tool loop, on a scripted model and a real MCP server.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use nkeep::app::{Activity, Answer, Launch, SessionStatus, Start, Update, Wait};
 use nkeep::chat::{Part, Span, SpanKind, StopReason, ToolCall};
 use nkeep::engine::{Event, ModelInfo, TurnEvent};
+use nkeep::tools::ServerConfig;
 
 use super::{id_at, prompt_of, store};
 use crate::mcp::server;
@@ -196,6 +198,19 @@ fn calls_and_results_are_corrected_and_deleted_together() {
     assert_eq!(s.transcript(), ["Sum?", "Done"]);
     s.app.context().undo().unwrap();
     assert_eq!(s.app.context().delete_branch(results).unwrap(), 3);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_slow_server_holds_up_a_reply_for_two_seconds_at_most() {
+    let home = Home::new();
+    let mut launch = launch(home.path());
+    let (command, args) = (Some("sleep".into()), vec!["600".into()]);
+    launch.config.mcp = vec![ServerConfig { command, args, ..ServerConfig::new("slow") }];
+    let mut s = Scripted::ready(launch);
+    s.app.send("Hi").unwrap();
+    s.app.tick(Instant::now() + Duration::from_secs(2));
+    assert!(s.next_turn().is_some() && s.messages().contains("without the tools of slow"));
 }
 
 #[test]

@@ -1,14 +1,16 @@
 //! Tool calls through the real engine.
 
 use nkeep::chat::{
-    Content, Conversation, Part, Role, SpanKind, StopReason, ToolCall, ToolChoice, ToolResult,
-    ToolSpec,
+    Content, Conversation, Part, Role, SpanKind, StopReason, TokenKind, ToolCall, ToolChoice,
+    ToolResult, ToolSpec,
 };
 use nkeep::engine::{Constraint, EngineOptions, Turn};
 use serde_json::{Value as Json, json};
 
-use super::dictate;
+use super::{ask, dictate};
 use crate::engine::rig::{Rig, asking, options, settings};
+use crate::mcp::server;
+use crate::support::binary::Home;
 use crate::support::{Kind, fixture, tool_model};
 
 const TEMPLATE: &str = "{% for t in tools or [] %}{{ t.function.name }} {% endfor %}\
@@ -66,6 +68,31 @@ fn only_what_this_turn_wrote_and_ended_is_a_call() {
     assert_eq!(count("", &format!("<think>{CALL}</think>No."), ToolChoice::Auto, None), 0);
     assert_eq!(count("", CALL, ToolChoice::None, None), 0);
     assert_eq!(count("", &format!("{CALL}{}", "x!".repeat(200)), ToolChoice::Auto, Some(60)), 0);
+}
+
+#[test]
+fn a_turn_does_not_end_on_a_call_inside_its_reasoning() {
+    let rig = tiny(TEMPLATE);
+    let end = rig.info.vocabulary.tokens().find(|&(.., kind)| kind == TokenKind::End).unwrap().0;
+    for (thought, goes_on) in [(CALL, true), ("Hm.", false)] {
+        let mut conversation = offering("Hi", json!({"type": "string"}), ToolChoice::Auto);
+        conversation.push(Role::Assistant, format!("<think>{thought}").as_str());
+        let turn = Turn { first_token: Some(end), limit: Some(12), ..Turn::default() };
+        rig.reply(&mut conversation, turn);
+        assert_eq!(conversation.messages[1].text.contains("</think>"), goes_on);
+        assert!(calls(&conversation).is_empty());
+    }
+}
+
+#[test]
+fn a_local_models_call_reaches_its_server_through_ask() {
+    let home = Home::new();
+    home.write("mcp.json", server::json_with(&["kit"], home.path(), "add"));
+    let grammar = dictate("<call=add><p=a>1</p><p=b>2</p></call>");
+    let flags = ["--mcp-config", "mcp.json", "--allow-tool", "kit", "--tool-rounds", "1", "Hi"];
+    let ran = ask(&home, Some(TEMPLATE), &[&flags[..], &["--grammar", &grammar]].concat()).ok();
+    assert_eq!(server::calls(home.path()), [r#"add {"a":1,"b":2}"#]);
+    assert_eq!(ran.stdout, "");
 }
 
 #[test]

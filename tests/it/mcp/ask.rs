@@ -75,6 +75,22 @@ fn only_what_allow_tool_names_runs() {
 }
 
 #[test]
+fn a_constraint_starts_servers_only_if_a_flag_names_them() {
+    let (home, mock) = (home(), Mock::new(Make::Plain, |_, _| reply("{}")));
+    home.run(&words(&mock, "-j {}")).ok();
+    assert!(mock.completions()[0]["tools"].is_array());
+    home.write("config.toml", "[mcp.gone]\ncommand = 'no-such-program'\n");
+    let ran = home.run(&["ask", "Hi", "--server", &mock.url, "-c", "4096", "-j", "{}"]).ok();
+    assert!(!ran.stderr.contains("gone"), "{ran:?}");
+}
+
+#[test]
+fn tools_that_crowd_the_window_are_named() {
+    let (home, mock) = (home(), model(Vec::new()));
+    home.run(&words(&mock, "-c 256")).assert_fails(1, "switch tools off");
+}
+
+#[test]
 fn a_name_that_allows_nothing_is_refused_before_the_model_is_asked() {
     let (home, mock) = (home(), model(Vec::new()));
     home.run(&words(&mock, "--allow-tool kit/ad")).assert_fails(2, "did you mean kit/add?");
@@ -94,11 +110,11 @@ fn a_model_that_keeps_calling_meets_the_limit_on_rounds() {
 }
 
 #[test]
-fn a_server_is_not_given_nkeeps_keys() {
+fn a_server_is_given_no_keys_unasked() {
     let read = |name| ("env", json!({"name": name}));
-    let (home, mock) = (home(), model(["NKEEP_API_KEY", "HF_TOKEN", "LANG"].map(read).into()));
+    let (home, mock) = (home(), model(["NKEEP_API_KEY", "My_Api_Keys", "LANG"].map(read).into()));
     let mut command = home.command(&words(&mock, "--allow-tool kit --json"));
-    command.env("NKEEP_API_KEY", "one").env("HF_TOKEN", "two").env("LANG", "C");
+    command.env("NKEEP_API_KEY", "one").env("My_Api_Keys", "two").env("LANG", "C");
     let events = Ran::from(command.output().unwrap()).ok().events();
     let results = events.iter().filter(|event| event["event"] == "tool_result");
     assert_eq!(Vec::from_iter(results.map(|result| &result["text"])), ["unset", "unset", "C"]);

@@ -195,4 +195,6 @@ fn an_end_of_turn_that_leaks_is_left_out_only_at_the_end() {
     let end = || delta(json!({"content": "<|im_end|>"}));
     let mock = Mock::sending(Make::Plain, tokens("a") + &end() + &tokens("b") + &end());
     assert_eq!(mock.ask(&Home::new(), &[]).ok().stdout, "a<|im_end|>b\n");
+    let mock = Mock::sending(Make::Plain, delta(json!({"content": "Hi.<|eot_id|>\n"})));
+    assert_eq!(mock.ask(&Home::new(), &[]).ok().stdout, "Hi.\n");
 }
