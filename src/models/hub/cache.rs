@@ -2,6 +2,8 @@
 //!
 //! A repository has `blobs/ID`, links to them at `snapshots/COMMIT/NAME`, and its latest commit in
 //! `refs/main`. Receipts in nkeep's own cache say which blobs it fetched, and so may remove.
+//!
+//! On a disk without links, a blob moves into the snapshot, as it does with Hugging Face's tools.
 
 use std::fs;
 #[cfg(unix)]
@@ -141,12 +143,16 @@ impl RepoCache<'_> {
         }
         disk::make_parent(&link)?;
         disk::remove(&link)?;
-        symlink(target, &link).with_context(|| {
-            format!(
-                "cannot make the link {}; set HF_HUB_CACHE to a disk that allows links",
-                link.display()
-            )
-        })
+        symlink(target, &link).or_else(|_| self.put_in_place(id, &link))
+    }
+
+    /// A blob that nkeep did not fetch is copied, since it is not nkeep's to move.
+    fn put_in_place(&self, id: &str, place: &Path) -> Result<()> {
+        let failed = || format!("cannot write {}", place.display());
+        if !self.owns(id, &self.blob(id)) {
+            return fs::copy(self.blob(id), place).map(drop).with_context(failed);
+        }
+        fs::rename(self.blob(id), place).with_context(failed)
     }
 
     /// Call this once the snapshot is usable: other tools look there when they are offline.
@@ -159,10 +165,10 @@ impl RepoCache<'_> {
         write(&self.receipts().join(id), &disk::stamp(&self.blob(id)).unwrap_or_default())
     }
 
-    /// A blob that another tool has fetched again since is no longer nkeep's.
-    fn owns(&self, id: &str) -> bool {
+    /// A file that another tool has fetched again since is no longer nkeep's.
+    fn owns(&self, id: &str, file: &Path) -> bool {
         let receipt = fs::read_to_string(self.receipts().join(id));
-        receipt.is_ok_and(|receipt| disk::stamp(&self.blob(id)).is_none_or(|now| now == receipt))
+        receipt.is_ok_and(|receipt| disk::stamp(file).is_none_or(|now| now == receipt))
     }
 
     /// Removes what nkeep fetched of a model, in any snapshot, and returns the bytes freed.
@@ -180,11 +186,11 @@ impl RepoCache<'_> {
     fn remove_blobs(&self, ids: Vec<String>) -> Result<u64> {
         let links = self.links();
         let mut freed = 0;
-        for id in ids.iter().filter(|id| self.owns(id)) {
+        for id in ids.iter().filter(|id| self.owns(id, &self.blob(id))) {
             let busy = || format!("{} is being downloaded; stop that first", self.repo);
             let _held = disk::try_lock(&self.lock(id))?.with_context(busy)?;
             for link in links.iter().filter(|link| link.id == *id) {
-                disk::remove(&link.path)?;
+                freed += disk::remove(&link.path)?;
                 link.path.ancestors().skip(1).take_while(|f| *f != self.folder()).for_each(prune);
             }
             freed += disk::remove(&self.blob(id))? + disk::remove(&self.partial(id))?;
@@ -200,11 +206,13 @@ impl RepoCache<'_> {
     }
 
     fn links(&self) -> Vec<Link> {
-        let mut links = Vec::new();
+        let (mut links, receipts) = (Vec::new(), disk::children(&self.receipts()));
         for snapshot in self.snapshots() {
             for name in disk::files_under(&snapshot) {
                 let path = snapshot.join(&name);
-                if let Ok(blob) = fs::read_link(&path) {
+                // A blob that has moved here is known by its receipt.
+                let moved = || receipts.iter().find(|id| self.owns(disk::file_name(id), &path));
+                if let Some(blob) = fs::read_link(&path).ok().or_else(|| moved().cloned()) {
                     links.push(Link { id: disk::file_name(&blob).to_owned(), name, path });
                 }
             }
@@ -227,4 +235,28 @@ fn write(path: &Path, text: &str) -> Result<()> {
 /// Removes a folder if it is empty.
 fn prune(folder: &Path) {
     let _ = fs::remove_dir(folder);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::models::hub::HubSpec;
+
+    #[test]
+    fn a_blob_that_moved_for_want_of_links_is_listed_and_removed() {
+        let dir = tempfile::tempdir().unwrap();
+        let cache = HubCache { root: dir.path().join("hub"), receipts: dir.path().join("own") };
+        let repo = cache.repo(&HubSpec::parse("owner/repo").unwrap().repo);
+        for (id, name, is_own) in [("1", "m-Q4_0.gguf", true), ("22", "m-Q8_0.gguf", false)] {
+            write(&repo.blob(id), id).unwrap();
+            is_own.then(|| repo.claim(id).unwrap());
+            let place = repo.snapshot("commit").join(name);
+            disk::make_parent(&place).unwrap();
+            repo.put_in_place(id, &place).unwrap();
+            assert_eq!(repo.blob(id).exists(), !is_own);
+        }
+        let freed = repo.models().into_iter().map(|it| repo.remove_model(&it.variant).unwrap());
+        assert_eq!(Vec::from_iter(freed), [1, 0]);
+        assert_eq!(repo.models()[0].spec, "owner/repo:Q8_0");
+    }
 }

@@ -1,7 +1,7 @@
 //! Fetches files into the cache. A blob gets its name only once its checksum is right.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::{Read, Seek, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -37,6 +37,10 @@ pub fn download(
     for (name, file) in wanted {
         let _held = disk::lock(&cache.lock(&file.id), name, client.watch)?;
         let (blob, partial) = (cache.blob(&file.id), cache.partial(&file.id));
+        // Another process may have fetched it meanwhile, on a disk without links.
+        if has_size(&snapshot.join(name), file.size) {
+            continue;
+        }
         if !has_size(&blob, file.size) {
             cache.claim(&file.id)?;
             let path = format!("{}/resolve/{}/{name}", client.subject, revision.commit);
@@ -76,7 +80,8 @@ impl<'a> Transfer<'a> {
         path: &'a Path,
     ) -> Result<Self> {
         disk::make_parent(path)?;
-        let file = File::options().create(true).read(true).append(true).open(path);
+        // Windows cannot shorten a file that is open for appending.
+        let file = File::options().create(true).truncate(false).read(true).write(true).open(path);
         let file = file.with_context(|| cannot_write(path))?;
         let mut transfer =
             Self { client, name, remote, path, file, digest: new_digest(remote), done: 0 };
@@ -111,7 +116,10 @@ impl<'a> Transfer<'a> {
 
     fn restart(&mut self) -> Result<()> {
         (self.digest, self.done) = (new_digest(self.remote), 0);
-        self.file.set_len(0).with_context(|| cannot_write(self.path))
+        self.file
+            .set_len(0)
+            .and_then(|()| self.file.rewind())
+            .with_context(|| cannot_write(self.path))
     }
 
     fn fetch_rest(&mut self, url_path: &str) -> Result<()> {
