@@ -131,8 +131,11 @@ impl Pane for Compare {
         &[Scope::Lab, Scope::Lists, Scope::Writing]
     }
 
-    fn hints(&self, _: &Shared) -> &'static [Hint] {
-        &[(Action::Choose, "keep"), (Action::Stop, "back")]
+    fn hints(&self, shared: &Shared) -> &'static [Hint] {
+        match shared.is_busy() {
+            true => &[(Action::Choose, "keep"), (Action::WatchReply, "back")],
+            false => &[(Action::Choose, "keep"), (Action::Stop, "back")],
+        }
     }
 
     fn guide(&self, _: &Shared) -> &'static str {

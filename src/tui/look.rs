@@ -47,9 +47,9 @@ impl Look {
     /// As many of `hints` as fit, in order. Those that have no key are left out.
     pub fn hints(&self, hints: &[Hint], columns: usize) -> Line<'static> {
         let mut line = Line::default();
-        for (key, label) in
-            hints.iter().filter_map(|&(a, label)| Some((self.keymap.first(a)?, label)))
-        {
+        for &(action, label) in hints {
+            let Some(key) = self.keymap.first(action) else { continue };
+            let label = label.to_owned() + &Keymap::other_way(&key, action);
             let key =
                 ARROWS.iter().find(|(name, _)| *name == key).map_or(&*key, |(_, arrow)| arrow);
             let gap = if line.spans.is_empty() { "" } else { "  " };

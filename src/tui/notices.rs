@@ -3,7 +3,7 @@
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use super::commands::{Action, Command};
+use super::commands::{Action, Command, Keymap};
 use super::look::Look;
 use super::text;
 use crate::app::{Activity, App};
@@ -98,7 +98,8 @@ fn draft_is_excerpted(app: &App) -> bool {
 fn loop_hint(app: &App, look: &Look) -> Option<String> {
     let key = |action| {
         let usage = || Command::of(action).map(Command::usage).unwrap_or_default();
-        look.keymap.while_writing(action).unwrap_or_else(usage)
+        let key = look.keymap.while_writing(action).unwrap_or_else(usage);
+        format!("{key}{}", Keymap::other_way(&key, action))
     };
     let remedy = || format!("{} turns up the penalties", key(Action::BreakLoop));
     let resume = || format!("{} goes on as it is", key(Action::Pause));

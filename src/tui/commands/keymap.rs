@@ -47,6 +47,9 @@ impl From<KeyEvent> for Key {
             KeyCode::Char('7') if modifiers == KeyModifiers::CONTROL => {
                 (KeyCode::Char('_'), modifiers)
             }
+            KeyCode::Char(c) if cfg!(windows) && is_alt_gr(c, modifiers) => {
+                (code, KeyModifiers::NONE)
+            }
             KeyCode::Char(c) if modifiers.contains(shift) => {
                 (KeyCode::Char(c.to_ascii_uppercase()), modifiers - shift)
             }
@@ -54,6 +57,11 @@ impl From<KeyEvent> for Key {
         };
         Self { code, modifiers }
     }
+}
+
+/// Windows reports AltGr as Ctrl and Alt, along with the character that it typed, such as `@`.
+fn is_alt_gr(typed: char, modifiers: KeyModifiers) -> bool {
+    modifiers.contains(KeyModifiers::CONTROL | KeyModifiers::ALT) && !typed.is_ascii_alphanumeric()
 }
 
 impl Key {
@@ -212,6 +220,14 @@ impl Keymap {
         self.keys(action).find(works).map(|key| key.to_string())
     }
 
+    /// To follow `key` in a hint: the slash command, if the key needs Alt, which Option on a Mac
+    /// does not send by default.
+    pub fn other_way(key: &str, action: Action) -> String {
+        let command =
+            Command::of(action).filter(|it| key.contains("Alt+") && it.argument.is_some());
+        command.map(|command| format!(" (/{})", command.name)).unwrap_or_default()
+    }
+
     pub fn all(&self, action: Action) -> String {
         self.keys(action).map(|key| key.to_string()).collect::<Vec<_>>().join(", ")
     }
@@ -234,6 +250,13 @@ mod tests {
                 assert_eq!(keymap.action(key, &[command.scope]), Some(command.action), "{text}");
                 assert_eq!(Key::parse(&key.to_string()), Some(key), "{text}");
             }
+        }
+    }
+
+    #[test]
+    fn nothing_needs_alt() {
+        for command in COMMANDS.iter().filter(|command| command.argument.is_none()) {
+            assert!(!command.keys.starts_with("alt+"), "{}", command.name);
         }
     }
 

@@ -251,7 +251,7 @@ table! {
         Regenerate, "regenerate", SLASH, "r ctrl+r", "Write the reply again, as a new branch";
         EditMessage, "edit", SLASH, "e alt+e", "Edit it, or else your last message, as a new branch";
         Continue, "continue", SLASH, "c alt+c", "Let the model go on from the end of the reply";
-        Inspect, "inspect", SLASH, "alt+i i", "Colour the reply by confidence, and branch at any token";
+        Inspect, "inspect", SLASH, "i alt+i", "Colour the reply by confidence, and branch at any token";
         PreviousSibling, "previous-branch", SLASH, "left alt+,", "Show the previous version";
         NextSibling, "next-branch", SLASH, "right alt+.", "Show the next version";
         Fork, "fork", SLASH, "f", "Copy the conversation up to here into a new session";
@@ -296,6 +296,7 @@ table! {
         Take(3), "take-3", KEYS_ONLY, "3", "The third";
         Take(4), "take-4", KEYS_ONLY, "4", "The fourth";
         Take(5), "take-5", KEYS_ONLY, "5", "The fifth";
+        WatchReply, "back", KEYS_ONLY, "q", "Go back, and let the reply go on";
     }
     Writing {
         Send, "send", KEYS_ONLY, "enter", "Send; during a reply, send when it ends";
@@ -314,12 +315,12 @@ table! {
         delete(Motion::Left), "delete-left", KEYS_ONLY, "backspace shift+backspace ctrl+h", "Delete the character before";
         delete(Motion::Right), "delete-right", KEYS_ONLY, "delete ctrl+d", "Delete the character after";
         delete(Motion::WordLeft), "cut-word-left", KEYS_ONLY, "ctrl+w alt+backspace ctrl+backspace", "Cut the word before";
-        delete(Motion::WordRight), "cut-word-right", KEYS_ONLY, "alt+d", "Cut the word after";
+        delete(Motion::WordRight), "cut-word-right", KEYS_ONLY, "ctrl+delete alt+d", "Cut the word after";
         delete(Motion::LineStart), "cut-to-start", KEYS_ONLY, "ctrl+u", "Cut to the start of the line";
         delete(Motion::LineEnd), "cut-to-end", KEYS_ONLY, "ctrl+k", "Cut to the end of the line";
         Edit(self::Edit::Yank), "yank", KEYS_ONLY, "ctrl+y", "Put back what was cut";
-        Edit(self::Edit::Undo), "undo", KEYS_ONLY, "alt+z ctrl+_ ctrl+/", "Undo";
-        Edit(self::Edit::Redo), "redo", KEYS_ONLY, "alt+Z", "Redo";
+        Edit(self::Edit::Undo), "undo", KEYS_ONLY, "ctrl+_ ctrl+/ alt+z", "Undo";
+        Edit(self::Edit::Redo), "redo", KEYS_ONLY, "f9 alt+Z", "Redo";
     }
     Lists {
         Previous, "previous", KEYS_ONLY, "up k", "The one above";

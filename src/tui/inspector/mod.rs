@@ -66,7 +66,7 @@ impl Pane for Inspector {
         const OWN: Hint = (Action::Choose, "type your own");
         match self.is_typing() {
             true => &[(Action::Choose, "continue from here"), (Action::Stop, "cancel")],
-            false if shared.is_busy() => &[DOUBT, OWN, (Action::Inspect, "back")],
+            false if shared.is_busy() => &[DOUBT, OWN, (Action::WatchReply, "back")],
             false => &[DOUBT, OWN, (Action::Stop, "back")],
         }
     }

@@ -1,5 +1,6 @@
 //! Takes the terminal over, and gives it back however the program ends.
 
+mod clipboard;
 mod editor;
 mod event;
 mod input;
@@ -27,7 +28,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
 pub use event::Input;
 use input::Reader;
-use modes::{ENTER, MOUSE_OFF, MOUSE_ON, leave_raw_mode, restore};
+use modes::{ENTER, MOUSE_OFF, MOUSE_ON, leave_raw_mode, restore, set_console_mouse};
 use output::Output;
 
 use super::graphics::{Graphics, named_protocol};
@@ -144,11 +145,14 @@ impl Terminal {
     /// Takes effect with the next frame.
     pub fn set_mouse(&mut self, on: bool) -> io::Result<()> {
         self.mouse = on;
+        set_console_mouse(on);
         self.output.write_all(if on { MOUSE_ON } else { MOUSE_OFF }.as_bytes())
     }
 
-    /// Through the terminal (OSC 52), so that it works over SSH too.
+    /// Through the terminal (OSC 52), which works over SSH too, and directly, since some
+    /// terminals ignore that.
     pub fn copy(&mut self, text: &str) -> io::Result<()> {
+        clipboard::copy_if_local(text);
         queue!(self.output, CopyToClipboard::to_clipboard_from(text))?;
         self.send()
     }

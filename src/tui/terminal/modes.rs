@@ -3,6 +3,9 @@
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crossterm::event::{DisableMouseCapture, EnableMouseCapture};
+use crossterm::execute;
+
 /// The alternate screen, bracketed paste, reports of the window's focus, and key codes that tell
 /// Shift+Enter from Enter. A terminal ignores what it lacks, so asking first would only delay the
 /// first frame.
@@ -19,7 +22,19 @@ pub(super) fn restore(held: &AtomicBool) {
     if held.swap(false, Ordering::SeqCst) {
         // These fail only if the terminal is gone, and then there is nothing to restore.
         let _ = stdout.write_all(LEAVE.as_bytes()).and_then(|()| stdout.flush());
+        set_console_mouse(false);
         leave_raw_mode();
+    }
+}
+
+/// A console on Windows reports the mouse by a mode of its own, which no escape code sets.
+pub(super) fn set_console_mouse(on: bool) {
+    if cfg!(windows) {
+        // Turning it off fails if it was never on.
+        let _ = match on {
+            true => execute!(io::sink(), EnableMouseCapture),
+            false => execute!(io::sink(), DisableMouseCapture),
+        };
     }
 }
 

@@ -40,6 +40,8 @@ pub fn command(program: impl AsRef<Path>, home: &Path, args: &[&str]) -> Command
     command.env("HOME", home);
     command.env("NKEEP_HOME", home);
     command.env("HF_HUB_OFFLINE", "1");
+    // So that copying leaves the desktop's clipboard alone.
+    command.env("SSH_TTY", "test");
     command.env("TERM", "xterm-256color");
     command.cwd(home);
     command
