@@ -28,7 +28,7 @@ pub enum Command {
     },
     /// Print a session's current branch
     Show {
-        /// Its name or id
+        /// Its name, title or id
         name: String,
         /// Print it as [{"role", "content"}]
         #[arg(long)]
@@ -48,7 +48,7 @@ pub enum Command {
     },
     /// Print a session as JSON that loses nothing, or as Markdown
     Export {
-        /// Its name or id
+        /// Its name, title or id
         name: String,
         /// [default: markdown for an output file that ends in .md, and otherwise json]
         #[arg(long, ignore_case = true)]
@@ -73,14 +73,14 @@ pub enum Command {
     },
     /// Give a session a new name
     Rename {
-        /// Its name or id
+        /// Its name, title or id
         name: String,
         /// What to call it
         new_name: String,
     },
     /// Delete sessions for good, with their snapshots
     Rm {
-        /// Their names or ids
+        /// Their names, titles or ids
         #[arg(required = true)]
         names: Vec<String>,
     },

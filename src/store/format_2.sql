@@ -6,6 +6,7 @@ ALTER TABLE messages ADD pinned_alone INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE messages ADD spans TEXT;
 ALTER TABLE messages ADD summary TEXT;
 CREATE INDEX messages_with_spans ON messages (key) WHERE spans IS NOT NULL;
+CREATE INDEX messages_with_summaries ON messages (key) WHERE summary IS NOT NULL;
 
 CREATE TABLE draft_pieces (
     key     INTEGER PRIMARY KEY,

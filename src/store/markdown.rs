@@ -23,6 +23,9 @@ pub fn to_markdown(session: &Session) -> String {
     if let Some(system) = session.settings.system.as_ref().filter(|system| !system.is_empty()) {
         section("System", None, system);
     }
+    if !session.note.is_empty() {
+        section("Note", None, &session.note);
+    }
     for message in session.tree.branch() {
         let speaker = match (message.role, &message.reply) {
             (Role::System, _) => "System",

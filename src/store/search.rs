@@ -21,7 +21,7 @@ const SNIPPET_BYTES_AFTER: usize = 100;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SearchHit {
     pub session: SessionSummary,
-    /// It may be off the current branch. `None` if only the name or title matched.
+    /// It may be off the current branch. `None` if only the name, title or note matched.
     pub message: Option<MessageId>,
     /// One line, with no control characters.
     pub snippet: String,
@@ -30,7 +30,7 @@ pub struct SearchHit {
 }
 
 impl Store {
-    /// Up to `limit` sessions, newest first, in which a message or the name has every word of
+    /// Up to `limit` sessions, newest first, in which one text has every word of
     /// `query`. Letter case is ignored, and a word of three letters or more also matches longer
     /// words that start with it.
     pub fn search(&self, query: &str, limit: usize) -> Result<Vec<SearchHit>, StoreError> {
@@ -55,7 +55,11 @@ impl Store {
                 [query.to_fts()],
             )?);
             hits.extend(search.spans()?);
-            hits.extend(search.names()?);
+            hits.extend(search.summaries_and_notes()?);
+            hits.extend(search.texts(
+                "SELECT id, NULL, coalesce(name, title) FROM sessions NOT INDEXED
+                 WHERE name IS NOT NULL OR messages > 0 ORDER BY updated DESC",
+            )?);
             Ok(hits)
         })?;
         hits.sort_by_key(|hit| std::cmp::Reverse(hit.session.updated));
@@ -114,18 +118,27 @@ impl Search<'_> {
         Ok(hits)
     }
 
-    fn names(&mut self) -> Result<Vec<SearchHit>, Fault> {
-        let mut statement = self.db.prepare_cached(
-            "SELECT id, coalesce(name, title) FROM sessions NOT INDEXED
-             WHERE name IS NOT NULL OR messages > 0 ORDER BY updated DESC",
-        )?;
+    fn summaries_and_notes(&mut self) -> Result<Vec<SearchHit>, Fault> {
+        if format(self.db)? == 1 {
+            return Ok(Vec::new());
+        }
+        self.texts(
+            "SELECT session, NULL, json ->> '$' FROM session_fields WHERE field = 'note'
+             UNION ALL SELECT * FROM (SELECT session, id, summary ->> 'text' FROM messages
+                                      WHERE summary IS NOT NULL ORDER BY key DESC)",
+        )
+    }
+
+    /// `sql` lists texts that the index does not have, each after its session and any message.
+    fn texts(&mut self, sql: &str) -> Result<Vec<SearchHit>, Fault> {
+        let mut statement = self.db.prepare_cached(sql)?;
         let mut rows = statement.query([])?;
         let mut hits = Vec::new();
         while hits.len() < self.limit
             && let Some(row) = rows.next()?
         {
-            let (session, name): (_, String) = row.try_into()?;
-            hits.extend(self.hit(SessionId(session), None, &name)?);
+            let (session, message, text): (_, Option<i64>, String) = row.try_into()?;
+            hits.extend(self.hit(SessionId(session), message.map(MessageId), &text)?);
         }
         Ok(hits)
     }

@@ -46,6 +46,23 @@ fn sessions_are_found_by_name_in_any_case_or_by_id() {
 }
 
 #[test]
+fn a_title_finds_a_session_that_has_no_name_unless_two_share_it() {
+    let folder = Folder::new();
+    let store = folder.open();
+    let unnamed = || {
+        let mut session = Session::new(None);
+        say(&mut session.tree, "Plan a trip");
+        store.save(&mut session).unwrap();
+        session.id
+    };
+    stored(&store, "named", &["Plan a trip"]);
+    let id = unnamed();
+    assert_eq!(store.open_or_create("plan a TRIP").unwrap().id, id);
+    unnamed();
+    assert!(store.open_or_create("Plan a trip").unwrap_err().to_string().contains("give the id"));
+}
+
+#[test]
 fn a_rename_refuses_a_taken_or_unusable_name() {
     let folder = Folder::new();
     let store = folder.open();

@@ -100,3 +100,13 @@ fn a_deleted_branch_is_not_found() {
     store.save(&mut session).unwrap();
     assert_eq!(["porto", "faro"].map(|query| found(&store, query).len()), [0, 1]);
 }
+
+#[test]
+fn summaries_notes_calls_results_and_attachments_are_searched() {
+    let folder = Folder::new();
+    let store = folder.open();
+    store.save(&mut typed_sample()).unwrap();
+    for word in ["hungry", "raining", "book", "Full", "tram.png", "Sardines"] {
+        assert_eq!(found(&store, word).pop().map(|(_, text)| text).as_deref(), Some(word));
+    }
+}
