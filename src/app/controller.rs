@@ -4,22 +4,25 @@
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::context::{ContextEditor, check_sees, is_blank};
 use super::events::{AppEvent, EventSink, Events};
-use super::guests::{GuestHandle, Guests};
-use super::launch::{Launch, Start};
-use super::models::{Abilities, FirstModel, ModelState, Models};
-use super::open_sessions::{OpenSessions, SessionEntry, SessionStatus};
-use super::outbox::{Outbox, Update};
-use super::persistence::{Persistence, snapshot_guard};
+use super::guests::GuestHandle;
+use super::launch::Launch;
+use super::model_control::ModelControl;
+use super::models::{Abilities, ModelState};
+use super::open_sessions::{OpenSessions, SessionStatus};
+use super::outbox::Update;
 use super::reply_options::ReplyOptions;
 use super::services::Services;
-use super::session::{Activity, Approval, Comparison, OpenSession, Pick, Wait, prefill, siblings};
+use super::session::{
+    Activity, Approval, Comparison, OpenSession, Pick, Wait, comparison, prefill, siblings,
+};
+use super::session_list::SessionList;
 use super::settings::{Choices, Defaults, Effective};
 use super::stats::Stats;
-use super::tooling::{ToolControl, Tooling};
+use super::tooling::ToolControl;
 use super::transfer::{self, ExportFormat};
 use super::{dispatch, exit, upkeep};
 use crate::chat::{Content, Conversation, Message, MessageId, Role};
@@ -27,7 +30,7 @@ use crate::config::{Config, Paths};
 use crate::engine::{Adapter, Engine, ModelInfo, Server, SnapshotOptions, Steer};
 use crate::models::{Library, Resolved};
 use crate::sampling::{Key, Param, loop_remedy};
-use crate::store::{Scroll, SearchHit, Session, SessionId};
+use crate::store::{Scroll, Session, SessionId};
 use crate::tools::{Permissions, Tool, Toolbox};
 
 pub struct App {
@@ -44,25 +47,7 @@ impl App {
         start_engine: impl FnOnce(SnapshotOptions, EventSink) -> Box<dyn Engine>,
     ) -> Result<(Self, Events)> {
         let (sender, events) = Events::channel();
-        let has_session = launch.interactive || launch.start != Start::New;
-        let snapshots = SnapshotOptions {
-            dir: has_session.then(|| launch.paths.snapshots()),
-            ram_budget: launch.config.snapshot_ram,
-            disk_budget: launch.config.snapshot_disk,
-            guard: Some(snapshot_guard(launch.paths.data.clone())),
-        };
-        let mut services = Services {
-            outbox: Outbox::new(start_engine(snapshots, sender.sink())),
-            tools: Tooling::start(&launch.config, sender.clone()),
-            models: Models::new(&launch, sender.clone()),
-            persistence: Persistence::new(&launch, sender.clone()),
-            guests: Guests::new(sender.clone(), launch.interactive),
-            sender,
-            import: None,
-            defaults: Defaults::new(launch.config, launch.flags, launch.tools),
-            interactive: launch.interactive,
-            watch: false,
-        };
+        let mut services = Services::start(&launch, sender, start_engine);
         let session = services.persistence.first_session(&launch.start)?;
         let continued = session.is_stored().then(|| session.label());
         let mut open = OpenSession::new(session, launch.reply, &services);
@@ -73,27 +58,8 @@ impl App {
         if let Some(message) = launch.first_message.filter(|message| !is_blank(message)) {
             app.act(|open, with| open.send(message, false, with));
         }
-        app.use_first_model();
+        app.models().choose_first();
         Ok((app, events))
-    }
-
-    fn use_first_model(&mut self) {
-        let Services { models, outbox, .. } = &mut self.services;
-        match models.first(self.sessions.current().session(), outbox) {
-            FirstModel::None => {}
-            FirstModel::Found(model) => self.act(|open, with| open.use_model(model, false, with)),
-            FirstModel::Named(spec) => {
-                if let Err(error) = self.use_spec(&spec) {
-                    let asker = self.session().id;
-                    self.sessions.on_unavailable(
-                        spec,
-                        error.to_string(),
-                        asker,
-                        &mut self.services,
-                    );
-                }
-            }
-        }
     }
 
     pub fn handle(&mut self, event: AppEvent) {
@@ -185,6 +151,10 @@ impl App {
 
     // Models.
 
+    pub fn models(&mut self) -> ModelControl<'_> {
+        ModelControl::new(&mut self.sessions, &mut self.services)
+    }
+
     pub fn library(&self) -> &Library {
         self.services.models.library()
     }
@@ -199,18 +169,28 @@ impl App {
     }
 
     pub fn model(&self) -> ModelState<'_> {
-        match self.services.models.state() {
+        let (models, wanted) = (&self.services.models, self.sessions.current().setup().wanted());
+        let held = models.target().map(|target| &target.model);
+        match (models.state(), wanted) {
             // The server of the session that was left is not this one's to use.
-            ModelState::Ready(_) if self.session_model().is_none() => ModelState::None,
-            state => state,
+            (ModelState::Ready(_), None) => ModelState::None,
+            (ModelState::Ready(_) | ModelState::Loading { .. }, Some(model)) if wanted != held => {
+                ModelState::Queued { spec: &model.spec }
+            }
+            (state, _) => state,
         }
     }
 
-    /// Only when it is ready, and this session does not wait for a download.
+    /// Only when this session's model is ready, and the session does not wait for a download.
     pub fn model_info(&self) -> Option<&ModelInfo> {
-        let models = &self.services.models;
-        let has_one = self.session_model().is_some() && !models.is_fetching_for(self.session().id);
-        models.loaded().filter(|_| has_one).map(|loaded| &*loaded.info)
+        let (models, wanted) = (&self.services.models, self.sessions.current().setup().wanted());
+        let loaded = models.loaded().filter(|loaded| Some(&loaded.target.model) == wanted)?;
+        (!models.is_fetching_for(self.session().id)).then_some(&loaded.info)
+    }
+
+    /// The servers that the user has named, each with its model.
+    pub fn servers(&self) -> Vec<Resolved> {
+        self.services.models.routing.servers()
     }
 
     /// The model that is loaded or loading.
@@ -223,19 +203,9 @@ impl App {
         self.services.models.list(self.services.persistence.used_models());
     }
 
-    /// Changes model, downloading it if need be, and keeps the conversation.
-    pub fn choose_model(&mut self, typed: &str) -> Result<()> {
-        self.use_spec(&self.services.models.interpret(typed, self.session_model())?)
-    }
-
     /// The loaded model's LoRA adapters, with their present scales.
     pub fn adapters(&self) -> &[Adapter] {
         self.services.models.adapters()
-    }
-
-    /// It applies from the next token, in every session.
-    pub fn scale_adapter(&mut self, index: usize, scale: f32) -> Result<()> {
-        self.act_on_all(|_, with| with.models.scale_adapter(index, scale, &mut with.outbox))
     }
 
     pub fn session_model(&self) -> Option<&Resolved> {
@@ -247,32 +217,6 @@ impl App {
         self.services.models.search(words);
     }
 
-    /// Takes the profile's model, system prompt, preset and tools, and keeps the conversation.
-    pub fn use_profile(&mut self, name: &str) -> Result<()> {
-        let profile = self.config().profiles.get(name)?.clone();
-        profile.check_tools(&self.config().mcp)?;
-        profile.spec(None).map_or(Ok(()), |spec| self.use_spec(&spec))?;
-        self.change(|choices, defaults| defaults.apply_profile(choices, &profile));
-        Ok(())
-    }
-
-    fn use_spec(&mut self, spec: &str) -> Result<()> {
-        self.act_on_all(|sessions, with| {
-            let id = sessions.current().id();
-            if let Some(model) = with.models.choose(spec, id)? {
-                sessions.on_fetched(model, id, with);
-            }
-            Ok(())
-        })
-    }
-
-    /// The earlier model, if there is one, stays. A message that waited is handed back.
-    pub fn cancel_fetch(&mut self) {
-        if let Some(asker) = self.services.models.cancel_fetch() {
-            self.act_on_all(|sessions, with| sessions.on_fetch_failed(asker, with));
-        }
-    }
-
     /// The loaded model cannot chat until a template is chosen for it.
     pub fn lacks_template(&self) -> bool {
         self.model_info().is_some_and(|info| !info.has_template)
@@ -280,24 +224,12 @@ impl App {
 
     /// The name that was chosen for the model.
     pub fn chat_template(&self) -> Option<&'static str> {
-        self.services.models.template_name(&self.sessions.current().setup().model()?.spec)
+        self.services.models.templates.name_for(&self.session_model()?.spec)
     }
 
     /// What replaces this model's own template, if anything does.
     pub fn template_source(&self, spec: &str) -> Option<&str> {
-        self.services.models.template_source(spec)
-    }
-
-    /// Also leaves raw mode.
-    pub fn choose_template(&mut self, name: &str) -> Result<()> {
-        let model = self.sessions.current().setup().model();
-        let spec = model.context("choose a model first, with /model")?.spec.clone();
-        self.services.models.choose_template(&spec, name)?;
-        self.act(OpenSession::stop_if_model_differs);
-        if self.settings().raw {
-            self.set("raw", "off")?;
-        }
-        self.services.models.remember_template(&spec)
+        self.services.models.templates.source_for(spec)
     }
 
     // Settings.
@@ -374,12 +306,11 @@ impl App {
         self.continued.clone()
     }
 
-    /// Newest first, unsaved ones included. It reads the database, so do not call it every frame.
-    pub fn sessions(&mut self) -> Result<Vec<SessionEntry>> {
-        self.sessions.list(&mut self.services.persistence)
+    pub fn sessions(&mut self) -> SessionList<'_> {
+        SessionList::new(&mut self.sessions, &mut self.services)
     }
 
-    /// Changes when [`Self::sessions`] has, other than by a message in the session on screen.
+    /// Changes when [`SessionList::list`] has, other than by a message in the session on screen.
     pub fn sessions_revision(&self) -> u64 {
         self.sessions.revision()
     }
@@ -428,40 +359,9 @@ impl App {
         Ok(())
     }
 
-    pub fn rename_session(&mut self, id: SessionId, name: &str) -> Result<()> {
-        if self.sessions.get(id).is_none() {
-            upkeep::finish_slow_writes(&mut self.sessions, &mut self.services);
-        }
-        self.act_on_all(|sessions, with| sessions.rename(id, name, with))
-    }
-
-    /// Deletes a session and its snapshots. If it is the one on screen, a new one opens.
-    pub fn delete_session(&mut self, id: SessionId) -> Result<()> {
-        self.act_on_all(|sessions, with| sessions.delete(id, with))
-    }
-
-    /// Searches the stored sessions.
-    pub fn search(&mut self, query: &str, limit: usize) -> Result<Vec<SearchHit>> {
-        let persistence = &mut self.services.persistence;
-        let mut hits = persistence.read(|store| store.search(query, limit))?;
-        hits.retain(|hit| !persistence.is_deleting(hit.session.id));
-        Ok(hits)
-    }
-
-    /// Messages sent earlier, newest first, for the composer's history.
-    pub fn recent_messages(&mut self, limit: usize) -> Result<Vec<Content>> {
-        Ok(self.services.persistence.read(|store| store.recent_prompts(limit))?)
-    }
-
     /// Writes the session to a new file.
     pub fn export(&mut self, path: &Path, format: ExportFormat) -> Result<()> {
         transfer::export(self.session(), path, format)
-    }
-
-    /// Reads an export or an array of messages, and switches to it. A long file is imported in
-    /// the background.
-    pub fn import(&mut self, path: &Path) -> Result<()> {
-        self.act_on_all(|sessions, with| sessions.import(path, with))
     }
 
     pub fn set_scroll(&mut self, scroll: Scroll) {
@@ -564,13 +464,13 @@ impl App {
     /// instead of names compares that many seeds.
     pub fn compare(&mut self, words: &[impl AsRef<str>]) -> Result<()> {
         let words: Vec<_> = words.iter().map(AsRef::as_ref).collect();
-        self.ask(|open, with| open.compare(&words, with))
+        self.ask(|open, with| comparison::start(open, &words, with))
     }
 
     /// Asks again for the compared replies that a stop left without a word, if there are any.
     pub fn resume_comparison(&mut self) {
         if self.model_info().is_some() {
-            self.act(|open, _| open.resume_comparison());
+            self.act(|open, _| comparison::resume(open));
         }
     }
 
@@ -582,7 +482,7 @@ impl App {
     /// Ends the comparison on its reply `index`, and returns that reply's label. The reply goes on
     /// if it is still being written; the others stop, and stay as its siblings.
     pub fn keep_compared(&mut self, index: usize) -> Result<String> {
-        self.act(|open, with| open.keep_compared(index, with))
+        self.act(|open, with| comparison::keep(open, index, with))
     }
 
     pub fn stats(&self) -> &Stats {

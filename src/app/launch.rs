@@ -1,10 +1,12 @@
 //! Everything that is decided before the app starts.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use super::reply_options::ReplyOptions;
 use crate::chat::Content;
-use crate::config::{Config, Layer, Paths};
+use crate::config::{Config, Layer, Paths, Profile};
 use crate::engine::Server;
 use crate::models::Environment;
 
@@ -20,8 +22,8 @@ pub struct Launch {
     pub start: Start,
     /// Sent as soon as a model is ready.
     pub first_message: Option<Content>,
-    /// The tools that are on in the first session and in new ones. `None` is all of them.
-    pub tools: Option<Vec<String>>,
+    /// For the first session and new ones, under the flags.
+    pub profile: Option<Profile>,
     /// `--server`.
     pub server: Option<Server>,
     /// Write nothing about the conversation anywhere.
@@ -44,7 +46,7 @@ impl Launch {
             reply,
             start: Start::New,
             first_message: None,
-            tools: None,
+            profile: None,
             server: None,
             no_save: false,
             interactive: true,
@@ -55,13 +57,15 @@ impl Launch {
     /// With the profile's values under those of the flags.
     pub fn with_profile(mut self, name: &str) -> Result<Self> {
         let profile = self.config.profiles.get(name)?;
-        let model = match self.server {
-            Some(_) => self.flags.model.clone().or(profile.model.clone()),
-            None => profile.server().map(|_| profile.spec(self.flags.model.as_deref()))?,
-        };
-        self.flags = Layer { model, ..profile.layer().under(&self.flags, &self.config.presets) };
         profile.check_tools(&self.config.mcp)?;
-        self.tools.clone_from(&profile.tools);
+        let named = self.flags.model.take();
+        self.flags.model = match &self.server {
+            Some(_) => named.or(profile.model.clone()),
+            // A file is a model of this machine, whatever server the profile has.
+            None if named.as_ref().is_some_and(|name| Path::new(name).is_file()) => named,
+            None => profile.server().map(|_| profile.spec(named.as_deref()))?,
+        };
+        self.profile = Some(profile.clone());
         Ok(self)
     }
 }

@@ -9,7 +9,7 @@ use super::models::{LoadOutcome, Models, Target, recommended_sampling};
 use super::outbox::Update;
 use super::persistence::{Outcome, Persistence};
 use super::services::Services;
-use super::session::{Activity, OpenSession, prefill};
+use super::session::{Activity, OpenSession, prefill, progress};
 use super::transfer::{self, Importing};
 use crate::engine::{Command, TurnEvent, TurnId};
 use crate::models::Resolved;
@@ -265,13 +265,13 @@ impl OpenSessions {
         let job_owner = self.iter_mut().find(|open| open.jobs().owns(turn));
         if let Some(open) = job_owner {
             let is_last = matches!(event, TurnEvent::Done { .. });
-            open.on_job_event(turn, &event, with);
+            progress::on_job_event(open, turn, &event, with);
             // It may have been a title.
             self.revision += u64::from(is_last);
             return;
         }
         let Some(open) = self.iter_mut().find(|open| open.turns().owns(turn)) else { return };
-        if open.on_turn_event(turn, event, with) {
+        if progress::on_turn_event(open, turn, event, with) {
             let id = open.id();
             self.on_finished(id, with);
         }
@@ -331,18 +331,18 @@ impl OpenSessions {
                 self.advance(with);
                 // Last, so that the first token does not wait for the disk.
                 if self.current.setup().model() == Some(&loaded.target.model) {
-                    with.models.remember(&loaded.target.model);
+                    with.models.routing.remember(&loaded.target.model);
                 }
             }
             LoadOutcome::Failed { target, reason, fallback } => {
                 with.outbox.error(reason);
+                let (good, mut went_back) = (fallback.as_ref().map(|good| &good.target), false);
                 for open in self.iter_mut() {
                     if open.target(&with.models).as_ref() == Some(&target) {
-                        open.withdraw_due(with);
-                        fallback.iter().for_each(|good| open.fall_back_to(&good.target, with));
+                        went_back |= open.on_load_failed(good, with);
                     }
                 }
-                if let Some(info) = fallback.map(|good| good.info) {
+                if let Some(info) = fallback.map(|good| good.info).filter(|_| went_back) {
                     let (name, window) = (&info.name, info.window);
                     with.outbox.notice(format!("Going back to {name} with a window of {window}"));
                 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
+use super::launch::Launch;
 use super::reply_options::{Limit, ReplyOptions};
 use crate::chat::Keep;
 use crate::config::{
@@ -79,11 +80,6 @@ impl Choices {
         self.stored.tools.push((rule.into(), on));
     }
 
-    fn switch_to_only(&mut self, rules: &[String]) {
-        self.switch_tools("*", false);
-        rules.iter().for_each(|rule| self.switch_tools(rule, true));
-    }
-
     /// What a session stores, and what lasts only for this run.
     pub fn into_parts(self) -> (SessionSettings, ReplyOptions) {
         let Layer { model: _, system, preset, sampling, ctx_size, keep, raw, thinking } =
@@ -99,14 +95,15 @@ impl Choices {
 pub(super) struct Defaults {
     config: Config,
     flags: Layer,
-    /// Those of `--profile`.
-    tools: Option<Vec<String>>,
+    /// `--profile`.
+    profile: Option<Profile>,
     recommended_sampling: Overrides,
 }
 
 impl Defaults {
-    pub fn new(config: Config, flags: Layer, tools: Option<Vec<String>>) -> Self {
-        Self { config, flags, tools, recommended_sampling: Overrides::default() }
+    pub fn new(Launch { config, flags, profile, .. }: &Launch) -> Self {
+        let (config, flags, profile) = (config.clone(), flags.clone(), profile.clone());
+        Self { config, flags, profile, recommended_sampling: Overrides::default() }
     }
 
     pub fn config(&self) -> &Config {
@@ -194,42 +191,41 @@ impl Defaults {
         self.apply(choices, &Layer { preset: Some(preset.to_owned()), ..Layer::default() });
     }
 
-    /// What it leaves out stays as the user set it, but not as another profile did.
+    /// What it leaves out stays as the user set it, but not as the last profile did.
     pub fn apply_profile(&self, choices: &mut Choices, profile: &Profile) {
-        let (config, layer) = (&self.config, &mut choices.layer);
-        let text =
-            |system: &Option<String>| Some(config.system_prompt(system.as_ref()?).to_owned());
-        if config.profiles.iter().any(|it| it.system.is_some() && text(&it.system) == layer.system)
-        {
-            layer.system = text(&config.layer.system);
+        let last = choices.stored.profile.replace(profile.name.clone());
+        if let Some(last) = last.and_then(|name| self.config.profiles.find(&name)) {
+            self.take_back(choices, last);
         }
-        layer
-            .preset
-            .take_if(|name| config.profiles.iter().any(|it| it.preset.as_ref() == Some(name)));
-        let switches_of = |tools: &Vec<String>| {
-            let mut theirs = choices.clone();
-            theirs.switch_to_only(tools);
-            theirs.stored.tools
-        };
-        let mut others = config.profiles.iter().filter_map(|it| it.tools.as_ref().map(switches_of));
-        if others.any(|switches| switches == choices.stored.tools) {
-            choices.stored.tools.clear();
+        profile.tool_switches().iter().for_each(|(rule, on)| choices.switch_tools(rule, *on));
+        self.apply(choices, &profile.layer());
+    }
+
+    /// Undoes those of the profile's values that the user has not changed since.
+    fn take_back(&self, Choices { layer, stored, .. }: &mut Choices, profile: &Profile) {
+        if profile.system.is_some() && layer.system == self.system_of(&profile.layer()) {
+            layer.system = self.system_of(&self.config.layer);
         }
-        profile.tools.iter().for_each(|tools| choices.switch_to_only(tools));
-        self.apply(choices, &Layer { system: text(&profile.system), ..profile.layer() });
+        layer.preset.take_if(|name| profile.preset.as_ref() == Some(name));
+        let switches = profile.tool_switches();
+        stored.tools.retain(|switch| !switches.contains(switch));
+    }
+
+    fn system_of(&self, layer: &Layer) -> Option<String> {
+        Some(self.config.system_prompt(layer.system.as_ref()?).to_owned())
     }
 
     /// From here on a flag is part of the session, so that a live change beats it.
     pub fn apply_flags(&self, choices: &mut Choices) {
-        let system = self.flags.system.as_deref().map(|s| self.config.system_prompt(s).to_owned());
-        self.apply(choices, &Layer { system, ..self.flags.clone() });
-        self.tools.iter().for_each(|tools| choices.switch_to_only(tools));
+        self.profile.iter().for_each(|profile| self.apply_profile(choices, profile));
+        self.apply(choices, &self.flags);
         // `--no-recall` beats a stored switch, but is not itself stored.
         choices.stored.recall.take_if(|on| *on && !self.config.recall);
     }
 
     fn apply(&self, choices: &mut Choices, above: &Layer) {
-        choices.layer = std::mem::take(&mut choices.layer).under(above, &self.config.presets);
+        let above = Layer { system: self.system_of(above), ..above.clone() };
+        choices.layer = std::mem::take(&mut choices.layer).under(&above, &self.config.presets);
     }
 
     /// Writes the sampling values, but not the seed, to the config file. Returns the preset's name.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{Layer, expand_home};
 use crate::engine::Server;
@@ -79,6 +79,12 @@ impl Profile {
         })
     }
 
+    /// As a session stores them: all tools off, and then its own on.
+    pub fn tool_switches(&self) -> Vec<(String, bool)> {
+        let Some(rules) = &self.tools else { return Vec::new() };
+        [("*".into(), false)].into_iter().chain(rules.iter().map(|it| (it.clone(), true))).collect()
+    }
+
     pub fn has_server(&self) -> bool {
         self.server.is_some()
     }
@@ -107,7 +113,7 @@ impl Profile {
 
     pub fn layer(&self) -> Layer {
         let (system, preset) = (self.system.clone(), self.preset.clone());
-        Layer { model: self.spec(None), system, preset, ..Layer::default() }
+        Layer { system, preset, ..Layer::default() }
     }
 }
 
@@ -123,14 +129,16 @@ impl Profiles {
         self.iter().find(|profile| profile.name.to_lowercase() == name.trim().to_lowercase())
     }
 
+    pub fn check_any(&self) -> Result<()> {
+        ensure!(!self.0.is_empty(), "there is no profile; add [profiles.NAME] to the config file");
+        Ok(())
+    }
+
     pub fn get(&self, name: &str) -> Result<&Profile> {
-        let names = Vec::from_iter(self.iter().map(|profile| profile.name.as_str())).join(", ");
-        match self.find(name) {
-            Some(profile) => Ok(profile),
-            None if names.is_empty() => {
-                bail!("there is no profile; add [profiles.NAME] to the config file")
-            }
-            None => bail!("unknown profile {name:?}; choose from {names}"),
-        }
+        self.check_any()?;
+        self.find(name).with_context(|| {
+            let names = Vec::from_iter(self.iter().map(|profile| profile.name.as_str())).join(", ");
+            format!("unknown profile {name:?}; choose from {names}")
+        })
     }
 }

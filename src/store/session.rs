@@ -59,6 +59,9 @@ pub struct SessionSettings {
     pub system: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preset: Option<String>,
+    /// The last one taken, so that the next can undo it. It never chooses a server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
     pub sampling: Overrides,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ctx_size: Option<usize>,

@@ -30,7 +30,9 @@ pub fn suggest(app: &mut App, action: Action) -> Vec<Item> {
         Action::Profile => {
             let described = |profile: &Profile| {
                 let parts = [profile.spec(None), profile.preset.clone(), profile.system.clone()];
+                let is_in_use = app.session().settings.profile.as_ref() == Some(&profile.name);
                 item(&profile.name, &Vec::from_iter(parts.into_iter().flatten()).join(" · "))
+                    .tagged(if is_in_use { "in use" } else { "" })
             };
             app.config().profiles.iter().map(described).collect()
         }
@@ -93,7 +95,7 @@ pub fn suggest(app: &mut App, action: Action) -> Vec<Item> {
 /// A title that several sessions share cannot open one of them, so those go by their ids.
 fn sessions(app: &mut App) -> Vec<Item> {
     // A store that cannot be read says why when a name is opened.
-    let sessions = app.sessions().unwrap_or_default();
+    let sessions = app.sessions().list().unwrap_or_default();
     let mut uses = HashMap::<_, usize>::new();
     for entry in &sessions {
         *uses.entry(entry.summary.label().to_lowercase()).or_default() += 1;
@@ -134,5 +136,8 @@ pub fn ask(app: &mut App, command: &'static Command) -> Picker {
     let typed = |text: &str| Item::new(text, "", Call::new(command.action, text));
     let picker = Picker::new(command.usage(), suggest(app, command.action));
     let literal = matches!(command.action, Action::Keep | Action::ContextSize | Action::Session(_));
-    picker.with_free_text(command.help, typed).literal(literal)
+    let no_profiles =
+        (command.action == Action::Profile).then(|| app.config().profiles.check_any());
+    let problem = no_profiles.and_then(Result::err).map(|error| error.to_string());
+    picker.with_free_text(command.help, typed).literal(literal).with_problem(problem)
 }

@@ -48,10 +48,9 @@ pub fn search(words: &str, shared: &mut Shared) {
 }
 
 pub fn use_profile(name: &str, shared: &mut Shared) -> Result<()> {
-    shared.app.use_profile(name)?;
-    let profile = shared.app.config().profiles.get(name)?;
-    let place = profile.server()?.map(|server| format!("; this session now goes to {server}"));
-    shared.inform(format!("The profile is {}{}", profile.name, place.unwrap_or_default()));
+    shared.app.models().use_profile(name)?;
+    let name = &shared.app.config().profiles.get(name)?.name;
+    shared.inform(format!("The profile is {name}"));
     Ok(())
 }
 

@@ -61,7 +61,8 @@ impl Sidebar {
 
     /// The selection stays on its session, which a background reply may have moved.
     pub fn read(&mut self, app: &mut App) {
-        let (stored, selected, current) = (app.sessions(), self.selected(), app.session().id);
+        let (stored, selected, current) =
+            (app.sessions().list(), self.selected(), app.session().id);
         self.failed = stored.is_err();
         let summaries = stored.into_iter().flatten().map(|entry| entry.summary);
         self.sessions = summaries.map(|summary| (summary.id, summary.label().into())).collect();

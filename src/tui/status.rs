@@ -10,7 +10,7 @@ use super::text::{self, grouped};
 use super::theme::Theme;
 use crate::app::{Activity, App, Evaluation, ModelState, SessionStatus, Stats, Wait};
 use crate::chat::Usage;
-use crate::models::Progress;
+use crate::models::{Progress, Resolved};
 
 const SPARKS: [char; 7] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇'];
 
@@ -32,14 +32,15 @@ pub fn header(app: &App, columns: usize, theme: &Theme) -> Line<'static> {
                 if named { String::new() } else { format!(" {}", info.quantization) };
             (info.name.as_str(), format!("{quantization} · {}", info.device))
         }
-        ModelState::Loading { spec, .. } | ModelState::Fetching { spec, .. } => {
-            (file_name(spec), String::new())
-        }
+        ModelState::Loading { spec, .. }
+        | ModelState::Fetching { spec, .. }
+        | ModelState::Queued { spec } => (short_name(spec), String::new()),
         ModelState::None | ModelState::Failed { .. } => ("no model", String::new()),
     };
     let device = text::clip(&device, columns * 2 / 5);
     let model = text::clip(model, (columns * 2 / 3).saturating_sub(text::width(&device)));
-    let right = Line::from(vec![model.into(), Span::styled(device, theme.muted)]);
+    let place = if app.server().is_some() { theme.changed } else { theme.muted };
+    let right = Line::from(vec![model.into(), Span::styled(device, place)]);
 
     let unsaved = if app.is_saving() { "" } else { " · not saved" };
     let elsewhere = match app.background_replies() {
@@ -65,8 +66,10 @@ pub fn header(app: &App, columns: usize, theme: &Theme) -> Line<'static> {
     text::spread(left, right, columns)
 }
 
-fn file_name(spec: &str) -> &str {
-    spec.rsplit(['/', '\\']).next().unwrap_or(spec)
+/// A server's model keeps the server's name.
+fn short_name(spec: &str) -> &str {
+    let file_name = spec.rsplit(['/', '\\']).next();
+    file_name.filter(|_| Resolved::split_served(spec).is_none()).unwrap_or(spec)
 }
 
 pub fn footer(shared: &Shared, columns: usize) -> Line<'static> {
@@ -123,6 +126,10 @@ fn work(app: &App, columns: usize, theme: &Theme) -> Line<'static> {
                 (_, Some(tool)) => format!("Running {}", tool.path()),
                 _ => wait.to_string(),
             };
+            return Span::styled(text::clip(&label, columns), theme.changed).into();
+        }
+        (ModelState::Queued { .. }, _) => {
+            let label = Wait::OtherReplies.to_string();
             return Span::styled(text::clip(&label, columns), theme.changed).into();
         }
         (ModelState::None | ModelState::Failed { .. }, _) => {

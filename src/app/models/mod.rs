@@ -2,16 +2,17 @@
 
 mod fetch;
 mod last_used;
+mod routing;
 mod slot;
 mod source;
 mod templates;
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
+pub(super) use routing::FirstModel;
 pub use slot::ModelState;
 pub(super) use slot::{Loaded, Target};
 pub use source::{Abilities, LOCAL};
@@ -23,21 +24,12 @@ use super::outbox::Outbox;
 use crate::engine::{Adapter, Command, EngineOptions, ModelInfo, Server};
 use crate::models::{Library, ModelSpec, Progress, Resolved, catalogue_entry};
 use crate::sampling::Overrides;
-use crate::store::{Session, SessionId};
+use crate::store::SessionId;
 use fetch::Fetch;
-use last_used::LastUsed;
+use routing::Routing;
 use slot::Slot;
 use source::Source;
 use templates::Templates;
-
-/// The model for the session that nkeep starts in.
-pub(super) enum FirstModel {
-    None,
-    /// The session's own, or one that stands in for it.
-    Found(Resolved),
-    /// Only a model that the user names in a flag or the config file is ever downloaded.
-    Named(String),
-}
 
 /// How a `Load` ended.
 pub(super) enum LoadOutcome {
@@ -46,14 +38,9 @@ pub(super) enum LoadOutcome {
 }
 
 pub(super) struct Models {
-    source: Source,
+    pub routing: Routing,
+    pub templates: Templates,
     options: EngineOptions,
-    templates: Templates,
-    last_used: LastUsed,
-    /// False under `--no-save`.
-    remembers: bool,
-    flag: Option<String>,
-    configured: Option<String>,
     sender: EventSender,
     slot: Slot,
     /// Where the last `Load` went.
@@ -61,42 +48,31 @@ pub(super) struct Models {
     last_good: Option<Loaded>,
     /// The first local model, which `--mmproj` and `--lora` are for.
     first_local: Option<PathBuf>,
-    last_local: Option<Resolved>,
-    /// The sessions that are on `--server`, which the store does not record.
-    on_flag_server: HashMap<SessionId, Resolved>,
     /// It goes on beside the loaded model.
     fetch: Option<Fetch>,
 }
 
 impl Models {
     pub fn new(launch: &Launch, sender: EventSender) -> Self {
-        let Launch { paths, config, .. } = launch;
-        let folders = config.model_folders.clone();
-        let library = Library::with_environment(&paths.cache, folders, launch.models.clone());
         Self {
-            source: Source::new(library, launch.server.clone(), config.profiles.clone()),
-            options: config.engine.clone(),
-            templates: Templates::new(paths.chat_templates(), config.engine.chat_template.clone()),
-            last_used: LastUsed::new(paths, launch.interactive),
-            remembers: !launch.no_save,
-            flag: launch.server.as_ref().map_or(launch.flags.model.clone(), |server| {
-                let model = launch.flags.model.as_deref().unwrap_or_default();
-                Some(Resolved::served(&server.to_string(), model).spec)
-            }),
-            configured: config.layer.model.clone(),
+            routing: Routing::new(launch),
+            templates: Templates::new(launch),
+            options: launch.config.engine.clone(),
             sender,
             slot: Slot::Absent,
             server: launch.server.clone(),
             last_good: None,
             first_local: None,
-            last_local: None,
-            on_flag_server: HashMap::new(),
             fetch: None,
         }
     }
 
+    pub fn source(&self) -> &Source {
+        self.routing.source()
+    }
+
     pub fn library(&self) -> &Library {
-        self.source.library()
+        self.source().library()
     }
 
     pub fn server(&self) -> Option<&Server> {
@@ -126,97 +102,15 @@ impl Models {
     }
 
     pub fn target_for(&self, model: &Resolved, ctx_size: Option<usize>) -> Target {
-        let template = self.template_source(&model.spec).map(String::from);
+        let template = self.templates.source_for(&model.spec).map(String::from);
         Target { model: model.clone(), ctx_size, template }
     }
 
-    pub fn first(&self, session: &Session, outbox: &mut Outbox) -> FirstModel {
-        if let Some(spec) = &self.flag {
-            return FirstModel::Named(spec.clone());
-        }
-        let found = self.of_session(session, outbox);
-        match (found.or_else(|| self.find(self.configured.as_ref()?)), &self.configured) {
-            (Some(model), _) => FirstModel::Found(model),
-            (None, Some(spec)) => FirstModel::Named(spec.clone()),
-            (None, None) => self.find_last_used(outbox).map_or(FirstModel::None, FirstModel::Found),
-        }
-    }
-
-    /// The model that the session has stored, if it is at hand.
-    pub fn of_session(&self, session: &Session, outbox: &mut Outbox) -> Option<Resolved> {
-        if let Some(model) = self.on_flag_server.get(&session.id) {
-            return Some(model.clone());
-        }
-        let spec = session.model.as_ref()?;
-        let loaded = self.target().map(|target| &target.model).filter(|model| model.spec == *spec);
-        let found = loaded.cloned().or_else(|| self.find(spec));
-        if found.is_none() {
-            let is_served = Resolved::split_served(spec).is_some();
-            let why =
-                if is_served { "lacks its profile or its key" } else { "is not on this machine" };
-            outbox.notice(format!(
-                "this session's model, {spec}, {why}, so another stands in; \
-                 /model changes it for good"
-            ));
-        }
-        found
-    }
-
-    /// For a session whose own model is missing, or that has none, when the user comes to it from
-    /// one on `left`. It goes to a server only if this run's flags named that server.
-    pub fn stand_in(&self, session: &Session, left: Option<&Resolved>) -> Option<Resolved> {
-        let flags_server =
-            self.flag.as_deref().and_then(Resolved::split_served).map(|(name, _)| name);
-        let may_follow = |left: &&Resolved| {
-            left.server().is_none() || (session.model.is_none() && left.server() == flags_server)
-        };
-        let remembered = || {
-            let mut specs = self.configured.clone().into_iter().chain(self.last_used.read());
-            specs.find_map(|spec| self.find(&spec).filter(|model| model.server().is_none()))
-        };
-        left.filter(may_follow).or(self.last_local.as_ref()).cloned().or_else(remembered)
-    }
-
-    /// Makes `model` the session's own.
-    pub fn record(&mut self, model: &Resolved, session: &mut Session) {
-        if self.source.outlasts_run(model) {
-            self.on_flag_server.remove(&session.id);
-            session.model = Some(model.spec.clone());
-        } else {
-            self.on_flag_server.insert(session.id, model.clone());
-        }
-    }
-
-    fn find_last_used(&self, outbox: &mut Outbox) -> Option<Resolved> {
-        let spec = self.last_used.read()?;
-        let found = self.find(&spec);
-        if found.is_none() {
-            outbox.notice(format!("{spec}, the model last used, is not on this machine"));
-        }
-        found
-    }
-
-    fn find(&self, spec: &str) -> Option<Resolved> {
-        self.source.find(&ModelSpec::parse(spec).ok()?).ok()?
-    }
-
-    /// What the user means by `typed` in a session that is on `current`.
-    pub fn interpret(&self, typed: &str, current: Option<&Resolved>) -> Result<String> {
-        Ok(self.source.interpret(typed, current)?.to_string())
-    }
-
-    /// A model that needs no download.
-    pub fn at_hand(&self, spec: &str) -> Result<Resolved> {
-        let found = self.source.find(&ModelSpec::parse(spec)?)?;
-        found.with_context(|| format!("{spec} is not on this machine; get it with /model first"))
-    }
-
     /// `None` if the model has to be fetched first, which this starts.
-    pub fn choose(&mut self, spec: &str, session: SessionId) -> Result<Option<Resolved>> {
-        let spec = ModelSpec::parse(spec)?;
-        let found = self.source.find(&spec)?;
+    pub fn choose(&mut self, spec: &ModelSpec, session: SessionId) -> Result<Option<Resolved>> {
+        let found = self.source().find(spec)?;
         self.allow_retry();
-        let start = || Fetch::start(spec, session, self.source.library(), &self.sender);
+        let start = || Fetch::start(spec.clone(), session, self.library(), &self.sender);
         self.fetch = found.is_none().then(start);
         Ok(found)
     }
@@ -227,7 +121,7 @@ impl Models {
     }
 
     pub fn search(&self, words: &str) {
-        let loaded = self.last_local.as_ref().map(|model| model.path.clone());
+        let loaded = self.routing.last_local().map(|model| model.path.clone());
         fetch::search(self.library(), words.into(), loaded, &self.sender);
     }
 
@@ -276,7 +170,7 @@ impl Models {
     /// This ends every turn. While another engine is still loading, it waits to be called again.
     pub fn load(&mut self, target: Target, outbox: &mut Outbox) {
         let Target { model, ctx_size, template } = target.clone();
-        let server = match self.source.server_of(&model) {
+        let server = match self.source().server_of(&model) {
             Ok(server) => server,
             Err(error) => {
                 let reason = format!("{error:#}");
@@ -293,6 +187,9 @@ impl Models {
         if options.server.is_none() {
             fetch::warn_if_too_big(model.path.clone(), &self.sender);
             if *self.first_local.get_or_insert_with(|| model.path.clone()) != model.path {
+                if !options.adapters.is_empty() {
+                    outbox.notice("--lora is for the first model, so this one runs without it");
+                }
                 (options.projector, options.adapters) = (None, Vec::new());
             }
             options.projector = options.projector.or_else(|| self.library().projector(&model.path));
@@ -329,9 +226,6 @@ impl Models {
         let target = self.slot.count_answer()?;
         Some(match answer {
             Ok(info) => {
-                if self.server.is_none() {
-                    self.last_local = Some(target.model.clone());
-                }
                 let loaded = Loaded { target, info };
                 (self.slot, self.last_good) = (Slot::Ready(loaded.clone()), Some(loaded.clone()));
                 LoadOutcome::Ready(loaded)
@@ -355,31 +249,6 @@ impl Models {
         let target = self.target().cloned();
         let spec = target.as_ref().map(|target| target.model.spec.clone()).unwrap_or_default();
         (self.slot, self.fetch) = (Slot::Failed { spec, reason, target }, None);
-    }
-
-    /// Makes this the model that a later run starts with.
-    pub fn remember(&self, model: &Resolved) {
-        if self.remembers && model.server().is_none() {
-            self.last_used.remember(&model.spec, self.flag.is_some());
-        }
-    }
-
-    pub fn template_name(&self, spec: &str) -> Option<&'static str> {
-        self.templates.name_for(spec)
-    }
-
-    pub fn template_source(&self, spec: &str) -> Option<&str> {
-        self.templates.source_for(spec)
-    }
-
-    pub fn choose_template(&mut self, spec: &str, name: &str) -> Result<()> {
-        let takes_templates = self.abilities().takes_templates;
-        ensure!(takes_templates, "the server applies its own template; change it there");
-        self.templates.choose(spec, name)
-    }
-
-    pub fn remember_template(&self, spec: &str) -> Result<()> {
-        if self.remembers { self.templates.remember(spec) } else { Ok(()) }
     }
 }
 

@@ -17,6 +17,10 @@ pub enum ModelState<'a> {
         spec: &'a str,
         fraction: f32,
     },
+    /// Another model is in the engine, for the replies of other sessions.
+    Queued {
+        spec: &'a str,
+    },
     Ready(&'a ModelInfo),
     /// There is no earlier model to go back to.
     Failed {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use crate::app::launch::Launch;
 use crate::config::Profiles;
 use crate::engine::Server;
 use crate::models::{Library, ModelSpec, Resolved};
@@ -14,8 +15,6 @@ pub const LOCAL: &str = "local:";
 /// What can be done with a model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Abilities {
-    /// The chat template can be replaced.
-    pub takes_templates: bool,
     /// A model that failed may answer at the next try.
     pub reconnects: bool,
     /// Background jobs cost the user nothing.
@@ -25,11 +24,11 @@ pub struct Abilities {
 impl Abilities {
     pub(super) fn of(server: Option<&Server>) -> Self {
         let is_local = server.is_none();
-        Self { takes_templates: is_local, reconnects: !is_local, idles: is_local }
+        Self { reconnects: !is_local, idles: is_local }
     }
 }
 
-pub(super) struct Source {
+pub(in crate::app) struct Source {
     library: Library,
     /// `--server`, which goes by its host and port.
     flag: Option<Server>,
@@ -37,12 +36,19 @@ pub(super) struct Source {
 }
 
 impl Source {
-    pub fn new(library: Library, flag: Option<Server>, profiles: Profiles) -> Self {
-        Self { library, flag, profiles }
+    pub(super) fn new(Launch { paths, config, models, server, .. }: &Launch) -> Self {
+        let folders = config.model_folders.clone();
+        let library = Library::with_environment(&paths.cache, folders, models.clone());
+        Self { library, flag: server.clone(), profiles: config.profiles.clone() }
     }
 
     pub fn library(&self) -> &Library {
         &self.library
+    }
+
+    pub(super) fn served_profiles(&self) -> impl Iterator<Item = Resolved> {
+        let served = self.profiles.iter().filter(|profile| profile.has_server());
+        served.map(|it| Resolved::served(&it.name, it.model.as_deref().unwrap_or_default()))
     }
 
     fn flag_named(&self, name: &str) -> Option<&Server> {
@@ -71,6 +77,12 @@ impl Source {
         };
         let model = Resolved::served(name, model);
         self.server_of(&model).map(|_| Some(model))
+    }
+
+    /// A model that needs no download.
+    pub fn at_hand(&self, spec: &ModelSpec) -> Result<Resolved> {
+        let found = self.find(spec)?;
+        found.with_context(|| format!("{spec} is not on this machine; get it with /model first"))
     }
 
     /// The spec that `typed` stands for in a session on `current`: a profile's model, one of this

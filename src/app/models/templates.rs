@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Error, Result};
 
+use crate::app::launch::Launch;
 use crate::chat::NamedTemplate;
 use crate::config::{TEXT_LIMIT, read_text_file};
 use crate::private::write_atomically;
@@ -13,8 +14,9 @@ use crate::private::write_atomically;
 /// The name that takes a choice back.
 pub const OWN_TEMPLATE: &str = "own";
 
-pub(super) struct Templates {
+pub(in crate::app) struct Templates {
     file: PathBuf,
+    no_save: bool,
     /// From a flag or the config file. It beats a choice from an earlier run, but not from this one.
     configured: Option<String>,
     /// By spec; `None` is the model's own.
@@ -22,8 +24,13 @@ pub(super) struct Templates {
 }
 
 impl Templates {
-    pub fn new(file: PathBuf, configured: Option<String>) -> Self {
-        let mut templates = Self { file, configured, chosen: HashMap::new() };
+    pub(super) fn new(launch: &Launch) -> Self {
+        let mut templates = Self {
+            file: launch.paths.chat_templates(),
+            no_save: launch.no_save,
+            configured: launch.config.engine.chat_template.clone(),
+            chosen: HashMap::new(),
+        };
         if templates.configured.is_none() {
             let known =
                 |(spec, name): (_, String)| Some((spec, Some(NamedTemplate::find(&name).ok()?)));
@@ -51,6 +58,9 @@ impl Templates {
     }
 
     pub fn remember(&self, spec: &str) -> Result<()> {
+        if self.no_save {
+            return Ok(());
+        }
         let mut remembered = self.remembered();
         match self.name_for(spec) {
             Some(name) => remembered.insert(spec.into(), name.into()),

@@ -2,14 +2,15 @@
 
 use std::ops::RangeInclusive;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::document::Document;
+use super::open::{OpenSession, Parts};
 use super::request::{ReplyRequest, Variant, random_seed};
 use super::turns::Turns;
 use crate::app::services::Services;
-use crate::chat::MessageId;
-use crate::models::Resolved;
+use crate::chat::{MessageId, Role};
+use crate::models::{ModelSpec, Resolved};
 
 const REPLIES: RangeInclusive<usize> = 2..=4;
 
@@ -24,7 +25,7 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    pub(super) fn new(question: MessageId, variants: Vec<Variant>) -> Self {
+    fn new(question: MessageId, variants: Vec<Variant>) -> Self {
         let label = |variant: &Variant| match variant {
             Variant::Preset(name) | Variant::Model(name, _) => name.clone(),
             Variant::Profile(profile, _) => profile.name.clone(),
@@ -49,7 +50,7 @@ impl Comparison {
     }
 
     /// Asks for each reply that is not in the tree, and shows the first of those.
-    pub(super) fn request_missing(&mut self, document: &mut Document, turns: &mut Turns) {
+    fn request_missing(&mut self, document: &mut Document, turns: &mut Turns) {
         let (previous_leaf, earlier) = (document.tree().leaf(), std::mem::take(&mut self.replies));
         for (index, variant) in self.variants.iter().enumerate() {
             let written =
@@ -67,17 +68,53 @@ impl Comparison {
     }
 }
 
-/// `words` is the names of presets, profiles and models, or one number of seeds.
-pub(super) fn parse_variants(
+pub(in crate::app) fn start(
+    open: &mut OpenSession,
     words: &[&str],
-    own: Option<&Resolved>,
-    with: &Services,
-) -> Result<Vec<Variant>> {
+    with: &mut Services,
+) -> Result<()> {
+    let variants = parse_variants(words, open.setup().model(), with)?;
+    let question = open.session().tree.branch().iter().rfind(|m| m.role == Role::User);
+    let question = question.context("send a message first, then compare answers to it")?.id;
+    ensure!(!open.setup().options().endless, "turn endless off to compare");
+    open.cancel_active_reply(with);
+    let Parts { document, turns, comparison, .. } = open.parts_mut();
+    comparison.insert(Comparison::new(question, variants)).request_missing(document, turns);
+    Ok(())
+}
+
+pub(in crate::app) fn resume(open: &mut OpenSession) {
+    let Parts { document, turns, comparison, .. } = open.parts_mut();
+    if let Some(comparison) = comparison.as_mut().filter(|_| turns.is_idle()) {
+        comparison.request_missing(document, turns);
+    }
+}
+
+/// Returns the label of the reply that is kept.
+pub(in crate::app) fn keep(
+    open: &mut OpenSession,
+    index: usize,
+    with: &mut Services,
+) -> Result<String> {
+    let Parts { document, turns, comparison, .. } = open.parts_mut();
+    let tree = document.tree_mut();
+    let all = comparison.as_ref().context("there is no comparison; /compare starts one")?;
+    let kept = all.replies.get(index).filter(|&&reply| tree.select(reply));
+    let kept = *kept.context("that reply has not been written; keep another")?;
+    let label = all.labels[index].clone();
+    *comparison = None;
+    turns.cancel_unless(|id, _| id == kept, tree, &mut with.outbox);
+    open.save(with);
+    Ok(label)
+}
+
+/// `words` is the names of presets, profiles and models, or one number of seeds.
+fn parse_variants(words: &[&str], own: Option<&Resolved>, with: &Services) -> Result<Vec<Variant>> {
     let seeds = if let [word] = words { word.parse().ok() } else { None };
     ensure!(
         REPLIES.contains(&seeds.unwrap_or(words.len())),
-        "name two to four presets, profiles or models to compare, such as precise creative, or give a number of seeds \
-         from 2 to 4"
+        "name two to four presets, profiles or models to compare, such as precise creative, or \
+         give a number of seeds from 2 to 4"
     );
     match seeds {
         Some(count) => Ok((0..count).map(|_| Variant::Seed(random_seed())).collect()),
@@ -86,19 +123,20 @@ pub(super) fn parse_variants(
 }
 
 fn named(name: &str, own: Option<&Resolved>, with: &Services) -> Result<Variant> {
-    let Services { defaults, models, .. } = with;
-    let not_a_preset = match defaults.preset_name(name) {
-        Ok(preset) => return Ok(Variant::Preset(preset)),
-        Err(error) => error,
-    };
+    let (defaults, source) = (&with.defaults, with.models.source());
+    if let Ok(preset) = defaults.preset_name(name) {
+        return Ok(Variant::Preset(preset));
+    }
     if let Some(profile) = defaults.config().profiles.find(name) {
-        let model = profile.spec(None).map(|spec| models.at_hand(&spec)).transpose()?;
-        let other = model.filter(|model| Some(model) != own);
+        let model = profile.spec(None).map(|spec| source.at_hand(&ModelSpec::parse(&spec)?));
+        let other = model.transpose()?.filter(|model| Some(model) != own);
         return Ok(Variant::Profile(profile.clone().into(), other));
     }
-    let model = models.at_hand(&models.interpret(name, own)?);
-    let model =
-        model.map_err(|_| anyhow!("{not_a_preset}, or name a profile or a model that is here"))?;
+    let model = source.find(&source.interpret(name, own)?)?.with_context(|| {
+        let profiles = defaults.config().profiles.iter().map(|profile| profile.name.as_str());
+        let names = Vec::from_iter(defaults.config().presets.names().chain(profiles)).join(", ");
+        format!("there is no preset, profile or local model {name:?}; name a model, or {names}")
+    })?;
     let label = name.rsplit(['/', '\\']).next().unwrap_or(name);
     Ok(Variant::Model(label.into(), model))
 }

@@ -2,7 +2,7 @@
 
 mod calls;
 mod command;
-mod comparison;
+pub(super) mod comparison;
 mod document;
 mod job;
 mod jobs;
@@ -11,6 +11,7 @@ mod open;
 mod pairing;
 mod pick;
 pub(super) mod prefill;
+pub(super) mod progress;
 mod reader;
 mod request;
 pub(super) mod rounds;

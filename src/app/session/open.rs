@@ -1,12 +1,12 @@
 //! What can be done in a session. An action changes the document and notes which replies are due;
 //! [`OpenSession::advance`] starts them when it can.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use super::comparison::{Comparison, parse_variants};
+use super::comparison::Comparison;
 use super::document::Document;
 use super::jobs::Jobs;
-use super::pairing::{INTERRUPTED, NOT_RUN};
+use super::pairing::INTERRUPTED;
 use super::request::{OnRefusal, ReplyRequest};
 use super::rounds;
 use super::setup::Setup;
@@ -15,12 +15,12 @@ use super::turns::{Activity, Turns, Wait};
 use crate::app::models::{Models, Target};
 use crate::app::outbox::{Outbox, Update};
 use crate::app::persistence::Persistence;
-use crate::app::reply_options::{DEFAULT_LIMIT, Limit, ReplyOptions};
+use crate::app::reply_options::ReplyOptions;
 use crate::app::services::Services;
 use crate::app::settings::{Choices, Defaults};
 use crate::app::stats::Stats;
-use crate::chat::{Content, Message, MessageId, Role, StopReason};
-use crate::engine::{Command, DraftRefusal, ModelInfo, Prepared, Steer, Turn, TurnEvent, TurnId};
+use crate::chat::{Content, Message, MessageId, Role};
+use crate::engine::{Command, DraftRefusal, ModelInfo, Prepared, Steer, Turn};
 use crate::models::Resolved;
 use crate::store::{Session, SessionId, StoreError, Synced};
 
@@ -32,6 +32,15 @@ pub(in crate::app) struct OpenSession {
     stats: Stats,
     comparison: Option<Comparison>,
     on_screen: bool,
+}
+
+pub(super) struct Parts<'a> {
+    pub document: &'a mut Document,
+    pub setup: &'a mut Setup,
+    pub turns: &'a mut Turns,
+    pub jobs: &'a mut Jobs,
+    pub stats: &'a mut Stats,
+    pub comparison: &'a mut Option<Comparison>,
 }
 
 impl OpenSession {
@@ -70,8 +79,13 @@ impl OpenSession {
     }
 
     /// For work on several of them at once.
-    pub(super) fn parts_mut(&mut self) -> (&mut Turns, &mut Document, &mut Setup, &mut Jobs) {
-        (&mut self.turns, &mut self.document, &mut self.setup, &mut self.jobs)
+    pub(super) fn parts_mut(&mut self) -> Parts<'_> {
+        let Self { document, setup, turns, jobs, stats, comparison, .. } = self;
+        Parts { document, setup, turns, jobs, stats, comparison }
+    }
+
+    pub(super) fn is_on_screen(&self) -> bool {
+        self.on_screen
     }
 
     pub fn jobs(&self) -> &Jobs {
@@ -188,11 +202,15 @@ impl OpenSession {
         }
     }
 
-    /// After its own target failed to load.
-    pub fn fall_back_to(&mut self, good: &Target, with: &mut Services) {
+    /// True if it goes back to the `good` one. In a comparison, the other models still answer.
+    pub fn on_load_failed(&mut self, good: Option<&Target>, with: &mut Services) -> bool {
         if self.setup.is_borrowing() {
-            return;
+            self.turns.take_next().iter().for_each(|request| self.withdraw(request, with));
+            self.setup.borrow(self.turns.borrowed_model());
+            return false;
         }
+        self.withdraw_due(with);
+        let Some(good) = good else { return false };
         if self.setup.model() == Some(&good.model) {
             // The size was at fault, and the session must not ask for it again.
             let automatic = with.defaults.config().layer.ctx_size.map(|_| 0);
@@ -200,6 +218,7 @@ impl OpenSession {
             self.resolve_settings(&with.defaults);
         }
         self.use_model(good.model.clone(), false, with);
+        true
     }
 
     // The next message.
@@ -301,36 +320,6 @@ impl OpenSession {
         self.refresh(with);
         self.commit_and_answer(OnRefusal::DropEmpty, with);
         Ok(())
-    }
-
-    pub fn compare(&mut self, words: &[&str], with: &mut Services) -> Result<()> {
-        let variants = parse_variants(words, self.setup.model(), with)?;
-        let question = self.document.tree().branch().iter().rfind(|m| m.role == Role::User);
-        let question = question.context("send a message first, then compare answers to it")?.id;
-        ensure!(!self.setup.options().endless, "turn endless off to compare");
-        self.cancel_active_reply(with);
-        let comparison = self.comparison.insert(Comparison::new(question, variants));
-        comparison.request_missing(&mut self.document, &mut self.turns);
-        Ok(())
-    }
-
-    pub fn resume_comparison(&mut self) {
-        if let Some(comparison) = self.comparison.as_mut().filter(|_| self.turns.is_idle()) {
-            comparison.request_missing(&mut self.document, &mut self.turns);
-        }
-    }
-
-    pub fn keep_compared(&mut self, index: usize, with: &mut Services) -> Result<String> {
-        let tree = self.document.tree_mut();
-        let comparison = self.comparison.as_ref();
-        let comparison = comparison.context("there is no comparison; /compare starts one")?;
-        let kept = comparison.replies.get(index).filter(|&&reply| tree.select(reply));
-        let kept = *kept.context("that reply has not been written; keep another")?;
-        let label = comparison.labels[index].clone();
-        self.comparison = None;
-        self.turns.cancel_unless(|id, _| id == kept, tree, &mut with.outbox);
-        self.save(with);
-        Ok(label)
     }
 
     // The tree.
@@ -454,7 +443,7 @@ impl OpenSession {
         self.stop_all(with);
     }
 
-    fn withdraw(&mut self, request: &ReplyRequest, with: &mut Services) {
+    pub(super) fn withdraw(&mut self, request: &ReplyRequest, with: &mut Services) {
         if let Some(typed) = request.withdraw(self.document.tree_mut()) {
             self.restore_to_draft(vec![typed], with);
         }
@@ -491,16 +480,6 @@ impl OpenSession {
         has_finished && self.turns.is_idle()
     }
 
-    pub fn on_job_event(&mut self, id: TurnId, event: &TurnEvent, with: &mut Services) {
-        match self.jobs.on_event(id, event, self.document.session_mut(), with) {
-            Ok(report) => report.iter().for_each(|text| self.notice(text, &mut with.outbox)),
-            Err(reason) => {
-                with.outbox.error(self.attributed(&reason));
-                self.withdraw_due(with);
-            }
-        }
-    }
-
     fn start_due(&mut self, model: &ModelInfo, with: &mut Services) {
         self.settle(&with.defaults);
         with.tools.name_late_servers(&mut with.outbox);
@@ -518,86 +497,6 @@ impl OpenSession {
         });
         // Sent back to back, they share one evaluation of their prompt.
         commands.into_iter().for_each(|command| with.outbox.command(command));
-    }
-
-    /// True if the session has now finished by itself.
-    pub fn on_turn_event(&mut self, id: TurnId, event: TurnEvent, with: &mut Services) -> bool {
-        let is_first = self.turns.first().is_some_and(|turn| turn.id == id);
-        let Some(turn) = self.turns.get_mut(id) else { return false };
-        let (reply, is_live) = (turn.request.reply, turn.is_live());
-        turn.follow(&event, self.document.tree_mut());
-        if is_first && (is_live || !matches!(event, TurnEvent::Evaluating { .. })) {
-            self.stats.record(&event);
-            self.stats.looping = turn.is_looping();
-        }
-        if self.on_screen {
-            with.outbox.update(Update::Turn(reply, event.clone()));
-        }
-        match event {
-            TurnEvent::Done { stop, .. } => self.end_turn(id, Ok(stop), with),
-            TurnEvent::Failed(reason) => self.end_turn(id, Err(reason), with),
-            TurnEvent::Token { .. } => {
-                if with.interactive && turn.should_pause_for_loop() {
-                    turn.steer(Steer::Pause, &mut with.outbox);
-                    // The statistics show it for a lone reply on screen.
-                    if !self.on_screen || self.comparison.is_some() {
-                        self.notice(
-                            "A reply is repeating itself, so it is paused",
-                            &mut with.outbox,
-                        );
-                    }
-                }
-                with.persistence.save_soon();
-            }
-            _ => {}
-        }
-        is_live && self.turns.is_idle() && !self.document.has_queue()
-    }
-
-    fn end_turn(&mut self, id: TurnId, ending: Result<StopReason, String>, with: &mut Services) {
-        let Some(mut turn) = self.turns.remove(id) else { return };
-        tracing::debug!(turn = id, stop = ?ending.as_ref().ok(), "the turn ended");
-        self.stats.looping = false;
-        match &ending {
-            Ok(StopReason::Limit) if turn.limit == Limit::Default => {
-                let text = format!(
-                    "The reply stopped at the default limit of {DEFAULT_LIMIT} tokens; \
-                     n-predict -1 lifts it"
-                );
-                self.notice(&text, &mut with.outbox);
-            }
-            Ok(_) => {}
-            Err(reason) => {
-                if self.turns.is_new_failure(reason) {
-                    with.outbox.error(self.attributed(reason));
-                }
-                self.unqueue(with);
-            }
-        }
-        match ending {
-            // It was stopped while empty, and has been asked for again since.
-            _ if self.turns.is_writing(turn.request.reply) => {}
-            Err(_) if !turn.is_accepted() => self.withdraw(&turn.request, with),
-            Err(_) | Ok(StopReason::Cancel) => turn.request.drop_if_empty(self.document.tree_mut()),
-            Ok(_) if turn.is_live() && self.comparison.is_none() => {
-                self.after_reply(&mut turn, with);
-            }
-            Ok(_) => {}
-        }
-        if self.turns.is_idle() && self.document.tree().leaf() == Some(turn.request.reply) {
-            self.document.close_calls(Some(turn.request.reply), NOT_RUN);
-        }
-        with.persistence.save_at_once();
-    }
-
-    /// Takes up the calls of a reply that the model has ended, or else starts the idle jobs.
-    fn after_reply(&mut self, turn: &mut ActiveTurn, with: &mut Services) {
-        let (calls, request) = (turn.take_calls(), &turn.request);
-        if !calls.is_empty() {
-            rounds::begin(self, request, calls, with);
-        } else if let Some(usage) = self.stats.usage.as_ref().filter(|_| request.notes.is_none()) {
-            self.jobs.after_reply(self.document.session(), &self.setup, usage, with);
-        }
     }
 
     pub(super) fn notice(&self, text: &str, outbox: &mut Outbox) {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::calls::{Answer, Calls, Next};
-use super::open::OpenSession;
+use super::open::{OpenSession, Parts};
 use super::request::ReplyRequest;
 use crate::app::services::Services;
 use crate::chat::ToolCall;
@@ -22,7 +22,7 @@ pub(super) fn begin(
 
 /// Runs the next call, or asks for a reply to the results. True if the limit ends the loop.
 pub(super) fn advance(open: &mut OpenSession, with: &mut Services) -> bool {
-    let (turns, document, setup, _) = open.parts_mut();
+    let Parts { turns, document, setup, .. } = open.parts_mut();
     let Some(calls) = turns.calls_mut() else { return false };
     let was_asking = calls.approval().is_some();
     calls.advance(with.tools.toolbox(), setup.permissions(), with.interactive);
@@ -50,7 +50,7 @@ pub(super) fn advance(open: &mut OpenSession, with: &mut Services) -> bool {
 }
 
 pub(in crate::app) fn answer(open: &mut OpenSession, answer: Answer) -> Result<()> {
-    let (turns, _, setup, _) = open.parts_mut();
+    let Parts { turns, setup, .. } = open.parts_mut();
     let calls = turns.calls_mut().as_mut().context("no tool call waits for an answer")?;
     calls.answer(answer, setup.permissions_mut())
 }

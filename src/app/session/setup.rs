@@ -96,12 +96,16 @@ impl Setup {
         self.model.as_ref()
     }
 
+    /// Its own model, or the one that a comparison needs now.
+    pub fn wanted(&self) -> Option<&Resolved> {
+        self.borrowed.as_ref().or(self.model.as_ref())
+    }
+
     /// Takes the reply options of the session that was `left`, and its model if this has none.
     pub(super) fn inherit(&mut self, left: &Self, session: &Session, with: &mut Services) {
         self.options = ReplyOptions { endless: false, ..left.options.clone() };
         if !self.model_is_chosen {
-            let own = with.models.of_session(session, &mut with.outbox);
-            self.model = own.or_else(|| with.models.stand_in(session, left.model.as_ref()));
+            self.model = with.models.routing.model_for(session, left.model(), &mut with.outbox);
         }
     }
 
@@ -143,8 +147,7 @@ impl Setup {
 
     /// What must be loaded for it; `None` while it has no model, or waits for a download.
     pub(super) fn target(&self, session: &Session, models: &Models) -> Option<Target> {
-        let model = self.borrowed.as_ref().or(self.model.as_ref());
-        let model = model.filter(|_| !models.is_fetching_for(session.id))?;
+        let model = self.wanted().filter(|_| !models.is_fetching_for(session.id))?;
         Some(models.target_for(model, self.effective.ctx_size))
     }
 
@@ -159,16 +162,19 @@ impl Setup {
 
     /// Stores the model once it has loaded, if the user chose it, or if it `answers` a session that
     /// has none. One whose model is missing, as on an unplugged disk, keeps it for when it is back.
+    /// Leaving a server is stored at once, so that no failure or exit sends the session back there.
     pub(super) fn record_model(
         &mut self,
         session: &mut Session,
         answers: bool,
         with: &mut Services,
     ) {
+        let Some(model) = &self.model else { return };
         let is_wanted = self.model_is_chosen || (answers && session.model.is_none());
-        if is_wanted && self.ready_model(session, &with.models).is_some() {
+        let leaves_server = || with.models.routing.leaves_server(model, session);
+        if is_wanted && (self.is_ready(session, &with.models) || leaves_server()) {
             self.model_is_chosen = false;
-            self.model.iter().for_each(|model| with.models.record(model, session));
+            with.models.routing.record(model, session);
             if !answers && !session.tree.is_empty() {
                 with.persistence.save_soon();
             }
@@ -246,6 +252,13 @@ impl Setup {
         messages.reverse();
         let mut prompt = self.prompt(session, messages, with);
         prompt.conversation.system = system;
+        if choices.stored.tools != session.settings.tools && !prompt.conversation.tools.is_empty() {
+            let mut theirs = Permissions::default();
+            choices.stored.tools.iter().for_each(|(rule, on)| theirs.switch(rule, *on));
+            prompt.conversation.tools = with.tools.toolbox().specs(&theirs);
+        }
+        // The session's snapshot stays that of its own model.
+        prompt.cache.take_if(|_| request.model().is_some());
         if let Some(conversation) = request.notes.as_deref() {
             prompt = Prompt { conversation: conversation.clone(), ..Prompt::default() };
         }

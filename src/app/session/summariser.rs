@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::job::{Job, Urgency};
-use super::open::OpenSession;
+use super::open::{OpenSession, Parts};
 use super::setup::Setup;
 use crate::app::services::Services;
 use crate::chat::{MessageId, Role, Summary, SummaryRequest, Tree, Usage};
@@ -100,7 +100,7 @@ pub(in crate::app) fn compact(open: &mut OpenSession, with: &mut Services) -> Re
     let usage = usage.context("a summary can be written once the model has loaded")?;
     let request = SummaryRequest::now(&setup.branch_prompt(session, with).conversation, usage);
     let request = request.context("there is nothing to summarise until a reply has ended")?;
-    let (_, document, _, jobs) = open.parts_mut();
+    let Parts { document, jobs, .. } = open.parts_mut();
     jobs.summariser.cancel(with);
     jobs.summariser.start(request, true, document.session(), with);
     Ok(())
@@ -108,7 +108,7 @@ pub(in crate::app) fn compact(open: &mut OpenSession, with: &mut Services) -> Re
 
 /// Replaces the newest summary with the user's text, or clears them all if that is blank.
 pub(in crate::app) fn set(open: &mut OpenSession, text: &str, with: &mut Services) -> Result<()> {
-    let (_, document, _, jobs) = open.parts_mut();
+    let Parts { document, jobs, .. } = open.parts_mut();
     jobs.summariser.cancel(with);
     let (tree, text) = (document.tree_mut(), text.trim().to_owned());
     if text.is_empty() {

@@ -199,12 +199,17 @@ impl Turns {
         self.live().map(|turn| &turn.request).next().or_else(next)?.model()
     }
 
+    /// The due requests for the model that is needed now.
+    pub(super) fn take_next(&mut self) -> Vec<ReplyRequest> {
+        let model = self.borrowed_model().cloned();
+        self.due.extract_if(.., |request| request.model() == model.as_ref()).collect()
+    }
+
     /// `start` is told whether the turn begins paused.
     pub(super) fn start_due(&mut self, mut start: impl FnMut(ReplyRequest, bool) -> ActiveTurn) {
         let paused = std::mem::take(&mut self.hold_next);
         self.last_failure = None;
-        let model = self.borrowed_model().cloned();
-        let starting = self.due.extract_if(.., |request| request.model() == model.as_ref());
+        let starting = self.take_next().into_iter();
         self.active.extend(starting.map(|request| start(request, paused)));
     }
 

@@ -14,6 +14,7 @@ use crate::models::{Stage, disk};
 const MAX_REPLY_BYTES: usize = 32 << 20;
 /// A page has up to a thousand files.
 const MAX_PAGES: usize = 100;
+const LISTINGS_TO_SIFT: usize = 500;
 
 #[derive(Clone, Debug)]
 pub struct RemoteFile {
@@ -108,17 +109,31 @@ struct Listing {
 /// Up to `most` GGUF repositories of models that write text, each with its downloads in the last
 /// month, the highest first.
 pub fn search(client: &Client, words: &str, most: usize) -> Result<Vec<(Repo, u64)>> {
+    // Some of the results are embedding or image models.
+    let mut found = writers_named(client, words, most * 3)?;
+    // The hub promises only to find its text within a name, where no space can be.
+    let longest = words.split_whitespace().max_by_key(|word| word.len()).unwrap_or(words);
+    if found.is_empty() && longest != words {
+        found = writers_named(client, longest, LISTINGS_TO_SIFT)?;
+        found.retain(|(repo, _)| {
+            let name = repo.to_string().to_lowercase();
+            words.split_whitespace().all(|word| name.contains(&word.to_lowercase()))
+        });
+    }
+    found.truncate(most);
+    Ok(found)
+}
+
+fn writers_named(client: &Client, text: &str, limit: usize) -> Result<Vec<(Repo, u64)>> {
     const WRITERS: [&str; 4] =
         ["text-generation", "image-text-to-text", "any-to-any", "text2text-generation"];
-    let mut url = client.url("api/models");
-    // Some of the results are embedding or image models.
-    let limit = (most * 3).to_string();
-    let query = [("filter", "gguf"), ("search", words), ("sort", "downloads"), ("limit", &limit)];
+    let (mut url, limit) = (client.url("api/models"), limit.to_string());
+    let query = [("filter", "gguf"), ("search", text), ("sort", "downloads"), ("limit", &limit)];
     url.query_pairs_mut().extend_pairs(query);
     let (listings, _): (Vec<Listing>, _) = page(client, &url)?;
     let writes = |it: &Listing| it.pipeline_tag.as_deref().is_none_or(|tag| WRITERS.contains(&tag));
     let repo = |listing: Listing| Some((HubSpec::parse(&listing.id)?.repo, listing.downloads));
-    Ok(listings.into_iter().filter(writes).filter_map(repo).take(most).collect())
+    Ok(listings.into_iter().filter(writes).filter_map(repo).collect())
 }
 
 fn is_hex(text: &str, digits: usize) -> bool {

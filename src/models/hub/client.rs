@@ -172,11 +172,13 @@ impl<'a> Client<'a> {
             };
             failures = if gained() > best { 1 } else { failures + 1 };
             best = best.max(gained());
-            ensure!(
-                failures < MAX_TRIES,
-                "cannot download {}: {failure}; try again later, and it will resume",
-                self.subject
-            );
+            match self.subject {
+                _ if failures < MAX_TRIES => {}
+                Subject::Search => bail!("cannot search the hub: {failure}; try again later"),
+                repo => {
+                    bail!("cannot download {repo}: {failure}; try again later, and it will resume")
+                }
+            }
             self.watch.announce(Stage::Retrying, &format!("{name} ({failure})"));
             let backoff = self.environment.retry_pause * (1 << (failures - 1));
             self.watch.sleep(failure.wait.unwrap_or(backoff))?;

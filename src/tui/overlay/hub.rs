@@ -46,7 +46,12 @@ impl Overlay for HubSearch {
             && *words == self.words
         {
             let repos = found.as_deref().unwrap_or_default();
-            self.picker.fill(lists::offers(repos, capacity.under(&self.options)));
+            let items = lists::offers(repos, capacity.under(&self.options));
+            let mut offers = repos.iter().flat_map(|repo| repo.offers.iter().flatten());
+            let usual = offers.find(|offer| offer.is_default).map(|it| lists::local(&it.spec));
+            let usual = items.iter().position(|item| Some(&item.call) == usual.as_ref());
+            self.picker.fill(items);
+            self.picker.preselect(usual.unwrap_or(0));
             let none =
                 repos.is_empty().then(|| "No GGUF repository matches; try fewer words".into());
             self.picker.set_problem(found.clone().err().or(none));

@@ -4,8 +4,7 @@ use indicatif::DecimalBytes;
 
 use super::Item;
 use crate::app::LOCAL;
-use crate::config::{Profile, Profiles};
-use crate::models::{Capacity, CatalogueEntry, Fit, Found, Listed, Offer, Source};
+use crate::models::{Capacity, CatalogueEntry, Fit, Found, Listed, Offer, Resolved, Source};
 use crate::tui::commands::{Action, Call, Command, Keymap};
 use crate::tui::text::{counted, grouped};
 
@@ -30,14 +29,19 @@ pub fn code_blocks(blocks: &[(String, String)], call: impl Fn(usize) -> Call) ->
     (1..).zip(blocks).map(item).collect()
 }
 
+/// Runs this model here, even in a session that is on a server.
+pub fn local(spec: &str) -> Call {
+    Call::new(Action::LoadModel, format!("{LOCAL}{spec}"))
+}
+
 /// The models on this machine, then those that can be downloaded, of which the first is recommended.
 pub fn models(
-    local: &[Listed],
+    listed: &[Listed],
     loaded: Option<&Listed>,
     catalogue: &[CatalogueEntry],
     capacity: Capacity,
 ) -> Vec<Item> {
-    let found = local.iter().map(|model| {
+    let found = listed.iter().map(|model| {
         let context =
             model.context_length.map(|length| format!("{} context", grouped(length as usize)));
         let in_use = (loaded == Some(model)).then(|| "in use".to_owned());
@@ -45,49 +49,46 @@ pub fn models(
         let facts: Vec<_> = facts.into_iter().flatten().collect();
         let file_name = model.path.file_name().filter(|_| model.source == Source::File);
         let label = file_name.map_or(model.name.as_str().into(), |name| name.to_string_lossy());
-        Item::new(
-            label,
-            facts.join(" · "),
-            Call::new(Action::Model, format!("{LOCAL}{}", model.name)),
-        )
-        .tagged(sized(model.size, (!model.ollama_only).then(|| capacity.fit_of(model))))
+        Item::new(label, facts.join(" · "), local(&model.name))
+            .tagged(sized(model.size, (!model.ollama_only).then(|| capacity.fit_of(model))))
     });
-    let missing = |entry: &CatalogueEntry| local.iter().all(|model| model.name != entry.spec);
+    let missing = |entry: &CatalogueEntry| listed.iter().all(|model| model.name != entry.spec);
     let offered =
         catalogue.iter().enumerate().filter(|(_, entry)| missing(entry)).map(|(rank, entry)| {
             let mark = if rank == 0 { "Recommended here. " } else { "" };
-            let call = Call::new(Action::Model, format!("{LOCAL}{}", entry.spec));
-            Item::new(&entry.name, format!("{mark}{}", entry.blurb), call)
+            Item::new(&entry.name, format!("{mark}{}", entry.blurb), local(&entry.spec))
                 .tagged(format!("↓ {}", sized(entry.size, Some(capacity.fit(entry.size)))))
         });
     found.chain(offered).collect()
 }
 
-/// The hub's quantisations, under their repositories' names.
+/// The hub's quantisations. A row starts with its own, since a long name is cut at the end.
 pub fn offers(found: &[Found], capacity: Capacity) -> Vec<Item> {
     let of_repo = |found: &Found| {
-        let load = |spec: &str| Call::new(Action::LoadModel, format!("{LOCAL}{spec}"));
         let item = |offer: &Offer| {
-            let facts = [offer.is_default.then_some("default"), offer.sees.then_some("images")];
-            let facts: Vec<_> = facts.into_iter().flatten().collect();
-            Item::new(&offer.spec, facts.join(" · "), load(&offer.spec))
+            let quant = offer.spec.split_once(':').map_or("", |(_, quant)| quant);
+            let marks = [(offer.is_default, " · default"), (offer.sees, " · images")];
+            let marks: String = marks.iter().filter(|(is, _)| *is).map(|(_, it)| *it).collect();
+            Item::new(format!("{quant:<10}  {}{marks}", found.repo), "", local(&offer.spec))
                 .tagged(format!("↓ {}", sized(offer.size, Some(capacity.fit(offer.size)))))
         };
         match &found.offers {
             Ok(offers) => offers.iter().map(item).collect(),
-            Err(why) => vec![Item::new(&found.repo, why, load(&found.repo))],
+            Err(why) => vec![Item::new(why, "", local(&found.repo))],
         }
     };
     found.iter().flat_map(of_repo).collect()
 }
 
-/// The servers that profiles name.
-pub fn servers(profiles: &Profiles) -> Vec<Item> {
-    let item = |profile: &Profile| {
-        let call = Call::new(Action::Model, &profile.name);
-        Item::new(&profile.name, profile.model.clone().unwrap_or_default(), call).tagged("server")
+pub fn servers(all: &[Resolved], current: Option<&Resolved>) -> Vec<Item> {
+    let item = |model: &Resolved| {
+        let (server, name) = Resolved::split_served(&model.spec)?;
+        let facts = [if current == Some(model) { "in use" } else { "" }, name];
+        let facts: Vec<_> = facts.into_iter().filter(|fact| !fact.is_empty()).collect();
+        let call = Call::new(Action::LoadModel, &model.spec);
+        Some(Item::new(server, facts.join(" · "), call).tagged("server"))
     };
-    profiles.iter().filter(|profile| profile.has_server()).map(item).collect()
+    all.iter().filter_map(item).collect()
 }
 
 fn sized(size: u64, fit: Option<Fit>) -> String {

@@ -14,6 +14,8 @@ use crate::models::{Resolved, catalogue_for};
 use crate::tui::commands::{Action, Call, Scope};
 use crate::tui::look::Look;
 
+const PLACEHOLDER: &str = "Type to search, or give a path or owner/repo[:quant]";
+
 pub struct Models {
     picker: Picker,
     /// The word that `/model` was given, until the list has come.
@@ -27,21 +29,25 @@ impl Models {
     pub fn new(app: &App, problem: Option<String>) -> Self {
         app.list_models();
         let problem = problem.or_else(|| app.library().problems().into_iter().next());
-        let is_served = app.session_model().and_then(Resolved::server).is_some();
-        let typed = move |text: &str| {
-            let is_place = text.contains(['/', '\\']) || Path::new(text).exists();
-            let (detail, action) = match (is_served, is_place) {
-                (true, _) => ("Use the model of this name", Action::LoadModel),
-                (_, true) => ("Open this file, or fetch this repository", Action::Model),
-                _ => ("Search huggingface.co for this", Action::SearchModels),
-            };
-            Item::new(text, detail, Call::new(action, text))
+        let elsewhere = |text: &str| match text.contains(['/', '\\']) || Path::new(text).exists() {
+            true => Item::new(text, "Open this file, or fetch this repository", lists::local(text)),
+            false => {
+                let search = Call::new(Action::SearchModels, text);
+                Item::new(text, "Search huggingface.co for this", search)
+            }
         };
-        let picker = Picker::new("Choose a model", Vec::new())
-            .with_free_text("Type to search, or give a path or owner/repo[:quant]", typed)
+        let mut picker = Picker::new("Choose a model", Vec::new());
+        if let Some(server) = app.session_model().and_then(Resolved::server).map(String::from) {
+            picker = picker.with_free_text(PLACEHOLDER, move |text| {
+                let call = Call::new(Action::LoadModel, Resolved::served(&server, text).spec);
+                Item::new(text, format!("Use the model of this name on {server}"), call)
+            });
+        }
+        let picker = picker
+            .with_free_text(PLACEHOLDER, elsewhere)
             .waiting("Looking for the models on this machine…")
             .with_problem(problem);
-        let servers = lists::servers(&app.config().profiles);
+        let servers = lists::servers(&app.servers(), app.session_model());
         Self { picker, wanted: None, options: app.config().engine_options(), servers }
     }
 
@@ -78,7 +84,9 @@ impl Overlay for Models {
         let loaded = loaded.map(|index| &local[index]);
         let capacity = capacity.under(&self.options);
         let mut items = lists::models(local, loaded, &catalogue_for(capacity), capacity);
-        items.splice(local.len()..local.len(), self.servers.iter().cloned());
+        // Never first, where a stray Enter would choose one.
+        let place = if local.is_empty() { items.len() } else { local.len() };
+        items.splice(place..place, self.servers.iter().cloned());
         self.picker.fill(items);
         Outcome::Stay
     }

@@ -28,8 +28,8 @@ pub struct Picker {
     fed: bool,
     literal: bool,
     rows_of_an_item: usize,
-    free_text: Option<FreeText>,
-    typed: Option<Item>,
+    free_text: Vec<FreeText>,
+    typed: Vec<Item>,
     problem: Option<String>,
     /// Stands in for the items until they come.
     waiting: Option<&'static str>,
@@ -51,8 +51,8 @@ impl Picker {
             fed: false,
             literal: false,
             rows_of_an_item: ROWS_OF_AN_ITEM,
-            free_text: None,
-            typed: None,
+            free_text: Vec::new(),
+            typed: Vec::new(),
             problem: None,
             waiting: None,
             selected: 0,
@@ -61,13 +61,14 @@ impl Picker {
         }
     }
 
-    /// Offers the query itself too, after the matches.
+    /// Offers the query itself too, after the matches. Each call adds a row.
     pub fn with_free_text(
-        self,
+        mut self,
         placeholder: &'static str,
         item: impl Fn(&str) -> Item + 'static,
     ) -> Self {
-        Self { placeholder, free_text: Some(Box::new(item)), ..self }
+        self.free_text.push(Box::new(item));
+        Self { placeholder, ..self }
     }
 
     pub fn waiting(self, message: &'static str) -> Self {
@@ -113,6 +114,13 @@ impl Picker {
         self.selected = same.unwrap_or(row.min(self.matches.len().saturating_sub(1)));
     }
 
+    /// Unless the user has typed something, whose best match comes first.
+    pub fn preselect(&mut self, index: usize) {
+        if self.query().is_empty() && index < self.items.len() {
+            self.selected = index;
+        }
+    }
+
     pub fn set_problem(&mut self, problem: Option<String>) {
         self.problem = problem;
     }
@@ -138,11 +146,12 @@ impl Picker {
         let query = self.query.shown().trim();
         // Long details match almost anything, and would get ahead of the typed text.
         self.matches =
-            rank(&self.items, if self.fed { "" } else { query }, self.free_text.is_none());
+            rank(&self.items, if self.fed { "" } else { query }, self.free_text.is_empty());
         if self.literal && !query.is_empty() {
             self.matches.clear();
         }
-        self.typed = self.free_text.as_ref().filter(|_| !query.is_empty()).map(|item| item(query));
+        self.typed =
+            self.free_text.iter().filter(|_| !query.is_empty()).map(|item| item(query)).collect();
         self.selected = 0;
     }
 }
@@ -191,7 +200,7 @@ impl Overlay for Picker {
         let first: Vec<_> = self.items.iter().take(MOST_ROWS).collect();
         let list = Rect::new(0, 0, width.saturating_sub(4), MOST_ROWS as u16);
         let rows = Item::lines(&first, None, list, self.rows_of_an_item, &look.theme).len();
-        let rows = rows + usize::from(self.free_text.is_some());
+        let rows = rows + self.free_text.len();
         let rows = if self.fed { MOST_ROWS } else { rows.clamp(1, MOST_ROWS) };
         self.area = paint::centred(room, width, (rows + self.problem_lines.len() + 4) as u16);
     }

@@ -90,11 +90,13 @@ impl Overlay for Sessions {
         let now = Timestamp::now();
         let items = match self.full_text {
             true => app
+                .sessions()
                 .search(query, MOST_HITS)
                 .map(|hits| hits.iter().map(|hit| hit_item(hit, app, now)).collect()),
-            false => {
-                app.sessions().map(|all| all.iter().map(|entry| item(entry, app, now)).collect())
-            }
+            false => app
+                .sessions()
+                .list()
+                .map(|all| all.iter().map(|entry| item(entry, app, now)).collect()),
         };
         self.picker.set_problem(items.as_ref().err().map(|error| format!("{error:#}")));
         self.picker.fill(items.unwrap_or_default());

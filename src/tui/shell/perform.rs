@@ -71,7 +71,7 @@ pub fn perform(call: &Call, panes: &mut Panes, shared: &mut Shared) -> Result<Re
         Action::Model => return models::choose(argument, shared),
         Action::SearchModels => models::search(argument, shared),
         Action::Profile => models::use_profile(argument, shared)?,
-        Action::LoadModel => app.choose_model(argument)?,
+        Action::LoadModel => app.models().choose(argument)?,
         Action::Template => settings::choose_template(argument, shared)?,
         Action::Set => set(argument, shared)?,
         Action::Reset if argument.is_empty() => app.reset_all(),
@@ -184,7 +184,7 @@ fn interrupt(panes: &mut Panes, shared: &mut Shared) {
 /// False if there was nothing to stop.
 fn stop_work(shared: &mut Shared) -> bool {
     if shared.is_fetching() {
-        shared.app.cancel_fetch();
+        shared.app.models().cancel_fetch();
         models::offer_if_none(shared);
     } else if shared.is_busy() {
         shared.app.stop();

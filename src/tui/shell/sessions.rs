@@ -41,11 +41,11 @@ pub fn perform(
         SessionAction::Rename(id) => rename(id.unwrap_or(here), argument, shared)?,
         SessionAction::Delete(id) => confirm_deletion(id.unwrap_or(here), shared)?,
         SessionAction::Erase(id) => {
-            shared.app.delete_session(id)?;
+            shared.app.sessions().delete(id)?;
             shared.inform(format!("Deleted {argument}"));
         }
         SessionAction::Export => export(argument, shared)?,
-        SessionAction::Import => shared.app.import(&expand_home(unquoted(argument)))?,
+        SessionAction::Import => shared.app.sessions().import(&expand_home(unquoted(argument)))?,
     }
     Ok(Response::Done)
 }
@@ -57,14 +57,15 @@ pub fn open(wanted: &str, shared: &mut Shared) -> Result<()> {
         return Ok(());
     }
     let Err(unknown) = shared.app.open(wanted) else { return Ok(()) };
-    let (sessions, wanted) = (shared.app.sessions()?, wanted.to_lowercase());
+    let (sessions, wanted) = (shared.app.sessions().list()?, wanted.to_lowercase());
     let titled = sessions.iter().find(|entry| entry.summary.label().to_lowercase() == wanted);
     shared.app.open_id(titled.ok_or(unknown)?.summary.id)
 }
 
 pub fn save_as(name: &str, shared: &mut Shared) -> Result<()> {
     let app = &mut shared.app;
-    app.rename_session(app.session().id, name)?;
+    let id = app.session().id;
+    app.sessions().rename(id, name)?;
     let saved = if app.is_saving() { "Saved as" } else { "Not saved, under --no-save, but named" };
     shared.inform(format!("{saved} {name}"));
     Ok(())
@@ -78,13 +79,13 @@ fn show_match(message: MessageId, found: &str, panes: &mut Panes, app: &mut App)
 }
 
 fn summary(id: SessionId, app: &mut App) -> Result<SessionSummary> {
-    let found = app.sessions()?.into_iter().find(|entry| entry.summary.id == id);
+    let found = app.sessions().list()?.into_iter().find(|entry| entry.summary.id == id);
     Ok(found.context("this session holds nothing yet")?.summary)
 }
 
 fn rename(id: SessionId, name: &str, shared: &mut Shared) -> Result<()> {
     if !name.is_empty() {
-        return shared.app.rename_session(id, name);
+        return shared.app.sessions().rename(id, name);
     }
     let name = summary(id, &mut shared.app).ok().and_then(|summary| summary.name);
     let rename = Action::Session(SessionAction::Rename(Some(id)));

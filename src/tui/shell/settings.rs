@@ -61,7 +61,7 @@ pub fn choose_template(name: &str, shared: &mut Shared) -> Result<()> {
     if name.eq_ignore_ascii_case("raw") {
         return set("raw on", shared);
     }
-    shared.app.choose_template(name)?;
+    shared.app.models().choose_template(name)?;
     shared.inform(format!("The template is {name}, for this model from now on"));
     Ok(())
 }

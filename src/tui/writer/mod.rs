@@ -256,7 +256,8 @@ impl Writer {
         }
         if !std::mem::replace(&mut self.history_loaded, true) {
             // A store that cannot be read is reported when it cannot be written.
-            let earlier = shared.app.recent_messages(RECALLED_PROMPTS).unwrap_or_default();
+            let earlier =
+                shared.app.sessions().recent_messages(RECALLED_PROMPTS).unwrap_or_default();
             self.composer.recall(earlier.into_iter());
         }
         self.composer.edit(edit);

@@ -80,9 +80,9 @@ fn a_reply_that_waits_for_memory_says_so() {
 #[test]
 fn another_model_window_or_template_waits_for_the_running_replies() {
     let changes: [fn(&mut Scripted) -> anyhow::Result<()>; 3] = [
-        |s| s.app.choose_model(&fixture(Kind::Hybrid).display().to_string()),
+        |s| s.app.models().choose(&fixture(Kind::Hybrid).display().to_string()),
         |s| s.app.set("ctx-size", "128"),
-        |s| s.app.choose_template("chatml"),
+        |s| s.app.models().choose_template("chatml"),
     ];
     for change in changes {
         let (home, mut s) = ready();
@@ -133,7 +133,7 @@ fn a_refusal_behind_the_screen_names_its_session_and_returns_to_that_draft() {
 fn deleting_a_session_stops_its_reply_for_good() {
     let (home, mut s) = ready();
     let (first, a) = leave_writing(&mut s);
-    s.app.delete_session(first).unwrap();
+    s.app.sessions().delete(first).unwrap();
     assert!(steers(&s).contains(&(a, Steer::Stop)));
     s.quit([token("late"), done(StopReason::Cancel)]).unwrap();
     assert!(stored(&home).is_empty());

@@ -159,7 +159,7 @@ fn an_emptied_session_stays_within_reach_of_undo() {
     s.exchange("A", "a");
     s.app.delete_branch(id_at(&s, 0)).unwrap();
     s.app.new_session(None).unwrap();
-    let [emptied] = &s.app.sessions().unwrap()[..] else { panic!("one session is listed") };
+    let [emptied] = &s.app.sessions().list().unwrap()[..] else { panic!("one session is listed") };
     s.app.open_id(emptied.summary.id).unwrap();
     s.app.undo_delete().unwrap();
     assert_eq!(stored(&home), [["A", "a"]]);

@@ -46,8 +46,11 @@ fn the_app_goes_on_while_a_deletion_is_under_way() {
     s.app.flush();
     let id = s.app.session().id;
     let lock = lock(&home);
-    s.app.delete_session(id).unwrap();
-    assert!(s.app.sessions().unwrap().is_empty() && s.app.search("quinces", 9).unwrap().is_empty());
+    s.app.sessions().delete(id).unwrap();
+    assert!(
+        s.app.sessions().list().unwrap().is_empty()
+            && s.app.sessions().search("quinces", 9).unwrap().is_empty()
+    );
     assert!(s.app.open_id(id).is_err());
     s.exchange("B", "b");
     assert_eq!(stored(&home), [["About quinces", "a"]]);

@@ -7,6 +7,7 @@ mod deleting;
 mod jobs;
 mod local;
 mod models;
+mod routing;
 mod sessions;
 mod settings;
 mod tools;

@@ -13,14 +13,14 @@ fn without_model(home: &Home) -> Launch {
 }
 
 fn choose(scripted: &mut Scripted, kind: Kind) {
-    scripted.app.choose_model(&fixture(kind).display().to_string()).expect("a valid spec");
+    scripted.app.models().choose(&fixture(kind).display().to_string()).expect("a valid spec");
 }
 
 fn import_with_a_missing_model(home: &Home, scripted: &mut Scripted) -> Session {
     let mut session = Session::new(Some("theirs".into()));
     session.model = Some(home.path().join("absent.gguf").display().to_string());
     home.write("theirs.json", to_json(&session));
-    scripted.app.import(&home.path().join("theirs.json")).expect("a valid export");
+    scripted.app.sessions().import(&home.path().join("theirs.json")).expect("a valid export");
     session
 }
 
@@ -41,7 +41,7 @@ fn a_first_run_has_no_model_and_the_next_has_the_last_one() {
 fn a_failed_fetch_gives_the_reason_and_hands_the_message_back() {
     let home = Home::new();
     let mut s = Scripted::start(without_model(&home));
-    s.app.choose_model(&home.path().join("absent.gguf").display().to_string()).unwrap();
+    s.app.models().choose(&home.path().join("absent.gguf").display().to_string()).unwrap();
     s.app.send("Hi").unwrap();
     while matches!(s.app.model(), ModelState::Fetching { .. }) {
         s.app.handle(s.events.blocking_recv().unwrap());
@@ -56,8 +56,8 @@ fn a_failed_fetch_gives_the_reason_and_hands_the_message_back() {
 #[test]
 fn a_cancelled_fetch_leaves_the_model_and_its_result_is_ignored() {
     let (home, mut s) = ready();
-    s.app.choose_model(&home.path().join("absent.gguf").display().to_string()).unwrap();
-    s.app.cancel_fetch();
+    s.app.models().choose(&home.path().join("absent.gguf").display().to_string()).unwrap();
+    s.app.models().cancel_fetch();
     s.app.handle(s.events.blocking_recv().unwrap());
     assert!(matches!(s.app.model(), ModelState::Ready(_)));
     assert_eq!(s.messages(), "");

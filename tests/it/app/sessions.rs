@@ -27,7 +27,8 @@ fn an_untouched_session_is_never_stored() {
 fn drafts_and_scroll_positions_stay_with_their_sessions() {
     let (home, mut s) = ready();
     s.exchange("Hi", "Hello");
-    s.app.rename_session(s.app.session().id, "first").unwrap();
+    let id = s.app.session().id;
+    s.app.sessions().rename(id, "first").unwrap();
     let scroll = Scroll::At { message: id_at(&s, 0), line: 2 };
     s.app.set_scroll(scroll);
     s.app.set_draft("unsent");
@@ -49,15 +50,15 @@ fn the_library_lists_searches_exports_and_deletes() {
     let file = home.path().join("lisbon.json");
     s.app.export(&file, ExportFormat::Json).unwrap();
     assert!(s.app.export(&file, ExportFormat::Markdown).is_err());
-    s.app.import(&file).unwrap();
+    s.app.sessions().import(&file).unwrap();
     assert_eq!(s.transcript(), ["About Lisbon", "Go to Alfama"]);
-    let entries = s.app.sessions().unwrap();
+    let entries = s.app.sessions().list().unwrap();
     assert_eq!(entries.len(), 2);
     assert!(entries.iter().all(|entry| entry.warm == (entry.summary.id == id)));
-    assert_eq!(s.app.search("alfama", 9).unwrap().len(), 2);
+    assert_eq!(s.app.sessions().search("alfama", 9).unwrap().len(), 2);
 
     for entry in entries {
-        s.app.delete_session(entry.summary.id).unwrap();
+        s.app.sessions().delete(entry.summary.id).unwrap();
     }
     assert!(
         s.commands().iter().any(|c| matches!(c, Command::Forget(key) if *key == id.to_string()))
@@ -91,7 +92,7 @@ fn unable_to_save() -> (Home, Scripted) {
 fn failed_saves_are_kept_in_memory_and_retried() {
     let (home, mut s) = unable_to_save();
     assert!(s.app.save_warning().is_some());
-    assert_eq!(s.app.sessions().unwrap().len(), 2);
+    assert_eq!(s.app.sessions().list().unwrap().len(), 2);
     fs::remove_file(home.path().join("data")).unwrap();
     s.app.tick(s.app.next_tick().unwrap());
     assert_eq!((s.app.save_warning(), s.app.next_tick()), (None, None));
@@ -122,7 +123,7 @@ fn no_save_keeps_its_sessions_in_memory_and_writes_nothing() {
     assert!(!s.exchange("A", "a").prompt.cache.unwrap().persistent);
     s.app.new_session(None).unwrap();
     s.exchange("B", "b");
-    assert_eq!(s.app.sessions().unwrap().len(), 2);
+    assert_eq!(s.app.sessions().list().unwrap().len(), 2);
     s.app.open("secret").unwrap();
     assert_eq!((s.transcript(), s.app.next_tick()), (vec!["A", "a"], None));
     s.quit([]).unwrap();
@@ -136,7 +137,8 @@ fn no_save_reads_a_stored_session_and_leaves_it_as_it_was() {
     let mut s =
         Scripted::ready(Launch { no_save: true, start: Start::Latest, ..launch(home.path()) });
     assert_eq!(prompt_of(&s.exchange("B", "b")), ["A", "a", "B", ""]);
-    assert!(s.app.delete_session(s.app.session().id).is_err());
+    let id = s.app.session().id;
+    assert!(s.app.sessions().delete(id).is_err());
     s.quit([]).unwrap();
     assert_eq!(stored(&home), [["A", "a"]]);
 }
@@ -147,7 +149,7 @@ fn a_long_file_is_imported_in_the_background_and_does_not_interrupt_typing() {
         let (home, mut s) = ready();
         let text = "word ".repeat(100_000);
         home.write("long.json", format!(r#"[{{"role": "user", "content": "{text}"}}]"#));
-        s.app.import(&home.path().join("long.json")).unwrap();
+        s.app.sessions().import(&home.path().join("long.json")).unwrap();
         assert!(s.transcript().is_empty());
         s.app.set_draft(draft);
         while !s.messages().contains("Imported") {

@@ -42,6 +42,15 @@ fn each_quantisation_is_offered_with_its_whole_size() {
 }
 
 #[test]
+fn words_are_found_on_a_hub_that_takes_them_as_one_text() {
+    let hub = searchable_hub();
+    hub.fail("search=REPO+owner", Fault::Body("[]".into()));
+    let found = Machine::using(&hub).library().search("REPO owner", &Cancel::new()).unwrap();
+    assert_eq!(Vec::from_iter(found.iter().map(|found| &found.repo)), [REPO]);
+    assert!(hub.state().requests[1].path.contains("search=owner&"));
+}
+
+#[test]
 fn a_search_that_cannot_be_made_says_why() {
     let hub = searchable_hub();
     hub.fail("/api/models?", Fault::Status(404, String::new()));
@@ -79,10 +88,10 @@ fn the_picker_searches_only_on_request_and_downloads_what_is_chosen() {
     nkeep.wait_for("Search huggingface.co for this");
     assert!(hub.state().requests.is_empty());
     nkeep.send("\r");
-    nkeep.wait_for("owner/repo:Q8_0");
+    nkeep.wait_for("› Q4_K_M      owner/repo · default · images");
     nkeep.wait_for("↓ 810 B  fits");
     nkeep.send("Q4_K_M");
-    nkeep.wait_for_no("owner/repo:Q8_0");
+    nkeep.wait_for_no("Q8_0");
     nkeep.send("\r");
     nkeep.wait_for_no("On huggingface.co");
     nkeep.send("Hi\r");

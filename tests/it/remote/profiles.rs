@@ -31,7 +31,7 @@ fn a_chat_moves_to_a_server_and_only_that_session_goes_there() {
     nkeep.wait_for("tok/s");
     assert!(mock.requests().is_empty());
     nkeep.send("/profile work\r");
-    nkeep.wait_for("this session now goes to 127.0.0.1");
+    nkeep.wait_for("This session now goes to 127.0.0.1");
     nkeep.send("Later words\r");
     nkeep.wait_for("From afar");
     let sent = mock.completions()[0]["messages"].to_string();

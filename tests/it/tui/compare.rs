@@ -45,7 +45,7 @@ fn the_view_can_be_left_and_found_again() {
     let mut stage = comparing();
     stage.press("esc").finish(StopReason::Cancel).play(3).finish(StopReason::Cancel);
     stage.shows("not written").press("esc").enter("/compare").shows("stopped · 7 tokens");
-    stage.enter("/compare precise, wild").shows("unknown preset \"wild\"");
+    stage.enter("/compare precise, wild").shows("no preset, profile or local model \"wild\"");
 }
 
 #[test]

@@ -121,7 +121,8 @@ fn no_snapshot_is_left_of_a_deleted_session_or_an_unused_one() {
         launch.config.layer.system = Some("The same for every session.".into());
         let mut live = Checked::start(launch);
         ask(&mut live, LONG_QUESTION);
-        live.app.delete_session(live.app.session().id).unwrap();
+        let id = live.app.session().id;
+        live.app.sessions().delete(id).unwrap();
         live.type_ahead("");
         live.quit();
         assert_eq!(snapshots::stored_keys(&Paths::under(home.path()).snapshots()), [""; 0]);

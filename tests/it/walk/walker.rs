@@ -389,7 +389,7 @@ impl Walker {
     }
 
     fn switch(&mut self) {
-        let sessions = self.live().app.sessions().unwrap();
+        let sessions = self.live().app.sessions().list().unwrap();
         if let Some(entry) = sessions[..sessions.len().min(4)].choose(&mut self.rng) {
             self.live().app.open_id(entry.summary.id).unwrap();
         }
