@@ -4,6 +4,7 @@
 mod checked;
 mod counts;
 mod render;
+mod traces;
 mod walker;
 
 use render::Template;
@@ -23,11 +24,13 @@ fn walk(kind: Kind) {
             println!("-- {kind:?}, {template:?}, step {step}");
             walker.step();
         }
+        walker.restart();
         let tally = &walker.tally;
         println!("{kind:?}, {template:?}: {steps} steps, {tally:?}");
         assert!(tally.most_at_once >= 3, "no replies ran together");
         assert!(tally.logit_checks as u64 >= steps && tally.swaps > 0, "too little was tried");
         assert!(tally.recalling.iter().sum::<usize>() > 0, "nothing was recalled");
+        assert!(tally.in_snapshots > 0, "no snapshot was checked");
     }
 }
 

@@ -1,6 +1,5 @@
 //! A user who does anything, in any order.
 
-use std::collections::HashMap;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,6 +12,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::checked::{Checked, launch};
 use super::render::Template;
+use super::traces::Traces;
 use crate::support::binary::Home;
 use crate::support::{Kind, fixture_with_seed};
 
@@ -73,6 +73,8 @@ pub struct Tally {
     pub most_at_once: usize,
     /// The windows that had recalled passages, a summary or excerpts.
     pub recalling: [usize; 3],
+    /// The messages that were found in a snapshot, and in its session too.
+    pub in_snapshots: usize,
 }
 
 pub struct Walker {
@@ -82,8 +84,7 @@ pub struct Walker {
     /// `None` only during a restart.
     live: Option<Checked>,
     home: Home,
-    /// Each summary that was seen, by its text and its message's age, and the texts that it covered.
-    summaries: HashMap<(String, i64), Vec<String>>,
+    traces: Traces,
     pub tally: Tally,
 }
 
@@ -92,7 +93,7 @@ impl Walker {
         let rng = Xoshiro256PlusPlus::seed_from_u64(seed);
         let (home, tally) = (Home::new(), Tally::default());
         let mut walker =
-            Self { rng, kind, template, live: None, home, summaries: HashMap::new(), tally };
+            Self { rng, kind, template, live: None, home, traces: Traces::default(), tally };
         walker.replace_weights();
         walker.start();
         walker
@@ -138,26 +139,7 @@ impl Walker {
         println!("{name}");
         action(self);
         self.live().await_tokens(0);
-        self.check_traces();
-    }
-
-    /// No summary or passage outlives a message that it was made from.
-    fn check_traces(&mut self) {
-        let tree = &self.live.as_ref().unwrap().app.session().tree;
-        for message in tree.messages() {
-            let earlier = || tree.ancestry(message.id);
-            for passage in message.reply.iter().flat_map(|reply| &reply.recalled) {
-                assert!(earlier().any(|it| it.id == passage.message), "a passage lost its message");
-            }
-            if let Some(summary) = &message.summary {
-                let texts: Vec<_> = earlier().skip(1).map(|it| it.text.clone()).collect();
-                let key = (summary.text.clone(), message.created);
-                let covered = self.summaries.entry(key).or_insert_with(|| texts.clone());
-                let is_whole = covered.len() == texts.len()
-                    && texts.iter().zip(&*covered).all(|(now, then)| now.starts_with(then));
-                assert!(is_whole, "a summary outlived a message");
-            }
-        }
+        self.traces.check_tree(&self.live.as_ref().unwrap().app.session().tree);
     }
 
     fn write_some(&mut self) {
@@ -209,7 +191,7 @@ impl Walker {
     }
 
     fn send(&mut self) {
-        let text = self.text();
+        let text = self.text() + self.traces.new_mark();
         self.send_text(&text);
     }
 
@@ -430,6 +412,7 @@ impl Walker {
                 }
             }
             self.replace(path, &bytes);
+            self.traces.note_planted(bytes);
         }
     }
 
@@ -445,11 +428,12 @@ impl Walker {
         self.live = Some(Checked::start(launch));
     }
 
-    fn restart(&mut self) {
+    pub fn restart(&mut self) {
         self.take_stock();
         let session = self.live().app.session();
         let (id, before) = (session.id, Vec::from_iter(session.tree.messages().cloned()));
         self.live.take().unwrap().quit();
+        self.tally.in_snapshots += self.traces.check_snapshots(self.home.path());
         match self.rng.random_range(0..6) {
             0 => self.replace_weights(),
             1 => self.damage(),
