@@ -121,20 +121,28 @@ fn speed(model: &Model) -> Result<()> {
     book.push_text(&prose(&mut rng, 60));
     println!("Indexing a file of 10 MB: {:.2?}", time(asking(&recalling(), book))?);
 
+    let mut repository = Content::default();
+    for number in 0..1000 {
+        repository.push_file(&format!("{number}.txt"), &prose(&mut rng, 4000));
+    }
+    let (mut files, mut book) = (recalling(), recalling());
+    files.push(Role::User, repository);
+    book.push(Role::User, prose(&mut rng, 4_000_000).replace(". ", ".\n"));
     let mut chat = recalling();
     for _ in 0..5000 {
         chat.push(Role::User, prose(&mut rng, 100));
         chat.push(Role::Assistant, prose(&mut rng, 700));
     }
-    // Its reply stores a cut, as the last of any long chat does.
     chat.push(Role::User, "Hello.");
-    model.reply(&mut chat, 1, 0)?;
-    let mut times =
-        (0..41).map(|_| time(asking(&chat, prose(&mut rng, 80)))).collect::<Result<Vec<_>>>()?;
-    times.sort();
-    println!(
-        "A question in 10,000 messages of 4 MB: median {:.1?}, slowest {:.1?}",
-        times[20], times[40]
-    );
+    println!("A question in a branch of 4 MB:");
+    for (label, mut chat) in [("10,000 messages", chat), ("1,000 files", files), ("one text", book)]
+    {
+        // Its reply stores a cut, as the last of any long chat does.
+        model.reply(&mut chat, 1, 0)?;
+        let times = (0..41).map(|_| time(asking(&chat, prose(&mut rng, 80))));
+        let mut times = times.collect::<Result<Vec<_>>>()?;
+        times.sort();
+        println!("  {label}: median {:.1?}, slowest {:.1?}", times[20], times[40]);
+    }
     Ok(())
 }

@@ -27,6 +27,26 @@ pub const TYPED: [&str; 4] = [
     "One more thing about the garden: the corner behind the shed gets almost no sun after noon, the soil there stays wet until late spring, and the last three things I planted were eaten by slugs within a week. Which plants would put up with all of that, and is there anything I should dig into the ground before I try again?",
 ];
 
+/// What was said long before each of `TYPED`, and the answer to it.
+const TOLD: [[&str; 2]; 4] = [
+    [
+        "We are a small team of two people, and we share one old laptop with 4 GB of memory.",
+        "Then start with the smallest model, and leave its settings as they are.",
+    ],
+    [
+        "My sister has a bad knee, so she cannot walk for long, and she does not eat fish.",
+        "A short, flat walk and lunch at a bakery would suit her.",
+    ],
+    [
+        "My kitchen is cold in winter, and my small oven takes ages to heat up.",
+        "Let the dough rise overnight, and bake it in a covered pot.",
+    ],
+    [
+        "The soil in my garden is heavy clay, and the shed shades most of it.",
+        "Dig in some grit, and choose plants that slugs leave alone.",
+    ],
+];
+
 pub const TO_PROOFREAD: [&str; 3] = [
     "The village libary opened in 1924 in a single room above the post office. For many years it had no paid staff, and the key was kept by whoever lived nearest. Readers wrote there names in a ledger by the door and were trusted to bring the books back. During the war the room was used to store blankets, and the books where moved to the school, where several hundred were lost to damp. The present building was paid for by a local farmer who had learned to read there as a grown man. It now holds about nine thousand volumes, a small collection of maps and the only compleet run of the parish newsletter. Volunteers still open it on Saturday mornings, and the old ledger is kept in a glass case near the entrance.",
     "Thank you for you're letter of the third of March. We are sorry that the table arrived with a cracked leg, and we understand how dissapointing that must have been. Our records show that it left the workshop in good condition, so we have taken the matter up with the carrier. In the meantime we would like to send a joiner to your home to fit a new leg, at no cost to you. If you would prefer a full refund, we will collect the table on any weekday that suits you. Please let us no which you would like by the end of the month. We have also enclosed a small tin of wax, which will help to protect the surface, and a voucher that you may use against any future order from our catalogue.",
@@ -60,6 +80,16 @@ impl Chat {
             .chain(turns)
             .map(|(content, role)| json!({"role": role, "content": content}))
             .collect()
+    }
+
+    /// With turns near its start that the typed questions bear on.
+    pub fn with_facts(&self) -> Self {
+        let mut texts = self.texts.clone();
+        for (index, turn) in TOLD.into_iter().enumerate() {
+            let at = 2 + 4 * index;
+            texts.splice(at..at, turn.map(String::from));
+        }
+        Self { name: "facts", texts }
     }
 
     /// What is left after a swap.

@@ -29,6 +29,7 @@ pub enum Row {
     Proofread,
     Edit,
     Typed,
+    Recall,
     Launch,
     Deep,
     Switch,
@@ -95,6 +96,7 @@ pub fn run(setup: &Setup) {
                 .decode(&chats.first, &proofs, REWRITE_TOKENS)
                 .print("Proofreading, one chat deep"),
             Row::Typed => field.typed().print("Enter to first token, after typing"),
+            Row::Recall => field.recall().print("The same, with recalled passages"),
             Row::Launch => field.launch(scratch.path()).print("Launch to first token"),
             Row::Deep => field
                 .decode(&chats.both, &stories, PROSE_TOKENS)
@@ -189,6 +191,27 @@ impl<'a> Field<'a> {
             self.peers
                 .iter_mut()
                 .for_each(|peer| results.add_time(&peer.name(), peer.ask(ask).first_token));
+        }
+        results
+    }
+
+    /// nkeep's chat is twice as long as its window. The peers have a chat of that window's length.
+    fn recall(&mut self) -> Results {
+        let (chat, window) = (self.chats.both.with_facts(), self.setup.depth.to_string());
+        let flags = ["-c", &window];
+        OneShot::new(&self.homes[0], &flags).warm(&chat);
+        self.peers.iter_mut().for_each(|peer| peer.warm(&self.chats.first));
+        let mut results = Results::new(Unit::Millis);
+        for ask in self.setup.asks(&chat, &TYPED, 1) {
+            let mut screen = self.homes[0].open(ask, &flags);
+            screen.idle(READING_TIME);
+            screen.type_slowly(ask.question);
+            results.add_time(self.homes[0].name, screen.send(""));
+            screen.pty.wait_for("recalled");
+            for peer in &mut self.peers {
+                let timing = peer.ask(Ask { chat: &self.chats.first, ..ask });
+                results.add_time(&peer.name(), timing.first_token);
+            }
         }
         results
     }
