@@ -85,7 +85,13 @@ impl<'a> ContextEditor<'a> {
     ) -> Result<T> {
         self.act(|open, with| {
             open.document().message(id)?;
-            open.change_tree(change, with)
+            let edited = edited_summaries(open);
+            let outcome = open.change_tree(change, with)?;
+            if edited_summaries(open) < edited {
+                with.outbox
+                    .notice("The summary that you edited covered that message, so it went too");
+            }
+            Ok(outcome)
         })
     }
 
@@ -128,6 +134,11 @@ impl<'a> ContextEditor<'a> {
             Ok(())
         })
     }
+}
+
+fn edited_summaries(open: &OpenSession) -> usize {
+    let summaries = open.session().tree.messages().filter_map(|message| message.summary.as_ref());
+    summaries.filter(|summary| summary.edited).count()
 }
 
 pub(super) fn check_sees(model: &ModelInfo, message: &Content) -> Result<()> {

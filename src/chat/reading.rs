@@ -65,18 +65,19 @@ impl Reading {
     /// The next question and the most tokens for its answer, until all is read.
     pub fn next_part(&self) -> Option<(Conversation, usize)> {
         let request = &self.request;
-        let (question, limit) = if self.must_condense() {
+        let (question, limit) = if self.parts.len() == 1 {
+            return None;
+        } else if self.must_condense() {
             let notes = self.notes.join("\n\n");
             let task =
                 "Shorten these notes. Keep what the request needs, from the first to the last.";
             (format!("{notes}\n\nThe request: {request}\n\n{task}"), self.window / 6)
         } else {
-            let stretches = self.parts.get(self.done)?.iter().filter_map(|it| self.quote(it));
+            let text = self.text_of(self.parts.get(self.done)?);
             let (part, parts) = (self.done + 1, self.parts.len());
             let question = format!(
-                "{}\n\nThat was part {part} of {parts}. The request for the whole is: {request}\n\n\
-                 Write short notes on what this part says that the request needs.",
-                stretches.collect::<Vec<_>>().join("\n\n"),
+                "{text}\n\nThat was part {part} of {parts}. The request for the whole is: {request}\n\n\
+                 Write short notes on what this part says that the request needs."
             );
             (question, (self.window / 12).min(400))
         };
@@ -94,16 +95,23 @@ impl Reading {
         }
     }
 
-    /// Asks for the answer, once every part is read.
+    /// Asks for the answer, once every part is read. A single part needs no notes.
     pub fn answer(&self) -> Conversation {
-        let (notes, request) = (self.notes.join("\n\n"), &self.request);
-        self.asking(format!("Notes on the whole text, read in parts:\n\n{notes}\n\n{request}"))
+        let text = match &self.parts[..] {
+            [only] => self.text_of(only),
+            _ => format!("Notes on the whole text, read in parts:\n\n{}", self.notes.join("\n\n")),
+        };
+        self.asking(format!("{text}\n\n{}", self.request))
     }
 
     fn asking(&self, question: String) -> Conversation {
         let mut conversation = self.blank.clone();
         conversation.push(Role::User, question);
         conversation
+    }
+
+    fn text_of(&self, part: &[Stretch]) -> String {
+        Vec::from_iter(part.iter().filter_map(|stretch| self.quote(stretch))).join("\n\n")
     }
 
     fn quote(&self, Stretch { source, range }: &Stretch) -> Option<String> {
@@ -164,7 +172,7 @@ fn most_tokens(text: &str) -> usize {
     let tenths = text.chars().map(|c| match c {
         'a'..='z' | ' ' => 3,
         _ if c.is_ascii() => 10,
-        _ => c.len_utf8() * 6,
+        _ => c.len_utf8() * 8,
     });
     tenths.sum::<usize>() / 10
 }

@@ -110,8 +110,10 @@ impl<'a> Source<'a> {
     }
 }
 
-fn line_feeds(text: &str) -> usize {
-    text.bytes().filter(|&byte| byte == b'\n').count()
+pub(super) fn line_feeds(text: &str) -> usize {
+    // Sums that fit a byte are vectorised, which counts a book ten times as fast.
+    let in_chunk = |chunk: &[u8]| chunk.iter().map(|&byte| u8::from(byte == b'\n')).sum::<u8>();
+    text.as_bytes().chunks(192).map(|chunk| usize::from(in_chunk(chunk))).sum()
 }
 
 impl Recalled {

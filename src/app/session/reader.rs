@@ -40,7 +40,7 @@ impl Reader {
         self.reading = self.reading.take().or_else(|| Reading::new(&request(with), window));
         let Some(reading) = &mut self.reading else { return Poll::Ready(None) };
         let (done, total) = reading.progress();
-        if on_screen {
+        if on_screen && total > 1 {
             with.outbox.update(Update::Reading { done, total });
         }
         let Some((part, limit)) = reading.next_part() else {

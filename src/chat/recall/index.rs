@@ -11,9 +11,9 @@ use super::split::{Piece, split};
 use super::terms::{Term, each_word};
 use crate::chat::source::{Origin, Source};
 
-/// The most bytes in a passage.
+/// The most bytes in a passage, and in one of a message that takes several.
+const PASSAGE_BYTES: usize = 600;
 const PROSE_BYTES: usize = 400;
-const DOCUMENT_BYTES: usize = 600;
 /// BM25's usual constants.
 const K1: f32 = 1.2;
 const B: f32 = 0.75;
@@ -32,7 +32,7 @@ struct Indexed {
 
 pub struct Passage {
     source: usize,
-    digest: u64,
+    pub digest: u64,
     /// In its source.
     range: Range<usize>,
     terms: u32,
@@ -93,7 +93,8 @@ impl Index {
 
     /// Indexes the last source, whose passages start at `id`. Returns the first that is new.
     fn read(&mut self, source: &Source, seed: u64, mut id: PassageId) -> PassageId {
-        let longest = if source.is_document() { DOCUMENT_BYTES } else { PROSE_BYTES };
+        let is_long_prose = !source.is_document() && source.text.len() > PASSAGE_BYTES;
+        let longest = if is_long_prose { PROSE_BYTES } else { PASSAGE_BYTES };
         let number = self.sources.len() - 1;
         let digest =
             |piece: &Piece| xxh3_64_with_seed(source.text[piece.range.clone()].as_bytes(), seed);

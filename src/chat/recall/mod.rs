@@ -1,5 +1,6 @@
 //! Finding the passages that a message needs, among those that the model no longer sees.
 
+mod corrections;
 mod index;
 mod query;
 mod quote;
@@ -25,6 +26,9 @@ use super::source::Source;
 /// About the tokens that say whose a passage is, or from where in a document.
 const SPEAKER_TOKENS: usize = 3;
 const CITATION_TOKENS: usize = 20;
+
+/// Past this many tokens only likely passages are taken, since the reply waits for each.
+const PLENTY: usize = 1024;
 
 /// The index of one open session. A clone shares it.
 #[derive(Clone, Default)]
@@ -151,6 +155,9 @@ impl Search<'_> {
         let (mut picks, mut misses) = (Vec::new(), 0);
         let mut left = self.budget.saturating_sub(2 * SPEAKER_TOKENS);
         for &hit in hits {
+            if hit.score < LIKELY && self.budget - left > PLENTY {
+                break;
+            }
             let label =
                 if ranker.index.is_document(hit.id) { CITATION_TOKENS } else { SPEAKER_TOKENS };
             let cost = |quote: &Quote| {

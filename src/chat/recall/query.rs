@@ -13,12 +13,20 @@ const PRONOUNS: [&str; 13] = [
     "it", "its", "that", "this", "those", "they", "them", "their", "he", "him", "his", "she", "her",
 ];
 
+/// A sentence with one of these is about the people in the chat, or about what they said.
+#[rustfmt::skip]
+const PERSONAL: [&str; 15] = [
+    "i", "my", "mine", "we", "our", "ours", "us", "you", "your", "earlier", "again",
+    "remember", "remind", "recall", "mentioned",
+];
+
 #[derive(Clone, Copy, PartialEq)]
 pub struct Asked {
     pub term: Term,
     pub weight: f32,
-    /// It is a name, or follows "my" or "our", so any passage that has it bears on the sentence.
-    pub is_telling: bool,
+    /// It follows "my" or "our", so any passage that has it bears on the sentence.
+    pub is_own: bool,
+    pub is_name: bool,
     /// A small number, which turns up anywhere.
     pub is_trivial: bool,
 }
@@ -28,6 +36,10 @@ pub struct Sentence {
     pub weight: f32,
     /// Its terms are runs of characters, many of which span two words and so match nothing.
     pub is_unspaced: bool,
+    /// It is in English and could be asked in any chat, as a question of fact could.
+    pub is_impersonal: bool,
+    /// Its capitalised words.
+    pub names: Vec<String>,
 }
 
 #[derive(Default)]
@@ -71,11 +83,10 @@ impl Query {
         each_word(sentence, |word, weight| words.push((word.to_owned(), weight)));
         let plain: Vec<_> = words.iter().map(|(word, _)| word.as_str()).collect();
         let foreign = foreign_stop_words(&plain);
-        let capitalised =
-            sentence.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty());
-        let names =
-            capitalised.skip(names_from).filter(|word| word.starts_with(char::is_uppercase));
-        let names = terms_of(&names.collect::<Vec<_>>().join(" "));
+        let typed = sentence.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty());
+        let is_name =
+            |word: &&str| word.starts_with(char::is_uppercase) && !terms_of(word).is_empty();
+        let names: Vec<_> = typed.skip(names_from).filter(is_name).map(String::from).collect();
 
         let mut terms: Vec<Asked> = Vec::new();
         for (at, (word, weight)) in words.iter().enumerate() {
@@ -84,15 +95,17 @@ impl Query {
             let term = Term::of(word).filter(|_| foreign.is_none_or(|list| !list.contains(word)));
             if let Some(term) = term.filter(|term| terms.iter().all(|it| it.term != *term)) {
                 let is_own = at > 0 && ["my", "our"].contains(&plain[at - 1]);
-                let is_telling = is_own || names.contains(&term.exact);
+                let is_name = names.iter().any(|name| name.eq_ignore_ascii_case(word));
                 let is_trivial = word.parse::<u8>().is_ok();
-                terms.push(Asked { term, weight: *weight, is_telling, is_trivial });
+                terms.push(Asked { term, weight: *weight, is_own, is_name, is_trivial });
             }
         }
         terms.drain(..terms.len().saturating_sub(MOST_TERMS));
         if !terms.is_empty() && self.sentences.iter().all(|known| known.terms != terms) {
             let is_unspaced = plain.iter().any(|word| !word.starts_with(is_spaced));
-            self.sentences.push(Sentence { terms, weight, is_unspaced });
+            let is_impersonal = foreign.is_none()
+                && plain.iter().all(|word| word.is_ascii() && !PERSONAL.contains(word));
+            self.sentences.push(Sentence { terms, weight, is_unspaced, is_impersonal, names });
         }
     }
 

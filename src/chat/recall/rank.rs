@@ -1,11 +1,13 @@
 //! Which passages bear on a query, and how much.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::corrections::{FOLLOWED, with_corrections};
 use super::index::{Index, PassageId};
-use super::query::{Query, Sentence, terms_of};
+use super::query::{Query, Sentence};
 use super::sight::Sight;
-use crate::chat::{Message, Role};
+use crate::chat::Message;
 
 /// What a related word counts for, beside the word itself.
 const RELATED: f32 = 0.6;
@@ -15,6 +17,10 @@ const LEAD: f32 = 1.5;
 const FLOOR: f32 = 0.3;
 /// A passage with this share of the best score may well be the answer.
 pub const LIKELY: f32 = 0.7;
+/// A passage with this share of a sentence's terms, by rarity, is surely on its subject.
+const MOST: f32 = 0.7;
+/// The weight of a name that the chat never had, which suggests a question about something else.
+const STRANGER: f32 = 4.0;
 /// Only so many of the best passages lend to their neighbours.
 const CANDIDATES: usize = 400;
 
@@ -22,19 +28,9 @@ const CANDIDATES: usize = 400;
 /// repeat the words of its question, so the passage after a question gets the first share twice.
 const NEIGHBOURS: [f32; 2] = [0.3, 0.15];
 /// Talk stays on a subject for a while: the share at no distance, and the bytes that halve it.
-const SUBJECT: (f32, f32) = (0.4, 600.0);
+const SUBJECT: (f32, f32) = (0.5, 900.0);
 /// A neighbour of more bytes than this gets less, since it would say so if it were on the subject.
 const SHORT: f32 = 250.0;
-
-/// Signs that a passage takes back an earlier one.
-#[rustfmt::skip]
-const CORRECTING: [&str; 40] = [
-    "actually", "correction", "sorry", "oops", "mistake", "wrong", "i meant", "misspoke", "instead",
-    "no longer", "anymore", "any more", "changed", "moved", "renamed", "rescheduled", "postponed",
-    "update", "scratch that", "make that", ", not ", "is now", "are now", "no, ", "typo",
-    "perdón", "en realidad", "en fait", "pardon", "eigentlich", "korrektur", "на самом деле",
-    "其实", "不是", "更正", "错", "改", "訂正", "間違", "ではなく",
-];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Hit {
@@ -51,6 +47,24 @@ pub struct Ranking {
     pub beats_window: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Standing {
+    /// The model sees it before the gap.
+    Head,
+    Hidden,
+    /// It is hidden, and said again later, as "Go on." is.
+    Repeated,
+    Live,
+}
+
+/// Whether a match is more than chance.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
+enum Bearing {
+    None,
+    Slight,
+    Firm,
+}
+
 /// How one passage matches one sentence.
 #[derive(Clone, Copy, Default)]
 struct Match {
@@ -58,7 +72,7 @@ struct Match {
     /// The rarities of the terms that it has, and their number.
     rarity: f32,
     terms: u8,
-    is_telling: bool,
+    is_own: bool,
     has_word: bool,
     /// The last term that counted, from 1, so that a word is not also its own relative.
     last: u8,
@@ -73,25 +87,37 @@ pub struct Ranker<'a> {
 impl Ranker<'_> {
     /// With `is_sure`, any match will do, since the query is known to be about what is hidden.
     pub fn rank(&self, query: &Query, is_sure: bool) -> Ranking {
-        let count = self.index.passages().len();
-        let hidden: Vec<_> = (0..count).map(|id| self.hides(id)).collect();
-        let (mut own, mut beats_window) = (vec![0.0; count], false);
+        let standings = self.standings();
+        let (mut own, mut beats_window) = (vec![0.0; standings.len()], false);
+        let mut corrected = Vec::new();
         for sentence in &query.sentences {
             let (matches, rarity) = self.matches(sentence);
-            let (mut best, mut best_seen, mut bears) = (0f32, 0f32, is_sure);
-            for (found, &is_hidden) in matches.iter().zip(&hidden).filter(|it| it.0.last > 0) {
-                let best = if is_hidden { &mut best } else { &mut best_seen };
-                *best = best.max(found.score);
-                bears |= is_hidden && bears_on(found, sentence, rarity);
-            }
-            if bears && best > 0.0 {
-                beats_window |= best >= best_seen;
-                // Each sentence gets its answer, but a strong match goes before a weak one.
-                let scale = sentence.weight / best.sqrt();
-                own.iter_mut().zip(&matches).for_each(|(sum, found)| *sum += found.score * scale);
+            let matched = |standing| {
+                let all = matches.iter().zip(&standings).enumerate();
+                all.filter(move |(_, (found, it))| found.last > 0 && **it == standing)
+                    .map(|(id, (found, _))| (id, found))
+            };
+            let best = |standing| matched(standing).map(|it| it.1.score).fold(0.0, f32::max);
+            let bearing = |&(id, found): &(PassageId, &Match)| match is_sure {
+                true => Bearing::Firm,
+                false => self.bearing(id, found, sentence, rarity),
+            };
+            let in_head = matched(Standing::Head).filter(|it| bearing(it) > Bearing::None);
+            corrected.extend(in_head.map(|(id, _)| id).take(FOLLOWED));
+
+            // A firm match vouches for the weaker ones, which may be on the same subject.
+            let is_firm = matched(Standing::Hidden).any(|it| bearing(&it) == Bearing::Firm);
+            // Each sentence gets its answer, but a strong match goes before a weak one.
+            let hidden = best(Standing::Hidden);
+            let scale = sentence.weight / hidden.sqrt();
+            let is_best = hidden >= best(Standing::Head).max(best(Standing::Live));
+            for (id, found) in
+                matched(Standing::Hidden).filter(|it| is_firm || bearing(it) > Bearing::None)
+            {
+                own[id] += found.score * scale;
+                beats_window |= is_best;
             }
         }
-        own.iter_mut().zip(&hidden).filter(|it| !it.1).for_each(|(score, _)| *score = 0.0);
 
         let leads: Vec<_> = (query.sentences.iter().flat_map(|sentence| &sentence.terms))
             .filter_map(|asked| self.index.term_id(asked.term.exact))
@@ -99,29 +125,73 @@ impl Ranker<'_> {
         let mut scores = self.with_neighbours(&own);
         for (id, score) in scores.iter_mut().enumerate().filter(|(_, score)| **score > 0.0) {
             let leads = self.index.passages()[id].lead.is_some_and(|lead| leads.contains(&lead));
-            *score *= if !hidden[id] {
-                0.0
-            } else if leads {
-                LEAD
-            } else {
-                1.0
+            *score *= match standings[id] {
+                Standing::Hidden if leads => LEAD,
+                Standing::Hidden => 1.0,
+                _ => 0.0,
             };
         }
-        let mut hits = best_of(&scores);
-        let best = hits.first().map_or(1.0, |hit| hit.score);
-        hits.iter_mut().for_each(|hit| hit.score /= best);
-        // An earlier question in the same words scores far above the document that answers it.
-        let document = hits.iter().find(|hit| self.index.is_document(hit.id));
-        let document = document.map_or(1.0, |hit| hit.score.max(FLOOR));
-        hits.iter_mut()
-            .filter(|hit| self.index.is_document(hit.id))
-            .for_each(|hit| hit.score /= document);
-        hits.sort_by(|a, b| b.score.total_cmp(&a.score));
-        hits.retain(|hit| hit.score >= FLOOR);
-        Ranking { hits: self.with_corrections(hits), beats_window }
+        let hits = self.as_shares(best_of(&scores));
+        Ranking { hits: with_corrections(self, &corrected, hits), beats_window }
     }
 
-    fn hides(&self, id: PassageId) -> bool {
+    fn standings(&self) -> Vec<Standing> {
+        let mut later = HashSet::new();
+        let newest_first = self.index.passages().iter().enumerate().rev().map(|(id, passage)| {
+            let is_last_copy = later.insert(passage.digest);
+            match self.hides(id) {
+                true if is_last_copy => Standing::Hidden,
+                true => Standing::Repeated,
+                false if self.index.place(id).0 < self.sight.live => Standing::Head,
+                false => Standing::Live,
+            }
+        });
+        let mut standings: Vec<_> = newest_first.collect();
+        standings.reverse();
+        standings
+    }
+
+    /// Scores as shares of the best, without those below the floor.
+    fn as_shares(&self, mut hits: Vec<Hit>) -> Vec<Hit> {
+        let best = hits.first().map_or(1.0, |hit| hit.score);
+        // An earlier question in the same words scores far above the document that answers it.
+        let document = hits.iter().find(|hit| self.index.is_document(hit.id));
+        let document = document.map_or(best, |hit| hit.score.max(FLOOR * best));
+        for hit in &mut hits {
+            hit.score /= if self.index.is_document(hit.id) { document } else { best };
+        }
+        hits.sort_by(|a, b| b.score.total_cmp(&a.score));
+        hits.retain(|hit| hit.score >= FLOOR);
+        hits
+    }
+
+    /// `rarity` is that of all the sentence's terms together.
+    fn bearing(&self, id: PassageId, found: &Match, sentence: &Sentence, rarity: f32) -> Bearing {
+        let share = found.rarity / rarity;
+        // Any long chat has a word or two of a question that is about something else.
+        let is_general = sentence.is_impersonal && !self.index.is_document(id);
+        let needed = match (found.terms, sentence.terms.len()) {
+            _ if sentence.is_unspaced => 0.22,
+            (..=1, _) if is_general => 0.55,
+            (..=1, _) => 0.45,
+            (2, _) if is_general => 0.35,
+            (_, ..=6) => 0.2,
+            _ => 0.27,
+        };
+        if !found.has_word {
+            Bearing::None
+        } else if found.is_own || sentence.names.iter().any(|name| self.text(id).contains(name)) {
+            Bearing::Firm
+        } else if share < needed {
+            Bearing::None
+        } else if share < MOST && (is_general || found.terms == 1) {
+            Bearing::Slight
+        } else {
+            Bearing::Firm
+        }
+    }
+
+    pub fn hides(&self, id: PassageId) -> bool {
         let (depth, range) = self.index.place(id);
         self.sight.hides(depth, &range)
     }
@@ -136,7 +206,8 @@ impl Ranker<'_> {
         let (mut matches, mut total) = (vec![Match::default(); self.index.passages().len()], 0.0);
         for (asked, number) in sentence.terms.iter().zip(1..) {
             let rarity = asked.weight * self.index.rarity(asked.term.exact);
-            total += rarity;
+            let is_stranger = asked.is_name && self.index.frequency(asked.term.exact) == 0;
+            total += rarity * if is_stranger && sentence.is_impersonal { STRANGER } else { 1.0 };
             let related = asked.term.loose.map(|loose| (loose, RELATED, asked.term.is_close));
             for (term, share, counts) in [(asked.term.exact, 1.0, true)].into_iter().chain(related)
             {
@@ -149,7 +220,7 @@ impl Ranker<'_> {
                     if counts {
                         found.rarity += rarity * share;
                         found.terms += 1;
-                        found.is_telling |= asked.is_telling;
+                        found.is_own |= asked.is_own;
                         found.has_word |= !asked.is_trivial;
                     }
                 }
@@ -189,77 +260,10 @@ impl Ranker<'_> {
         scores.iter_mut().zip(subject).for_each(|(score, subject)| *score += subject);
         scores
     }
-
-    /// A correction comes even if the model still sees it, or the older words would come last.
-    fn with_corrections(&self, hits: Vec<Hit>) -> Vec<Hit> {
-        const FOLLOWED: usize = 3;
-        const LONGEST_CHAIN: usize = 4;
-        let mut all: Vec<Hit> = Vec::new();
-        for (place, hit) in hits.into_iter().enumerate() {
-            let mut chain = vec![hit.id];
-            if place < FOLLOWED && hit.score >= LIKELY && !self.index.is_document(hit.id) {
-                while let Some(later) = self.linked(chain[0], true)
-                    && chain.len() < LONGEST_CHAIN
-                {
-                    chain.insert(0, later);
-                }
-                let earlier = self.corrects(hit.id).then(|| self.linked(hit.id, false)).flatten();
-                chain.extend(earlier.filter(|&id| self.hides(id)));
-            }
-            chain.retain(|&id| all.iter().all(|known| known.id != id));
-            all.extend(chain.into_iter().map(|id| Hit { id, ..hit }));
-        }
-        all
-    }
-
-    fn corrects(&self, id: PassageId) -> bool {
-        let text = self.text(id).to_lowercase();
-        CORRECTING.iter().any(|sign| text.contains(sign))
-    }
-
-    /// The `later` passage that corrects this one, or else the earlier one that this corrects: the
-    /// one that shares most of its rare terms, or failing that the same speaker's next or last.
-    fn linked(&self, id: PassageId, later: bool) -> Option<PassageId> {
-        const NEAR: usize = 6;
-        let count = self.index.passages().len();
-        let (depth, _) = self.index.place(id);
-        let role = |id| self.messages[self.index.place(id).0].role;
-        let qualifies = |&other: &PassageId| {
-            (if later { other > id } else { other < id })
-                && !self.index.is_document(other)
-                && (role(other) == role(id) || role(other) == Role::User)
-                && (!later || self.corrects(other))
-        };
-        let mut shared = vec![0.0; count];
-        for term in terms_of(self.text(id)) {
-            if self.index.frequency(term) <= (count / 200).max(6) {
-                self.index.scores(term).for_each(|(other, score)| shared[other] += score);
-            }
-        }
-        let beside =
-            (1..=NEAR).filter_map(|n| if later { Some(id + n) } else { id.checked_sub(n) });
-        let beside = beside.filter(|&other| {
-            other < count
-                && self.index.place(other).0.abs_diff(depth) <= 2
-                && role(other) == Role::User
-        });
-        best_of(&shared).into_iter().map(|hit| hit.id).chain(beside).find(qualifies)
-    }
-}
-
-/// Whether a match is more than chance. One word in common must be most of what was asked.
-fn bears_on(found: &Match, sentence: &Sentence, rarity: f32) -> bool {
-    let needed = match (found.terms, sentence.terms.len()) {
-        _ if sentence.is_unspaced => 0.22,
-        (..=1, _) => 0.5,
-        (_, ..=6) => 0.2,
-        _ => 0.27,
-    };
-    found.has_word && (found.is_telling || found.rarity >= needed * rarity)
 }
 
 /// The highest of `scores` above zero, best first, and of two equals the later.
-fn best_of(scores: &[f32]) -> Vec<Hit> {
+pub fn best_of(scores: &[f32]) -> Vec<Hit> {
     let scored = scores.iter().enumerate().filter(|(_, score)| **score > 0.0);
     let mut hits: Vec<_> = scored.map(|(id, &score)| Hit { id, score }).collect();
     let order = |a: &Hit, b: &Hit| b.score.total_cmp(&a.score).then(b.id.cmp(&a.id));

@@ -36,6 +36,8 @@ const DEFINITIONS: [&str; 26] = [
     "Section",
     "Article",
 ];
+/// A full stop after one of these ends no sentence.
+const HONORIFICS: [&str; 6] = ["Mr", "Mrs", "Ms", "Dr", "Prof", "St"];
 const COMMENTS: [&str; 6] = ["//", "/*", "* ", "*/", "#[", "@"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -117,6 +119,7 @@ pub fn sentences(text: &str) -> impl Iterator<Item = Range<usize>> {
     let ends = text.char_indices().filter_map(|(at, c)| {
         let end = at + c.len_utf8();
         let is_end = match c {
+            '.' if HONORIFICS.iter().any(|title| text[..at].ends_with(title)) => false,
             '.' | '?' | '!' | '؟' | '।' => text[end..].starts_with(char::is_whitespace),
             '\n' => text[end..].starts_with(['\n', '\r']),
             _ => matches!(c, '。' | '？' | '！'),

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use std::ops::Range;
 
 use super::blocks::{Block, prompt_parts};
-use super::excerpts::Excerpted;
+use super::excerpts::{Excerpted, NOTICE_TOKENS};
 use super::passages::Passages;
 use super::{MIN_KEEP, Planner, largest, note_text};
 use crate::chat::prompter::Encoded;
@@ -313,7 +313,7 @@ impl<'a> Composer<'a> {
         self.excerpted[turn].get_or_init(|| self.choose_excerpts(self.turns[turn].clone()))
     }
 
-    /// Shortens the longest messages of a turn until it leaves its last reply room to start. That
+    /// Shortens the messages of a turn until it leaves its last reply room to start. That
     /// does not depend on the turns after it, so a message looks the same in every window.
     fn choose_excerpts(&self, mut turn: Range<usize>) -> Vec<Excerpted> {
         let (messages, size) = (&self.conversation.messages, self.planner.size);
@@ -332,7 +332,12 @@ impl<'a> Composer<'a> {
         }
         let may_shorten = |&d: &usize| messages[d].role != Role::Assistant && !self.is_in_head(d);
         let mut whole: Vec<_> = turn.clone().filter(may_shorten).collect();
-        whole.sort_by_key(|&depth| messages[depth].text.len());
+        // The longest go first, but the model is waiting for the newest, if that can stay at all.
+        let is_awaited = |depth: usize| {
+            depth + 1 == turn.end
+                && self.planner.count_within(&messages[depth].text, size / 2).is_some()
+        };
+        whole.sort_by_cached_key(|&depth| (!is_awaited(depth), messages[depth].text.len()));
         let mut shortened: Vec<Excerpted> = Vec::new();
         while let Some(&longest) = whole.last() {
             let fits = self.planner.count_within(&messages[longest].text, limit).is_some() && {
@@ -349,7 +354,10 @@ impl<'a> Composer<'a> {
                 break;
             }
             whole.pop();
-            shortened.extend(Excerpted::new(self.planner, longest, &messages[longest]));
+            // Many short results fill a window too.
+            let is_old_result = messages[longest].role == Role::Tool && longest + 1 < turn.end;
+            let room = if is_old_result { NOTICE_TOKENS.min(size / 8) } else { size / 8 };
+            shortened.extend(Excerpted::new(self.planner, longest, &messages[longest], room));
             // The excerpts need their quarter.
             limit = limit.min(size - size / 4 - size / 8);
         }

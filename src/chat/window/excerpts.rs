@@ -4,10 +4,13 @@
 use std::ops::Range;
 
 use super::Planner;
+use crate::chat::source::line_feeds;
 use crate::chat::{Content, File, Message, Part};
 
 /// Beside more documents than this, the short ones are no likelier to matter than the rest.
 const FEW: usize = 8;
+/// About the length of the line that stands for a document.
+pub const NOTICE_TOKENS: usize = 24;
 
 pub struct Excerpted {
     pub depth: usize,
@@ -18,10 +21,10 @@ pub struct Excerpted {
 }
 
 impl Excerpted {
-    /// `None` if nothing in the message is long enough.
-    pub fn new(planner: Planner, depth: usize, message: &Message) -> Option<Self> {
+    /// Documents stay whole as far as they fit in `room` tokens. `None` if nothing is shortened.
+    pub fn new(planner: Planner, depth: usize, message: &Message, room: usize) -> Option<Self> {
         let size = planner.size;
-        let mut room = if message.spans.len() <= FEW { size / 8 } else { 0 };
+        let mut room = if message.spans.len() <= FEW { room } else { 0 };
         let mut stays = |text: &str| {
             let tokens = planner.count_within(text, room);
             tokens.inspect(|tokens| room -= tokens).is_some()
@@ -73,7 +76,7 @@ fn notice(subject: &str) -> String {
 }
 
 fn extent(text: &str) -> String {
-    match text.lines().count() {
+    match line_feeds(text.trim_end()) + 1 {
         1 => "1 line".into(),
         lines => format!("{lines} lines"),
     }

@@ -85,7 +85,7 @@ impl<'a, 'b> Fitting<'a, 'b> {
             // Room is made while the user reads, so that no swap waits on the last word typed.
             room = room.max(self.budget() + room.clamp(size / 16, size / 8) * self.budget().min(1));
         }
-        let (cut, bare) = self.make_room(inherited, room, 0)?;
+        let (cut, bare) = self.make_room(self.with_question(inherited)?, room, 0)?;
         if raw {
             let has_swapped = cut != inherited;
             return if has_swapped {
@@ -107,6 +107,14 @@ impl<'a, 'b> Fitting<'a, 'b> {
         let room = self.budget() + size / 16;
         let bare = self.make_room(cut, room, if found.beats_window { room } else { 0 })?;
         self.recall_in_free_room(bare)
+    }
+
+    /// Brings back the question that a long reply lost, now that its call has a result.
+    fn with_question(&self, cut: Cut) -> Result<Cut, PromptError> {
+        let turn = self.layout.composer().and_then(|composer| composer.turns().last());
+        let earlier =
+            Cut { message: turn.map_or(cut.message, |it| it.start.min(cut.message)), ..cut };
+        Ok(if earlier != cut && self.within(earlier, 1)?.is_some() { earlier } else { cut })
     }
 
     /// The window under `from` if it leaves `room`, or else under a later cut. See

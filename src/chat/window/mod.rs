@@ -228,11 +228,15 @@ impl<'a> Planner<'a> {
 
     /// The tokens of `text` inside a message, if they are at most `limit`. It reads little further.
     fn count_within(&self, mut text: &str, limit: usize) -> Option<usize> {
-        const STEP: usize = 16 << 10;
+        /// Few texts have more bytes to a token, so one step mostly decides.
+        const BYTES_PER_TOKEN: usize = 6;
+        if self.overflows(text.len(), limit) {
+            return None;
+        }
         let mut count = 0;
         while !text.is_empty() && count <= limit {
             let start;
-            (start, text) = text.split_at(text.ceil_char_boundary(STEP));
+            (start, text) = text.split_at(text.ceil_char_boundary(limit * BYTES_PER_TOKEN));
             count += self.count(start);
         }
         (count <= limit).then_some(count)

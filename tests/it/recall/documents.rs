@@ -122,6 +122,32 @@ fn a_large_result_is_a_document_and_stays_with_its_call_and_question() {
 }
 
 #[test]
+fn many_short_results_make_way_for_the_newest() {
+    let mut chat = Chat::new();
+    chat.conversation.push(Role::User, "Count the crates.");
+    for round in 0..20 {
+        let (id, name) = (format!("call{round}"), String::from("read"));
+        let call = ToolCall { id: id.clone(), name: name.clone(), arguments: "{}".into() };
+        chat.reply(Content::from_iter([Part::ToolCall(&call)]));
+        let result = ToolResult { call: id, name, is_error: false };
+        let body = format!("r{round} ").repeat(SIZE / 10 + round);
+        chat.conversation.push(Role::Tool, Content::from_iter([Part::ToolResult(&result, &body)]));
+        let usage = chat.plan(&chat.conversation, 0).unwrap().usage;
+        let newest = chat.conversation.messages.len() - 1;
+        assert!(!usage.excerpted.contains(&newest) && !usage.hidden.contains(&2), "{usage:?}");
+    }
+}
+
+#[test]
+fn a_document_of_one_part_is_answered_from_its_own_text() {
+    let mut chat = Chat::new();
+    chat.conversation.push(Role::User, attaching(&[("a.txt", "The end.")], "Summarise it."));
+    let reading = Reading::new(&chat.conversation, SIZE).unwrap();
+    assert!(reading.next_part().is_none());
+    assert_in_order(&reading.answer().messages[0].text, &["The end.", "Summarise it."]);
+}
+
+#[test]
 fn reading_in_parts_shows_every_line_once_and_always_fits() {
     let numbers: String = (0..1500).map(|n| format!("row{n}: 3,14 15\n")).collect();
     let mut chat = Chat::new();

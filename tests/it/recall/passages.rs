@@ -71,6 +71,22 @@ fn a_correction_comes_with_what_it_corrects() {
 }
 
 #[test]
+fn a_correction_of_the_opening_message_comes_back() {
+    let mut chat = after(&["Oops, not Biscuit but Waffles."]);
+    chat.message(0).text = DOG.into();
+    assert_in_order(&chat.window("What is my dog called?"), &[DOG, "Waffles"]);
+}
+
+#[test]
+fn a_request_that_is_made_again_and_again_recalls_nothing() {
+    let mut chat = Chat::new();
+    for chapter in 0..40 {
+        chat.say("Continue the tale.", &format!("On day {chapter} it rained. ").repeat(20));
+    }
+    assert_eq!(chat.preview("Continue the tale.").0.recalled, []);
+}
+
+#[test]
 fn other_languages_are_searched_too() {
     let cases = [
         ("我的猫叫小白，它喜欢吃鱼。", "我的猫叫什么名字？"),
