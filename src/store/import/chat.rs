@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::notes::{Loss, Notes};
@@ -101,15 +100,13 @@ impl Node {
     /// An image, which the file holds only if `url` is a data URL.
     pub fn image_at(&mut self, name: &str, url: &str, notes: &mut Notes) {
         let name = if name.is_empty() { "image" } else { name };
-        let data = url.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,"));
-        match data.and_then(|(kind, text)| Some((kind, BASE64_STANDARD.decode(text).ok()?))) {
-            Some((kind, bytes)) => self.image(Image::new(name, kind, bytes), notes),
+        match Image::from_data_url(name, url) {
+            Some(image) => self.image(image),
             None => self.missing(name, notes),
         }
     }
 
-    pub fn image(&mut self, image: Image, notes: &mut Notes) {
-        notes.add(Loss::UnseenImage, &image.name);
+    pub fn image(&mut self, image: Image) {
         self.entry(self.role).content.push_image(image);
     }
 

@@ -94,7 +94,7 @@ fn words(
             (None, "image_asset_pointer") => {
                 let id = label(&part["asset_pointer"]).rsplit('/').next().unwrap_or_default();
                 match images.take(id) {
-                    Some(image) => node.image(image, notes),
+                    Some(image) => node.image(image),
                     None => node.missing(id, notes),
                 }
             }

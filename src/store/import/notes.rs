@@ -15,7 +15,6 @@ pub(super) enum Loss {
     Extra,
     Setting,
     EmptyChat,
-    UnseenImage,
     UnusedText,
     Unhidden,
 }
@@ -29,7 +28,6 @@ impl Loss {
             Self::Extra => "Left out, since a session has no place for them",
             Self::Setting => "Settings that were left out",
             Self::EmptyChat => "Conversations that were left out, since they have no messages",
-            Self::UnseenImage => "Images that are stored, but not shown to the model",
             Self::UnusedText => "Stored, but not shown to the model",
             Self::Unhidden => "Messages that were hidden from the model, and no longer are",
         }

@@ -90,7 +90,7 @@ fn the_web_ui_of_llama_cpp_keeps_tools_images_and_reasoning() {
     assert_eq!(sessions[1].label(), "Only the branch \u{fffd}");
     let expected = ["*user: Hi 😀 \\ud83d", " *assistant: think(Greet.) | Hello."];
     assert_eq!(outline(&sessions[1]), expected);
-    assert_notes(&notes, &["1 (rain.wav)", "1 (Never used)", "model: 1 (sky.png)"]);
+    assert_notes(&notes, &["1 (rain.wav)", "1 (Never used)"]);
 }
 
 #[test]
@@ -120,10 +120,7 @@ fn chatgpt_keeps_its_tree_and_the_images_that_were_unpacked_with_it() {
         (sessions[1].label(), outline(&sessions[1])),
         ("Sums (2)".into(), vec!["*user: Spoken.".into()])
     );
-    assert_notes(
-        &notes,
-        &["1 (sums.pdf)", "1 (recordings)", "1 (hologram)", "1 (file-Abc123-sum.png)"],
-    );
+    assert_notes(&notes, &["1 (sums.pdf)", "1 (recordings)", "1 (hologram)"]);
 }
 
 #[test]
@@ -141,7 +138,7 @@ fn open_webui_keeps_replies_of_both_its_forms() {
     assert_eq!(outline(&sessions[0]), expected);
     let times = (1_760_000_000_000, 1_760_000_100_000);
     assert_eq!(header(&sessions[0]), (Some("Fair"), Some("Be brief."), times.0, times.1));
-    assert_notes(&notes, &["1 (Town news)", "1 (temperature)", "1 (image)"]);
+    assert_notes(&notes, &["1 (Town news)", "1 (temperature)"]);
 }
 
 #[test]
