@@ -25,6 +25,8 @@ pub(super) fn fenced(name: &str, text: &str) -> (String, SpanKind) {
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat((longest_run + 1).max(3));
     let extension = Path::new(&name).extension().and_then(|end| end.to_str());
+    // A range of lines may follow it.
+    let extension = extension.and_then(|end| end.split(':').next());
     let language = extension.filter(|end| end.chars().all(char::is_alphanumeric));
     let language = language.unwrap_or_default().to_lowercase();
     let (head, text) = (format!("Attached file {name}:\n{fence}{language}\n"), text.trim_end());

@@ -1,9 +1,9 @@
 //! What a message or a draft holds: the exact text that the model sees, with typed spans over it.
 
-use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::Image;
 use super::attachment;
 pub use super::attachment::File;
 
@@ -47,16 +47,6 @@ pub enum Part<'a> {
     ToolResult(&'a ToolResult, &'a str),
 }
 
-/// An image file as it was attached. A clone shares the bytes.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Image {
-    pub name: String,
-    /// Such as `image/png`.
-    pub media_type: String,
-    digest: String,
-    bytes: Arc<[u8]>,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ToolCall {
     pub id: String,
@@ -71,30 +61,6 @@ pub struct ToolResult {
     pub call: String,
     pub name: String,
     pub is_error: bool,
-}
-
-impl Image {
-    pub fn new(name: &str, media_type: &str, bytes: impl Into<Arc<[u8]>>) -> Self {
-        let bytes = bytes.into();
-        let digest = ring::digest::digest(&ring::digest::SHA256, &bytes);
-        let digest = digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
-        Self { name: name.into(), media_type: media_type.into(), digest, bytes }
-    }
-
-    /// The SHA-256 of the bytes, in hex.
-    pub fn digest(&self) -> &str {
-        &self.digest
-    }
-
-    pub fn bytes(&self) -> &Arc<[u8]> {
-        &self.bytes
-    }
-}
-
-impl fmt::Debug for Image {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Image({:?}, {:?}, {})", self.name, self.media_type, self.digest)
-    }
 }
 
 impl Span {
@@ -171,6 +137,16 @@ impl Content {
 
     pub fn files(&self) -> impl Iterator<Item = File<'_>> {
         files_in(&self.text, &self.spans)
+    }
+
+    /// With each image as [`Image::portable`] gives it.
+    pub fn with_portable_images(mut self) -> Self {
+        for span in &mut self.spans {
+            if let SpanKind::Image(image) = &mut span.kind {
+                *image = image.portable();
+            }
+        }
+        self
     }
 
     pub fn push_text(&mut self, text: &str) {

@@ -1,9 +1,8 @@
 //! A message in the shape of OpenAI's chat API.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{Content, Image, Role, SpanKind, ToolCall};
+use super::{Content, Role, SpanKind, ToolCall};
 
 /// One message, or one for each result of a tool. The text before byte `from` is left out, and so
 /// is the text that spells a call.
@@ -60,16 +59,4 @@ fn push_text(parts: &mut Vec<Value>, text: &str, at: &mut usize, end: usize) {
 fn joined(parts: Vec<Value>) -> Value {
     let text: Option<String> = parts.iter().map(|part| part["text"].as_str()).collect();
     text.map_or(parts.into(), Value::from)
-}
-
-impl Image {
-    pub fn data_url(&self) -> String {
-        format!("data:{};base64,{}", self.media_type, BASE64_STANDARD.encode(self.bytes()))
-    }
-
-    /// `None` for any other URL: nothing is ever fetched or read.
-    pub fn from_data_url(name: &str, url: &str) -> Option<Self> {
-        let (media_type, text) = url.strip_prefix("data:")?.split_once(";base64,")?;
-        Some(Self::new(name, media_type, BASE64_STANDARD.decode(text).ok()?))
-    }
 }

@@ -7,17 +7,16 @@ use hayro::hayro_syntax::{LoadPdfError, Pdf, page::Page as PdfPage};
 use hayro::kurbo::Rect;
 use hayro::vello_cpu::color::palette::css::WHITE;
 use hayro::{PixmapSettings, RenderCache, RenderSettings};
-use image::ExtendedColorType;
-use image::codecs::jpeg::JpegEncoder;
+use image::RgbImage;
 
 use super::message::{Job, Page, PageKind};
 use super::page_text::PageText;
+use crate::picture;
 
 /// No window holds more images, and a book's few picture pages would crowd out its text.
 pub const MOST_RENDERED_PAGES: usize = 20;
 /// About 140 dots to the inch on A4, at which small print is still legible.
 const LONG_SIDE_PIXELS: f32 = 1600.0;
-const JPEG_QUALITY: u8 = 90;
 const DAMAGED: &str = "is damaged, or no PDF; save or download it again";
 
 pub fn read(bytes: Vec<u8>, job: Job, mut send: impl FnMut(Page)) -> Result<(), String> {
@@ -71,8 +70,5 @@ fn render(page: &PdfPage) -> Option<Vec<u8>> {
     let (interpreter, renderer) = (InterpreterSettings::default(), RenderSettings::default());
     let pixmap = hayro::render(page, &RenderCache::new(), &interpreter, &renderer, &size);
     let rgb: Vec<u8> = pixmap.data().iter().flat_map(|dot| [dot.r, dot.g, dot.b]).collect();
-    let (width, height, mut jpeg) = (pixmap.width().into(), pixmap.height().into(), Vec::new());
-    let mut encoder = JpegEncoder::new_with_quality(&mut jpeg, JPEG_QUALITY);
-    encoder.encode(&rgb, width, height, ExtendedColorType::Rgb8).ok()?;
-    Some(jpeg)
+    picture::jpeg(&RgbImage::from_raw(pixmap.width().into(), pixmap.height().into(), rgb)?)
 }

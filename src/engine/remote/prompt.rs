@@ -35,7 +35,8 @@ pub fn messages(
     }
     contents.retain(|(role, content)| *role == Role::User || !content.is_empty());
     let runs = contents.chunk_by(|a, b| a.0 == b.0).flat_map(|run| {
-        openai_messages(run[0].0, &Content::paragraphs(run.iter().map(|(_, it)| it)), 0)
+        let content = Content::paragraphs(run.iter().map(|(_, it)| it));
+        openai_messages(run[0].0, &content.with_portable_images(), 0)
     });
     markers.defuse_json(well_paired(runs, markers).into())
 }

@@ -7,7 +7,6 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, anyhow};
-use image::imageops::{self, FilterType};
 
 use super::turnstile::Turnstile;
 use crate::chat::Image;
@@ -91,10 +90,7 @@ struct Worker {
 
 impl Worker {
     fn run(&self, Task { image, size, pieces: wanted }: Task) -> Result<()> {
-        let mut pixels = picture::decode(image.bytes())?;
-        if pixels.dimensions() != size {
-            pixels = imageops::resize(&pixels, size.0, size.1, FilterType::CatmullRom);
-        }
+        let pixels = picture::resize(picture::decode(image.bytes())?, size);
         let chunks = self.projector.cut(size, Some(&pixels.into_raw()))?;
         let pieces = Vec::from_iter(chunks.iter().filter_map(|chunk| match chunk {
             Chunk::Piece(piece) => Some(piece),
