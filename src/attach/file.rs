@@ -41,7 +41,14 @@ impl<'a> FileReader<'a> {
             Kind::Document(Format::Html) if excerpt.is_some() => Kind::Text,
             kind => kind,
         };
-        self.take(name, kind, load(name, path, kind)?, excerpt)
+        let attached = self.take(name, kind, load(name, path, kind)?, excerpt);
+        if kind != Kind::Document(Format::Html) {
+            return attached;
+        }
+        let source = format!("{name}:1- attaches its source");
+        let mut attached = attached.map_err(|error| anyhow!("{error:#}. {source}"))?;
+        attached.notes.push(format!("Attached the text of {name}; {source}"));
+        Ok(attached)
     }
 
     pub fn take(

@@ -101,7 +101,10 @@ struct Pattern {
 impl Pattern {
     fn new(glob: &str) -> Result<Self> {
         let compile = |glob: &str| {
-            GlobBuilder::new(glob).literal_separator(true).build().map(|g| g.compile_matcher())
+            // Cameras and scanners write `.JPG` and `.PDF`.
+            let glob =
+                GlobBuilder::new(glob).literal_separator(true).case_insensitive(true).build();
+            glob.map(|glob| glob.compile_matcher())
         };
         let hidden = glob.split('/').filter(|part| part.starts_with('.'));
         let last = glob.rsplit('/').next().unwrap_or_default();

@@ -55,7 +55,10 @@ impl Source {
         if let Some((file, excerpt)) = Excerpt::split(&name) {
             return Self::File { path: expand_home(file), name, excerpt: Some(excerpt) };
         }
-        match glob_base(&name) {
+        // A folder may have brackets in its name, as `app/[id]/` has.
+        let mut folders = name.rmatch_indices('/').map(|(slash, _)| &name[..=slash]);
+        let deepest = folders.find(|folder| expand_home(folder).is_dir()).map_or(0, str::len);
+        match glob_base(&name[deepest..]).map(|base| &name[..deepest + base.len()]) {
             Some(base) => {
                 let root = expand_home(if base.is_empty() { "." } else { base });
                 Self::Folder { root, glob: Some(name[base.len()..].into()), name }

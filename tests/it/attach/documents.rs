@@ -69,6 +69,8 @@ fn a_page_is_its_text_unless_its_lines_are_named() {
     assert_eq!(body(read_saved("a.html", page, false)), "# Café\n\nSee this & [Image: a map]");
     let marks = "<p>_a_ * [b] \\* <code>c\\_d</code>";
     assert_eq!(body(read_saved("a.htm", marks, false)), "_a_ * [b] \\* `c\\_d`");
+    let listing = read_saved("a.htm", marks, false).unwrap().listing(500);
+    assert!(listing[0].ends_with("a.htm:1- attaches its source"), "{listing:?}");
     assert_eq!(body(read_saved("a.html:1-", "<b>bold</b>", false)), "<b>bold</b>");
 }
 

@@ -31,6 +31,14 @@ fn a_file_that_is_named_like_a_range_or_a_glob_is_that_file() {
 }
 
 #[test]
+fn a_glob_may_start_in_a_folder_with_brackets() {
+    let home = Home::new();
+    std::fs::create_dir(home.path().join("[id]")).unwrap();
+    home.write("[id]/page.tsx", "code");
+    assert_eq!(body(read(home.path().join("[id]/*.tsx"), true)), "code");
+}
+
+#[test]
 fn an_image_is_known_by_its_content_and_kept_as_it_is() {
     for format in [Png, Jpeg, WebP, Gif] {
         let bytes = picture(format);

@@ -51,7 +51,7 @@ fn what_is_named_is_taken() {
     for (named, taken) in [
         ("src/*.rs", "src/a.rs"),
         ("**/*.rs", "src/a.rs, src/deep/b.rs"),
-        ("*.{png,gif}", "logo.png"),
+        ("*.{PNG,gif}", "logo.png"),
         ("s*.pdf", "scan.pdf page 1"),
         (".e*", ".env"),
         (".github", ".github/ci"),
