@@ -1,8 +1,8 @@
 //! The engine's options as a table, which both the flags and the config file read.
 
 use super::values::{
-    bytes, choice, devices, gpu_layers, non_negative, or_auto, parse_switch, parse_switch_or_auto,
-    positive, shares, tensor_overrides, threads, whole,
+    bytes, choice, devices, gpu_layers, image_tokens, non_negative, or_auto, parse_switch,
+    parse_switch_or_auto, positive, shares, tensor_overrides, threads, whole,
 };
 use super::{TEXT_LIMIT, expand_home, read_text_file};
 use crate::chat::NamedTemplate;
@@ -231,6 +231,20 @@ pub const ENGINE_KEYS: &[EngineKey] = &[
         value: Some("N"),
         help: "YaRN: the high correction dimension",
         set: |o, text| non_negative(text).map(|n| o.rope.yarn_beta_slow = n),
+    },
+    EngineKey {
+        name: "image-min-tokens",
+        short: None,
+        value: Some("N"),
+        help: "Scale an image up to about N tokens, if the projector follows its size",
+        set: |o, text| image_tokens(text).map(|n| o.image_tokens.min = n),
+    },
+    EngineKey {
+        name: "image-max-tokens",
+        short: None,
+        value: Some("N"),
+        help: "The same, down: faster to encode, with less detail",
+        set: |o, text| image_tokens(text).map(|n| o.image_tokens.max = n),
     },
     EngineKey {
         name: "swap",

@@ -5,6 +5,8 @@ use std::ops::RangeInclusive;
 use crate::engine::{MAX_WINDOW, MIN_WINDOW, TensorOverride};
 
 const MAX_THREADS: usize = 512;
+/// mtmd counts their pixels in 32 bits.
+const MAX_IMAGE_TOKENS: usize = 1 << 16;
 
 /// 0 lets the engine choose.
 pub fn parse_ctx_size(text: &str) -> Result<usize, String> {
@@ -41,6 +43,13 @@ pub fn whole(text: &str, range: RangeInclusive<usize>) -> Result<usize, String> 
     let number = text.parse().ok().filter(|n| range.contains(n));
     number
         .ok_or_else(|| format!("expected a whole number from {} to {}", range.start(), range.end()))
+}
+
+pub fn image_tokens(text: &str) -> Result<Option<usize>, String> {
+    match text {
+        "-1" => Ok(None),
+        _ => or_auto(text, |text| whole(text, 1..=MAX_IMAGE_TOKENS)),
+    }
 }
 
 pub fn threads(text: &str) -> Result<Option<usize>, String> {

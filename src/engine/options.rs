@@ -32,6 +32,7 @@ pub struct EngineOptions {
     pub draft_model: Option<PathBuf>,
     /// The GGUF that lets the model see images.
     pub projector: Option<PathBuf>,
+    pub image_tokens: ImageTokens,
     pub adapters: Vec<Adapter>,
     /// The bytes that the KV cache may take for several replies. One window is always allowed.
     pub cache_budget: Option<u64>,
@@ -57,6 +58,7 @@ impl Default for EngineOptions {
             speculate: true,
             draft_model: None,
             projector: None,
+            image_tokens: ImageTokens::default(),
             adapters: Vec::new(),
             cache_budget: None,
             chat_template: None,
@@ -70,6 +72,13 @@ impl EngineOptions {
     pub fn batch(&self) -> Option<usize> {
         self.batch_size.into_iter().chain(self.ubatch_size).min()
     }
+}
+
+/// What an image may take, for projectors that follow its size. `None` is the projector's own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ImageTokens {
+    pub min: Option<usize>,
+    pub max: Option<usize>,
 }
 
 /// A LoRA adapter.

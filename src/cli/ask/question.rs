@@ -204,7 +204,7 @@ impl Question {
             }
         }
         if let Some((done, total)) = app.stats().encoding {
-            self.output.show_status(&format!("encoding the image: {done} of {total} parts"));
+            self.output.show_status(&format!("encoding the image: {}%", 100 * done / total.max(1)));
         }
         Ok(())
     }

@@ -46,6 +46,8 @@ struct Held {
 #[derive(Default)]
 struct State {
     held: HashMap<PieceKey, Held>,
+    /// The pieces that are not on disk. They are asked for at every step until they are encoded.
+    absent: HashSet<PieceKey>,
     clock: u64,
     writers: Vec<JoinHandle<()>>,
 }
@@ -66,13 +68,8 @@ impl Embeddings {
 
     /// Notes a use by `session`, and reads its file if need be. False if it must be encoded.
     pub fn fetch(&self, key: PieceKey, piece: &Rc<Piece>, session: Option<&CacheKey>) -> bool {
-        if self.get(key).is_none()
-            && let (Some(dir), Some(session)) = (&self.options.dir, session)
-            && let name = FileName::piece(&session.name, key)
-            && let Some(rows) = files::read(dir, &name, key.0)
-        {
-            let _ = files::touch(dir, &name, true);
-            self.insert(key, piece.clone(), rows, HashSet::from([session.name.clone()]));
+        if let Some(session) = session.filter(|_| self.get(key).is_none()) {
+            self.read(key, piece, &session.name);
         }
         let State { held, clock, .. } = &mut *self.state.borrow_mut();
         let Some(held) = held.get_mut(&key) else { return false };
@@ -80,6 +77,22 @@ impl Embeddings {
         held.last_used = *clock;
         held.users.extend(session.map(|session| session.name.clone()));
         true
+    }
+
+    fn read(&self, key: PieceKey, piece: &Rc<Piece>, session: &str) -> Option<()> {
+        let dir = self.options.dir.as_ref()?;
+        self.state.borrow_mut().absent.insert(key).then_some(())?;
+        let read = |name: FileName| {
+            let rows = files::read(dir, &name, key.0)?;
+            let _ = files::touch(dir, &name, true);
+            Some(rows)
+        };
+        let (rows, stored_for) = match read(FileName::piece(session, key)) {
+            Some(rows) => (rows, HashSet::from([session.into()])),
+            None => (read(files::find_piece(dir, key)?)?, HashSet::new()),
+        };
+        self.insert(key, piece.clone(), rows, stored_for);
+        Some(())
     }
 
     pub fn put(&self, key: PieceKey, piece: Rc<Piece>, rows: &[f32]) -> Result<()> {
@@ -91,7 +104,8 @@ impl Embeddings {
     }
 
     fn insert(&self, key: PieceKey, piece: Rc<Piece>, rows: Snapshot, stored_for: HashSet<String>) {
-        let State { held, clock, .. } = &mut *self.state.borrow_mut();
+        let State { held, absent, clock, .. } = &mut *self.state.borrow_mut();
+        absent.remove(&key);
         let size = |held: &Held| held.encoded.rows.size();
         while held.values().map(size).sum::<usize>() + rows.size() > RAM_BYTES
             && let Some((&oldest, _)) = held.iter().min_by_key(|(_, held)| held.last_used)

@@ -99,6 +99,14 @@ pub fn read(dir: &Path, name: &FileName, fingerprint: u128) -> Option<Snapshot> 
     Snapshot::read(&File::open(name.path(dir)).ok()?, fingerprint)
 }
 
+/// The file of any session that has this piece. A fork has its images before it has files.
+pub fn find_piece(dir: &Path, piece: PieceKey) -> Option<FileName> {
+    let ending = format!(".{}", FileName::piece("", piece).ending);
+    files(dir).find_map(|path| {
+        Some(FileName::piece(path.file_name()?.to_str()?.strip_suffix(&ending)?, piece))
+    })
+}
+
 /// Notes a use, which orders eviction. A file that was not `checked` just now must be sealed.
 pub fn touch(dir: &Path, name: &FileName, checked: bool) -> io::Result<()> {
     let file = File::options().append(true).open(name.path(dir))?;

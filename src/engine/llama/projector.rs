@@ -120,6 +120,8 @@ impl Projector {
         params.print_timings = false;
         params.warmup = false;
         params.n_threads = setup.threads_batch as i32;
+        params.image_min_tokens = setup.image_tokens.min.map_or(-1, |tokens| tokens as i32);
+        params.image_max_tokens = setup.image_tokens.max.map_or(-1, |tokens| tokens as i32);
         params.cb_eval = Some(watch);
         params.cb_eval_user_data = std::ptr::from_ref(&*watcher).cast_mut().cast();
         let c_path = c_path(path)?;
@@ -225,6 +227,9 @@ unsafe extern "C" fn watch(node: *mut sys::ggml_tensor, asks: bool, watcher: *mu
         {
             visit(node, true, hook);
         }
-        is_attention || is_product
+        // A GPU is through a whole layer soon enough, and each pause there costs a wait for it.
+        let buffer = (*node).buffer;
+        is_attention
+            || (is_product && !buffer.is_null() && sys::ggml_backend_buffer_is_host(buffer))
     }
 }

@@ -12,7 +12,9 @@ use super::placement::{GpuShare, Placement};
 use super::{cores, placement};
 use crate::chat::Prompter;
 use crate::engine::kernels::{self, Scope};
-use crate::engine::options::{CacheType, EngineOptions, MAX_WINDOW, MIN_WINDOW, SwapMode};
+use crate::engine::options::{
+    CacheType, EngineOptions, ImageTokens, MAX_WINDOW, MIN_WINDOW, SwapMode,
+};
 use crate::engine::protocol::ModelInfo;
 use crate::engine::rope::Rope;
 use crate::sampling::Overrides;
@@ -81,6 +83,7 @@ pub struct ContextSetup {
     /// What nkeep computes in llama.cpp's place.
     pub kernels: Scope,
     pub cache_types: (CacheType, CacheType),
+    pub image_tokens: ImageTokens,
     pub rope: Rope,
     pub swap: SwapMode,
     pub speculate: bool,
@@ -133,6 +136,7 @@ impl ContextSetup {
             flash_attn: options.flash_attn,
             kernels: Scope::default(),
             cache_types: (options.cache_type_k, options.cache_type_v),
+            image_tokens: options.image_tokens,
             rope: options.rope,
             swap: options.swap,
             speculate: options.speculate,

@@ -24,7 +24,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// `fingerprint` is the projector's.
+    /// `fingerprint` stands for the projector and its settings.
     pub fn new(
         image: &Image,
         projector: &Projector,
@@ -40,15 +40,20 @@ impl Layout {
                 break;
             }
             // A projector scales a large photo down by itself, so this can take several steps.
-            let scale = (wanted as f64 / tokens as f64).sqrt().min(0.9);
-            let scaled = |side| ((f64::from(side) * scale) as u32).max(1);
-            size = (scaled(size.0), scaled(size.1));
+            size = picture::scaled(size, (wanted as f64 / tokens as f64).sqrt().min(0.9));
             let smaller = at(size)?;
             tokens = smaller.tokens.len();
             if tokens < best.tokens.len() {
                 best = smaller;
             }
         }
+        ensure!(
+            best.tokens.len() < setup.window,
+            "it takes {} tokens, and the window holds {}; raise --ctx-size, or set \
+             --image-max-tokens",
+            best.tokens.len(),
+            setup.window
+        );
         let whole = best.pieces.iter().filter(|(_, piece)| !piece.is_causal());
         let needed = whole.map(|(_, piece)| piece.cells()).max().unwrap_or(0);
         ensure!(

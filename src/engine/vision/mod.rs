@@ -12,6 +12,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow};
+use xxhash_rust::xxh3::xxh3_128;
 
 use self::encoding::Encoding;
 use self::layout::Layout;
@@ -22,7 +23,7 @@ use super::cells::{self, PieceKey};
 use super::llama::model::Model;
 use super::llama::projector::Projector;
 use super::llama::setup::ContextSetup;
-use super::options::SnapshotOptions;
+use super::options::{ImageTokens, SnapshotOptions};
 use super::protocol::{CacheKey, Event};
 use crate::chat::{Conversation, Image, SpanKind, Tokenizer, Vocabulary};
 use crate::sampling::TokenId;
@@ -38,8 +39,9 @@ struct Source {
 }
 
 impl Source {
-    fn open(path: &Path) -> Result<Self> {
-        let fingerprint = fingerprint_weights(path)?;
+    fn open(path: &Path, tokens: ImageTokens) -> Result<Self> {
+        // The limits change how an image is cut, and so what each piece shows.
+        let fingerprint = fingerprint_weights(path)? ^ xxh3_128(format!("{tokens:?}").as_bytes());
         Ok(Self { path: path.into(), fingerprint, layers: Projector::layers(path)? })
     }
 }
@@ -69,7 +71,9 @@ impl<'a> Vision<'a> {
         snapshots: SnapshotOptions,
     ) -> Self {
         let source = match projector {
-            Some(path) => Source::open(path).map_err(|error| unusable(path, &error)),
+            Some(path) => {
+                Source::open(path, setup.image_tokens).map_err(|error| unusable(path, &error))
+            }
             None => Err(format!(
                 "{} cannot see images; remove the image, choose a model that can, or give its \
                  projector with --mmproj",

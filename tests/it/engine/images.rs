@@ -123,6 +123,12 @@ fn an_image_is_read_while_its_message_is_typed_and_reaches_the_disk_only_once_se
         check(&rig, &rig.reply(&mut chat, turn_in("a", 5)).draws[0], encoder, &images);
         assert_eq!(rig.encodings(), 0);
         drop(rig);
+
+        let (rig, mut fork) = (start(), turn_in("b", 1));
+        fork.prompt.cache.as_mut().unwrap().persistent = false;
+        rig.reply(&mut showing(&images[0]), fork);
+        assert_eq!(rig.encodings(), 0);
+        drop(rig);
         snapshots::remove(dir.path(), "a").unwrap();
         assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 0);
     }
@@ -162,6 +168,15 @@ fn a_large_image_is_scaled_to_leave_room_in_the_window() {
     let rig = Rig::new(&fixture(Kind::MRope), seeing(Encoder::Grid));
     let draws = rig.reply(&mut showing(&picture(1, (400, 300))), turn_in("a", 1)).draws;
     assert!((90..=512 / 3).contains(&cells(&rig, &draws[0])));
+}
+
+#[test]
+fn a_limit_on_image_tokens_scales_an_image() {
+    let mut options = seeing(Encoder::Grid);
+    options.image_tokens.max = Some(20);
+    let rig = Rig::new(&fixture(Kind::MRope), options);
+    let draws = rig.reply(&mut showing(&small(1)), turn_in("a", 1)).draws;
+    assert!((10..=20).contains(&cells(&rig, &draws[0])));
 }
 
 #[test]

@@ -118,7 +118,8 @@ fn smolvlm_answers_about_an_image_and_again_after_a_restart_without_encoding_it(
     let home = Home::new();
     home.write("shape.png", png());
     let command = || -> CommandBuilder {
-        let flags = ["--continue", "--temp", "0", "-n", "24", "-c", "2048", "-m"];
+        // Without a limit, SmolVLM scales any square image up to 17 tiles.
+        let flags = ["--continue", "--temp", "0", "-n", "24", "--image-max-tokens", "64", "-m"];
         let mut command = pty::command(env!("CARGO_BIN_EXE_nkeep"), home.path(), &flags);
         command.arg(vision_model());
         command.env("NKEEP_LOG", "debug");
