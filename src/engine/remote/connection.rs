@@ -160,7 +160,7 @@ impl Connection {
 
     /// Asks again without each optional field that the server rejects.
     pub fn complete(&self, request: &CompletionRequest, give_way: &mut GiveWay) -> Result<Stream> {
-        let (url, body, mut fields) = self.compose(request, give_way)?;
+        let (url, mut body, mut fields) = self.compose(request, give_way)?;
         let known = self.learned().rejected.clone();
         fields.withdraw(|field| known.contains(field));
         let patience = self.client.server().stall_timeout * FIRST_TOKEN_PATIENCE;
@@ -179,7 +179,10 @@ impl Connection {
                 Err(error) => error,
             };
             let has_yielded = match error.downcast_ref::<HttpError>() {
-                Some(answer) if !is_overflow(&error) => fields.yield_to(answer),
+                Some(answer) if !is_overflow(&error) => {
+                    (answer.mentions(prompt::REASONING) && prompt::remove_reasoning(&mut body))
+                        || fields.yield_to(answer)
+                }
                 _ => false,
             };
             if !has_yielded {
@@ -207,7 +210,8 @@ impl Connection {
         if conversation.raw {
             body["prompt"] = markers.defuse(&plan.text).into();
         } else if chat {
-            body["messages"] = prompt::messages(conversation, window, markers, true);
+            body["messages"] =
+                prompt::messages(conversation, window, self.profile.sees, markers, true);
             prompt::add_tools(&mut body, conversation, markers);
             let last = items(&body["messages"]).last();
             if last.is_some_and(|last| last["role"] == "assistant") && dialect != Dialect::Plain {
@@ -220,7 +224,7 @@ impl Connection {
             // The chat endpoint would drop the reasoning, or refuse the request.
             let question = json!({
                 "model": self.profile.model,
-                "messages": prompt::messages(conversation, window, markers, false),
+                "messages": prompt::messages(conversation, window, self.profile.sees, markers, false),
                 "chat_template_kwargs": template_kwargs(conversation, Some(true)),
             });
             let url = server.native("apply-template");

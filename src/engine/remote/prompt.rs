@@ -5,12 +5,13 @@ use serde_json::{Value, json};
 use super::chunk::items;
 use super::markers::Markers;
 use crate::chat::{
-    Content, Conversation, Message, ReplyFormat, Role, ToolChoice, ToolSpec, Usage, Window,
-    openai_messages,
+    Content, Conversation, Message, Part, ReplyFormat, Role, Span, SpanKind, ToolChoice, ToolSpec,
+    Usage, Window, openai_messages,
 };
 
 pub const THINK: &str = "<think>";
 pub const END_THINK: &str = "</think>";
+pub const REASONING: &str = "reasoning_content";
 /// A server refuses a call that has no result, as after a crash.
 const NO_RESULT: &str = "The tool was not run.";
 
@@ -19,15 +20,19 @@ fn skipped(usage: &Usage, depth: usize) -> usize {
     usage.clipped.filter(|&(clipped, _)| clipped == depth).map_or(0, |(_, skip)| skip)
 }
 
-/// The messages in the window, without their reasoning and with roles that alternate. The open
+/// The messages in the window, with roles that alternate and without old reasoning. The open
 /// reply is among them if `with_reply`.
 pub fn messages(
     conversation: &Conversation,
     window: &Window,
+    sees: bool,
     markers: &Markers,
     with_reply: bool,
 ) -> Value {
     let mut contents = window.messages(conversation);
+    if !sees {
+        contents.iter_mut().for_each(|(_, content)| name_images(content));
+    }
     if let Some(reply) = conversation.open_reply().filter(|_| with_reply) {
         let answer = reply.text.len() - reply.split_reasoning().answer.len();
         let start = answer.max(skipped(&window.usage, conversation.messages.len() - 1));
@@ -38,7 +43,46 @@ pub fn messages(
         let content = Content::paragraphs(run.iter().map(|(_, it)| it));
         openai_messages(run[0].0, &content.with_portable_images(), 0)
     });
-    markers.defuse_json(well_paired(runs, markers).into())
+    let mut messages = well_paired(runs, markers);
+    add_reasoning_of_calls(&mut messages, conversation);
+    markers.defuse_json(messages.into())
+}
+
+/// An earlier image must not keep a model that cannot see from going on with the chat.
+fn name_images(content: &mut Content) {
+    let (mut text, mut spans) = std::mem::take(content).into_text_and_spans();
+    for index in (0..spans.len()).rev() {
+        let SpanKind::Image(image) = &spans[index].kind else { continue };
+        let name = format!("[image: {}]", image.name);
+        text.insert_str(spans.remove(index).range.start, &name);
+        for Span { range, .. } in &mut spans[index..] {
+            *range = range.start + name.len()..range.end + name.len();
+        }
+    }
+    *content = Content::with_spans(text, spans);
+}
+
+/// Templates show the model what led to its calls until the user's next message.
+fn add_reasoning_of_calls(messages: &mut [Value], conversation: &Conversation) {
+    let mut sent = messages.iter_mut().rev();
+    for reply in conversation.messages.iter().rev().take_while(|it| it.role != Role::User) {
+        let first_call = reply.parts().find_map(|part| match part {
+            Part::ToolCall(call) => Some(call),
+            _ => None,
+        });
+        if let Some(call) = first_call
+            && let Some(message) = sent.find(|it| it["tool_calls"][0]["id"] == *call.id)
+            && let Some(reasoning) = reply.split_reasoning().reasoning
+        {
+            message[REASONING] = reasoning.into();
+        }
+    }
+}
+
+/// Returns whether the request had any.
+pub fn remove_reasoning(body: &mut Value) -> bool {
+    let messages = body.get_mut("messages").and_then(Value::as_array_mut).into_iter().flatten();
+    messages.filter_map(|message| message.as_object_mut()?.remove(REASONING)).count() > 0
 }
 
 /// Servers take a result only straight after its call, and an image only from the user.

@@ -171,6 +171,7 @@ impl Shared {
             ("/props", Make::Llama) => json!({
                 "default_generation_settings": {"n_ctx": WINDOW, "params": {"top_p": 0.9_f32}},
                 "chat_template": TEMPLATE,
+                "modalities": {"vision": false},
             }),
             ("/tokenize", Make::Llama) => json!({"tokens": vec![0; words(&request.body)]}),
             ("/apply-template", Make::Llama) => json!({"prompt": "rendered<think>\n"}),

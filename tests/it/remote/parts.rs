@@ -11,7 +11,7 @@ use nkeep::chat::{
 use nkeep::engine::{Command, Engine, Event, Prompt, RemoteEngine, Server, Steer, Turn, TurnEvent};
 use serde_json::{Value, json};
 
-use super::mock::{Answer, Make, Mock, delta, finish, reply, tokens};
+use super::mock::{Answer, Make, Mock, delta, finish, refuse, reply, tokens};
 use crate::support::binary::{Home, wait_until};
 
 struct Remote {
@@ -140,6 +140,41 @@ fn calls_results_and_images_go_back_in_openais_shape() {
         {"role": "user", "content": [picture, {"type": "text", "text": "And this?"}]},
     ]);
     assert_eq!(mock.completions()[0]["messages"], expected);
+}
+
+#[test]
+fn a_server_that_cannot_see_gets_the_names_of_earlier_images_and_no_new_one() {
+    let image = Image::new("cat.png", "image/png", *b"cat");
+    let mut conversation = Conversation::default();
+    conversation.push(Role::User, Content::from_iter([Part::Image(&image), Part::Text("Who?")]));
+    let mock = Mock::new(Make::Llama, |_, _| reply("So."));
+    let remote = Remote::on(&mock);
+    remote.start(1, &conversation, false);
+    while !matches!(remote.next(), Event::Turn(1, TurnEvent::Failed(why)) if why.contains("see")) {}
+    conversation.push(Role::Assistant, "A cat.");
+    conversation.push(Role::User, "Thanks");
+    exchange(&mock, &conversation);
+    assert_eq!(mock.completions()[0]["messages"][0]["content"], "[image: cat.png]Who?");
+}
+
+#[test]
+fn the_reasoning_that_led_to_a_call_goes_back_until_the_next_question() {
+    let call = ToolCall { id: "a".into(), name: "add".into(), arguments: "{}".into() };
+    let result = ToolResult { call: "a".into(), name: "add".into(), is_error: false };
+    let mut conversation = with_a_tool();
+    let calling = [Part::Reasoning("Hm"), Part::ToolCall(&call)];
+    conversation.push(Role::Assistant, Content::from_iter(calling));
+    conversation.push(Role::Tool, Content::from_iter([Part::ToolResult(&result, "3")]));
+    let mock = Mock::new(Make::Plain, |number, _| match number {
+        0 => refuse(400, "reasoning_content is unsupported"),
+        _ => reply("So."),
+    });
+    exchange(&mock, &conversation);
+    conversation.push(Role::User, "Thanks");
+    exchange(&mock, &conversation);
+    let sent =
+        mock.completions().into_iter().map(|it| it["messages"][1]["reasoning_content"].clone());
+    assert!(sent.eq([json!("Hm"), Value::Null, Value::Null]));
 }
 
 #[test]
