@@ -154,7 +154,7 @@ impl Guests {
     fn advance(&mut self, models: &Models, outbox: &mut Outbox) {
         for (&id, guest) in &mut self.running {
             if guest.take_if(|guest| guest.events.is_closed()).is_some() {
-                outbox.command(Command::Steer(id, Steer::Stop));
+                outbox.command(Command::Steer(id, Steer::Abandon));
             }
         }
         let is_loaded = |model| local_model(models).is_some_and(|it| Arc::ptr_eq(&it.info, &model));
@@ -191,7 +191,7 @@ pub(super) fn on_turn_event(turn: TurnId, event: TurnEvent, with: &mut Services)
         with.guests.advance(&with.models, &mut with.outbox);
     } else if is_lost {
         tracing::info!(turn, "stopping the turn of a guest that does not read it");
-        with.outbox.command(Command::Steer(turn, Steer::Stop));
+        with.outbox.command(Command::Steer(turn, Steer::Abandon));
     }
     is_last
 }

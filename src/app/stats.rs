@@ -79,7 +79,10 @@ impl Stats {
                 self.end_turn();
             }
             TurnEvent::Failed(_) => self.end_turn(),
-            TurnEvent::Tuned { .. } | TurnEvent::Pieces(_) | TurnEvent::ToolCall(_) => {}
+            TurnEvent::Tuned { .. }
+            | TurnEvent::TopOdds(_)
+            | TurnEvent::Pieces(_)
+            | TurnEvent::ToolCall(_) => {}
         }
     }
 

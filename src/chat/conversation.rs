@@ -14,6 +14,8 @@ pub struct Conversation {
     pub messages: Vec<Arc<Message>>,
     /// No template: the messages are one text, which the model continues.
     pub raw: bool,
+    /// In raw mode, a marker that the text spells is a control token. The text is then the template.
+    pub parse_special: bool,
     pub keep: Keep,
     /// Whether the model should reason; `None` leaves that to the template.
     pub thinking: Option<bool>,

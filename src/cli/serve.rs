@@ -34,6 +34,9 @@ pub struct ServeArgs {
     /// List the model under this name; repeatable
     #[arg(short, long, value_name = "NAME", value_delimiter = ',')]
     alias: Vec<String>,
+    /// Read markers such as <|fim_prefix|> in a /v1/completions prompt as control tokens
+    #[arg(long)]
+    parse_special: bool,
     #[command(flatten)]
     pub model: ModelFlags,
     /// The most tokens in a reply, unless the request says [built-in: the rest of the window]
@@ -63,7 +66,8 @@ impl ServeArgs {
             ..ReplyOptions::default()
         };
         let thinking = self.reasoning.thinking().or(config.layer.thinking);
-        Options { aliases: self.alias.clone(), thinking, reply, ..options }
+        let (aliases, parse_special) = (self.alias.clone(), self.parse_special);
+        Options { aliases, parse_special, thinking, reply, ..options }
     }
 
     /// Guests have no session to hold the flags, so these join the config file's settings.

@@ -10,7 +10,7 @@ use crate::chat::{
     Content, Conversation, Cut, DraftUsage, Message, Planner, PromptError, Recalled, ReplyFormat,
     Span, StopReason, Token, ToolSpec, Usage, Vocabulary,
 };
-use crate::sampling::{Candidate, Overrides, Settings, TokenId};
+use crate::sampling::{Candidate, Odds, Overrides, Settings, TOP_ODDS, TokenId};
 
 /// Anything that takes commands and answers with events. Dropping it ends its turns, stores what
 /// it should, and waits a bounded time for that.
@@ -68,6 +68,8 @@ pub enum Steer {
     AnswerNow,
     /// Ends the turn with `StopReason::Cancel`.
     Stop,
+    /// The same, but the batch in progress goes on, since it may hold other turns' work.
+    Abandon,
     /// Changes [`Turn::watch`].
     Watch(bool),
     /// Changes [`Turn::foreground`].
@@ -136,6 +138,8 @@ pub struct Turn {
     pub foreground: bool,
     /// Whether to send `Candidates`.
     pub watch: bool,
+    /// Whether to send `TopOdds`.
+    pub wants_top_odds: bool,
     /// A background job, such as a summary. It runs only while no other turn needs the engine,
     /// and leaves no snapshot.
     pub idle: bool,
@@ -257,6 +261,8 @@ pub enum TurnEvent {
         used: usize,
         at: Duration,
     },
+    /// More alternatives than a `Token` has, for the oldest `Token` that is yet to come.
+    TopOdds(Box<[Odds; TOP_ODDS]>),
     /// More of the reply's `pieces`: the next `Token` refers to them.
     Pieces(Vec<String>),
     /// A `Tune` took effect at this byte of the reply.
@@ -313,7 +319,11 @@ impl TurnEvent {
                     reply.stop.get_or_insert(*stop);
                 }
             }
-            Self::Queued | Self::Evaluating { .. } | Self::Candidates(_) | Self::Failed(_) => {}
+            Self::Queued
+            | Self::Evaluating { .. }
+            | Self::TopOdds(_)
+            | Self::Candidates(_)
+            | Self::Failed(_) => {}
         }
     }
 }

@@ -7,17 +7,21 @@ use super::{ALTERNATIVES, Odds, TokenId};
 /// The odds of the chosen token, and of the likeliest in order. Places that no possible token
 /// fills, and logits that make no sense, get a probability of zero.
 pub fn inspect(logits: &[f32], chosen: TokenId) -> (Odds, [Odds; ALTERNATIVES]) {
-    const LAST: usize = ALTERNATIVES - 1;
+    inspect_top(logits, chosen)
+}
+
+/// The same with any number of the likeliest.
+pub fn inspect_top<const N: usize>(logits: &[f32], chosen: TokenId) -> (Odds, [Odds; N]) {
     let (whole, rest) = kernel::split(logits);
     let blocks = || whole.iter().chain([&rest]);
 
-    let mut best = [TokenLogit { logit: f32::NEG_INFINITY, id: 0 }; ALTERNATIVES];
+    let mut best = [TokenLogit { logit: f32::NEG_INFINITY, id: 0 }; N];
     for (index, block) in blocks().enumerate() {
-        if kernel::peak(block) <= best[LAST].logit {
+        if kernel::peak(block) <= best[N - 1].logit {
             continue;
         }
         for (id, &logit) in ((index * BLOCK) as TokenId..).zip(block) {
-            if logit > best[LAST].logit {
+            if logit > best[N - 1].logit {
                 let place = best.partition_point(|entry| entry.logit >= logit);
                 best[place..].rotate_right(1);
                 best[place] = TokenLogit { logit, id };

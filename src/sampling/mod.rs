@@ -22,7 +22,7 @@ mod stored;
 use serde::{Deserialize, Serialize};
 
 pub use facts::VocabFacts;
-pub use inspect::inspect;
+pub use inspect::{inspect, inspect_top};
 pub use kernel::exp2;
 pub use key::Key;
 pub use looping::{LOOP_SPAN, is_looping, loop_prevention, loop_remedy};
@@ -37,6 +37,9 @@ pub type TokenId = u32;
 
 /// How many of the likeliest tokens are recorded at each position.
 pub const ALTERNATIVES: usize = 5;
+
+/// How many of them another program may ask for, as in OpenAI's API.
+pub const TOP_ODDS: usize = 20;
 
 /// The furthest that a penalty can look back, in tokens.
 pub const HISTORY_CAPACITY: usize = 32_768;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::reply::{Delta, Ending};
+use super::reply::{Delta, Ending, ScoredToken};
 use super::request::{Endpoint, Shape};
 use crate::app::GuestModel;
-use crate::chat::{Token, Vocabulary, openai_call};
+use crate::chat::{Vocabulary, openai_call};
 use crate::sampling::Odds;
 
 /// OpenAI's value for a token that is as good as impossible.
@@ -59,8 +59,7 @@ impl Answer {
 
     pub fn chunks(&mut self, delta: &Delta) -> Vec<Value> {
         let mut chunks = Vec::new();
-        if delta.has_text_or_calls() || (self.shape.logprobs.is_some() && !delta.tokens.is_empty())
-        {
+        if delta.has_text_or_calls() || !delta.tokens.is_empty() {
             let message = self.message(delta);
             chunks.push(self.with_choice(message, delta, None));
         }
@@ -101,9 +100,9 @@ impl Answer {
         };
         let wanted =
             self.shape.logprobs.filter(|_| !self.shape.streams || !delta.tokens.is_empty());
-        let logprobs = wanted.map(|top| match self.shape.endpoint {
-            Endpoint::Chat => self.chat_logprobs(&delta.tokens, top),
-            Endpoint::Text => self.text_logprobs(&delta.tokens, top),
+        let logprobs = wanted.map(|_| match self.shape.endpoint {
+            Endpoint::Chat => self.chat_logprobs(&delta.tokens),
+            Endpoint::Text => self.text_logprobs(&delta.tokens),
         });
         let reason = ending.map(|ending| ending.reason);
         let mut object = self.head.clone();
@@ -112,20 +111,20 @@ impl Answer {
         object
     }
 
-    fn chat_logprobs(&self, tokens: &[Token], top: usize) -> Value {
+    fn chat_logprobs(&self, tokens: &[ScoredToken]) -> Value {
         let entry = |odds: Odds| {
             let (text, bytes) = (self.vocabulary.text(odds.id), self.vocabulary.piece(odds.id));
             json!({"token": text, "logprob": logprob(odds), "bytes": bytes})
         };
-        let with_alternatives = |token: &Token| {
+        let with_alternatives = |token: &ScoredToken| {
             let mut own = entry(token.odds);
-            own["top_logprobs"] = likeliest(token, top).map(entry).collect();
+            own["top_logprobs"] = token.likeliest.iter().copied().map(entry).collect();
             own
         };
         json!({"content": Value::from_iter(tokens.iter().map(with_alternatives))})
     }
 
-    fn text_logprobs(&mut self, tokens: &[Token], top: usize) -> Value {
+    fn text_logprobs(&mut self, tokens: &[ScoredToken]) -> Value {
         let (mut texts, mut own, mut others, mut offsets) = (vec![], vec![], vec![], vec![]);
         for token in tokens {
             let text = self.vocabulary.text(token.odds.id);
@@ -134,14 +133,10 @@ impl Answer {
             texts.push(text);
             own.push(logprob(token.odds));
             let entry = |odds: Odds| (self.vocabulary.text(odds.id).into(), logprob(odds).into());
-            others.push(Map::from_iter(likeliest(token, top).map(entry)));
+            others.push(Map::from_iter(token.likeliest.iter().copied().map(entry)));
         }
         json!({"tokens": texts, "token_logprobs": own, "top_logprobs": others, "text_offset": offsets})
     }
-}
-
-fn likeliest(token: &Token, top: usize) -> impl Iterator<Item = Odds> {
-    token.alternatives.into_iter().take(top).filter(|odds| odds.p > 0.0)
 }
 
 fn logprob(odds: Odds) -> f64 {

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::error::{ApiError, Result};
 
 /// They cannot change the reply.
-const IGNORED: [&str; 17] = [
+const IGNORED: &[&str] = &[
     "user",
     "metadata",
     "store",
@@ -24,14 +24,19 @@ const IGNORED: [&str; 17] = [
     "timings_per_token",
     "sse_ping_interval",
     "reasoning_control",
+    "backend_sampling",
+    "speculative.n_max",
+    "speculative.n_min",
+    "speculative.p_min",
 ];
 
 /// Fields that nkeep lacks, each with the value at which it does nothing.
 fn neutral_value(name: &str) -> Option<Value> {
     Some(match name {
-        "n" | "n_cmpl" | "best_of" => json!(1),
-        "n_probs" | "n_indent" | "min_keep" | "t_max_predict_ms" => json!(0),
-        "echo" | "post_sampling_probs" | "return_tokens" => json!(false),
+        "n" | "n_cmpl" | "best_of" | "tfs_z" => json!(1),
+        "n_probs" | "n_indent" | "min_keep" | "t_max_predict_ms" | "top_a" => json!(0),
+        "adaptive_target" => json!(-1),
+        "echo" | "post_sampling_probs" | "return_tokens" | "grammar_lazy" => json!(false),
         "parse_tool_calls" => json!(true),
         "suffix" => json!(""),
         "lora" | "functions" => json!([]),
@@ -64,6 +69,8 @@ impl Fields {
     pub fn refuse_the_rest(self) -> Result<()> {
         self.0.iter().try_for_each(|(name, value)| match neutral_value(name) {
             Some(neutral) if neutral == *value => Ok(()),
+            // 1.0 is not 1 to serde_json.
+            Some(neutral) if value.is_f64() && neutral.as_f64() == value.as_f64() => Ok(()),
             Some(neutral) => Err(ApiError::unsupported(name, &format!("give {neutral}"))),
             None => Err(ApiError::unsupported(name, "leave it out")),
         })

@@ -15,7 +15,7 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{Sleep, sleep};
 
@@ -23,7 +23,7 @@ use tokio::time::{Sleep, sleep};
 const STALL_TIME: Duration = Duration::from_secs(30);
 /// Further ones wait in the system's backlog.
 const MOST_CONNECTIONS: usize = 512;
-/// For each connection. It also bounds the headers.
+/// For each connection, both here and in the system. It also bounds the headers.
 const BUFFER_BYTES: usize = 64 << 10;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
@@ -49,6 +49,7 @@ pub async fn accept(listener: TcpListener, router: Router) {
 
 /// When the client hangs up, hyper drops the answer that is under way, which stops its turn.
 async fn serve(stream: TcpStream, router: Router) -> Result<()> {
+    let stream = with_small_buffer(stream)?;
     stream.set_nodelay(true)?;
     let local = LocalIp(stream.local_addr()?.ip().to_canonical());
     let router = TowerToHyperService::new(router);
@@ -62,6 +63,13 @@ async fn serve(stream: TcpStream, router: Router) -> Result<()> {
         .max_buf_size(BUFFER_BYTES)
         .serve_connection(TokioIo::new(WriteTimeout { stream, deadline: None }), service);
     Ok(connection.await?)
+}
+
+/// The system would take megabytes for a client that does not read, and so hide that it stalls.
+fn with_small_buffer(stream: TcpStream) -> io::Result<TcpStream> {
+    let stream = stream.into_std()?;
+    TcpSocket::from_std_stream(stream.try_clone()?).set_send_buffer_size(BUFFER_BYTES as u32)?;
+    TcpStream::from_std(stream)
 }
 
 /// Fails a write that gets no further for [`STALL_TIME`]. hyper has no such limit.

@@ -22,6 +22,8 @@ pub struct Options {
     /// More names for the model. The first is the one that is listed.
     pub aliases: Vec<String>,
     pub thinking: Option<bool>,
+    /// Whether a marker that a plain prompt spells is a control token.
+    pub parse_special: bool,
     pub reply: ReplyOptions,
 }
 
@@ -37,6 +39,7 @@ impl Options {
             allow_origins: config.allow_origins.clone(),
             aliases: Vec::new(),
             thinking: None,
+            parse_special: false,
             reply: ReplyOptions::default(),
         }
     }

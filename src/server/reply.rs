@@ -1,13 +1,16 @@
 //! Follows a guest's turn, and sorts what it writes into reasoning, content and tool calls.
 
+use std::collections::VecDeque;
+
 use axum::http::StatusCode;
 
 use super::error::{ApiError, Result};
 use super::request::Shape;
 use crate::app::{GuestError, GuestHandle, GuestModel, GuestTurn};
 use crate::chat::stream::{Phase, Splitter};
-use crate::chat::{Message, Role, SpanKind, StopReason, Token, ToolCall};
+use crate::chat::{Message, Part, Role, SpanKind, StopReason, ToolCall};
 use crate::engine::{Turn, TurnEvent, TurnStats};
+use crate::sampling::{Odds, TOP_ODDS};
 
 /// What a reply has gained.
 #[derive(Default)]
@@ -15,8 +18,15 @@ pub struct Delta {
     pub reasoning: String,
     pub content: String,
     pub calls: Vec<ToolCall>,
-    pub tokens: Vec<Token>,
+    /// Only if logprobs are wanted.
+    pub tokens: Vec<ScoredToken>,
     pub ending: Option<Ending>,
+}
+
+pub struct ScoredToken {
+    pub odds: Odds,
+    /// As many as the request wants, best first.
+    pub likeliest: Vec<Odds>,
 }
 
 #[derive(Clone, Copy)]
@@ -47,12 +57,18 @@ pub struct Reply {
     shape: Shape,
     tokenizer: u64,
     prompt_tokens: usize,
+    /// The engine decodes them only after it has accepted the prompt, and may find one damaged.
+    has_unread_images: bool,
     message: Message,
     splitter: Splitter,
     /// Bytes of the message's text, and of its thoughts, that the client has.
     text_sent: usize,
     reasoning_sent: usize,
     calls: Vec<ToolCall>,
+    /// For the tokens to come.
+    top_odds: VecDeque<[Odds; TOP_ODDS]>,
+    /// The newest tokens, if they have no text: the start of a character, or a stop string.
+    textless: Vec<ScoredToken>,
 }
 
 impl Reply {
@@ -64,6 +80,8 @@ impl Reply {
         shape: Shape,
     ) -> Result<Self> {
         let conversation = &turn.prompt.conversation;
+        let parts = || conversation.messages.iter().flat_map(|message| message.parts());
+        let has_unread_images = parts().any(|part| matches!(part, Part::Image(_)));
         let continued = conversation.open_reply().cloned();
         let mut message = continued.unwrap_or_else(|| Message::new(None, Role::Assistant, ""));
         let mut splitter = Splitter::new(message.text.len(), conversation.raw);
@@ -84,11 +102,14 @@ impl Reply {
             shape,
             tokenizer,
             prompt_tokens,
+            has_unread_images,
             text_sent: message.text.len(),
             reasoning_sent: thoughts(&message).len(),
             message,
             splitter,
             calls: Vec::new(),
+            top_odds: VecDeque::new(),
+            textless: Vec::new(),
         })
     }
 
@@ -105,13 +126,19 @@ impl Reply {
     fn follow(&mut self, event: TurnEvent) -> Result<Delta> {
         event.apply(&mut self.message, self.tokenizer);
         match event {
-            TurnEvent::Token { token, .. } => {
+            TurnEvent::TopOdds(odds) => {
+                self.top_odds.push_back(*odds);
+                Ok(Delta::default())
+            }
+            TurnEvent::Token { token, text, .. } => {
+                self.has_unread_images = false;
+                let tokens = self.score(token.odds, &text);
                 let was_answering = self.answer_start().is_some();
                 self.splitter.advance(&self.message);
                 let reasoning = if was_answering { String::new() } else { self.new_reasoning() };
                 let content = self.answer_start().map(|start| self.new_prose(start));
                 let content = content.unwrap_or_default();
-                Ok(Delta { reasoning, content, tokens: vec![token], ..Delta::default() })
+                Ok(Delta { reasoning, content, tokens, ..Delta::default() })
             }
             TurnEvent::ToolCall(span) => {
                 if let SpanKind::ToolCall(call) = span.kind {
@@ -121,11 +148,21 @@ impl Reply {
             }
             TurnEvent::Done { stop: StopReason::Cancel, .. } => Err(GuestError::CutOff.into()),
             TurnEvent::Done { stop, stats } => Ok(self.end(stop, stats)),
+            TurnEvent::Failed(reason) if self.has_unread_images => Err(ApiError::refused(reason)),
             TurnEvent::Failed(reason) => {
                 Err(ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "reply_failed", reason))
             }
             _ => Ok(Delta::default()),
         }
+    }
+
+    /// The tokens that are now known to be part of the reply.
+    fn score(&mut self, odds: Odds, text: &str) -> Vec<ScoredToken> {
+        let Some(top) = self.shape.logprobs else { return Vec::new() };
+        let likeliest = self.top_odds.pop_front().into_iter().flatten().take(top);
+        let likeliest = likeliest.filter(|odds| odds.p > 0.0).collect();
+        self.textless.push(ScoredToken { odds, likeliest });
+        if text.is_empty() { Vec::new() } else { std::mem::take(&mut self.textless) }
     }
 
     /// What was still in doubt counts as content now.
@@ -141,7 +178,8 @@ impl Reply {
             _ => "stop",
         };
         let ending = Some(Ending { reason, prompt_tokens: self.prompt_tokens, stats });
-        Delta { reasoning: self.new_reasoning(), content, calls, tokens: Vec::new(), ending }
+        let tokens = self.textless.drain(..).filter(|_| stop == StopReason::Limit).collect();
+        Delta { reasoning: self.new_reasoning(), content, calls, tokens, ending }
     }
 
     fn answer_start(&self) -> Option<usize> {

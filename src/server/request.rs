@@ -13,7 +13,7 @@ use crate::app::{GuestModel, Limit};
 use crate::chat::{Conversation, Message, Part, Role};
 use crate::engine::{Constraint, Prompt, Turn};
 use crate::picture;
-use crate::sampling::ALTERNATIVES;
+use crate::sampling::TOP_ODDS;
 use crate::store::Transcript;
 
 const EFFORT: &str = "reasoning_effort";
@@ -78,9 +78,10 @@ pub fn read(
 ) -> Result<(Turn, Shape)> {
     models::check_name(&fields.take::<String>("model")?.unwrap_or_default(), model, options)?;
     let shape = shape(endpoint, &mut fields)?;
+    let constraint = constraint(&mut fields)?;
     let conversation = match endpoint {
-        Endpoint::Chat => chat(&mut fields, model, options)?,
-        Endpoint::Text => text(&mut fields)?,
+        Endpoint::Chat => chat(&mut fields, constraint.is_some(), model, options)?,
+        Endpoint::Text => text(&mut fields, options)?,
     };
     let date = jiff::Timestamp::now().as_millisecond();
     let conversation = Conversation { uncut: true, date, ..conversation };
@@ -97,10 +98,15 @@ pub fn read(
         settings,
         limit: count(&mut fields, &limits, limit)?,
         ignore_eos: fields.take("ignore_eos")?.unwrap_or(false),
-        constraint: constraint(&mut fields)?,
+        constraint,
+        wants_top_odds: shape.logprobs > Some(0),
         reasoning_budget: count(&mut fields, &budgets, options.reply.reasoning_budget)?,
         ..Turn::default()
     };
+    if turn.ignore_eos && turn.prompt.conversation.tool_choice.forces_a_call() {
+        let why = "a call counts only once the model ends its turn; leave this or tool_choice out";
+        return Err(ApiError::invalid("ignore_eos", why));
+    }
     fields.refuse_the_rest()?;
     Ok((turn, shape))
 }
@@ -127,8 +133,8 @@ fn shape(endpoint: Endpoint, fields: &mut Fields) -> Result<Shape> {
         }
         Endpoint::Text => ("logprobs", fields.take("logprobs")?),
     };
-    if logprobs > Some(ALTERNATIVES) {
-        return Err(ApiError::invalid(name, format!("give at most {ALTERNATIVES}")));
+    if logprobs > Some(TOP_ODDS) {
+        return Err(ApiError::invalid(name, format!("give at most {TOP_ODDS}")));
     }
     let stream_options: StreamOptions = fields.take("stream_options")?.unwrap_or_default();
     let is_inline = fields.take("reasoning_format")? == Some(ReasoningFormat::None);
@@ -142,7 +148,7 @@ fn shape(endpoint: Endpoint, fields: &mut Fields) -> Result<Shape> {
     })
 }
 
-fn text(fields: &mut Fields) -> Result<Conversation> {
+fn text(fields: &mut Fields, options: &Options) -> Result<Conversation> {
     let prompt = match fields.require("prompt")? {
         Value::Array(mut list) if list.len() == 1 => list.remove(0),
         prompt => prompt,
@@ -150,15 +156,24 @@ fn text(fields: &mut Fields) -> Result<Conversation> {
     let Value::String(prompt) = prompt else {
         return Err(ApiError::unsupported("prompt", "give one string in each request"));
     };
-    let mut conversation = Conversation { raw: true, ..Conversation::default() };
+    let parse_special = fields.take("parse_special")?.unwrap_or(options.parse_special);
+    let mut conversation = Conversation { raw: true, parse_special, ..Conversation::default() };
     conversation.push(Role::User, prompt);
     Ok(conversation)
 }
 
-fn chat(fields: &mut Fields, model: &GuestModel, options: &Options) -> Result<Conversation> {
-    let messages = fields.take_json("messages").unwrap_or(Value::Array(Vec::new()));
-    let Transcript { system, messages } =
-        Transcript::from_openai(messages).map_err(|why| ApiError::invalid("messages", why))?;
+fn chat(
+    fields: &mut Fields,
+    is_constrained: bool,
+    model: &GuestModel,
+    options: &Options,
+) -> Result<Conversation> {
+    let messages: Vec<Value> = fields.require("messages")?;
+    if messages.is_empty() {
+        return Err(ApiError::invalid("messages", "it is empty; add a message"));
+    }
+    let Transcript { system, messages } = Transcript::from_openai(messages.into())
+        .map_err(|why| ApiError::invalid("messages", why))?;
     check_images(&messages, model)?;
     let (tools, tool_choice) = tools::read(fields, &model.info)?;
     let mut conversation = Conversation {
@@ -168,7 +183,12 @@ fn chat(fields: &mut Fields, model: &GuestModel, options: &Options) -> Result<Co
         tool_choice,
         ..Conversation::default()
     };
-    choose_reasoning(fields, &mut conversation, options)?;
+    let asks_to_reason = choose_reasoning(fields, &mut conversation, options)?;
+    if is_constrained && asks_to_reason {
+        let why = "the model cannot reason before a reply that must match this; set \
+                   reasoning_effort to \"none\", or leave one of the two out";
+        return Err(ApiError::invalid("response_format", why));
+    }
     choose_reply(fields, &mut conversation)?;
     Ok(conversation)
 }
@@ -186,11 +206,12 @@ fn check_images(messages: &[Message], model: &GuestModel) -> Result<()> {
     })
 }
 
+/// Returns whether the request itself asks for reasoning.
 fn choose_reasoning(
     fields: &mut Fields,
     conversation: &mut Conversation,
     options: &Options,
-) -> Result<()> {
+) -> Result<bool> {
     let mut kwargs: Map<String, Value> = fields.take("chat_template_kwargs")?.unwrap_or_default();
     let switch = kwargs.get(THINKING).map(|on| read_field(THINKING, on.clone())).transpose()?;
     conversation.thinking = switch.or(options.thinking);
@@ -199,9 +220,10 @@ fn choose_reasoning(
         Some(effort) => drop(kwargs.insert(EFFORT.into(), effort.into())),
         None => {}
     }
+    let asks = switch == Some(true) || kwargs.contains_key(EFFORT);
     conversation.template_kwargs = options.reply.template_kwargs.clone();
     conversation.template_kwargs.append(&mut kwargs);
-    Ok(())
+    Ok(asks && conversation.thinking != Some(false))
 }
 
 /// A last message from the assistant is continued, unless the request asks for a new one.

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::error::{ApiError, Result};
 use super::fields::{Fields, read};
 use crate::engine::llama_name;
-use crate::sampling::{Key, Overrides, Param};
+use crate::sampling::{Key, Order, Overrides, Param};
 
 /// Each is looked for at every token.
 const MOST_STRINGS: usize = 256;
@@ -24,7 +24,7 @@ pub fn overrides(fields: &mut Fields) -> Result<Overrides> {
         ("stop", Key::Stop, strings),
         ("dry_sequence_breakers", Key::DryBreaker, strings),
         ("logit_bias", Key::LogitBias, biases),
-        ("samplers", Key::Samplers, |name, value| Ok(vec![strings(name, value)?.join(";")])),
+        ("samplers", Key::Samplers, samplers),
     ];
     for (name, key, items) in lists {
         let Some(value) = fields.take_json(name) else { continue };
@@ -50,6 +50,15 @@ fn strings(name: &str, value: Value) -> Result<Vec<String>> {
         return Err(ApiError::invalid(name, why));
     }
     Ok(strings)
+}
+
+/// A list of names, or one string with a letter for each.
+fn samplers(name: &str, value: Value) -> Result<Vec<String>> {
+    let lettered = value.as_str().and_then(|letters| Order::from_letters(letters).ok());
+    Ok(vec![match lettered {
+        Some(order) => order.to_string(),
+        None => strings(name, value)?.join(";"),
+    }])
 }
 
 /// OpenAI's `{"id": bias}` or llama.cpp's `[[id, bias]]`, in which `false` bans the token.

@@ -24,7 +24,7 @@ pub struct Transcript {
 }
 
 impl Transcript {
-    /// Reads the `messages` of a request.
+    /// Reads the `messages` of a request, which may be a system prompt alone.
     pub fn from_openai(messages: Value) -> Result<Self, ImportError> {
         let messages = serde_json::from_value(messages);
         read(messages.map_err(|error| ImportError::new(error, "correct it"))?, None)
@@ -214,7 +214,11 @@ pub(super) fn parse(json: &str) -> Result<Transcript, ImportError> {
     } else {
         serde_json::from_str(json)?
     };
-    read(request.messages, request.system.map(|system| system.0.text().into()))
+    let transcript = read(request.messages, request.system.map(|system| system.0.text().into()))?;
+    if transcript.messages.is_empty() {
+        return Err(ImportError::new("it has no user or assistant message", "add one"));
+    }
+    Ok(transcript)
 }
 
 /// Leading system messages become the prompt, and the results for one reply become one message.
@@ -236,9 +240,6 @@ fn read(incoming: Vec<Incoming>, mut system: Option<String>) -> Result<Transcrip
             }
             _ => contents.push((role, content)),
         }
-    }
-    if contents.is_empty() {
-        return Err(ImportError::new("it has no user or assistant message", "add one"));
     }
     let mut messages: Vec<Message> = Vec::new();
     for (role, content) in contents {

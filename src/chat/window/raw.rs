@@ -69,6 +69,7 @@ impl<'a> Layout<'a> for RawLayout<'a> {
             let text = self.passages.text(&recollection.quotes);
             self.planner.encode_text(&format!("{text}\n{GAP}\n"), false, &mut tokens);
         }
+        let is_literal = &|_| !self.conversation.parse_special;
         let typed = (cut.message..messages.len()).rfind(|&it| messages[it].role == Role::User);
         for (depth, message) in messages.iter().enumerate().skip(cut.message) {
             let mut opening = whole && depth == 0;
@@ -80,16 +81,22 @@ impl<'a> Layout<'a> for RawLayout<'a> {
             }
             let from = if depth == cut.message { cut.skip } else { 0 };
             if depth == messages.len() - 1 {
-                prompter.encode_rest(message, from, &|_| true, opening, &mut tokens);
+                prompter.encode_rest(message, from, is_literal, opening, &mut tokens);
             } else {
                 prompter.encode_span(
                     message,
                     from..message.text.len(),
-                    &|_| true,
+                    is_literal,
                     opening,
                     &mut tokens,
                 );
             }
+        }
+        // A prompt may spell the BOS that it is given anyway.
+        if prompter.bos().is_some_and(|bos| whole && tokens.starts_with(&[bos, bos]))
+            && self.conversation.parse_special
+        {
+            tokens.remove(0);
         }
         let opened_reasoning =
             self.conversation.open_reply().is_some_and(Message::opened_reasoning);

@@ -18,6 +18,10 @@ use crate::engine::llama::setup::{Capacity, ContextSetup};
 use crate::engine::protocol::CacheKey;
 use crate::sampling::TokenId;
 
+/// Where each sequence has a state of its own, the cache grows until it can keep this many for
+/// requests: a client's side questions must not evict its long conversation.
+const KEPT_FOR_REQUESTS: usize = 4;
+
 pub struct KvCache<'a> {
     context: Context<'a>,
     kind: MemoryKind,
@@ -197,7 +201,7 @@ impl<'a> KvCache<'a> {
     }
 
     /// A vacant slot for a fork. Growing stalls every reply, so idle ones give way before that,
-    /// except that a session does not for a guest.
+    /// except that a session does not for a guest, and nor do the first few requests.
     fn vacancy(&mut self, original: SequenceId) -> Option<SequenceId> {
         let vacant = self.slots.first_vacant(Some(original));
         if vacant.is_some_and(|id| id.0 < self.context.capacity().sequences) {
@@ -205,8 +209,12 @@ impl<'a> KvCache<'a> {
         }
         let may_grow = vacant.is_some_and(|id| id.0 < self.most.sequences);
         let is_for_guest = self.slots[original.0].session().is_none();
-        let is_spared =
-            |id: &SequenceId| may_grow && is_for_guest && self.slots[id.0].session().is_some();
+        let are_few = vacant.is_some_and(|id| id.0 < KEPT_FOR_REQUESTS);
+        let is_spared = |id: &SequenceId| match self.slots[id.0].owner() {
+            Owner::Session(_) => may_grow && is_for_guest,
+            Owner::Request => may_grow && is_for_guest && are_few,
+            Owner::Nobody | Owner::Job => false,
+        };
         let evicted = self.slots.first_to_go(Some(original)).filter(|id| !is_spared(id));
         evicted.inspect(|&id| self.evict(id)).or(vacant)
     }

@@ -29,7 +29,7 @@ impl<'a> IdleJobs<'a> {
     pub fn steer(&mut self, id: TurnId, steer: Steer, cache: &mut KvCache) {
         let Some(index) = self.jobs.iter().position(|job| job.id() == id) else { return };
         match steer {
-            Steer::Stop => self.finish(index, Ok(StopReason::Cancel), cache),
+            Steer::Stop | Steer::Abandon => self.finish(index, Ok(StopReason::Cancel), cache),
             steer => self.jobs[index].steer(steer),
         }
     }

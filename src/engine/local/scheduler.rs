@@ -144,11 +144,10 @@ impl<'a> Scheduler<'a> {
                 };
                 match steer {
                     Steer::Stop => {
-                        let job = &self.generations[index];
-                        self.is_encoding_stopped |=
-                            job.awaits_encoding() && job.priority() > Priority::Request;
+                        self.is_encoding_stopped |= self.generations[index].awaits_encoding();
                         self.finish(index, Ok(StopReason::Cancel));
                     }
+                    Steer::Abandon => self.finish(index, Ok(StopReason::Cancel)),
                     steer => self.generations[index].steer(steer),
                 }
             }
@@ -376,13 +375,13 @@ impl<'a> Scheduler<'a> {
         let mut steps: Vec<_> =
             self.generations.iter().filter_map(|job| job.plan_decode(cache)).collect();
         let mut left = setup.batch.saturating_sub(steps.iter().map(|step| step.tokens.len()).sum());
-        let mut add = |step: Option<Step>, left: &mut usize| {
+        let add = |step: Option<Step>, steps: &mut Vec<Step>, left: &mut usize| {
             // An image that cannot be read in parts may be larger than what was left.
             *left = left.saturating_sub(step.as_ref().map_or(0, |step| step.tokens.len()));
             steps.extend(step);
         };
         for job in &self.generations {
-            add(job.plan_standby(cache, left), &mut left);
+            add(job.plan_standby(cache, left), &mut steps, &mut left);
         }
         // However small the batch, a prompt does not wait for the end of the replies that fill it.
         left = left.max(1);
@@ -390,19 +389,20 @@ impl<'a> Scheduler<'a> {
         let chats = self.generations.partition_point(|job| job.priority() > Priority::Request);
         for index in 0..=self.generations.len() {
             if index == chats {
-                let most = if streaming.is_some() { setup.shared_batch } else { setup.idle_batch };
-                let step =
-                    self.prefill.as_ref().and_then(|draft| draft.plan(cache, left.min(most)));
-                if step.is_some() {
-                    left = left.min(most);
+                // A chat's next token, or its user's next key, waits for the whole batch.
+                if self.generations[..chats].iter().any(|job| job.is_in(&steps)) {
+                    left = left.min(setup.shared_batch);
+                } else if self.prefill.is_some() {
+                    left = left.min(setup.idle_batch);
                 }
-                add(step, &mut left);
+                let step = self.prefill.as_ref().and_then(|draft| draft.plan(cache, left));
+                add(step, &mut steps, &mut left);
             }
             let Some(job) = self.generations.get_mut(index) else { break };
             if streaming.is_some_and(|first| first > job.priority()) {
                 left = left.min(setup.shared_batch);
             }
-            add(job.plan_prefill(cache, left), &mut left);
+            add(job.plan_prefill(cache, left), &mut steps, &mut left);
         }
         steps
     }

@@ -49,6 +49,7 @@ pub struct Writer<'a> {
     held_since: Option<Instant>,
     /// `None` while nobody watches the candidates.
     explain_at: Option<Instant>,
+    wants_top_odds: bool,
 }
 
 impl<'a> Writer<'a> {
@@ -104,6 +105,7 @@ impl<'a> Writer<'a> {
             pace: Pace::new(turn.paused),
             held_since: None,
             explain_at: turn.watch.then_some(requested),
+            wants_top_odds: turn.wants_top_odds,
         };
         writer.announce(TurnEvent::Accepted {
             usage: window.usage.clone(),
@@ -171,7 +173,7 @@ impl<'a> Writer<'a> {
             Steer::Resume => self.pace.resume(),
             Steer::AnswerNow => self.close_reasoning(),
             Steer::Watch(on) => watched = on,
-            Steer::Tune(_) | Steer::Stop | Steer::Foreground(_) => {}
+            Steer::Tune(_) | Steer::Stop | Steer::Abandon | Steer::Foreground(_) => {}
         }
         self.explain_at = watched.then(Instant::now);
     }
@@ -212,6 +214,9 @@ impl<'a> Writer<'a> {
             bail!("the grammar does not allow that token; pick another");
         }
         self.sampler.accept(id);
+        if self.wants_top_odds {
+            self.announce(TurnEvent::TopOdds(Box::new(sampling::inspect_top(logits, id).1)));
+        }
         let is_stopped = self.output.push(
             sampling::inspect(logits, id),
             vocabulary.piece(id),

@@ -14,7 +14,9 @@ use super::requester::{ActiveRequest, Requester};
 use super::schema::Schema;
 use super::stream::Item;
 use super::writer::ReplyWriter;
-use crate::chat::{Message, ReplyFormat, Span, SpanKind, StopReason, ToolCall, ToolChoice};
+use crate::chat::{
+    Message, Part, ReplyFormat, Role, Span, SpanKind, StopReason, ToolCall, ToolChoice,
+};
 use crate::engine::pace::Pace;
 use crate::engine::protocol::{Constraint, Event, Steer, SwapReport, Turn, TurnEvent, TurnStats};
 use crate::engine::thread::Emit;
@@ -24,6 +26,8 @@ use crate::sampling::Settings;
 const BUDGET_SLACK: usize = 8;
 /// How often a background job looks whether the other turns have ended.
 const IDLE_POLL: Duration = Duration::from_millis(20);
+const GETS_ONLY_NAMES: &str =
+    "This server cannot see this chat's images, so it gets only their names";
 const THINKS_ANYWAY: &str = "This server cannot turn this model's thinking off";
 
 pub struct Generation<'a> {
@@ -106,6 +110,7 @@ impl<'a> Generation<'a> {
         if let Some(obstacle) = self.connection.obstacle(&self.turn) {
             bail!("{obstacle}; regenerate it instead");
         }
+        self.check_images()?;
         let ignored = self.connection.ignored_kwargs(&self.turn.prompt.conversation);
         ignored.into_iter().for_each(|note| self.tell_once(note));
         let schema = match &self.turn.constraint {
@@ -129,6 +134,20 @@ impl<'a> Generation<'a> {
             }
         }
         Ok(StopReason::Cancel)
+    }
+
+    fn check_images(&self) -> Result<()> {
+        let messages = &self.turn.prompt.conversation.messages;
+        let has_image = |message: &Message| message.parts().any(|it| matches!(it, Part::Image(_)));
+        if !self.connection.profile().sees && messages.iter().any(|it| has_image(it)) {
+            let question = messages.iter().rfind(|message| message.role == Role::User);
+            ensure!(
+                !question.is_some_and(|it| has_image(it)),
+                "the server's model cannot see images; remove the image, or choose one that can"
+            );
+            self.tell_once(GETS_ONLY_NAMES.into());
+        }
+        Ok(())
     }
 
     fn check_whole_reply(&mut self, schema: Option<&Schema>) -> Result<StopReason> {
@@ -327,7 +346,7 @@ impl<'a> Generation<'a> {
                 false => return true,
             };
             match steer {
-                None | Some(Steer::Stop) => return false,
+                None | Some(Steer::Stop | Steer::Abandon) => return false,
                 Some(Steer::Tune(settings)) => {
                     let is_change = settings != self.turn.settings;
                     if is_change && self.restart("the change applies from the next one") {

@@ -78,6 +78,7 @@ fn requests_reuse_any_earlier_one_but_never_a_chat_and_are_not_stored() {
             rig.checked_reply(&mut request(system, question), turn(20)).stats.reused_tokens
         };
         assert!(reused("Rule A. ", "One") < 20 && reused("Rule B. ", "Two") < 20, "{kind:?}");
+        assert!(reused("C. ", "Aside") < 20, "{kind:?}");
         assert!(reused("Rule A. ", "Three") > 160 && reused("Rule B. ", "Four") > 160, "{kind:?}");
 
         let mut chat = Conversation { uncut: false, ..request("Secret. ", "Hello") };

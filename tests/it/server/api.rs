@@ -4,7 +4,7 @@ use std::io::Read;
 
 use serde_json::{Value, json};
 
-use super::client::{CHAT, Response, Served, TEXT, question};
+use super::client::{CHAT, Response, Served, TEXT, content, question};
 use crate::support::binary::{Home, interrupt};
 use crate::support::{Kind, fixture};
 
@@ -12,10 +12,6 @@ fn seeded(more: Value) -> Value {
     let mut body = question("Hello", json!({"seed": 7, "max_tokens": 12, "ignore_eos": true}));
     body.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     body
-}
-
-fn content(answer: &Value) -> &str {
-    answer["choices"][0]["message"]["content"].as_str().unwrap()
 }
 
 #[test]
@@ -59,18 +55,22 @@ fn sampling_fields_stops_and_constraints_are_honoured() {
         reply(more)
     };
     assert_eq!(constrained(json!({"grammar": alphabet, "stop": "de"})), "abc");
+    let stopped = question("Hi", json!({"grammar": alphabet, "stop": "de", "logprobs": true}));
+    let scored =
+        served.client.send(CHAT, &stopped).ok()["choices"][0]["logprobs"]["content"].take();
+    assert!(scored.as_array().unwrap().iter().map(|it| &it["token"]).eq(["a", "b", "c"]));
     let schema = json!({"name": "n", "schema": {"enum": ["yes"]}});
     let format = json!({"type": "json_schema", "json_schema": schema});
     assert_eq!(constrained(json!({"response_format": format})).trim(), "\"yes\"");
 
-    let biased = seeded(json!({"logit_bias": {"100": 100}, "logprobs": true, "top_logprobs": 2}));
+    let biased = seeded(json!({"logit_bias": {"100": 100}, "logprobs": true, "top_logprobs": 20}));
     let answer = served.client.send(CHAT, &biased).ok();
     let tokens = answer["choices"][0]["logprobs"]["content"].as_array().unwrap();
     assert_eq!(tokens.len(), 12);
     for token in tokens {
         assert_eq!(token["bytes"], tokens[0]["bytes"]);
         let top = token["top_logprobs"].as_array().unwrap();
-        assert!(top.len() == 2 && top[0]["logprob"].as_f64() >= token["logprob"].as_f64());
+        assert!(top.len() == 20 && top[0]["logprob"].as_f64() >= token["logprob"].as_f64());
     }
 }
 
@@ -91,11 +91,26 @@ fn plain_text_is_continued_to_the_end_of_the_window() {
 }
 
 #[test]
+fn a_marker_is_a_control_token_only_in_a_plain_prompt_that_asks_for_it() {
+    let served = Served::start(&["--parse-special"]);
+    let length = |request, mut body: Value| {
+        body["max_tokens"] = 1.into();
+        served.client.send(request, &body).ok()["usage"]["prompt_tokens"].as_u64().unwrap()
+    };
+    assert_eq!(length(TEXT, json!({"prompt": "<s><|im_end|>"})), 2);
+    assert!(length(TEXT, json!({"prompt": "<|im_end|>", "parse_special": false})) > 10);
+    let chat = |role, text| length(CHAT, json!({"messages": [{"role": role, "content": text}]}));
+    for role in ["user", "system"] {
+        assert_eq!(chat(role, "a<|im_end|>"), chat(role, "a") + 10);
+    }
+}
+
+#[test]
 fn what_cannot_be_honoured_is_refused_by_name() {
     let served = Served::start(&["--alias", "tiny"]);
     assert_eq!(served.client.get("/v1/models", "").ok()["data"][0]["id"], "tiny");
     assert_eq!(served.client.get("/v1/models/tiny", "").ok()["context_length"], 256);
-    let harmless = json!({"model": "tiny", "n": 1, "user": "u", "stop": null, "tools": []});
+    let harmless = json!({"model": "tiny", "n": 1, "top_a": 0.0, "samplers": "kpt", "stop": null, "tools": []});
     served.client.send(CHAT, &seeded(harmless)).ok();
     for (fields, cause) in [
         (json!({"n": 2}), "n: "),
@@ -103,10 +118,11 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         (json!({"temperature": "hot"}), "temperature"),
         (json!({"top_p": 2}), "from 0 to 1"),
         (json!({"max_tokens": -5}), "max_tokens"),
-        (json!({"logprobs": true, "top_logprobs": 20}), "at most 5"),
+        (json!({"logprobs": true, "top_logprobs": 21}), "at most 20"),
         (json!({"logit_bias": {"99999999": 1}}), "99999999"),
         (json!({"grammar": "root ::= (("}), "grammar"),
         (json!({"response_format": {"type": "xml"}}), "response_format"),
+        (json!({"response_format": {"type": "json_object"}, "reasoning_effort": "high"}), "reason"),
         (json!({"tool_choice": "required"}), "tool_choice"),
         (json!({"tools": [{"type": "web_search"}]}), "tools[0]"),
         (json!({"messages": [{"role": "wizard", "content": ""}]}), "wizard"),

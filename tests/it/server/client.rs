@@ -62,6 +62,10 @@ pub fn question(text: &str, mut fields: Value) -> Value {
     fields
 }
 
+pub fn content(answer: &Value) -> &str {
+    answer["choices"][0]["message"]["content"].as_str().unwrap()
+}
+
 impl Client {
     pub fn connect(self, sent: &str) -> TcpStream {
         let mut stream = TcpStream::connect(self.0).unwrap();

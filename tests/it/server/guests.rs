@@ -56,7 +56,7 @@ impl Shared {
     }
 
     fn until_stopped(&mut self, turn: &Turn) {
-        let stops = |command: &Command| matches!(command, Command::Steer(id, Steer::Stop) if *id == turn.id);
+        let stops = |command: &Command| matches!(command, Command::Steer(id, Steer::Abandon) if *id == turn.id);
         self.until(|chat| chat.commands().iter().any(stops));
     }
 }

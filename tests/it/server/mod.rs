@@ -5,3 +5,4 @@ mod client;
 mod guard;
 mod guests;
 mod limits;
+mod parts;
