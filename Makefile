@@ -16,7 +16,7 @@ endif
 
 # Every target uses the same profile, features and flags, so that llama.cpp is compiled once.
 FEATURES := $(if $(filter none,$(GPU)),,--features $(GPU))
-CARGO_FLAGS := --release --locked $(FEATURES)
+CARGO_FLAGS := --release --locked $(FEATURES) $(CARGO_ARGS)
 
 # This also builds llama.cpp with all of this CPU's instructions.
 ifeq ($(findstring target-cpu=,$(RUSTFLAGS)),)
