@@ -33,6 +33,8 @@ pub fn to_markdown(bytes: &[u8]) -> Result<String, String> {
         .skip_tags(vec!["script", "style", "svg", "template", "iframe"])
         .add_handler(vec!["a"], link_text)
         .add_handler(vec!["img"], image_text)
+        .add_handler(vec!["sup"], raised_text)
+        .add_handler(vec!["del", "s", "strike"], struck_text)
         .build();
     converter.convert(&*html).map_err(|_| too_deep())
 }
@@ -63,6 +65,18 @@ pub fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
 /// Addresses would take more of the window than the page's text.
 fn link_text(handlers: &dyn Handlers, link: &Element) -> Option<HandlerResult> {
     Some(handlers.walk_children(link.node, link.context))
+}
+
+/// Without a mark, ten to the sixth would read as 106.
+fn raised_text(handlers: &dyn Handlers, raised: &Element) -> Option<HandlerResult> {
+    let text = handlers.walk_children(raised.node, raised.context).content;
+    let is_number = text.starts_with(|c: char| c.is_ascii_digit() || "-−".contains(c));
+    Some(if is_number { format!("^{text}") } else { text }.into())
+}
+
+/// Such as an old price, beside the new one.
+fn struck_text(handlers: &dyn Handlers, struck: &Element) -> Option<HandlerResult> {
+    Some(format!("~~{}~~", handlers.walk_children(struck.node, struck.context).content).into())
 }
 
 fn image_text(_: &dyn Handlers, image: &Element) -> Option<HandlerResult> {

@@ -16,7 +16,7 @@ pub fn to_markdown(bytes: &[u8]) -> Result<String, String> {
     for cell in cells {
         let source = joined(&cell["source"]) + &joined(&cell["input"]);
         let is_code = cell["cell_type"] == "code";
-        blocks.push(if is_code { fenced(language, &source) } else { source.trim().into() });
+        blocks.push(if is_code { fenced(language, &source) } else { without_data(source.trim()) });
         let outputs = cell["outputs"].as_array().into_iter().flatten();
         blocks.push(fenced("output", &outputs.map(output).collect::<Vec<_>>().join("\n")));
     }
@@ -38,7 +38,7 @@ fn output(output: &Value) -> String {
     let mut kinds = data.as_object().into_iter().flat_map(|data| data.keys());
     match (kinds.any(|kind| kind.starts_with("image/")), text) {
         (true, text) => format!("[Image] {}", text.unwrap_or_default()).trim_end().into(),
-        (false, Some(text)) => without_colours(&text).trim_end().into(),
+        (false, Some(text)) => as_shown(&text).trim_end().into(),
         (false, None) => "[Output that is not text]".into(),
     }
 }
@@ -49,6 +49,22 @@ fn joined(text: &Value) -> String {
         Value::Array(lines) => lines.iter().filter_map(Value::as_str).collect(),
         text => text.as_str().unwrap_or_default().into(),
     }
+}
+
+/// Colab pastes an image into the text, in base64.
+fn without_data(markdown: &str) -> String {
+    let mut pieces = markdown.split(";base64,");
+    let first = pieces.next().unwrap_or_default();
+    let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
+    let rest = pieces.map(|piece| piece.trim_start_matches(is_base64));
+    [first].into_iter().chain(rest).collect::<Vec<_>>().join(";base64,…")
+}
+
+/// A progress bar writes its line again after each carriage return.
+fn as_shown(output: &str) -> String {
+    let output = without_colours(output);
+    let lines = output.lines().map(|line| line.rsplit('\r').find(|state| !state.is_empty()));
+    lines.map(Option::unwrap_or_default).collect::<Vec<_>>().join("\n")
 }
 
 fn without_colours(text: &str) -> String {

@@ -16,6 +16,7 @@ use super::message::PageKind;
 const EM: f64 = 1000.0;
 /// Gaps, in units of the font's size.
 const WORD_GAP: f64 = 0.13;
+const COLUMN_GAP: f64 = 1.5;
 const LINE_GAP: f64 = 0.6;
 const PARAGRAPH_GAP: f64 = 1.7;
 /// A scanner's stamp or a page number has fewer letters.
@@ -86,8 +87,14 @@ impl PageText {
             } else if is_in_place && self.line.last() == Some(&text) {
                 // Drawn twice, to look bold or outlined.
                 return;
+            } else if along > COLUMN_GAP * size {
+                // Otherwise the cells of a table would run together.
+                self.line.pop_if(|last| last == " ");
+                self.push("\t".into());
             } else if along.max(behind) > WORD_GAP * size {
                 self.push(" ".into());
+            } else if place.is_raised_from(last) && self.starts_exponent(&text) {
+                self.push("^".into());
             } else if let Some(mark) = self.accent().filter(|_| along < -0.2 * size) {
                 self.line.pop();
                 text = format!("{}{mark}", text.replace('ı', "i"));
@@ -97,13 +104,19 @@ impl PageText {
         self.push(text);
     }
 
+    /// Without a mark, ten to the sixth would read as 106.
+    fn starts_exponent(&self, text: &str) -> bool {
+        self.line.last().is_some_and(|last| last.ends_with(char::is_numeric))
+            && text.starts_with(|c: char| c.is_ascii_digit() || "-−".contains(c))
+    }
+
     fn accent(&self) -> Option<char> {
         let last = self.line.last()?;
         ACCENTS.iter().find(|(accent, _)| accent == last).map(|(_, mark)| *mark)
     }
 
     fn push(&mut self, text: String) {
-        if text != " " || self.line.last().is_some_and(|last| last != " ") {
+        if text != " " || self.line.last().is_some_and(|last| last != " " && last != "\t") {
             self.line.push(text);
         }
     }
@@ -192,6 +205,12 @@ impl Place {
             size => size,
         };
         Self { start, end: start + advance, direction: direction.normalize(), size }
+    }
+
+    /// The page's second axis points down.
+    fn is_raised_from(self, last: Self) -> bool {
+        self.size < 0.9 * last.size
+            && (self.start - last.end).cross(last.direction) > 0.15 * last.size
     }
 }
 

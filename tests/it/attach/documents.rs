@@ -19,9 +19,10 @@ fn words_and_lines_come_from_where_the_glyphs_are() {
     let accent = "0 -14 Td [(caf\\302) 440 (e)] TJ";
     let outlined = "0 -40 Td 2 Tr (Bold) Tj 0 Tr";
     let replaced = "0 -14 Td /Span<</ActualText<FEFF05D105D0>>>BDC (xy) Tj EMC";
-    let page = format!("BT /F 12 Tf 72 700 Td {kerned} {accent} {outlined} {replaced} ET");
+    let row = "0 -14 Td [(Dose ) -3000 (10)] TJ /F 8 Tf 4 Ts (6) Tj";
+    let page = format!("BT /F 12 Tf 72 700 Td {kerned} {accent} {outlined} {replaced} {row} ET");
     let text = body(read_saved("a.pdf", pdf(&[&page]), false));
-    assert_eq!(text, "[Page 1]\nWord gap\nofice\ncafé\n\nBold\n\u{5d1}\u{5d0}");
+    assert_eq!(text, "[Page 1]\nWord gap\nofice\ncafé\n\nBold\n\u{5d1}\u{5d0}\nDose\t10^6");
 }
 
 #[test]
@@ -69,6 +70,8 @@ fn a_page_is_its_text_unless_its_lines_are_named() {
     assert_eq!(body(read_saved("a.html", page, false)), "# Café\n\nSee this & [Image: a map]");
     let marks = "<p>_a_ * [b] \\* <code>c\\_d</code>";
     assert_eq!(body(read_saved("a.htm", marks, false)), "_a_ * [b] \\* `c\\_d`");
+    let styled = "10<sup>6</sup>, 1<sup>st</sup>, <del>9</del> 5";
+    assert_eq!(body(read_saved("a.htm", styled, false)), "10^6, 1st, ~~9~~ 5");
     let listing = read_saved("a.htm", marks, false).unwrap().listing(500);
     assert!(listing[0].ends_with("a.htm:1- attaches its source"), "{listing:?}");
     assert_eq!(body(read_saved("a.html:1-", "<b>bold</b>", false)), "<b>bold</b>");
@@ -77,17 +80,17 @@ fn a_page_is_its_text_unless_its_lines_are_named() {
 #[test]
 fn a_notebook_is_its_cells_and_their_outputs() {
     let outputs = json!([
-        {"output_type": "stream", "text": ["2\n"]},
+        {"output_type": "stream", "text": ["0%\r", "2\n"]},
         {"output_type": "display_data", "data": {"image/png": "AAAA", "text/plain": "<Figure>"}},
         {"ename": "KeyError", "evalue": "k", "traceback": ["\u{1b}[0;31mKeyError\u{1b}[0m: k"]},
     ]);
     let notebook = json!({"metadata": {"language_info": {"name": "python"}}, "cells": [
-        {"cell_type": "markdown", "source": "# Sums"},
+        {"cell_type": "markdown", "source": "# Sums ![](data:image/png;base64,AA+/)"},
         {"cell_type": "code", "source": ["x = 2\n", "print(x)"], "outputs": outputs},
     ]});
     assert_eq!(
         body(read_saved("a.ipynb", format!("\u{feff}{notebook}"), false)),
-        "# Sums\n\n```python\nx = 2\nprint(x)\n```\n\n\
+        "# Sums ![](data:image/png;base64,…)\n\n```python\nx = 2\nprint(x)\n```\n\n\
          ```output\n2\n[Image] <Figure>\nKeyError: k\n```"
     );
 }
