@@ -103,8 +103,8 @@ impl Worker {
             if self.shared.is_stopped.load(Ordering::Relaxed) {
                 break;
             }
-            let (cells, elapsed) = (piece.cells(), started.elapsed());
-            tracing::info!(cells, ?elapsed, "encoded a piece of an image");
+            let (cells, millis) = (piece.cells(), started.elapsed().as_millis());
+            tracing::info!(cells, millis, "encoded a piece of an image");
             self.shared.layers.store(0, Ordering::Relaxed);
             let _ = self.news.send(News::Piece(index, rows));
         }
