@@ -22,9 +22,11 @@ pub fn draw(buffer: &mut Buffer, area: Rect, Look { theme, keymap, .. }: &Look) 
         Span::styled("Every chat is saved, and none runs out of room.", theme.muted).into(),
         Line::default(),
     ];
-    lines.extend(LESSONS.iter().filter_map(|&(action, lesson)| {
-        let key = Span::styled(text::pad(&keymap.first(action)?, 11), theme.accent);
-        Some(Line::from(vec![key, lesson.into()]))
+    let keys = LESSONS.iter().filter_map(|&(action, lesson)| Some((keymap.first(action)?, lesson)));
+    let mut lessons: Vec<_> = keys.collect();
+    lessons.insert(1, ("@".into(), "attach a file, an image or a folder"));
+    lines.extend(lessons.into_iter().map(|(key, lesson)| {
+        Line::from(vec![Span::styled(text::pad(&key, 11), theme.accent), lesson.into()])
     }));
     let width = lines.iter().map(Line::width).max().unwrap_or(0);
     paint::lines(buffer, paint::centred(area, width as u16, lines.len() as u16), lines);

@@ -15,7 +15,7 @@ use llama_cpp_sys_2 as sys;
 use super::quantize::quantization_name;
 use super::weights::WeightParams;
 use crate::chat::{
-    Conversation, Prompter, ReplyFormat, Template, TokenKind, Tokenizer, Vocabulary,
+    Conversation, Image, Prompter, ReplyFormat, Template, TokenKind, Tokenizer, Vocabulary,
 };
 use crate::sampling::{TokenId, VocabFacts};
 
@@ -190,6 +190,11 @@ impl Tokenizer for Model {
     fn bos(&self) -> Option<TokenId> {
         let vocab = self.llama.vocab();
         TokenId::try_from(vocab.bos().0).ok().filter(|_| vocab.should_add_bos())
+    }
+
+    /// Only [`render_prompt`] asks the model without its projector, and it counts no tokens.
+    fn image(&self, _: &Image) -> Result<Vec<TokenId>, String> {
+        Ok(Vec::new())
     }
 
     fn absorbs_space(&self, marker: TokenId) -> bool {

@@ -53,10 +53,12 @@ fn size(content: &Content, name: &str) -> String {
 /// The start of `text` that stands for the attachment `name`: that name, or that of the folder,
 /// glob or PDF which it came from.
 pub fn mention_at<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    let ends_word = |c: char| c.is_whitespace() || PUNCTUATION.contains(&c);
-    let is_spelled = |source: &&str| {
-        text.strip_prefix(source).is_some_and(|rest| rest.chars().next().is_none_or(ends_word))
+    // The dot of `src/.hidden` ends no sentence.
+    let ends_word = |rest: &str| {
+        let rest = rest.strip_prefix('.').unwrap_or(rest);
+        rest.chars().next().is_none_or(|c| c.is_whitespace() || PUNCTUATION.contains(&c))
     };
+    let is_spelled = |source: &&str| text.strip_prefix(source).is_some_and(ends_word);
     let folders = name.rmatch_indices('/').map(|(slash, _)| &name[..=slash]);
     let mut sources = name.rsplit_once(PAGE).map(|(pdf, _)| pdf).into_iter().chain(folders);
     match Some(name).filter(|name| text.starts_with(name)).or_else(|| sources.find(is_spelled)) {

@@ -15,8 +15,8 @@ use crate::tui::commands::Action;
 use crate::tui::composer::{ClaimId, Draft};
 use crate::tui::shared::Shared;
 
-/// About two rows of a list of files.
-const LISTING_BYTES: usize = 140;
+/// About three rows of a list of files.
+const LISTING_BYTES: usize = 220;
 /// What stands in the draft until the clipboard has answered.
 const CLIPBOARD: &str = "[clipboard]";
 

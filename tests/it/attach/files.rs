@@ -4,6 +4,7 @@ use nkeep::chat::Part;
 use super::samples::picture;
 use super::{assert_refused, body, read, read_saved};
 use crate::support::binary::Home;
+use crate::support::{Kind, fixture};
 
 #[test]
 fn a_range_picks_lines_as_an_editor_counts_them() {
@@ -49,6 +50,15 @@ fn an_image_is_known_by_its_content_and_kept_as_it_is() {
     assert_eq!(body(read_saved("notes.png", "GIF89a is a format", true)), "GIF89a is a format");
     assert_refused(read_saved("half.png", &picture(Png)[..60], true), "damaged");
     assert_refused(read_saved("a.png:1-2", picture(Png), true), "has no lines");
+}
+
+#[test]
+fn the_printed_prompt_has_a_marker_for_an_image() {
+    let (home, model) = (Home::new(), fixture(Kind::Plain));
+    home.write("a.png", picture(Png));
+    let (model, image) = (model.to_str().unwrap(), home.path().join("a.png"));
+    let flags = ["ask", "-m", model, "--print-prompt", "--image", image.to_str().unwrap(), "Why?"];
+    assert!(home.run(&flags).ok().stdout.contains("<__media__>Why?"));
 }
 
 #[test]

@@ -156,9 +156,9 @@ fn only_a_stored_session_has_embeddings_on_disk_and_forgetting_erases_them() {
 fn a_context_shift_moves_whole_images() {
     let options = EngineOptions { swap: SwapMode::Shift, ..seeing(Encoder::NonCausal) };
     let (rig, mut chat) = (Rig::new(&fixture(Kind::Plain), options), showing(&small(1)));
-    rig.reply(&mut chat, turn_in("a", 200));
+    rig.reply(&mut chat, turn_in("a", 150));
     chat.push(Role::User, about(&small(2)));
-    let outcome = rig.reply(&mut chat, turn_in("a", 90));
+    let outcome = rig.reply(&mut chat, turn_in("a", 140));
     assert!(outcome.swaps[0].shifted > 49, "{:?}", outcome.swaps);
     assert_eq!(cells(&rig, outcome.draws.last().unwrap()), 49);
 }

@@ -176,7 +176,9 @@ fn a_folder_is_one_label_also_when_it_comes_back() {
     stage.ticks_until(".env (hidden)").ticks_until("*.txt · 2 files]");
     let labels =
         format!("Is [@{root}/ · 2 files] like [@{root}/*.txt · 2 files] or [@{root}/a.txt:1");
-    stage.ticks_until(&labels).enter("!").reply("Yes.").press("alt+e").ticks_until(&labels);
+    stage.ticks_until(&labels).enter("!").reply("Yes.");
+    let screen = stage.press("alt+e").draw(200, 24).to_string();
+    assert!(screen.contains(&labels), "{screen}");
     let sent = stage.branch()[0].to_owned();
     assert!(sent.ends_with("a.txt:1 here?!") && sent.matches("Attached file").count() == 5);
     assert_eq!(stage.press("enter").branch()[0], sent);
