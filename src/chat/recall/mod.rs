@@ -27,7 +27,7 @@ use super::source::Source;
 const SPEAKER_TOKENS: usize = 3;
 const CITATION_TOKENS: usize = 20;
 
-/// Past this many tokens only likely passages are taken, since the reply waits for each.
+/// Past this many tokens only likely passages of talk are taken, since the reply waits for each.
 const PLENTY: usize = 1024;
 
 /// The index of one open session. A clone shares it.
@@ -155,11 +155,11 @@ impl Search<'_> {
         let (mut picks, mut misses) = (Vec::new(), 0);
         let mut left = self.budget.saturating_sub(2 * SPEAKER_TOKENS);
         for &hit in hits {
-            if hit.score < LIKELY && self.budget - left > PLENTY {
-                break;
+            let is_document = ranker.index.is_document(hit.id);
+            if !is_document && hit.score < LIKELY && self.budget - left > PLENTY {
+                continue;
             }
-            let label =
-                if ranker.index.is_document(hit.id) { CITATION_TOKENS } else { SPEAKER_TOKENS };
+            let label = if is_document { CITATION_TOKENS } else { SPEAKER_TOKENS };
             let cost = |quote: &Quote| {
                 label + (self.count)(&self.messages[quote.depth].text[quote.range.clone()])
             };

@@ -7,7 +7,7 @@ use super::corrections::{FOLLOWED, with_corrections};
 use super::index::{Index, PassageId};
 use super::query::{Query, Sentence};
 use super::sight::Sight;
-use crate::chat::Message;
+use crate::chat::{Message, Role};
 
 /// What a related word counts for, beside the word itself.
 const RELATED: f32 = 0.6;
@@ -196,6 +196,11 @@ impl Ranker<'_> {
         self.sight.hides(depth, &range)
     }
 
+    fn starts_turn(&self, id: PassageId) -> bool {
+        let (depth, _) = self.index.place(id);
+        self.messages[depth].role == Role::User && self.index.place(id - 1).0 < depth
+    }
+
     pub fn text(&self, id: PassageId) -> &str {
         let (depth, range) = self.index.place(id);
         &self.messages[depth].text[range]
@@ -235,7 +240,7 @@ impl Ranker<'_> {
             let text = self.text(id);
             let asks = text.chars().rev().take(80).any(|c| matches!(c, '?' | '？'));
             for step in [-1, 1] {
-                let (mut from, mut bytes) = (id, 0.0);
+                let (mut from, mut bytes, mut in_exchange) = (id, 0.0, true);
                 for distance in 0..8 {
                     let Some(next) = from.checked_add_signed(step).filter(|&next| next < own.len())
                     else {
@@ -249,10 +254,13 @@ impl Ranker<'_> {
                     let lent = score * if is_document { 1.0 } else { (SHORT / length).min(1.0) };
                     let answers = asks && !is_document && (step, distance) == (1, 0);
                     let share = NEIGHBOURS.get(distance).unwrap_or(&0.0);
-                    scores[next] += lent * share + if answers { score * share } else { 0.0 };
                     bytes += length;
-                    subject[next] =
-                        subject[next].max(lent * SUBJECT.0 / (bytes / SUBJECT.1).exp2());
+                    in_exchange &= answers || !self.starts_turn(from.max(next));
+                    if in_exchange || own[next] > 0.0 {
+                        scores[next] += lent * share + if answers { score * share } else { 0.0 };
+                        subject[next] =
+                            subject[next].max(lent * SUBJECT.0 / (bytes / SUBJECT.1).exp2());
+                    }
                     from = next;
                 }
             }

@@ -56,7 +56,8 @@ pub fn split(text: &str, longest: usize) -> impl Iterator<Item = Piece<'_>> {
     std::iter::from_fn(move || {
         let content = at + text[at..].find(|c: char| !c.is_whitespace())?;
         // Code keeps its indentation.
-        let line = text[at..content].rfind(['\n', '\x0c']).map(|feed| at + feed + 1);
+        let from = text.floor_char_boundary(at.saturating_sub(1));
+        let line = text[from..content].rfind(['\n', '\x0c']).map(|feed| from + feed + 1);
         let start = line.filter(|line| content - line < longest / 2).unwrap_or(content);
         let room = &text[start..text.floor_char_boundary(start + longest.max(8))];
         let section = next_section(room);
@@ -106,7 +107,7 @@ fn best_break(room: &str) -> usize {
     let last_of = |marks: &[&str]| marks.iter().filter_map(|mark| after(mark)).max();
     let breaks: [&dyn Fn() -> Option<usize>; 5] = [
         &|| last_of(&["\n\n", "\n\r\n"]),
-        &|| last_of(&[";\n", "}\n", ";\r\n", "}\r\n"]),
+        &|| last_of(&[";\n", "}\n", "|\n", ";\r\n", "}\r\n", "|\r\n"]),
         &|| sentences(room).map(|range| range.end).filter(|&end| end < room.len()).last(),
         &|| after("\n"),
         &|| after(" "),
