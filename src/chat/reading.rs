@@ -97,11 +97,14 @@ impl Reading {
 
     /// Asks for the answer, once every part is read. A single part needs no notes.
     pub fn answer(&self) -> Conversation {
-        let text = match &self.parts[..] {
-            [only] => self.text_of(only),
-            _ => format!("Notes on the whole text, read in parts:\n\n{}", self.notes.join("\n\n")),
-        };
-        self.asking(format!("{text}\n\n{}", self.request))
+        let (notes, request) = (self.notes.join("\n\n"), &self.request);
+        self.asking(match &self.parts[..] {
+            [only] => format!("{}\n\n{request}", self.text_of(only)),
+            _ => format!(
+                "What a long text says, part by part:\n\n{notes}\n\n\
+                 Now, about that text as a whole: {request}"
+            ),
+        })
     }
 
     fn asking(&self, question: String) -> Conversation {

@@ -45,7 +45,14 @@ impl Notices {
         self.0.clear();
     }
 
-    pub fn lines(&self, app: &App, look: &Look, columns: usize) -> Vec<Line<'static>> {
+    /// `reads_whole` says that the draft starts with `/whole`.
+    pub fn lines(
+        &self,
+        app: &App,
+        look: &Look,
+        columns: usize,
+        reads_whole: bool,
+    ) -> Vec<Line<'static>> {
         let theme = &look.theme;
         let mut lines = Vec::new();
         let mut add = |label: &str, message: &str, style: Style| {
@@ -69,7 +76,7 @@ impl Notices {
         if let Some(problem) = app.stats().draft_problem.as_ref().filter(|_| !has_error) {
             add("!", &with_commands(problem), theme.changed);
         }
-        if draft_is_excerpted(app) {
+        if draft_is_excerpted(app) && !reads_whole {
             add("!", EXCERPTS, theme.changed);
         }
         if let [first, rest @ ..] = app.queued() {

@@ -6,9 +6,9 @@ use super::reader::Reader;
 use super::setup::Setup;
 use super::summariser::Summariser;
 use super::title::Titler;
-use super::turns::{Turns, Wait};
+use super::turns::Wait;
 use crate::app::services::Services;
-use crate::chat::{MessageId, Usage};
+use crate::chat::{Conversation, MessageId, Tree, Usage};
 use crate::engine::{TurnEvent, TurnId};
 use crate::store::Session;
 
@@ -17,6 +17,8 @@ pub(in crate::app) struct Jobs {
     pub summariser: Summariser,
     titler: Titler,
     reader: Option<Reader>,
+    /// The last request that was read for, and what answers it. A retry need not read again.
+    notes: Option<(MessageId, Conversation)>,
 }
 
 impl Jobs {
@@ -33,6 +35,7 @@ impl Jobs {
     pub(super) fn cancel(&mut self, with: &mut Services) {
         self.summariser.cancel(with);
         self.titler.cancel(with);
+        self.notes = None;
         self.stop_reading_unless(|_| false, with);
     }
 
@@ -92,7 +95,7 @@ impl Jobs {
         session: &Session,
         setup: &Setup,
         window: usize,
-        turns: &mut Turns,
+        on_screen: bool,
         with: &mut Services,
     ) -> Poll<()> {
         let Some(reader) = &mut self.reader else { return Poll::Ready(()) };
@@ -101,14 +104,22 @@ impl Jobs {
             conversation.messages.pop();
             conversation
         };
-        let notes = ready!(reader.advance(request, window, turns.is_on_screen(), with));
-        match (turns.due_mut(reader.reply), notes) {
-            (Some(request), Some(notes)) => request.notes = Some(notes.into()),
-            _ => with
-                .outbox
-                .notice("There is no document to read in parts, so this is a plain reply"),
+        let notes = ready!(reader.advance(request, window, on_screen, with));
+        self.notes = session.tree.get(reader.reply).and_then(|reply| reply.parent).zip(notes);
+        if self.notes.is_none() {
+            with.outbox.notice("There is no document to read in parts, so this is a plain reply");
         }
         self.reader = None;
         Poll::Ready(())
+    }
+
+    /// What this reply answers instead of the branch, if its request was read for.
+    pub(super) fn notes_for(&self, reply: MessageId, tree: &Tree) -> Option<Box<Conversation>> {
+        let reply = tree.get(reply)?;
+        let (_, notes) =
+            self.notes.as_ref().filter(|(request, _)| reply.parent == Some(*request))?;
+        let mut conversation = notes.clone();
+        conversation.messages.push(reply.clone());
+        Some(conversation.into())
     }
 }

@@ -472,8 +472,8 @@ impl OpenSession {
         self.setup.record_model(self.document.session_mut(), can_start, with);
         if let Some(model) = self.setup.ready_model(self.session(), &with.models) {
             self.check_pins(with);
-            let (session, setup, turns) = (self.document.session(), &self.setup, &mut self.turns);
-            if can_start && self.jobs.read(session, setup, model.window, turns, with).is_ready() {
+            let (session, setup, shown) = (self.document.session(), &self.setup, self.on_screen);
+            if can_start && self.jobs.read(session, setup, model.window, shown, with).is_ready() {
                 self.start_due(&model, with);
             }
         }
@@ -485,7 +485,8 @@ impl OpenSession {
         with.tools.name_late_servers(&mut with.outbox);
         let (session, watch) = (self.document.session(), self.on_screen && with.watch);
         let mut commands = Vec::new();
-        self.turns.start_due(|request, paused| {
+        self.turns.start_due(|mut request, paused| {
+            request.notes = self.jobs.notes_for(request.reply, &session.tree);
             let (turn, preset) = self.setup.turn(session, &request, with);
             let (foreground, watch) = (self.on_screen, watch && commands.is_empty());
             let turn = Turn { paused, foreground, watch, ..turn };

@@ -185,10 +185,6 @@ impl Turns {
         self.due.push(request);
     }
 
-    pub(super) fn due_mut(&mut self, reply: MessageId) -> Option<&mut ReplyRequest> {
-        self.due.iter_mut().find(|request| request.reply == reply)
-    }
-
     pub(super) fn take_due(&mut self) -> Vec<ReplyRequest> {
         std::mem::take(&mut self.due)
     }

@@ -28,7 +28,7 @@ const SPEAKER_TOKENS: usize = 3;
 const CITATION_TOKENS: usize = 20;
 
 /// Past this many tokens only likely passages of talk are taken, since the reply waits for each.
-const PLENTY: usize = 1024;
+pub(super) const PLENTY: usize = 1024;
 
 /// The index of one open session. A clone shares it.
 #[derive(Clone, Default)]

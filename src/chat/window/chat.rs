@@ -7,7 +7,7 @@ use super::compose::Composer;
 use super::passages::Passages;
 use super::{Layout, MIN_KEEP, Planner, Window, is_unstarted, largest, new_cut};
 use crate::chat::prompter::Encoded;
-use crate::chat::recall::Sight;
+use crate::chat::recall::{PLENTY, Sight};
 use crate::chat::{Conversation, Cut, PromptError, common_prefix};
 
 /// Unlike any real one, so a prompt with it parts from the window where a question starts.
@@ -138,7 +138,7 @@ impl<'a> Layout<'a> for ChatLayout<'a> {
         let own = alone.saturating_sub(kept);
         let limit = match unstarted {
             true => {
-                let recalled = planner.recall_budget(self.conversation, kept);
+                let recalled = planner.recall_budget(self.conversation, kept).min(PLENTY);
                 planner.target(kept) - recalled / 2 + own % eighth
             }
             false => planner.target(kept),

@@ -2,7 +2,7 @@
 
 use super::{Layout, Planner, is_unstarted, new_cut, room_wanted};
 use crate::chat::prompter::Encoded;
-use crate::chat::recall::{Found, Query, Search, Sight};
+use crate::chat::recall::{Found, PLENTY, Query, Search, Sight};
 use crate::chat::source::{Origin, Source};
 use crate::chat::{Conversation, Cut, Message, Part, PromptError, Role};
 
@@ -83,7 +83,8 @@ impl<'a, 'b> Fitting<'a, 'b> {
         let mut room = room_wanted(reserve, size);
         if reserve > 0 && inherited != Cut::default() && !raw {
             // Room is made while the user reads, so that no swap waits on the last word typed.
-            room = room.max(self.budget() + room.clamp(size / 16, size / 8) * self.budget().min(1));
+            let usual = self.budget().min(PLENTY);
+            room = room.max(usual + room.clamp(size / 16, size / 8) * usual.min(1));
         }
         let (cut, bare) = self.make_room(self.with_question(inherited)?, room, 0)?;
         if raw {
@@ -275,5 +276,9 @@ fn own_words(message: &Message, seen: Option<&[std::ops::Range<usize>]>) -> Stri
             })),
         }
     }
-    texts.join("\n\n")
+    // The `@path` that attached a file would match all of it.
+    let has_files = message.files().next().is_some();
+    let words = texts.join("\n\n");
+    let words = words.split_inclusive(char::is_whitespace);
+    words.filter(|word| !(has_files && word.starts_with('@'))).collect()
 }

@@ -91,7 +91,7 @@ impl Draft {
     }
 
     /// Where `/whole ` stands before the first word. It is the one command that takes attachments.
-    fn whole_command(&self) -> Option<Range<usize>> {
+    pub fn whole_command(&self) -> Option<Range<usize>> {
         let (shown, mut at) = (self.shown(), 0);
         for label in self.folded().labels() {
             if shown[at..label.start].trim().is_empty() {

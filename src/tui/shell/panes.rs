@@ -138,7 +138,8 @@ impl Panes {
         let (rest, footer) = split_bottom(screen, 1);
         let above = self.writer.layout(rest, (screen.height / 3).max(1));
         let columns = screen.width.saturating_sub(4).into();
-        let lines = shared.notices.lines(&shared.app, &shared.look, columns);
+        let lines =
+            shared.notices.lines(&shared.app, &shared.look, columns, self.writer.reads_whole());
         let (rest, notices) = split_bottom(above, lines.len() as u16);
         let air = u16::from(screen.height >= TALL);
         let (header, body) = split_top(rest, 1 + air);

@@ -123,6 +123,10 @@ impl Writer {
         Ok(Action::WatchReply.into())
     }
 
+    pub fn reads_whole(&self) -> bool {
+        self.composer.draft.whole_command().is_some()
+    }
+
     /// False if no message was being edited.
     pub fn cancel_edit(&mut self, app: &mut App) -> bool {
         let was_editing = self.editing.is_some();

@@ -164,6 +164,10 @@ fn every_part_of_a_document_is_read_before_the_answer_streams() {
     assert!(!s.app.take_updates().iter().any(|update| matches!(update, Update::Turn(..))));
     assert!(prompt_of(&s.answer("A book")).concat().contains("Noted."));
     assert_eq!(stored(&home), [[request.text(), "A book"]]);
+
+    s.app.continue_reply().unwrap();
+    let prompt = prompt_of(&s.answer(", in short")).concat();
+    assert!(prompt.contains("Noted.") && prompt.ends_with("A book"), "{prompt}");
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn a_book_is_cited_by_page_and_a_vague_request_sees_its_start() {
     let chat = Chat::new();
     let text = chat.window(attaching(&[("book.pdf", &book)], "Where is the lantern?"));
     assert_in_order(&text, &["[book.pdf, page 31]", "in the well"]);
-    let text = chat.window(attaching(&[("book.pdf", &book)], "Thoughts?"));
+    let text = chat.window(attaching(&[("book.pdf", &book)], "@book.pdf Thoughts?"));
     assert_in_order(&text, &["[book.pdf, page 1]", "day 1."]);
 }
 
