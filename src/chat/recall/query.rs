@@ -121,6 +121,14 @@ impl Query {
         self.sentences.extend(other.sentences.into_iter().map(lesser));
     }
 
+    /// Whether `text` says little more than the query does.
+    pub(super) fn covers(&self, text: &str) -> bool {
+        let found = terms_of(text);
+        let asked = || self.sentences.iter().flat_map(|sentence| &sentence.terms);
+        let new = found.iter().filter(|&&term| asked().all(|it| it.term.exact != term));
+        new.count() * 2 < found.len().max(1)
+    }
+
     /// How many of its terms `text` has.
     pub(super) fn matches(&self, text: &str) -> usize {
         let found = terms_of(text);

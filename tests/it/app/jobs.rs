@@ -23,7 +23,7 @@ fn fill_window(s: &mut Scripted) {
     if let TurnEvent::Accepted { usage, .. } = &mut accepted {
         *usage = Usage { size: 2048, kept: 20, used: 1700, ..Usage::default() };
     }
-    let mut last = token(&"word ".repeat(300));
+    let mut last = token(&"word ".repeat(700));
     if let TurnEvent::Token { used, .. } = &mut last {
         *used = 1701;
     }

@@ -46,7 +46,8 @@ fn the_window_is_printed_with_what_a_reply_would_recall_and_nothing_is_saved() {
 fn a_short_window_is_the_prompt() {
     let [window, prompt] =
         ["--print-window", "--print-prompt"].map(|flag| ask(&Home::new(), flag, "Hi").ok().stdout);
-    assert_eq!(window, prompt);
+    // The fixture's tokenizer adds a BOS, and a space after each marker.
+    assert_eq!(window.replace("> ", ">"), format!("<s>{prompt}"));
 }
 
 #[test]

@@ -61,7 +61,7 @@ fn old_turns_leave_the_window_and_the_head_stays() {
         let last = mock.completions().pop().unwrap();
         assert_eq!(last["messages"][0], json!({"role": "system", "content": "Head."}));
         assert_eq!(last["messages"][1]["role"], "user");
-        assert!(!last.to_string().contains("turn0"));
+        assert!(last.to_string().contains("turn0") && !last.to_string().contains("turn2"));
         assert!(rig.swaps > 0 && rig.last().reply.as_ref().unwrap().cut.is_some());
     }
 }
@@ -70,9 +70,12 @@ fn old_turns_leave_the_window_and_the_head_stays() {
 fn a_message_is_refused_by_the_servers_count_and_not_by_a_guess() {
     for make in [Make::Llama, Make::Vllm] {
         let (mock, home) = (counting(make, 1), Home::new());
-        let ask = |text: String| home.run(&["ask", &text, "--server", &mock.url]);
-        ask("extraordinary ".repeat(120)).ok();
-        ask("a ".repeat(WINDOW + 1)).assert_fails(1, "does not fit");
+        let ask = |text: &str, flag| home.run(&["ask", text, flag, "--server", &mock.url]);
+        let (fits, long) = ("extraordinary ".repeat(120), "a ".repeat(WINDOW + 1));
+        ask(&fits, "--no-recall").ok();
+        ask(&long, "--no-recall").assert_fails(1, "does not fit");
+        assert!(!ask(&fits, "--no-save").ok().stderr.contains("excerpts"));
+        assert!(ask(&long, "--no-save").ok().stderr.contains("excerpts"));
     }
 }
 

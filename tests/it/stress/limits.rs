@@ -17,7 +17,8 @@ fn refuses(home: &Home, stdin: &str, args: &[&str], cause: &str) {
 fn refuses_file(flag: &str, contents: &str, cause: &str) {
     let (home, model) = (Home::new(), fixture(Kind::Plain).display().to_string());
     home.write("input", contents);
-    refuses(&home, "echo Hi", &["ask", "-t", "1", "-m", &model, flag, "input"], cause);
+    let args = ["ask", "-t", "1", "--no-recall", "-m", &model, flag, "input"];
+    refuses(&home, "echo Hi", &args, cause);
 }
 
 #[test]
@@ -28,7 +29,7 @@ fn endless_stdin_is_refused() {
 }
 
 #[test]
-fn a_message_past_the_window_is_refused_whatever_it_is_made_of() {
+fn without_recall_a_message_past_the_window_is_refused_whatever_it_is_made_of() {
     for piece in ["a", " ", "<|im_end|>", "`", "\u{FDD1}"] {
         for bytes in [20_000, 1 << 20] {
             refuses_file("--file", &(piece.repeat(bytes / piece.len()) + "."), "does not fit");

@@ -234,12 +234,16 @@ impl Checked {
         }
     }
 
-    /// The texts from the root down to this message, in whichever session has it.
-    fn branch_to(&self, id: MessageId) -> Option<Vec<&str>> {
-        let tree = &self.app.open_sessions().find(|session| session.tree.get(id).is_some())?.tree;
-        let mut texts: Vec<_> = tree.ancestry(id).map(|message| message.text.as_str()).collect();
-        texts.reverse();
-        Some(texts)
+    /// The session shows what the engine was given and wrote, but for what was taken out since.
+    fn assert_shown(&self, turn: &Followed) {
+        let mut trees = self.app.open_sessions().map(|session| &session.tree);
+        let Some(tree) = trees.find(|tree| tree.get(turn.reply).is_some()) else { return };
+        let written = turn.conversation.messages.iter().filter(|it| tree.get(it.id).is_some());
+        let mut shown = tree.ancestry(turn.reply);
+        for message in written.rev() {
+            let same = shown.find(|it| it.id == message.id).expect("it is above the reply");
+            assert_eq!(same.text, message.text);
+        }
     }
 
     /// Sees each event just before the app does.
@@ -273,10 +277,7 @@ impl Checked {
                     self.match_draw(id, &mut turn);
                 }
                 turn.unchecked.iter().for_each(|draw| self.check_logits(draw));
-                if let Some(shown) = self.branch_to(turn.reply) {
-                    let written = turn.conversation.messages.iter().map(|m| m.text.as_str());
-                    assert_eq!(shown, written.collect::<Vec<_>>());
-                }
+                self.assert_shown(&turn);
                 return self.finished.push(stats);
             }
             TurnEvent::Failed(reason) => panic!("a reply broke off: {reason}"),

@@ -20,6 +20,7 @@ fn walk(kind: Kind) {
     for template in Template::ALL {
         let mut walker = Walker::new(kind, template, seed * 16 + kind as u64 * 2 + template as u64);
         walker.crowd();
+        walker.remember();
         for step in 0..steps {
             println!("-- {kind:?}, {template:?}, step {step}");
             walker.step();
@@ -29,7 +30,6 @@ fn walk(kind: Kind) {
         println!("{kind:?}, {template:?}: {steps} steps, {tally:?}");
         assert!(tally.most_at_once >= 3, "no replies ran together");
         assert!(tally.logit_checks as u64 >= steps && tally.swaps > 0, "too little was tried");
-        assert!(tally.recalling.iter().sum::<usize>() > 0, "nothing was recalled");
         assert!(tally.in_snapshots > 0, "no snapshot was checked");
     }
 }

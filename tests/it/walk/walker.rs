@@ -318,6 +318,23 @@ impl Walker {
         self.live().resume_all();
     }
 
+    /// Talks on until a window has had passages, a summary and excerpts.
+    pub fn remember(&mut self) {
+        self.live().app.set("ctx-size", "512").unwrap();
+        self.live().app.set("n-predict", "60").unwrap();
+        self.attach();
+        for _ in 0..30 {
+            self.live().finish();
+            self.take_stock();
+            if !self.tally.recalling.contains(&0) {
+                return;
+            }
+            self.write_summary();
+            self.ask_about_the_past();
+        }
+        panic!("too little was recalled: {:?}", self.tally);
+    }
+
     fn compare(&mut self) {
         let words = self.one_of::<&[_]>(&[&["precise", "creative"], &["3"]]);
         let app = &mut self.live().app;
@@ -418,7 +435,7 @@ impl Walker {
 
     fn start(&mut self) {
         let mut launch = launch(self.home.path(), &self.model(), self.template);
-        launch.config.layer.ctx_size = Some(256);
+        launch.config.layer.ctx_size = Some(self.one_of(&[256, 256, 448]));
         launch.config.snapshot_ram = self.one_of(&[0, 1 << 26]);
         launch.config.snapshot_disk = 1 << 22;
         // With no memory to spare, replies wait their turn and swaps have no standby sequence.
