@@ -1,7 +1,7 @@
 //! An inverted index of one branch. It knows texts by their digests, so whatever happened to the
 //! branch, it keeps the passages before the first difference and reads only the rest.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::ops::Range;
 
@@ -190,6 +190,15 @@ impl Index {
     pub fn rarity(&self, digest: u64) -> f32 {
         let (all, with) = (self.passages.len() as f32, self.frequency(digest).max(1) as f32);
         ((all + 1.0) / (with + 0.5)).ln().max(0.05)
+    }
+
+    /// The passages that are mostly made of these terms.
+    pub fn made_of(&self, terms: HashSet<u64>) -> impl Iterator<Item = PassageId> {
+        let mut counts = vec![0; self.passages.len()];
+        for posting in terms.into_iter().flat_map(|term| self.postings(term)) {
+            counts[posting.passage as usize] += posting.count;
+        }
+        (0..counts.len()).filter(move |&id| counts[id] * 2 > self.passages[id].terms)
     }
 
     /// Each passage that has the term, with its BM25 score.

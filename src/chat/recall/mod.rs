@@ -156,10 +156,7 @@ impl Search<'_> {
         let mut left = self.budget.saturating_sub(2 * SPEAKER_TOKENS);
         for &hit in hits {
             let is_document = ranker.index.is_document(hit.id);
-            let is_surplus = hit.score < LIKELY && self.budget - left > PLENTY;
-            // Shown what it has just written once more, a model falls into a loop.
-            let is_echo = || !self.is_typed && self.query.covers(ranker.text(hit.id));
-            if !is_document && (is_surplus || is_echo()) {
+            if !is_document && hit.score < LIKELY && self.budget - left > PLENTY {
                 continue;
             }
             let label = if is_document { CITATION_TOKENS } else { SPEAKER_TOKENS };

@@ -45,6 +45,8 @@ pub struct Sentence {
 #[derive(Default)]
 pub struct Query {
     pub(super) sentences: Vec<Sentence>,
+    /// It is what the model has just written.
+    pub(super) is_written: bool,
     has_pronoun: bool,
     /// It is not a draft that waits for its next word.
     is_finished: bool,
@@ -69,7 +71,7 @@ impl Query {
         const ENOUGH: usize = 2000;
         let end = &text[text.ceil_char_boundary(text.len().saturating_sub(ENOUGH))..];
         let all: Vec<_> = sentences(end).collect();
-        let mut query = Self::default();
+        let mut query = Self { is_written: true, ..Self::default() };
         all.into_iter().rev().take(2 * ENDS).for_each(|range| query.add(&end[range], 1.0, 0));
         query
     }
@@ -121,19 +123,14 @@ impl Query {
         self.sentences.extend(other.sentences.into_iter().map(lesser));
     }
 
-    /// Whether `text` says little more than the query does.
-    pub(super) fn covers(&self, text: &str) -> bool {
-        let found = terms_of(text);
-        let asked = || self.sentences.iter().flat_map(|sentence| &sentence.terms);
-        let new = found.iter().filter(|&&term| asked().all(|it| it.term.exact != term));
-        new.count() * 2 < found.len().max(1)
+    pub(super) fn terms(&self) -> impl Iterator<Item = u64> {
+        self.sentences.iter().flat_map(|sentence| &sentence.terms).map(|asked| asked.term.exact)
     }
 
     /// How many of its terms `text` has.
     pub(super) fn matches(&self, text: &str) -> usize {
         let found = terms_of(text);
-        let asked = self.sentences.iter().flat_map(|sentence| &sentence.terms);
-        asked.filter(|asked| found.contains(&asked.term.exact)).count()
+        self.terms().filter(|term| found.contains(term)).count()
     }
 }
 

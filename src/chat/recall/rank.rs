@@ -52,7 +52,7 @@ enum Standing {
     /// The model sees it before the gap.
     Head,
     Hidden,
-    /// It is hidden, and said again later, as "Go on." is.
+    /// It is said again later, as "Go on." is.
     Repeated,
     Live,
 }
@@ -87,7 +87,7 @@ pub struct Ranker<'a> {
 impl Ranker<'_> {
     /// With `is_sure`, any match will do, since the query is known to be about what is hidden.
     pub fn rank(&self, query: &Query, is_sure: bool) -> Ranking {
-        let standings = self.standings();
+        let standings = self.standings(query);
         let (mut own, mut beats_window) = (vec![0.0; standings.len()], false);
         let mut corrected = Vec::new();
         for sentence in &query.sentences {
@@ -119,9 +119,7 @@ impl Ranker<'_> {
             }
         }
 
-        let leads: Vec<_> = (query.sentences.iter().flat_map(|sentence| &sentence.terms))
-            .filter_map(|asked| self.index.term_id(asked.term.exact))
-            .collect();
+        let leads: Vec<_> = query.terms().filter_map(|term| self.index.term_id(term)).collect();
         let mut scores = self.with_neighbours(&own);
         for (id, score) in scores.iter_mut().enumerate().filter(|(_, score)| **score > 0.0) {
             let leads = self.index.passages()[id].lead.is_some_and(|lead| leads.contains(&lead));
@@ -135,7 +133,7 @@ impl Ranker<'_> {
         Ranking { hits: with_corrections(self, &corrected, hits), beats_window }
     }
 
-    fn standings(&self) -> Vec<Standing> {
+    fn standings(&self, query: &Query) -> Vec<Standing> {
         let mut later = HashSet::new();
         let newest_first = self.index.passages().iter().enumerate().rev().map(|(id, passage)| {
             let is_last_copy = later.insert(passage.digest);
@@ -148,6 +146,13 @@ impl Ranker<'_> {
         });
         let mut standings: Vec<_> = newest_first.collect();
         standings.reverse();
+        if query.is_written {
+            // Shown what it has just written once more, a model falls into a loop.
+            let echoes = self.index.made_of(query.terms().collect());
+            for id in echoes.filter(|&id| !self.index.is_document(id)) {
+                standings[id] = Standing::Repeated;
+            }
+        }
         standings
     }
 
@@ -197,8 +202,9 @@ impl Ranker<'_> {
     }
 
     fn starts_turn(&self, id: PassageId) -> bool {
-        let (depth, _) = self.index.place(id);
-        self.messages[depth].role == Role::User && self.index.place(id - 1).0 < depth
+        // The last question is not indexed, so the reply to it starts a turn too.
+        let since = self.index.place(id - 1).0 + 1..self.index.place(id).0 + 1;
+        self.messages[since].iter().any(|message| message.role == Role::User)
     }
 
     pub fn text(&self, id: PassageId) -> &str {

@@ -123,7 +123,8 @@ impl<'a> Requester<'a> {
     fn checked_plan(&mut self, turn: &Turn, give_way: &mut GiveWay) -> Result<Plan> {
         let plan = self.plan(turn);
         let is_roomy = |Plan { window, .. }: &Plan| {
-            !window.is_swapped() && window.usage.used <= window.usage.size / 2
+            let usage = &window.usage;
+            !window.is_swapped() && usage.used <= usage.size / 2 && usage.excerpted.is_empty()
         };
         let profile = self.connection.profile();
         match profile.dialect {

@@ -74,7 +74,8 @@ fn a_message_is_refused_by_the_servers_count_and_not_by_a_guess() {
         let (fits, long) = ("extraordinary ".repeat(120), "a ".repeat(WINDOW + 1));
         ask(&fits, "--no-recall").ok();
         ask(&long, "--no-recall").assert_fails(1, "does not fit");
-        assert!(!ask(&fits, "--no-save").ok().stderr.contains("excerpts"));
+        // Only llama-server counts tokens on request.
+        assert_eq!(ask(&fits, "--no-save").ok().stderr.contains("excerpts"), make == Make::Vllm);
         assert!(ask(&long, "--no-save").ok().stderr.contains("excerpts"));
     }
 }
