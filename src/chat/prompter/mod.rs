@@ -49,6 +49,12 @@ pub enum PromptError {
          the window holds {size}; shorten the message or raise --ctx-size"
     )]
     MessageTooLong { needed: String, kept: usize, size: usize },
+    /// For a conversation that may not be cut.
+    #[error(
+        "the prompt does not fit: it needs {needed}, and the window holds {size} tokens; shorten \
+         it or raise --ctx-size"
+    )]
+    PromptTooLong { needed: String, size: usize },
 }
 
 /// One message of a prompt.

@@ -67,14 +67,14 @@ impl<'a, 'b> Fitting<'a, 'b> {
 
     /// The window under `cut`, or its refusal.
     fn under(&self, cut: Cut) -> Fitted {
-        match self.within(cut, 1)? {
-            Some(encoded) => Ok((cut, encoded)),
-            None => Err(PromptError::MessageTooLong {
-                needed: self.planner.describe_length(&*self.layout, cut)?,
-                kept: self.layout.kept(),
-                size: self.planner.size,
-            }),
+        if let Some(encoded) = self.within(cut, 1)? {
+            return Ok((cut, encoded));
         }
+        let (needed, size) = (self.planner.describe_length(&*self.layout, cut)?, self.planner.size);
+        Err(match self.conversation.uncut {
+            true => PromptError::PromptTooLong { needed, size },
+            false => PromptError::MessageTooLong { needed, kept: self.layout.kept(), size },
+        })
     }
 
     fn before_reply(&mut self, inherited: Cut, reserve: usize) -> Fitted {

@@ -151,7 +151,7 @@ fn a_draft_is_measured_but_never_sent() {
     rig.app.set_draft("Some private words.");
     rig.until(|rig| rig.app.stats().draft_tokens > 2);
     rig.app.set_draft("Far too many words. ".repeat(200));
-    rig.until(|rig| rig.app.stats().draft_problem.is_some());
+    rig.until(|rig| rig.app.stats().usage.as_ref().is_some_and(|it| !it.excerpted.is_empty()));
     rig.quit();
     let paths: Vec<_> = mock.requests().into_iter().map(|request| request.path).collect();
     assert_eq!(paths, ["/v1/models", "/props"]);
