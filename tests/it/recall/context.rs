@@ -98,5 +98,5 @@ fn an_uncut_prompt_is_whole_or_refused() {
     assert_eq!(chat.preview("Hm.").0.cut, None);
     chat.fill(10);
     let refusal = chat.plan(&chat.conversation, 0).unwrap_err();
-    assert!(matches!(refusal, PromptError::MessageTooLong { size: SIZE, .. }), "{refusal}");
+    assert!(matches!(refusal, PromptError::PromptTooLong { size: SIZE, .. }), "{refusal}");
 }

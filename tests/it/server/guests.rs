@@ -189,16 +189,24 @@ fn a_reply_that_the_engine_ends_early_is_an_error() {
 #[test]
 fn a_few_run_at_once_and_the_queue_has_an_end() {
     let (mut shared, body) = (Shared::new(), question("Hi", json!({})));
-    let mut streams: Vec<_> = (0..MOST_GUESTS).map(|_| shared.open(&body)).collect();
-    let running = shared.chat.turns();
-    assert_eq!(running.len(), 4);
+    let (mut streams, mut running) = (Vec::new(), Vec::new());
+    // The last two take the spare places.
+    for count in 1..=6 {
+        streams.push(shared.open(&body));
+        shared.until(|chat| {
+            running.extend(chat.turns());
+            running.len() == count
+        });
+    }
+    streams.extend((6..MOST_GUESTS).map(|_| shared.open(&body)));
+    assert!(shared.chat.turns().is_empty());
     let client = shared.client;
     let late = std::thread::spawn(move || client.send(CHAT, &body));
     shared.until(|_| late.is_finished());
     late.join().unwrap().assert_refused(429, "256");
 
-    streams.truncate(5);
-    shared.until(|chat| chat.app.guest_turns() == 5);
+    streams.truncate(7);
+    shared.until(|chat| chat.app.guest_turns() == 7);
     shared.chat.play_in(running[0].id, [accepted(), done(StopReason::Eos)]);
     assert_eq!(shared.chat.turns().len(), 1);
 }

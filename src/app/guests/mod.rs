@@ -2,22 +2,26 @@
 //!
 //! Nothing here waits for a guest, and nothing of a guest's turn is stored.
 
-use std::collections::{HashMap, VecDeque};
+mod queue;
+
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
-use super::events::{AppEvent, EVENT_BACKLOG, EventSender};
-use super::models::{Loaded, Models, recommended_sampling};
-use super::outbox::Outbox;
-use super::services::Services;
+use crate::app::events::{AppEvent, EVENT_BACKLOG, EventSender};
+use crate::app::models::{Loaded, Models, recommended_sampling};
+use crate::app::outbox::Outbox;
+use crate::app::services::Services;
 use crate::config::Config;
 use crate::engine::{Command, ModelInfo, Steer, Turn, TurnEvent, TurnId};
 use crate::sampling::Settings;
+use queue::{Place, QUIET_SPELL, Queue};
 
 /// Running and waiting together.
 pub const MOST_GUESTS: usize = 256;
-/// The rest wait here, where they cost the engine nothing.
+/// Without the spare places. The rest wait here, where they cost the engine nothing.
 const RUNNING_ALONE: usize = 8;
 const RUNNING_BESIDE_CHAT: usize = 4;
 /// A guest with this many unread events has stalled. The app may hand over its own backlog at once.
@@ -45,13 +49,15 @@ pub struct GuestModel {
 #[derive(Clone)]
 pub struct GuestHandle {
     sender: EventSender,
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 }
 
 /// Dropping it stops the turn.
 pub struct GuestTurn {
     events: mpsc::Receiver<TurnEvent>,
     sender: EventSender,
+    /// When it could take a spare place, until the app has been reminded of that.
+    alone_at: Option<Instant>,
 }
 
 #[derive(Debug)]
@@ -60,9 +66,9 @@ pub struct GuestRequest(Request);
 #[derive(Debug)]
 enum Request {
     Model(oneshot::Sender<GuestModel>),
-    Start(Box<Waiting>),
-    /// Some guest has dropped its turn.
-    Left,
+    Start(Box<Waiting>, Instant),
+    /// Some guest has dropped its turn, or could take a spare place.
+    Review,
 }
 
 #[derive(Debug)]
@@ -76,7 +82,7 @@ struct Waiting {
 #[derive(Debug)]
 struct Guest {
     events: mpsc::Sender<TurnEvent>,
-    _place: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl GuestHandle {
@@ -88,17 +94,24 @@ impl GuestHandle {
 
     /// Queues the turn, which gets its id later. It fails unless `model` is still loaded then.
     pub fn start(&self, model: &GuestModel, turn: Turn) -> Result<GuestTurn, GuestError> {
-        let _place = self.places.clone().try_acquire_owned().map_err(|_| GuestError::Full)?;
+        let _permit = self.permits.clone().try_acquire_owned().map_err(|_| GuestError::Full)?;
         let (events, received) = mpsc::channel(GUEST_BACKLOG);
-        let waiting = Waiting { turn, model: model.info.clone(), guest: Guest { events, _place } };
-        send(&self.sender, Request::Start(Box::new(waiting)));
-        Ok(GuestTurn { events: received, sender: self.sender.clone() })
+        let waiting = Waiting { turn, model: model.info.clone(), guest: Guest { events, _permit } };
+        let (sender, now) = (self.sender.clone(), Instant::now());
+        send(&sender, Request::Start(Box::new(waiting), now));
+        Ok(GuestTurn { events: received, sender, alone_at: Some(now + QUIET_SPELL) })
     }
 }
 
 impl GuestTurn {
     /// Not to be called after `Done` or `Failed`.
     pub async fn next(&mut self) -> Result<TurnEvent, GuestError> {
+        if let Some(due) = self.alone_at.take() {
+            match tokio::time::timeout_at(due.into(), self.events.recv()).await {
+                Ok(event) => return event.ok_or(GuestError::CutOff),
+                Err(_) => send(&self.sender, Request::Review),
+            }
+        }
         self.events.recv().await.ok_or(GuestError::CutOff)
     }
 }
@@ -106,7 +119,7 @@ impl GuestTurn {
 impl Drop for GuestTurn {
     fn drop(&mut self) {
         self.events.close();
-        send(&self.sender, Request::Left);
+        send(&self.sender, Request::Review);
     }
 }
 
@@ -116,18 +129,21 @@ fn send(sender: &EventSender, request: Request) {
 
 pub(super) struct Guests {
     handle: GuestHandle,
-    most_running: usize,
-    waiting: VecDeque<Waiting>,
+    waiting: Queue<Waiting>,
+    running: HashMap<TurnId, Running>,
+}
+
+struct Running {
     /// `None` while the engine stops the turn of a guest that has gone.
-    running: HashMap<TurnId, Option<Guest>>,
+    guest: Option<Guest>,
+    place: Place,
 }
 
 impl Guests {
     pub fn new(sender: EventSender, has_chat: bool) -> Self {
         Self {
-            handle: GuestHandle { sender, places: Arc::new(Semaphore::new(MOST_GUESTS)) },
-            most_running: if has_chat { RUNNING_BESIDE_CHAT } else { RUNNING_ALONE },
-            waiting: VecDeque::new(),
+            handle: GuestHandle { sender, permits: Arc::new(Semaphore::new(MOST_GUESTS)) },
+            waiting: Queue::new(if has_chat { RUNNING_BESIDE_CHAT } else { RUNNING_ALONE }),
             running: HashMap::new(),
         }
     }
@@ -146,24 +162,25 @@ impl Guests {
 
     /// For when the engine is gone.
     pub fn abandon(&mut self) {
-        self.waiting.clear();
+        self.waiting.retain(|_| false);
         self.running.clear();
     }
 
     /// Stops the turns that nobody reads, and starts those that there is room for.
     fn advance(&mut self, models: &Models, outbox: &mut Outbox) {
-        for (&id, guest) in &mut self.running {
+        for (&id, Running { guest, .. }) in &mut self.running {
             if guest.take_if(|guest| guest.events.is_closed()).is_some() {
                 outbox.command(Command::Steer(id, Steer::Abandon));
             }
         }
         let is_loaded = |model| local_model(models).is_some_and(|it| Arc::ptr_eq(&it.info, &model));
         self.waiting.retain(|it| !it.guest.events.is_closed() && is_loaded(it.model.clone()));
-        while self.running.len() < self.most_running
-            && let Some(Waiting { mut turn, guest, .. }) = self.waiting.pop_front()
-        {
+        let mut taken = Vec::from_iter(self.running.values().map(|running| running.place));
+        while let Some((next, place)) = self.waiting.next(&taken, Instant::now()) {
+            let Waiting { mut turn, guest, .. } = next;
+            taken.push(place);
             (turn.id, turn.foreground, turn.prompt.cache) = (outbox.next_turn_id(), false, None);
-            self.running.insert(turn.id, Some(guest));
+            self.running.insert(turn.id, Running { guest: Some(guest), place });
             outbox.command(Command::Generate(Box::new(turn)));
         }
     }
@@ -175,8 +192,8 @@ pub(super) fn on_request(GuestRequest(request): GuestRequest, with: &mut Service
             let model = local_model(&with.models).map(|it| describe(it, with.defaults.config()));
             model.and_then(|model| answer.send(model).ok());
         }
-        Request::Start(waiting) => with.guests.waiting.push_back(*waiting),
-        Request::Left => {}
+        Request::Start(waiting, came) => with.guests.waiting.push(*waiting, came),
+        Request::Review => {}
     }
     with.guests.advance(&with.models, &mut with.outbox);
 }
@@ -184,7 +201,7 @@ pub(super) fn on_request(GuestRequest(request): GuestRequest, with: &mut Service
 /// Returns whether that was the turn's last event.
 pub(super) fn on_turn_event(turn: TurnId, event: TurnEvent, with: &mut Services) -> bool {
     let is_last = matches!(event, TurnEvent::Done { .. } | TurnEvent::Failed(_));
-    let Some(guest) = with.guests.running.get_mut(&turn) else { return false };
+    let Some(Running { guest, .. }) = with.guests.running.get_mut(&turn) else { return false };
     let is_lost = guest.take_if(|guest| guest.events.try_send(event).is_err()).is_some();
     if is_last {
         with.guests.running.remove(&turn);
