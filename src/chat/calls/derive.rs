@@ -70,13 +70,18 @@ pub(in crate::chat) fn derive_format(write: Write) -> Option<CallFormat> {
             (to_key, ArgumentSyntax::Pairs(Box::new(pairs)), end)
         }
     };
+    // DeepSeek R1's template closes the list of calls only if there are two.
+    let both = write(&[first.clone(), second.clone()]).unwrap_or_default();
+    let longer_end = both.rfind(end).map(|at| &both[at..]);
+    let longer_end = longer_end.filter(|it| it.len() > end.len() && !it.contains(NAMES[1]));
+    let ends = [Some(end), longer_end];
     let mut format = CallFormat {
         trigger: Trigger::Marker(marker(&pattern(open)).into()),
         open: gap(open),
         to_arguments: gap(to_arguments),
         arguments,
         next: Gap::new(next(&first, end).as_deref().map(pattern)),
-        end: gap(end),
+        end: Gap::new(ends.into_iter().flatten().map(pattern)),
     };
     if format.marker().is_none() {
         allow_variants(&mut format);
@@ -98,7 +103,8 @@ fn derive_pairs<'a>(write: Write, mut rest: &'a str) -> Option<(PairSyntax, &'a 
             let end =
                 &separator[..=separator[..separator.floor_char_boundary(shared)].rfind('>')?];
             (separator, rest) = (&separator[end.len()..], &rest[end.len()..]);
-            ValueSyntax::Raw { end: end.into() }
+            let cdata = write(&[call(0, &json!({KEYS[0]: "a<b"}))])?.contains("[CDATA[a<b");
+            ValueSyntax::Raw { end: end.into(), cdata }
         }
         quote => {
             to_string = to_string.strip_suffix(quote)?;

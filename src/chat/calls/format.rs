@@ -50,7 +50,12 @@ pub struct PairSyntax {
 #[serde(rename_all = "lowercase")]
 pub enum ValueSyntax {
     /// As in XML: a string stands as it is up to `end`, so only the schema tells it from a number.
-    Raw { end: String },
+    Raw {
+        end: String,
+        /// A string may stand in a CDATA section.
+        #[serde(default)]
+        cdata: bool,
+    },
     /// As in Python or Gemma's format. Without `escapes`, a backslash is only a backslash.
     Quoted { quote: String, escapes: bool },
 }
@@ -84,7 +89,7 @@ impl CallFormat {
         let mut gaps = vec![&self.open, &self.to_arguments, &self.next, &self.end];
         if let ArgumentSyntax::Pairs(pairs) = &self.arguments {
             gaps.extend([&pairs.to_string, &pairs.to_other, &pairs.separator, &pairs.bare_end]);
-            let (ValueSyntax::Raw { end: text } | ValueSyntax::Quoted { quote: text, .. }) =
+            let (ValueSyntax::Raw { end: text, .. } | ValueSyntax::Quoted { quote: text, .. }) =
                 &pairs.values;
             if text.contains(token) {
                 return true;

@@ -145,8 +145,10 @@ impl<'a> Reader<'a> {
         while step == Step::Key {
             let (key, says_string) = self.key(pairs)?;
             let value = match &pairs.values {
-                ValueSyntax::Raw { end } => {
+                ValueSyntax::Raw { end, cdata } => {
                     let text = self.raw(pairs, end, &after_value)?;
+                    let section = text.strip_prefix("<![CDATA[").filter(|_| *cdata);
+                    let text = section.and_then(|it| it.strip_suffix("]]>")).unwrap_or(text);
                     let value = literal::read(text, "").filter(|(_, rest)| rest.trim().is_empty());
                     let is_meant = |value: &Json| match says_string {
                         Some(is_string) => !is_string,

@@ -2,11 +2,10 @@
 
 use minijinja::machinery::{Token, tokenize};
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, Value};
 use serde_json::Value as Json;
 
-use super::marked;
+use super::python;
 use super::sandbox::{self, Size};
 
 const NAME: &str = "chat";
@@ -33,7 +32,8 @@ impl Program {
         library.add_global("nkeep_one", 1);
         library.add_function("nkeep_list", |item: Value| Value::from(vec![item]));
         library.add_function("raise_exception", |message: &str| Err::<Value, _>(failure(message)));
-        library.add_filter("tojson", tojson);
+        library.add_filter("tojson", python::tojson);
+        library.set_formatter(python::print);
         // minijinja iterates over none, and templates test `tools is iterable` to rule it out.
         library.add_test("iterable", |value: &Value| !value.is_none() && value.try_iter().is_ok());
         Ok(Self { compiled, library })
@@ -133,74 +133,4 @@ pub fn strftime_now(date: i64) -> Value {
         jiff::fmt::strtime::format(format, &time.to_zoned_datetime(jiff::tz::TimeZone::system()))
             .map_err(failure)
     })
-}
-
-/// Python's `json.dumps`, as the transformers library offers it.
-fn tojson(value: &Value, options: Kwargs) -> Result<String, Error> {
-    let indent: Option<Value> = options.get("indent")?;
-    sandbox::ensure_room_to_indent(value, indent.as_ref().and_then(Value::as_usize).unwrap_or(0))?;
-    let is_on =
-        |name| options.get::<Option<Value>>(name).map(|on| on.is_some_and(|on| on.is_true()));
-    let mut json = match is_on("sort_keys")? {
-        true => to_json(&with_sorted_keys(value), indent)?,
-        false => to_json(value, indent)?,
-    };
-    let separators = options.get::<Option<Vec<String>>>("separators")?;
-    if separators.is_some_and(|separators| separators == [",", ":"]) {
-        json = without_spaces(&json);
-    }
-    Ok(if is_on("ensure_ascii")? { in_ascii(&json) } else { json })
-}
-
-pub fn dumps(json: &Json) -> String {
-    to_json(&value(json), None).unwrap_or_else(|_| json.to_string())
-}
-
-/// minijinja's filter, less its HTML escapes.
-fn to_json(value: &Value, indent: Option<Value>) -> Result<String, Error> {
-    let no_options = Kwargs::from_iter(std::iter::empty::<(String, Value)>());
-    let json = minijinja::filters::tojson(value, indent, no_options)?.to_string();
-    // Splitting at escaped backslashes first leaves only real escapes to replace.
-    let unescape = |part: &str| {
-        [("\\u003c", "<"), ("\\u003e", ">"), ("\\u0026", "&"), ("\\u0027", "'")]
-            .iter()
-            .fold(part.to_owned(), |text, (escape, plain)| text.replace(escape, plain))
-    };
-    Ok(json.split("\\\\").map(unescape).collect::<Vec<_>>().join("\\\\"))
-}
-
-fn with_sorted_keys(value: &Value) -> Value {
-    let items = value.try_iter().into_iter().flatten();
-    match value.kind() {
-        ValueKind::Seq => items.map(|item| with_sorted_keys(&item)).collect(),
-        ValueKind::Map => {
-            let mut keys: Vec<_> = items.collect();
-            keys.sort();
-            Value::from_pairs(keys.into_iter().map(|key| {
-                let field = with_sorted_keys(&value.get_item(&key).unwrap_or_default());
-                (key, field)
-            }))
-        }
-        _ => value.clone(),
-    }
-}
-
-fn without_spaces(json: &str) -> String {
-    let (mut in_string, mut escaped, mut last) = (false, false, ' ');
-    let is_kept = |&c: &char| {
-        let follows_separator = !in_string && matches!(last, ',' | ':');
-        in_string ^= c == '"' && !escaped;
-        (escaped, last) = (c == '\\' && !escaped, c);
-        c != ' ' || !follows_separator
-    };
-    json.chars().filter(is_kept).collect()
-}
-
-/// The marks stay, since they come out after rendering.
-fn in_ascii(json: &str) -> String {
-    let escape = |c: char| match c.is_ascii() || marked::is_mark(c) {
-        true => c.to_string(),
-        false => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
-    };
-    json.chars().map(escape).collect()
 }

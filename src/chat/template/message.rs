@@ -3,7 +3,7 @@
 use minijinja::Value;
 use serde_json::Value as Json;
 
-use super::jinja;
+use super::{jinja, python};
 use crate::chat::Role;
 use crate::chat::calls::Call;
 
@@ -84,7 +84,7 @@ impl TemplateMessage {
 fn call_value(call: &Call, wanted: Fields) -> Value {
     let mut arguments = Json::Object(call.arguments.clone());
     if wanted.arguments_as_text {
-        arguments = jinja::dumps(&arguments).into();
+        arguments = python::dumps(&arguments).into();
     }
     let function = serde_json::json!({"name": call.name, "arguments": arguments});
     jinja::value(&serde_json::json!({"id": call.id, "type": "function", "function": function}))

@@ -6,6 +6,7 @@ pub(super) mod marked;
 mod message;
 mod named;
 mod probe;
+mod python;
 mod sandbox;
 #[cfg(test)]
 mod tests;

@@ -39,6 +39,20 @@ fn the_transformers_extensions_work() {
 }
 
 #[test]
+fn values_are_written_as_python_writes_them() {
+    for (expression, expected) in [
+        ("0.00005", "5e-05"),
+        ("[1.0, 1e21, 0.0001, 7, none, true] | tojson", "[1.0, 1e+21, 0.0001, 7, null, true]"),
+        ("{'b': [], 'a': 1} | tojson(sort_keys=true, separators=(',', ':'))", r#"{"a":1,"b":[]}"#),
+        ("{'a': [1], 'b': {} } | tojson(indent=1)", "{\n \"a\": [\n  1\n ],\n \"b\": {}\n}"),
+        ("'é🙂' | tojson(ensure_ascii=true)", r#""\u00e9\ud83d\ude42""#),
+    ] {
+        let rendered = render(&format!("{{{{ {expression} }}}}"), &[(Role::User, "")]);
+        assert_eq!(rendered.unwrap(), expected);
+    }
+}
+
+#[test]
 fn text_that_looks_like_a_tag_stays_as_it_is() {
     let source = "{% raw %}{% set x = 1 %}{% endraw %}{{ '{% generation %}' }}";
     let rendered = render(source, &[(Role::User, "")]).unwrap();

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value as Json, json};
 
-use super::jinja;
+use super::python;
 use super::message::{Fields, TemplateMessage};
 use super::probe::{ANSWER, QUESTION, THOUGHT, first_tag, last_tag};
 use crate::chat::calls::{
@@ -103,13 +103,13 @@ impl Shape {
             _ if reply.calls.is_empty() => {}
             Calls::Plain => {
                 for Call { name, arguments, .. } in std::mem::take(&mut reply.calls) {
-                    let arguments = jinja::dumps(&arguments.into());
+                    let arguments = python::dumps(&arguments.into());
                     reply.append(&format!("(Called the tool {name} with {arguments})"));
                 }
             }
             Calls::InContent(described) => {
                 let line = if reply.content.is_empty() { "" } else { "\n" };
-                let markup = described.write(&std::mem::take(&mut reply.calls), jinja::dumps);
+                let markup = described.write(&std::mem::take(&mut reply.calls), python::dumps);
                 reply.content.extend([line, &markup]);
             }
             Calls::Rendered if self.speaks_or_thinks && !reply.content.is_empty() => {
@@ -183,7 +183,7 @@ impl<'a> Probe<'a> {
             }
             None => {
                 let described = Described::by(&prompt).filter(|_| lists_tools)?;
-                let format = derive_format(&|calls| Some(described.write(calls, jinja::dumps)))?;
+                let format = derive_format(&|calls| Some(described.write(calls, python::dumps)))?;
                 (Shape { calls: Calls::InContent(described), ..Shape::plain(fields) }, format)
             }
         };

@@ -257,7 +257,7 @@ impl Lark<'_> {
     fn pair_value(&mut self, pairs: &PairSyntax, choice: Choice) -> String {
         let [to_string, to_other] = [&pairs.to_string, &pairs.to_other].map(|gap| self.gap(gap));
         let end = match &pairs.values {
-            ValueSyntax::Raw { end } => end,
+            ValueSyntax::Raw { end, .. } => end,
             // Nothing is escaped, so a quote ends the string only before a comma or a bracket.
             ValueSyntax::Quoted { quote, escapes: false }
                 if quote.len() == 1 && matches!(choice, Choice::Typed("string", _)) =>
@@ -359,7 +359,9 @@ fn enforceable(name: &str, schema: &Json) -> Json {
         }
     }
     let mut read = schema::read(&bounded.to_string()).unwrap_or(bounded);
-    read["x-guidance"] = json!({"whitespace_flexible": false});
+    // Without the second, a model that began `\u00e9` would be led to a control character.
+    read["x-guidance"] =
+        json!({"whitespace_flexible": false, "json_allow_general_unicode_escapes": true});
     read
 }
 

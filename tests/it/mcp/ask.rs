@@ -92,7 +92,7 @@ fn tools_that_crowd_the_window_are_named() {
 
 #[test]
 fn a_name_that_allows_nothing_is_refused_before_the_model_is_asked() {
-    let (home, mock) = (home(), model(Vec::new()));
+    let (home, mock) = (home(), Mock::new(Make::Plain, |_, _| reply("Hello.")));
     home.run(&words(&mock, "--allow-tool kit/ad")).assert_fails(2, "did you mean kit/add?");
     home.write("config.toml", "[mcp.gone]\ncommand = 'no-such-program'\n");
     home.run(&words(&mock, "--allow-tool gone")).assert_fails(1, "cannot run no-such-program");
