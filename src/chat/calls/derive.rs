@@ -179,6 +179,12 @@ fn allow_variants(format: &mut CallFormat) {
         opens.push(format!(r#"{{"type": "function", {fields}"#));
         opens.extend(opens.clone().iter().map(|open| format!("<|python_tag|>{open}")));
     }
+    let mut middle = &middle[..];
+    if let ArgumentSyntax::Pairs(pairs) = &format.arguments {
+        // A call with no arguments must lead too.
+        let shared = common_prefix(middle.as_bytes(), pairs.bare_end.own().as_bytes());
+        middle = middle[..middle.floor_char_boundary(shared)].trim_end_matches('<');
+    }
     let lead =
         |open: &String| if is_harmony { open.clone() } else { format!("{open}{NAME}{middle}") };
     format.trigger = Trigger::Lead(Gap::new(opens.iter().map(lead)));

@@ -2,9 +2,9 @@
 
 use serde_json::{Map, Value as Json, json};
 
-use super::python;
 use super::message::{Fields, TemplateMessage};
-use super::probe::{ANSWER, QUESTION, THOUGHT, first_tag, last_tag};
+use super::probe::{ANSWER, QUESTION, THOUGHT, first_tag};
+use super::python;
 use crate::chat::calls::{
     Call, Described, ID_LENGTH, derive_format, is_short_id, sample_calls, sample_tools,
 };
@@ -242,7 +242,9 @@ impl<'a> Probe<'a> {
         let shared = common_prefix(header.as_bytes(), called.as_bytes());
         let shared = &called[..called.floor_char_boundary(shared)];
         let inside_tag = shared.rfind('<').filter(|&at| !shared[at..].contains('>'));
-        let mut markup = called[inside_tag.unwrap_or(shared.len())..].trim_start();
+        // Muse addresses an answer as it does a call.
+        let start = inside_tag.unwrap_or(shared.trim_end_matches("to=").len());
+        let mut markup = called[start..].trim_start();
         let reasoning = self.reply_format.own();
         for marker in [reasoning.opener(), &reasoning.close] {
             markup = markup.strip_prefix(marker).unwrap_or(markup).trim_start();
@@ -250,7 +252,7 @@ impl<'a> Probe<'a> {
 
         let footer = footer.trim();
         let ends = [footer, self.eos_token].into_iter().chain(ENDS_OF_CALLS);
-        let ends = ends.chain(first_tag(footer)).chain(last_tag(footer));
+        let ends = ends.chain(footer.char_indices().filter_map(|(at, _)| first_tag(&footer[at..])));
         let end = ends.filter(|end| !end.is_empty()).filter_map(|end| markup.find(end)).min();
         Some(markup[..end.unwrap_or(markup.len())].trim_end().into())
     }

@@ -195,13 +195,9 @@ impl Lark<'_> {
     fn constant_string(&self, string: &str) -> String {
         let json = Json::from(string).to_string();
         match self.quote {
-            Some(quote) if quote != "\"" => {
-                let own = format!("{quote}{string}{quote}");
-                either(
-                    [own].into_iter().chain((quote.len() == 1).then_some(json)).map(|s| text(&s)),
-                )
-            }
-            _ => text(&json),
+            Some(quote) if quote.len() > 1 => text(&format!("{quote}{string}{quote}")),
+            Some(_) => either([text(&format!("'{string}'")), text(&json)]),
+            None => text(&json),
         }
     }
 

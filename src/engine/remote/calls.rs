@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use rand::distr::{Alphanumeric, SampleString};
 use serde_json::Value;
 
+use super::markers::restore;
 use crate::chat::ToolCall;
 
 const MOST_CALLS: usize = 256;
@@ -77,6 +78,7 @@ impl Calls {
             if call.arguments.trim().is_empty() {
                 call.arguments = "{}".into();
             }
+            call.arguments = restore(&call.arguments);
             whole.push(call);
         }
         whole

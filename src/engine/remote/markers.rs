@@ -19,6 +19,12 @@ pub fn before_end_of_turn(piece: &str) -> Option<usize> {
     ENDS_OF_TURN.iter().find_map(|end| Some(piece.trim_end().strip_suffix(end)?.trim_end().len()))
 }
 
+/// A model may copy defused text into a call, and the tool must get it as it was.
+pub fn restore(arguments: &str) -> String {
+    let defused = ["<\u{2060}", "<\\u2060", "[\u{2060}", "[\\u2060"];
+    defused.iter().fold(arguments.into(), |text, defused| text.replace(defused, &defused[..1]))
+}
+
 pub struct Markers(Vec<String>);
 
 impl Markers {
@@ -91,5 +97,6 @@ mod tests {
             defused.replace(WORD_JOINER, "^"),
             "<<^|x|> <^｜end▁of｜> <^eot><^/s>[^INST] <b> a[0] [OK] <|> é<"
         );
+        assert_eq!(restore(&markers.defuse("a <eot> [INST]")), "a <eot> [INST]");
     }
 }

@@ -52,6 +52,12 @@ pub fn families() -> Vec<(String, String)> {
             format!(r#"<f n="{{{{ c.name }}}}">{EACH}<p n="{{{{ k }}}}" s="{{{{ x is string }}}}">{RAW}</p>{{% endfor %}}</f>"#),
             "</all>",
         ),
+        (
+            "cdata",
+            "",
+            format!("<call>{{{{ c.name }}}}{EACH}<p={{{{ k }}}}>{{{{ '<![CDATA[' + x + ']]>' if x is string and '<' in x else x }}}}</p>{{% endfor %}}</call>"),
+            "",
+        ),
         ("gemma", "", "<|call>call:{{ c.name }}{{ v(c.arguments) }}<call|>".into(), ""),
         (
             "python",
@@ -80,4 +86,3 @@ pub fn silent() -> String {
 pub fn family(name: &str) -> String {
     families().into_iter().find(|(own, _)| own == name).unwrap().1
 }
-

@@ -21,8 +21,7 @@ fn a_rendered_call_fits_the_grammar_and_reads_back_however_it_is_split() {
     let mut check = |name: &str, asked: Asked| {
         let outcome =
             if asked.format.calls().is_some() { asked.check() } else { Err("no format".into()) };
-        let format = asked.format.calls();
-        faults.extend(outcome.err().map(|fault| format!("{name}: {fault}; {format:?}")));
+        faults.extend(outcome.err().map(|fault| format!("{name}: {fault}")));
     };
     for (name, source) in families() {
         check(&name, Asked::new(&bytes, &source));

@@ -248,4 +248,3 @@ pub fn calls_of(reply: &Message) -> Vec<(&str, Json)> {
     });
     calls.collect()
 }
-
