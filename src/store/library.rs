@@ -91,9 +91,11 @@ impl Store {
             return Ok(id);
         }
         let name = check_name(name_or_id)?;
-        // An unnamed session that has such a title is suggested by its id.
         let oldest_first = self.list()?.into_iter().rev().map(|session| {
-            (fold(session.label()), session.name.unwrap_or_else(|| session.id.to_string()))
+            // A draft gives a session a title, but not one that finds it.
+            let is_found = session.name.is_some() || session.messages > 0;
+            let label = session.label();
+            (fold(label), if is_found { label.to_owned() } else { session.id.to_string() })
         });
         let nearest = nearest_above(0.75, &fold(&name), oldest_first);
         Err(self.error(Fault::NotFound { name, nearest }))

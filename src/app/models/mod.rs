@@ -188,7 +188,8 @@ impl Models {
             fetch::warn_if_too_big(model.path.clone(), &self.sender);
             if *self.first_local.get_or_insert_with(|| model.path.clone()) != model.path {
                 if !options.adapters.is_empty() {
-                    outbox.notice("--lora is for the first model, so this one runs without it");
+                    let spec = &model.spec;
+                    outbox.notice(format!("--lora is for the first model, and not for {spec}"));
                 }
                 (options.projector, options.adapters) = (None, Vec::new());
             }

@@ -7,8 +7,9 @@ use crate::chat::{Message, MessageId, Role, StopReason, Usage, printable};
 use crate::engine::{TurnEvent, TurnId};
 use crate::store::{ModelTitle, Session};
 
-const REQUEST: &str = "Give this conversation a title of two to six words, in its own language. \
-                       Write only the title.";
+/// It names no number of words, which small models would give as the title.
+const REQUEST: &str =
+    "Give this conversation a very short title, in its own language. Write only the title.";
 const TOKEN_LIMIT: usize = 40;
 const MOST_WORDS: usize = 10;
 const MOST_CHARS: usize = 60;
@@ -83,5 +84,21 @@ fn title_in(reply: &Message) -> Option<String> {
     let words: Vec<_> = line.split_whitespace().collect();
     let title = words.join(" ");
     let is_short = words.len() <= MOST_WORDS && title.chars().count() <= MOST_CHARS;
-    (is_short && title.contains(char::is_alphanumeric)).then_some(title)
+    let echoes = REQUEST.to_lowercase().contains(&format!(" {}", title.to_lowercase()));
+    (is_short && !echoes && title.contains(char::is_alphanumeric)).then_some(title)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_echo_of_the_request_is_no_title() {
+        let title = |text| {
+            let reply = Some(Default::default());
+            title_in(&Message { reply, ..Message::new(None, Role::Assistant, text) })
+        };
+        assert_eq!(title("A Very Short Title"), None);
+        assert_eq!(title("A Short Story").as_deref(), Some("A Short Story"));
+    }
 }

@@ -148,7 +148,9 @@ impl Columns {
         let has_status = items.iter().any(|item| item.status != SessionStatus::Idle);
         let room =
             all.saturating_sub(tags + 4 + marks + usize::from(has_status) * " writing  ".len());
-        let share = if widest(|item| &item.detail) > Some(0) { room * 2 / 3 } else { room };
+        // A tag is left out unless a space is free before it.
+        let has_details = widest(|item| &item.detail) > Some(0);
+        let share = if has_details { room * 2 / 3 } else { room.saturating_sub(1) };
         let labels = widest(|item| &item.label).unwrap_or(0).min(share);
         Self { all, marks, labels, details: room.saturating_sub(labels + 1), tags }
     }
@@ -182,4 +184,18 @@ pub fn rank(items: &[Item], query: &str, with_details: bool) -> Vec<usize> {
         std::cmp::Reverse((is_exact, label, detail.filter(|_| label.is_none())))
     });
     found.into_iter().map(|(index, _)| index).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tui::commands::Action;
+    use crate::tui::look::Look;
+
+    #[test]
+    fn a_long_label_leaves_room_for_the_tag() {
+        let item = Item::new("label ".repeat(20), "", Action::Help.into()).tagged("2 GB");
+        let lines = Item::lines(&[&item], None, Rect::new(0, 0, 40, 1), 1, &Look::default().theme);
+        assert!(lines[0].to_string().ends_with(" 2 GB"), "{}", lines[0]);
+    }
 }

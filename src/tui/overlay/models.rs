@@ -14,7 +14,7 @@ use crate::models::{Resolved, catalogue_for};
 use crate::tui::commands::{Action, Call, Scope};
 use crate::tui::look::Look;
 
-const PLACEHOLDER: &str = "Type to search, or give a path or owner/repo[:quant]";
+const PLACEHOLDER: &str = "Type to search here or on the hub, or give a path or owner/repo[:quant]";
 
 pub struct Models {
     picker: Picker,

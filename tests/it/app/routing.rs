@@ -21,7 +21,7 @@ fn configured(home: &Home) -> Launch {
     );
     home.write("config.toml", text);
     let config = Config::load(&home.path().join("config.toml")).expect("the config is valid");
-    Launch { config, ..launch(home.path()) }
+    Launch { config: Config { summary: Some(false), ..config }, ..launch(home.path()) }
 }
 
 fn without_jobs(home: &Home) -> Launch {

@@ -86,5 +86,6 @@ fn lines_and_commands_that_a_script_writes_at_once_are_typed() {
     assert_eq!(stored(home.path())[0].text, "Hello");
 
     nkeep.send(&format!("{}\r", "x".repeat(50_000)));
-    nkeep.wait_for("does not fit");
+    wait_for_reply(&mut nkeep, home.path(), 4);
+    assert_eq!(stored(home.path())[2].text.len(), 50_000);
 }
