@@ -92,7 +92,7 @@ impl App {
     }
 
     /// The same as `shutdown`, but the last updates can still be taken. While it `is_patient`, it
-    /// waits up to ten seconds for another process's lock.
+    /// waits up to ten seconds for snapshots and for another process's lock.
     pub fn finish(&mut self, events: &mut Events, is_patient: impl Fn() -> bool) -> Result<()> {
         let (sessions, with) = (&mut self.sessions, &mut self.services);
         exit::stop_and_save(events, is_patient, sessions, with);

@@ -15,7 +15,7 @@ const FIRST_SAVE_TIME: Duration = Duration::from_millis(200);
 const LOCK_TIME: Duration = Duration::from_millis(1200);
 /// For our own slow writes. It leaves room for copying to a file what could not be saved.
 const EXIT_TIME: Duration = Duration::from_millis(1650);
-/// A question that was answered to its end can outwait another process's long import.
+/// A question that was answered to its end can outwait a large snapshot, or another process's import.
 const PATIENT_TIME: Duration = Duration::from_secs(10);
 const RETRY_TIME: Duration = Duration::from_millis(200);
 
@@ -33,12 +33,13 @@ pub(super) fn stop_and_save(
     // Saved before the wait for the engine too, in case the process is killed during it.
     take_last_tokens(events, sessions, with);
     write_everything(start + FIRST_SAVE_TIME, sessions, with);
-    with.outbox.close_engine();
+    let is_patient = || start.elapsed() < PATIENT_TIME && is_patient();
+    let start = start + with.outbox.close_engine(is_patient);
     take_last_tokens(events, sessions, with);
     sessions.iter_mut().for_each(|open| open.abandon_turns(with));
     with.persistence.set_deadline(start + LOCK_TIME);
     write_everything(start + EXIT_TIME, sessions, with);
-    while with.persistence.is_locked_out() && start.elapsed() < PATIENT_TIME && is_patient() {
+    while with.persistence.is_locked_out() && is_patient() {
         let deadline = Instant::now() + RETRY_TIME;
         with.persistence.set_deadline(deadline);
         write_everything(deadline, sessions, with);

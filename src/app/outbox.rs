@@ -1,11 +1,14 @@
 //! What leaves the app: commands for the engine, and updates for the front end.
 
 use std::collections::VecDeque;
+use std::time::{Duration, Instant};
 
 use super::events::{ModelList, SearchResult};
 use crate::chat::MessageId;
 use crate::engine::{Command, Engine, Prompt, TurnEvent, TurnId, WindowText};
 use crate::store::SessionId;
+
+const POLL: Duration = Duration::from_millis(50);
 
 /// What a front end must react to. Texts may hold control characters from files and models.
 #[derive(Clone, Debug)]
@@ -100,9 +103,12 @@ impl Outbox {
         self.prepared = false;
     }
 
-    /// Waits a bounded time for the engine's last events and snapshots.
-    pub fn close_engine(&mut self) {
-        self.engine = None;
+    /// Waits for the engine's last events and snapshots: while `is_patient`, and then for a
+    /// bounded time. Returns how long it was patient.
+    pub fn close_engine(&mut self, is_patient: impl Fn() -> bool) -> Duration {
+        let (start, mut engine) = (Instant::now(), self.engine.take());
+        while is_patient() && engine.as_mut().is_some_and(|engine| !engine.end(POLL)) {}
+        start.elapsed()
     }
 
     pub fn update(&mut self, update: Update) {
@@ -119,5 +125,34 @@ impl Outbox {
 
     pub fn take_updates(&mut self) -> Vec<Update> {
         std::mem::take(&mut self.updates)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::rc::Rc;
+
+    use super::*;
+
+    /// Ends after this many more waits.
+    struct Slow(Rc<Cell<usize>>);
+
+    impl Engine for Slow {
+        fn send(&self, _: Command) {}
+
+        fn end(&mut self, _: Duration) -> bool {
+            self.0.update(|left| left - 1);
+            self.0.get() == 0
+        }
+    }
+
+    #[test]
+    fn a_slow_engine_is_waited_for_only_while_the_caller_is_patient() {
+        for (gives_up_at, expected) in [(usize::MAX, 0), (60, 60), (100, 100)] {
+            let left = Rc::new(Cell::new(100));
+            Outbox::new(Box::new(Slow(left.clone()))).close_engine(|| left.get() != gives_up_at);
+            assert_eq!(left.get(), expected);
+        }
     }
 }

@@ -17,6 +17,12 @@ use crate::sampling::{Candidate, Odds, Overrides, Settings, TOP_ODDS, TokenId};
 pub trait Engine {
     /// Never blocks. Commands take effect in order.
     fn send(&self, command: Command);
+
+    /// Starts to end as a drop would, for a caller that can wait longer. Returns whether the
+    /// engine had ended within `_wait`.
+    fn end(&mut self, _wait: Duration) -> bool {
+        true
+    }
 }
 
 /// Chosen by the caller, and different for each `Generate`.

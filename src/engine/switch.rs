@@ -1,6 +1,7 @@
 //! One engine in front of the local one and a server's, which moves between them at each `Load`.
 
 use std::cell::{OnceCell, RefCell};
+use std::time::Duration;
 
 use super::local::LocalEngine;
 use super::options::SnapshotOptions;
@@ -51,5 +52,9 @@ impl Engine for SwitchingEngine {
             local.send(command.clone());
         }
         remote.send(command);
+    }
+
+    fn end(&mut self, wait: Duration) -> bool {
+        self.local.get_mut().is_none_or(|local| local.end(wait))
     }
 }

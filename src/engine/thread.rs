@@ -50,12 +50,17 @@ impl EngineThread {
             let _ = commands.send(command);
         }
     }
+
+    /// Whether the thread had ended within `wait`.
+    pub fn end(&mut self, wait: Duration) -> bool {
+        self.commands = None;
+        self.ended.recv_timeout(wait) != Err(RecvTimeoutError::Timeout)
+    }
 }
 
 impl Drop for EngineThread {
     fn drop(&mut self) {
-        self.commands = None;
-        if self.ended.recv_timeout(LONGEST_WAIT) == Err(RecvTimeoutError::Timeout) {
+        if !self.end(LONGEST_WAIT) {
             tracing::warn!("the engine's thread did not end in time");
             ABANDONED.store(true, Ordering::Relaxed);
         }

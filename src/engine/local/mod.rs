@@ -14,6 +14,7 @@ mod tuning;
 mod writer;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use runtime::{Observation, Observer};
 
@@ -54,6 +55,11 @@ impl Engine for LocalEngine {
     fn send(&self, command: Command) {
         self.signals.announce(&command);
         self.thread.send(command);
+    }
+
+    fn end(&mut self, wait: Duration) -> bool {
+        self.signals.close();
+        self.thread.end(wait)
     }
 }
 
