@@ -1,7 +1,7 @@
 //! Where to listen, whom to answer, and what a request gets unless it says otherwise.
 
 use std::io::ErrorKind;
-use std::net::{TcpListener, ToSocketAddrs};
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
@@ -59,8 +59,8 @@ impl Options {
         Ok(self)
     }
 
-    /// Takes the port. Without a key it does so only on loopback.
-    pub fn listen(&self) -> Result<TcpListener> {
+    /// Without a key it must be on loopback.
+    pub fn address(&self) -> Result<SocketAddr> {
         let host = bare(&self.host);
         let found = (host, self.port).to_socket_addrs().ok();
         let address =
@@ -72,6 +72,12 @@ impl Options {
             "other machines can reach {host}; set NKEEP_API_KEY to a secret that clients must \
              send, or listen on {HOST}"
         );
+        Ok(address)
+    }
+
+    /// Takes the port.
+    pub fn listen(&self) -> Result<TcpListener> {
+        let address = self.address()?;
         TcpListener::bind(address).map_err(|error| {
             let what = if error.kind() == ErrorKind::AddrNotAvailable { "host" } else { "port" };
             anyhow!("cannot listen on {address} ({error}); choose another {what}")

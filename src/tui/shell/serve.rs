@@ -17,8 +17,9 @@ pub fn switch(argument: &str, shared: &mut Shared) -> Result<()> {
     if !is_on || shared.serving.is_none() {
         let options = Options::new(&shared.app.config().serve);
         let options = options.with_address(if is_on { "" } else { argument })?;
-        // The new address may be the old one.
-        shared.serving = None;
+        // Otherwise the old one goes on until the new one works.
+        let port = options.address()?.port();
+        shared.serving.take_if(|old| old.address().port() == port);
         shared.serving = Some(Serving::start(shared.app.guests(), &options)?);
     }
     if let Some(serving) = &shared.serving {

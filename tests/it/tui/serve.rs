@@ -1,6 +1,6 @@
 //! `/serve`.
 
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 
 use super::stage::Stage;
 
@@ -11,6 +11,10 @@ fn the_status_line_shows_the_port_for_as_long_as_it_is_open() {
     let (_, rest) = screen.split_once("· serving :").expect(&screen);
     let port: u16 = rest.split('"').next().unwrap().trim().parse().unwrap();
     assert!(screen.contains(&format!("http://127.0.0.1:{port}/v1")), "{screen}");
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let screen = stage.enter(&format!("/serve {}", taken.local_addr().unwrap())).screen();
+    assert!(screen.contains("cannot listen"), "{screen}");
+    stage.press("ctrl+u");
     TcpStream::connect(("127.0.0.1", port)).unwrap();
     assert!(!stage.enter("/serve").screen().contains("· serving"));
 }
