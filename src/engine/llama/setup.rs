@@ -74,6 +74,8 @@ pub struct ContextSetup {
     pub idle_batch: usize,
     /// The same for a prompt beside a reply that is streaming, which must not stall.
     pub shared_batch: usize,
+    /// The same for other programs' prompts beside a chat, which must hardly notice them.
+    pub guest_batch: usize,
     pub threads: usize,
     pub threads_batch: usize,
     /// The user gave no count, so fewer threads are used while other programs have the cores.
@@ -130,6 +132,7 @@ impl ContextSetup {
             largest_batch: within_window(batch.max(image)),
             idle_batch: if gpu { batch } else { batch.min(32) },
             shared_batch: if gpu { 128 } else { 16 },
+            guest_batch: if gpu { 64 } else { 4 },
             threads,
             adapts_threads: options.threads.or(options.threads_batch).is_none() && !gpu,
             threads_batch: options.threads_batch.unwrap_or(threads).max(1),

@@ -1,5 +1,6 @@
 //! The engine that runs llama.cpp on a thread of this process.
 
+mod batch;
 mod generation;
 mod host;
 mod idle;

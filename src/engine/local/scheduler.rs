@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
-use super::generation::{Generation, Priority, Status};
+use super::batch;
+use super::generation::{Generation, Status};
 use super::idle::IdleJobs;
 use super::inbox::Inbox;
 use super::prefill::Prefill;
 use super::runtime::Runtime;
-use super::speculation::{DraftModel, Offer};
+use super::speculation::DraftModel;
 use super::tuning::{Stopwatch, Tuning};
 use crate::chat::StopReason;
 use crate::engine::cache::{Goal, KvCache, Owner, Step};
@@ -251,9 +252,11 @@ impl<'a> Scheduler<'a> {
         if let Some(model) = &self.draft_model {
             model.set_threads(self.tuning.threads(1));
         }
-        let (mut steps, mut abort) = (self.plan_batch(), Abort::ForUrgent);
+        let (draft, setup) = (self.prefill.as_ref(), self.runtime.setup);
+        let mut steps = batch::plan(&mut self.generations, draft, &self.cache, setup, &self.tuning);
+        let mut abort = Abort::ForUrgent;
         if steps.is_empty() && !self.is_needed() {
-            steps.extend(self.idle.plan(&mut self.cache, self.runtime.setup.idle_batch));
+            steps.extend(self.idle.plan(&mut self.cache, setup.idle_batch));
             abort = Abort::ForWork;
         }
         self.advance_encoding();
@@ -354,57 +357,6 @@ impl<'a> Scheduler<'a> {
             }
         }
         true
-    }
-
-    /// Every streaming reply gets its next token. Prompts share what is left of the batch.
-    fn plan_batch(&mut self) -> Vec<Step> {
-        let (setup, cache) = (self.runtime.setup, &self.cache);
-        let count = self.generations.iter().filter(|job| job.is_streaming(cache)).count();
-        let mut first = self.generations.iter_mut().find(|job| job.is_streaming(cache));
-        let streaming = first.as_ref().map(|job| job.priority());
-        // Only one drafts: the context has outputs for one run of draft tokens.
-        if let Some(job) = &mut first {
-            let (costs, is_timed) = (self.tuning.costs(), self.tuning.is_timed());
-            job.draft(Offer {
-                costs,
-                batch: count,
-                most: setup.batch.saturating_sub(count),
-                is_timed,
-            });
-        }
-        let mut steps: Vec<_> =
-            self.generations.iter().filter_map(|job| job.plan_decode(cache)).collect();
-        let mut left = setup.batch.saturating_sub(steps.iter().map(|step| step.tokens.len()).sum());
-        let add = |step: Option<Step>, steps: &mut Vec<Step>, left: &mut usize| {
-            // An image that cannot be read in parts may be larger than what was left.
-            *left = left.saturating_sub(step.as_ref().map_or(0, |step| step.tokens.len()));
-            steps.extend(step);
-        };
-        for job in &self.generations {
-            add(job.plan_standby(cache, left), &mut steps, &mut left);
-        }
-        // However small the batch, a prompt does not wait for the end of the replies that fill it.
-        left = left.max(1);
-        // The user's draft comes after the chats' prompts, and before those of other programs.
-        let chats = self.generations.partition_point(|job| job.priority() > Priority::Request);
-        for index in 0..=self.generations.len() {
-            if index == chats {
-                // A chat's next token, or its user's next key, waits for the whole batch.
-                if self.generations[..chats].iter().any(|job| job.is_in(&steps)) {
-                    left = left.min(setup.shared_batch);
-                } else if self.prefill.is_some() {
-                    left = left.min(setup.idle_batch);
-                }
-                let step = self.prefill.as_ref().and_then(|draft| draft.plan(cache, left));
-                add(step, &mut steps, &mut left);
-            }
-            let Some(job) = self.generations.get_mut(index) else { break };
-            if streaming.is_some_and(|first| first > job.priority()) {
-                left = left.min(setup.shared_batch);
-            }
-            add(job.plan_prefill(cache, left), &mut steps, &mut left);
-        }
-        steps
     }
 
     /// The prefill's error waits for the turn itself.

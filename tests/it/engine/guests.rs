@@ -62,6 +62,23 @@ fn a_background_job_writes_nothing_while_a_reply_does_and_then_goes_on() {
 }
 
 #[test]
+fn a_request_s_prompt_takes_only_a_few_tokens_of_each_batch_of_a_chat() {
+    let rig = Rig::new(&fixture(Kind::Plain), EngineOptions { speculate: false, ..options(256) });
+    let (mut chat, mut guest) = (asking("Go"), request("Rule. ", "Go"));
+    let turns = vec![(&mut chat, turn_in("a", 100_000)), (&mut guest, turn(1))];
+    let mut progress = Vec::new();
+    rig.together(turns, |id, event| match event {
+        TurnEvent::Evaluating { done, .. } if id == 1 => progress.push(*done),
+        TurnEvent::Done { .. } => rig.send(Command::Steer(0, Steer::Stop)),
+        _ => {}
+    });
+    assert!(
+        progress.len() > 20 && progress.windows(2).all(|pair| pair[1] - pair[0] <= 4),
+        "{progress:?}"
+    );
+}
+
+#[test]
 fn a_request_that_fills_the_window_ends_there() {
     let rig = Rig::new(&fixture(Kind::Plain), options(256));
     let outcome = rig.checked_reply(&mut request("Rule. ", "Go"), turn(1000));
