@@ -99,7 +99,7 @@ impl<'a> FileReader<'a> {
         if !has_text && pages.iter().all(|page| page.jpeg.is_none()) {
             ensure!(scanned.is_empty(), "{name} is a scan, with no text to read; {scans}");
             ensure!(damaged.is_empty(), "{name} is damaged; save or download it again");
-            bail!("{name} has only blank pages; check that it was saved");
+            bail!("{name} has only blank pages, or is damaged; save or download it again");
         }
 
         let mut attached = Attached::empty(name);

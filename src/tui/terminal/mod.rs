@@ -49,8 +49,8 @@ pub struct Terminal {
     mouse: bool,
     sender: UnboundedSender<Input>,
     reader: Option<Reader>,
-    /// What it said about its graphics.
-    answers: Vec<Response>,
+    /// What it said about its graphics, if it has answered.
+    answers: Option<Vec<Response>>,
     queries_left: u8,
 }
 
@@ -73,7 +73,7 @@ impl Terminal {
             mouse,
             sender,
             reader: None,
-            answers: Vec::new(),
+            answers: None,
             queries_left: QUERIES,
         };
         terminal.take()?;
@@ -162,15 +162,21 @@ impl Terminal {
         let var = |name: &str| std::env::var(name).unwrap_or_default();
         let named = named_protocol(var);
         #[cfg(unix)]
-        if named.is_none() && self.queries_left > 0 {
-            self.query()?;
+        if let Some(question) = query::question_for(named).filter(|_| self.queries_left > 0) {
+            self.query(question)?;
         }
-        let has_sixel = self.answers.contains(&Response::Sixel);
-        let asked = if has_sixel { ProtocolType::Sixel } else { ProtocolType::Halfblocks };
+        let answers = self.answers.as_deref();
+        let protocol = match (named, answers) {
+            (Some(ProtocolType::Kitty), Some(answers)) if !answers.contains(&Response::Kitty) => {
+                ProtocolType::Halfblocks
+            }
+            (None, Some(answers)) if answers.contains(&Response::Sixel) => ProtocolType::Sixel,
+            _ => named.unwrap_or(ProtocolType::Halfblocks),
+        };
         let measured = crossterm::terminal::window_size().ok().and_then(|size| {
             Some((size.width.checked_div(size.columns)?, size.height.checked_div(size.rows)?))
         });
-        let answered = self.answers.iter().filter_map(|answer| match answer {
+        let answered = answers.into_iter().flatten().filter_map(|answer| match answer {
             Response::CellSize(cell) => *cell,
             _ => None,
         });
@@ -178,24 +184,24 @@ impl Terminal {
             |(width, height): &(u16, u16)| (2..=100).contains(width) && (6..=200).contains(height);
         let cell = measured.into_iter().chain(answered).find(is_plausible);
         Ok(Graphics {
-            protocol: named.unwrap_or(asked),
+            protocol,
             cell: cell.unwrap_or(Graphics::default().cell),
             true_colour: matches!(&*var("COLORTERM"), "truecolor" | "24bit"),
         })
     }
 
     #[cfg(unix)]
-    fn query(&mut self) -> io::Result<()> {
+    fn query(&mut self, question: &str) -> io::Result<()> {
         if let Some(reader) = self.reader.take() {
             reader.stop();
         }
         let answers = query::ask(|| {
-            let _ = self.output.write_all(query::QUESTION.as_bytes());
+            let _ = self.output.write_all(question.as_bytes());
             self.output.send(&self.held);
         });
         tracing::debug!(?answers, "asked the terminal about its graphics");
         self.queries_left = if answers.is_some() { 0 } else { self.queries_left - 1 };
-        self.answers = answers.unwrap_or_default();
+        self.answers = answers;
         self.reader = Some(Reader::start(self.sender.clone())?);
         Ok(())
     }

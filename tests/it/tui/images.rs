@@ -17,6 +17,7 @@ use crate::support::{Kind, fixture, vision_model};
 
 const QUESTION: &str = "\x1b[16t\x1b[c";
 const SIXEL: &str = "\x1bP";
+const KITTY: &str = "\u{10EEEE}";
 const PAGE_UP: &str = "\x1b[5~";
 
 /// A red disc on white.
@@ -73,30 +74,40 @@ fn a_silent_terminal_gets_half_blocks_and_loses_no_key_to_the_question() {
     nkeep.wait_for_no("▀");
 }
 
-#[test]
-fn a_terminal_that_says_so_gets_sixels() {
-    // Half blocks come instead if this test is held up for longer than nkeep waits for an answer.
-    let gets_sixels = || {
-        let ((mut nkeep, _home), mut answered) = (showing_an_image(&[]), 0);
+/// Whether a terminal that gives `answer` to `question` is sent `drawn`. It has several tries, since
+/// nkeep does not wait long for an answer.
+fn gets(variables: &[(&str, &str)], question: &str, answer: &str, drawn: &str) -> bool {
+    (0..10).any(|_| {
+        let ((mut nkeep, _home), mut answered) = (showing_an_image(variables), 0);
         nkeep.wait_until("the thumbnail", |nkeep| {
-            while answered < written(nkeep, QUESTION) {
-                nkeep.send("\x1b[6;20;10t\x1b[?62;4c");
+            while answered < written(nkeep, question) {
+                nkeep.send(answer);
                 answered += 1;
             }
-            written(nkeep, SIXEL) + written(nkeep, "▀") > 0
+            [SIXEL, KITTY, "▀"].iter().any(|any| written(nkeep, any) > 0)
         });
-        assert!(!nkeep.text().contains("62;4"));
-        written(&nkeep, ";240;240") > 0
-    };
-    assert!((0..10).any(|_| gets_sixels()));
+        assert!(!nkeep.text().contains("62;"));
+        answered == 2 && written(&nkeep, drawn) > 0
+    })
+}
+
+#[test]
+fn a_terminal_that_says_so_gets_sixels() {
+    assert!(gets(&[], QUESTION, "\x1b[6;20;10t\x1b[?62;4c", ";240;240"));
+}
+
+#[test]
+fn a_kitty_that_is_too_old_for_placeholders_gets_half_blocks() {
+    let (kitty, question) = ([("TERM", "xterm-kitty")], "U=1;AAAA\x1b\\\x1b[c");
+    assert!(gets(&kitty, question, "\x1b[?62;c", "▀"));
+    assert!(gets(&kitty, question, "\x1b_Gi=31;OK\x1b\\\x1b[?62;c", KITTY));
 }
 
 #[test]
 fn a_graphic_gives_way_to_half_blocks_under_an_overlay_and_comes_back() {
-    for (variable, graphic) in [
-        (("TERM", "xterm-kitty"), "\u{10EEEE}"),
-        (("TERM_PROGRAM", "iTerm.app"), "width=24;height=12"),
-    ] {
+    for (variable, graphic) in
+        [(("TERM", "xterm-kitty"), KITTY), (("TERM_PROGRAM", "iTerm.app"), "width=24;height=12")]
+    {
         let (mut nkeep, _home) = showing_an_image(&[variable]);
         nkeep.wait_until("the graphic", |nkeep| written(nkeep, graphic) > 0);
         assert!(!nkeep.text().contains('▀'));
