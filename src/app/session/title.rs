@@ -9,7 +9,7 @@ use crate::store::{ModelTitle, Session};
 
 /// It names no number of words, which small models would give as the title.
 const REQUEST: &str =
-    "Give this conversation a very short title, in its own language. Write only the title.";
+    "Write a short title that names the topic above, in the same language. Write only the title.";
 const TOKEN_LIMIT: usize = 40;
 const MOST_WORDS: usize = 10;
 const MOST_CHARS: usize = 60;
@@ -77,7 +77,8 @@ fn title_in(reply: &Message) -> Option<String> {
         answer = answer.rsplit_once('\n')?.0;
     }
     let is_wrapping = |c: char| c.is_whitespace() || "\"'`*#_.“”‘’«»「」《》。".contains(c);
-    let mut lines = answer.lines().map(|line| line.trim_matches(is_wrapping));
+    let mut lines =
+        answer.lines().map(|line| line.trim_start_matches("1. ").trim_matches(is_wrapping));
     let line = lines.find(|line| !line.is_empty() && !line.ends_with(':'))?;
     let labelled = line.split_once(':').filter(|(label, _)| label.to_lowercase().contains("title"));
     let line = printable(labelled.map_or(line, |(_, title)| title.trim_matches(is_wrapping)));
@@ -98,7 +99,7 @@ mod tests {
             let reply = Some(Default::default());
             title_in(&Message { reply, ..Message::new(None, Role::Assistant, text) })
         };
-        assert_eq!(title("A Very Short Title"), None);
-        assert_eq!(title("A Short Story").as_deref(), Some("A Short Story"));
+        assert_eq!(title("A Short Title"), None);
+        assert_eq!(title("1. A Short Story").as_deref(), Some("A Short Story"));
     }
 }
