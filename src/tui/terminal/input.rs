@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crossterm::event::{Event, EventStream, KeyCode};
 use futures_util::future::poll_immediate;
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, stream};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
@@ -30,6 +30,11 @@ impl Reader {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
         let forward = async move {
             let mut events = EventStream::new().take_until(stopped);
+            // The wake-up that stopped an earlier reader can make crossterm miss the keys that
+            // have come since, until another is pressed.
+            let early = tokio::time::timeout(GAP, events.next()).await.ok().flatten();
+            announce_unread_input();
+            let mut events = stream::iter(early).chain(events);
             while let Some(first) = events.next().await {
                 let burst = gather(first, &mut events).await;
                 if sender.send(burst.map_or(Input::HangUp, Input::Burst)).is_err() {
