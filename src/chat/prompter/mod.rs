@@ -40,7 +40,7 @@ pub enum PromptError {
     )]
     HeadTooLong { head: String, size: usize },
     #[error(
-        "the tools, system prompt and pinned turns take {head}, over half of the \
+        "the tools, system prompt and pinned turns take {head}, over two thirds of the \
          {size}-token window; raise --ctx-size, or switch tools off with /tools or --no-tools"
     )]
     ToolsTooLong { head: String, size: usize },

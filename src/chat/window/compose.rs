@@ -119,8 +119,10 @@ impl<'a> Composer<'a> {
                 return Ok((longer, kept.max(MIN_KEEP)));
             }
         }
+        // One server's tools can fill half of a common window.
+        let most = if self.conversation.tools.is_empty() { size / 2 } else { size * 2 / 3 };
         match self.head_length(&head)? {
-            Some(kept) if kept <= size / 2 => Ok((head, kept.max(MIN_KEEP))),
+            Some(kept) if kept <= most => Ok((head, kept.max(MIN_KEEP))),
             kept => {
                 let head =
                     kept.map_or("more than the window".into(), |kept| format!("{kept} tokens"));
