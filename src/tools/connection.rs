@@ -1,5 +1,8 @@
 //! The handshake with one server, over stdio or streamable HTTP.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use anyhow::{Context, Result, anyhow, ensure};
 use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::redirect::{Attempt, Policy};
@@ -9,7 +12,8 @@ use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, RunningService, serve_client_with_lifecycle,
 };
 use rmcp::transport::StreamableHttpClientTransport;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::common::client_side_sse::FixedInterval;
+use rmcp::transport::streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError};
 use rmcp::{ClientHandler, RoleClient};
 
 use super::config::{ServerConfig, expand};
@@ -17,6 +21,8 @@ use super::process::Process;
 use crate::engine::http;
 
 const MOST_REDIRECTS: usize = 5;
+const MOST_RECONNECTS: usize = 4;
+const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 
 /// Leaves the server's process in `process`, also when it fails or is given up.
 pub async fn connect<C: ClientHandler + Clone>(
@@ -54,6 +60,10 @@ fn over_http(config: &ServerConfig) -> Result<StreamableHttpClientTransport<reqw
     let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.context("its url should be like http://localhost:3001/mcp")?;
     let mut options = StreamableHttpClientTransportConfig::with_uri(url.as_str());
+    // Without a limit, a call to a server that has died would wait for its time-out.
+    let mut retries = FixedInterval::default();
+    (retries.max_times, retries.duration) = (Some(MOST_RECONNECTS), RECONNECT_PAUSE);
+    options.retry_config = Arc::new(retries);
     for (name, value) in &config.headers {
         let header =
             HeaderName::try_from(name).ok().zip(HeaderValue::try_from(expand(value)?).ok());
@@ -95,6 +105,11 @@ fn explain(error: ClientInitializeError) -> anyhow::Error {
 
 /// Only the root cause, as the rest repeats the URL, which may hold a key.
 pub fn cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let error: &(dyn std::error::Error + 'static) = match error.downcast_ref() {
+        // rmcp does not give this as its source.
+        Some(StreamableHttpError::<reqwest::Error>::Client(inner)) => inner,
+        _ => error,
+    };
     let root = anyhow::Chain::new(error).last().unwrap_or(error).to_string();
     let root = root.split(" for url (").next().unwrap_or_default();
     // It may be a whole error page.

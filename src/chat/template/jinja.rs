@@ -33,6 +33,7 @@ impl Program {
         library.add_function("nkeep_list", |item: Value| Value::from(vec![item]));
         library.add_function("raise_exception", |message: &str| Err::<Value, _>(failure(message)));
         library.add_filter("tojson", python::tojson);
+        library.add_filter("string", python::string);
         library.set_formatter(python::print);
         // minijinja iterates over none, and templates test `tools is iterable` to rule it out.
         library.add_test("iterable", |value: &Value| !value.is_none() && value.try_iter().is_ok());

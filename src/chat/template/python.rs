@@ -43,6 +43,11 @@ pub fn print(out: &mut Output, state: &mut State, value: &Value) -> Result<(), E
     minijinja::escape_formatter(out, state, number.as_ref().unwrap_or(value))
 }
 
+/// For `value | string`.
+pub fn string(value: &Value) -> String {
+    float(value).unwrap_or_else(|| value.to_string())
+}
+
 /// `None` for any other value. Python writes 0.00005 as `5e-05`.
 fn float(value: &Value) -> Option<String> {
     let is_float = value.is_number() && !value.is_integer();
@@ -64,7 +69,7 @@ impl JsonStyle {
             ValueKind::Seq | ValueKind::Iterable => (false, ['[', ']']),
             ValueKind::Undefined | ValueKind::None => return out.push_str("null"),
             ValueKind::Bool => return out.push_str(&value.is_true().to_string()),
-            ValueKind::Number => return out.push_str(&float(value).unwrap_or(value.to_string())),
+            ValueKind::Number => return out.push_str(&string(value)),
             _ => return self.write_string(&value.to_string(), out),
         };
         let [comma, colon] = match (&self.separators, &self.indent) {

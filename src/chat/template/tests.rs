@@ -42,6 +42,7 @@ fn the_transformers_extensions_work() {
 fn values_are_written_as_python_writes_them() {
     for (expression, expected) in [
         ("0.00005", "5e-05"),
+        ("0.00005 | string + none | string + missing | string", "5e-05None"),
         ("[1.0, 1e21, 0.0001, 7, none, true] | tojson", "[1.0, 1e+21, 0.0001, 7, null, true]"),
         ("{'b': [], 'a': 1} | tojson(sort_keys=true, separators=(',', ':'))", r#"{"a":1,"b":[]}"#),
         ("{'a': [1], 'b': {} } | tojson(indent=1)", "{\n \"a\": [\n  1\n ],\n \"b\": {}\n}"),

@@ -22,6 +22,8 @@ impl Totals {
         }
         let Some(sum) = &mut self.stats else { return self.stats = Some(*stats) };
         sum.generated_tokens += stats.generated_tokens;
+        // A server sends no tokens for a reply that is only calls.
+        sum.first_token = sum.first_token.or(stats.first_token);
         sum.swaps += stats.swaps;
         sum.tokens_per_second = (self.timed.1 > 0.0).then(|| self.timed.0 / self.timed.1);
     }

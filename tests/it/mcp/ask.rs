@@ -87,7 +87,7 @@ fn a_constraint_starts_servers_only_if_a_flag_names_them() {
 #[test]
 fn tools_that_crowd_the_window_are_named() {
     let (home, mock) = (home(), model(Vec::new()));
-    home.run(&words(&mock, "-c 256")).assert_fails(1, "switch tools off");
+    home.run(&words(&mock, "-c 256 -m big")).assert_fails(1, "switch tools off");
 }
 
 #[test]

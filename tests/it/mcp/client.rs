@@ -225,9 +225,26 @@ fn every_kind_of_result_is_given_or_named() {
 }
 
 #[test]
+fn a_call_over_http_fails_soon_after_its_server_dies() {
+    let folder = TempDir::new().unwrap();
+    let (url, web) = server::http(folder.path());
+    let mut config = ServerConfig { url: Some(url), ..ServerConfig::new("web") };
+    config.headers.insert("Authorization".into(), "Bearer sesame".into());
+    let (mut rig, mut hanging) = (Rig::new(&[config], &["web"]), calls(&["hang", ADD]));
+    hanging.advance(&rig.toolbox, &rig.permissions, false);
+    wait_until(|| server::calls(folder.path()) == ["hang {}"]);
+    drop(web);
+    rig.drive(&mut hanging);
+    let results = results(&hanging.finish(false).0);
+    assert_eq!(results[0], "!The tool's server stopped during the call.");
+    assert!(results[1].starts_with('!'));
+}
+
+#[test]
 fn a_server_over_http_gets_its_headers_and_its_url_stays_secret() {
     let folder = TempDir::new().unwrap();
-    let url = Some(server::http(folder.path()) + "?key=secret");
+    let (url, _running) = server::http(folder.path());
+    let url = Some(url + "?key=secret");
     let keyless = ServerConfig { url, ..ServerConfig::new("keyless") };
     let mut web = ServerConfig { name: "web".into(), ..keyless.clone() };
     web.headers.insert("Authorization".into(), "Bearer ${NKEEP_TEST_UNSET:-sesame}".into());

@@ -80,8 +80,9 @@ fn stdio() {
     std::process::exit(0);
 }
 
-/// Serves on the loopback interface, to those who bring the key `sesame`. Returns the URL.
-pub fn http(folder: &Path) -> String {
+/// Serves on the loopback interface, to those who bring the key `sesame`. Returns the URL, and what
+/// ends the server when it is dropped.
+pub fn http(folder: &Path) -> (String, impl Sized + use<>) {
     let (server, runtime) = (Server::new(folder, ""), runtime());
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let url = format!("http://{}/mcp", listener.local_addr().unwrap());
@@ -102,8 +103,10 @@ pub fn http(folder: &Path) -> String {
         .route_service("/mcp/", service)
         .route("/mcp", axum::routing::any(async || axum::response::Redirect::temporary("/mcp/")))
         .layer(axum::middleware::from_fn(guard));
-    std::thread::spawn(move || runtime.block_on(async { axum::serve(listener, router).await }));
-    url
+    let (running, dropped) = tokio::sync::oneshot::channel::<()>();
+    runtime.spawn(async { axum::serve(listener, router).await });
+    std::thread::spawn(move || runtime.block_on(dropped));
+    (url, running)
 }
 
 fn runtime() -> tokio::runtime::Runtime {
