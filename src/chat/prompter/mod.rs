@@ -220,8 +220,11 @@ impl<'a> Prompter<'a> {
         parts: &[PromptPart],
         generation_prompt: bool,
     ) -> Result<Encoded, PromptError> {
-        let (Unmarked { text, literal, anchors: places }, anchors) =
+        let (Unmarked { mut text, literal, anchors: places }, anchors) =
             self.render(conversation, parts, generation_prompt)?;
+        if generation_prompt {
+            text.extend(self.template()?.missing_header(&text, conversation.wants_thinking()));
+        }
         let runs = self.runs(&text, &places, &anchors);
         let is_literal = |at| literal.binary_search(&at).is_ok();
         let passage = Passage { text: &text, is_literal: &is_literal, runs, opening: true };

@@ -82,6 +82,8 @@ pub struct Template {
     opens_reasoning: bool,
     /// Its prompt ends with an empty reasoning block.
     skips_reasoning: bool,
+    /// What follows an answer.
+    end_of_turn: String,
     /// Found when it is first needed, since that takes a dozen renderings.
     tool_use: OnceLock<Option<ToolUse>>,
 }
@@ -104,6 +106,7 @@ impl Template {
             format: ReplyFormat::default(),
             opens_reasoning: false,
             skips_reasoning: false,
+            end_of_turn: String::new(),
             tool_use: OnceLock::new(),
         };
         template.probe()?;
@@ -144,7 +147,9 @@ impl Template {
             answered: &self.attempt(&[question.clone(), answer], Some(true))?,
             reasoned: &self.attempt(&[question.clone(), thought], Some(true))?,
         };
-        self.format = renderings.reply_format();
+        let end_of_turn =
+            renderings.answered.split_once(probe::ANSWER).unwrap_or_default().1.into();
+        (self.format, self.end_of_turn) = (renderings.reply_format(), end_of_turn);
         let prompt = self.attempt(asked, None)?;
         self.opens_reasoning = self.format.is_opened_by(&prompt);
         let own = self.format.own();
@@ -248,6 +253,15 @@ impl Template {
             _ => None,
         });
         notes
+    }
+
+    /// The start of a reply, if `prompt` has closed the turn without opening one. Gemma 4's
+    /// template does that after the results of a reply that has words beside its calls.
+    pub fn missing_header(&self, prompt: &str, thinking: Option<bool>) -> Option<String> {
+        let end = Some(&self.end_of_turn).filter(|end| !end.trim().is_empty())?;
+        prompt.strip_suffix(end)?;
+        let asked = self.attempt(&[TemplateMessage::new(Role::User, probe::QUESTION)], thinking);
+        Some(asked.ok()?.split_once(probe::QUESTION)?.1.strip_prefix(end)?.into())
     }
 
     /// What must follow `prompt` to lead into `reply`. A reply that began inside a reasoning block,

@@ -161,6 +161,15 @@ fn every_call_and_result_reaches_any_template() {
 }
 
 #[test]
+fn a_turn_that_the_template_closes_after_results_is_opened_again() {
+    let bytes = Bytes::new();
+    let source =
+        family("gemma").replace("if add_gen", "if messages[-1].role != 'tool' and add_gen");
+    let tokens = window(&bytes.prompter(&source), round()).unwrap().tokens;
+    assert!(bytes.0.spell(&tokens).ends_with("<°C><|stop|><|start|>assistant"));
+}
+
+#[test]
 fn a_tool_costs_what_the_template_writes_of_it() {
     let (bytes, tools) = (Bytes::new(), tools());
     let written = r#", {"type": "function", "function": {"name": "get", "description": "Asks <é>", "parameters": {"type": "object", "properties": {}}}}"#;
