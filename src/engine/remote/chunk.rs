@@ -49,6 +49,8 @@ pub struct Chunk {
     pub tool_calls: Vec<CallDelta>,
     /// The kinds of content that have no text.
     pub unreadable: Vec<String>,
+    /// It has the logprobs of a token, whose text may be held back as part of a tool call.
+    pub is_scored: bool,
     pub finish_reason: Option<String>,
     pub counts: TokenCounts,
     /// Tokens of the prompt that have been processed, and that need to be.
@@ -92,6 +94,7 @@ impl Chunk {
                 completion: count(&usage["completion_tokens"]),
                 reasoning: count(&usage["completion_tokens_details"]["reasoning_tokens"]),
             },
+            is_scored: is_filled(&choice["logprobs"]["content"]),
             progress: fresh("processed").zip(fresh("total")),
             ..Self::default()
         };

@@ -167,7 +167,7 @@ impl Stream {
         if self.contents == 0 && !chunk.has_content() {
             chunk = Chunk::read(&json, "message");
         }
-        self.contents += usize::from(chunk.has_content());
+        self.contents += usize::from(chunk.has_content() || chunk.is_scored);
         self.counts = chunk.counts.or(self.counts);
         self.finish_reason = chunk.finish_reason.or(self.finish_reason.take());
         let room = chunk.refusal.floor_char_boundary(KEPT_BYTES - self.refusal.len());
