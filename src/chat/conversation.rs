@@ -29,6 +29,8 @@ pub struct Conversation {
     pub note: Option<String>,
     pub tools: Arc<[ToolSpec]>,
     pub tool_choice: ToolChoice,
+    /// A reply may make only one call.
+    pub single_call: bool,
     /// Never swap: a prompt past the window is refused, and a reply that fills it ends.
     pub uncut: bool,
     /// The last question is nkeep's own. It recalls nothing and leaves the note where it was, so

@@ -170,8 +170,7 @@ impl Reply {
         let after_markers = self.message.text.len() - self.message.split_reasoning().answer.len();
         let start = self.answer_start().unwrap_or(after_markers);
         let content = self.new_prose(start) + &self.splitter.rest(&self.message);
-        let mut calls = std::mem::take(&mut self.calls);
-        calls.truncate(self.shape.most_calls);
+        let calls = std::mem::take(&mut self.calls);
         let reason = match stop {
             _ if !calls.is_empty() => "tool_calls",
             StopReason::Limit => "length",

@@ -10,7 +10,7 @@ use super::fields::{Fields, read as read_field};
 use super::options::Options;
 use super::{models, sampling, tools};
 use crate::app::{GuestModel, Limit};
-use crate::chat::{Conversation, Message, Part, Role};
+use crate::chat::{Conversation, Message, Part, Role, ToolChoice};
 use crate::engine::{Constraint, Prompt, Turn};
 use crate::picture;
 use crate::sampling::TOP_ODDS;
@@ -34,7 +34,6 @@ pub struct Shape {
     /// How many alternatives come with each token's probability, if that is wanted.
     pub logprobs: Option<usize>,
     pub splits_reasoning: bool,
-    pub most_calls: usize,
 }
 
 #[derive(Default, Deserialize)]
@@ -144,7 +143,6 @@ fn shape(endpoint: Endpoint, fields: &mut Fields) -> Result<Shape> {
         streams_usage: stream_options.include_usage.unwrap_or(false),
         logprobs,
         splits_reasoning: endpoint == Endpoint::Chat && !is_inline,
-        most_calls: if fields.take("parallel_tool_calls")? == Some(false) { 1 } else { usize::MAX },
     })
 }
 
@@ -176,7 +174,10 @@ fn chat(
         .map_err(|why| ApiError::invalid("messages", why))?;
     check_images(&messages, model)?;
     let (tools, tool_choice) = tools::read(fields, &model.info)?;
+    let single_call = fields.take("parallel_tool_calls")? == Some(false)
+        || matches!(tool_choice, ToolChoice::Named(_));
     let mut conversation = Conversation {
+        single_call,
         system: system.filter(|text| !text.is_empty()),
         messages: messages.into_iter().map(Arc::new).collect(),
         tools: tools.into(),

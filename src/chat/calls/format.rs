@@ -61,6 +61,15 @@ pub enum ValueSyntax {
 }
 
 impl CallFormat {
+    /// The same without a way to go on to another call.
+    pub fn single(mut self) -> Self {
+        self.next = Gap::default();
+        if let ArgumentSyntax::Pairs(pairs) = &mut self.arguments {
+            pairs.bare_next = Gap::default();
+        }
+        self
+    }
+
     /// The text that starts the calls wherever it stands in an answer, if there is any.
     pub fn marker(&self) -> Option<&str> {
         match &self.trigger {

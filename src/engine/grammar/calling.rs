@@ -49,8 +49,9 @@ impl Calling {
         format: &ReplyFormat,
     ) -> Option<Self> {
         let tools = conversation.tools.iter().filter(|tool| conversation.tool_choice.allows(tool));
+        let calls = format.calls()?.clone();
         Some(Self {
-            format: format.calls()?.clone(),
+            format: if conversation.single_call { calls.single() } else { calls },
             vocabulary: vocabulary.clone(),
             reasoning: format.reasoning_markers().map(|markers| markers.map(String::from)),
             tools: tools.cloned().collect(),

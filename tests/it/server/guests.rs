@@ -136,12 +136,11 @@ fn calls_go_to_the_client_and_its_results_come_back() {
     let result = |id, text| json!({"role": "tool", "tool_call_id": id, "content": text});
     let messages = body["messages"].as_array_mut().unwrap();
     messages.extend([choice["message"].clone(), result("b", "2"), result("a", "1")]);
-    (body["stream"], body["parallel_tool_calls"]) = (json!(true), json!(false));
+    (body["stream"], body["tool_choice"]) = (json!(true), json!("auto"));
+    body["parallel_tool_calls"] = false.into();
     let (turn, answer) = shared.exchange(&body, events());
-    assert_eq!(
-        answer.chunks()[1]["choices"][0]["delta"]["tool_calls"].as_array().unwrap().len(),
-        1
-    );
+    assert_eq!(answer.chunks()[1]["choices"][0]["delta"]["tool_calls"][1]["index"], 1);
+    assert!(turn.prompt.conversation.single_call);
     let messages = &turn.prompt.conversation.messages;
     assert!(messages[1].parts().eq([Part::ToolCall(&call("a")), Part::ToolCall(&call("b"))]));
     let results = messages[2].parts().map(|part| match part {

@@ -10,9 +10,9 @@ use super::client::{CHAT, Served, content, question};
 use crate::support::binary::Home;
 use crate::support::{Encoder, projector_fixture};
 
-/// It opens the reasoning itself, and shows one call for each reply.
+/// It opens the reasoning itself.
 const TEMPLATE: &str = "{% for t in tools or [] %}{{ t.function.name }} {% endfor %}\
-    {% for m in messages %}<|im_start|>{{ m.role }}: {{ m.content }}{% for c in (m.tool_calls or [])[:1] %}\
+    {% for m in messages %}<|im_start|>{{ m.role }}: {{ m.content }}{% for c in m.tool_calls %}\
     <call={{ c.function.name }}>{% for k, v in c.function.arguments | items %}<p={{ k }}>{{ v }}</p>\
     {% endfor %}</call>{% endfor %}<|im_end|>{% endfor %}{% if add_generation_prompt %}\
     <|im_start|>assistant: <think>{{ '</think>' if enable_thinking is false }}{% endif %}";
@@ -49,11 +49,12 @@ fn the_call_that_is_demanded_is_made_and_its_result_is_read() {
         |name| json!({"type": "function", "function": {"name": name, "parameters": parameters}});
     let offer = json!({"tools": [tool("weather"), tool("time")], "reasoning_effort": "none"});
     let mut body = question("Hi", offer);
-    (body["tool_choice"], body["seed"]) = (tool("time"), json!(1));
+    // The bias for "<" would have it start another call, and another.
+    (body["tool_choice"], body["logit_bias"]) = (tool("time"), json!({"65": 100}));
     let mut first = served.client.send(CHAT, &body).ok();
     assert_eq!(first["choices"][0]["finish_reason"], "tool_calls", "{first}");
     let message = first["choices"][0]["message"].take();
-    let call = &message["tool_calls"][0];
+    let [call] = &message["tool_calls"].as_array().unwrap()[..] else { panic!("{message}") };
     let arguments: Value =
         serde_json::from_str(call["function"]["arguments"].as_str().unwrap()).unwrap();
     assert_eq!((&call["function"]["name"], arguments), (&json!("time"), json!({"city": "Oslo"})));
