@@ -26,7 +26,7 @@ pub struct CatalogueEntry {
 impl CatalogueEntry {
     fn runs_well(&self, capacity: Capacity) -> bool {
         // The user has other programs open.
-        let spare = Capacity { ram: capacity.ram.map(|ram| ram / 4 * 3), ..capacity };
+        let spare = Capacity { ram: capacity.ram.map(|ram| ram / 3 * 2), ..capacity };
         match spare.fit(self.size) {
             Fit::Gpu => true,
             Fit::Split | Fit::Ram => self.active.unwrap_or(self.size) <= QUICK_ON_A_CPU,
@@ -73,7 +73,9 @@ mod tests {
             (0, Some(4), "Qwen3.5 2B"),
             (0, Some(15), "Qwen3 4B Instruct"),
             (0, None, "Qwen3 4B Instruct"),
-            (7, Some(7), "Qwen3.5 9B"),
+            (8, Some(5), "Qwen3.5 9B"),
+            (7, Some(15), "gpt-oss 20B"),
+            (0, Some(30), "Qwen3 30B-A3B Instruct"),
             (0, Some(23), "gpt-oss 20B"),
             (23, Some(15), "Qwen3 30B-A3B Instruct"),
         ] {
