@@ -15,6 +15,8 @@ const MOST_WORDS: usize = 10;
 const MOST_CHARS: usize = 60;
 /// A session that has no title after this many questions keeps its first words.
 const TRIES: usize = 3;
+/// In bytes. A greeting has no topic yet, and a model would invent one.
+const LONGEST_GREETING: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Titler {
@@ -35,9 +37,12 @@ impl Titler {
         let is_free = with.interactive && with.models.abilities().idles;
         let is_allowed = is_free && with.defaults.config().titles && !setup.effective().raw;
         let branch = session.tree.branch();
-        let is_young = || branch.iter().filter(|m| m.role == Role::User).nth(TRIES).is_none();
+        let mut questions = branch.iter().filter(|message| message.role == Role::User);
+        let is_young = questions.clone().nth(TRIES).is_none();
+        let has_topic =
+            questions.any(|it| it.text.len() > LONGEST_GREETING || !it.spans.is_empty());
         let has_one = session.name.is_some() || session.model_title().is_some();
-        if !is_allowed || has_one || self.job.is_some() || !is_young() {
+        if !is_allowed || has_one || self.job.is_some() || !is_young || !has_topic {
             return;
         }
         let mut prompt = setup.branch_prompt(session, with);

@@ -125,7 +125,7 @@ impl Client {
             match self.runtime.block_on(async { tokio::time::timeout(TICK, &mut work).await }) {
                 Ok(Ok(value)) => return Ok(value),
                 Ok(Err(error)) if error.is_connect() => bail!(
-                    "cannot reach {server} ({}); check that it is running, and the --server address",
+                    "cannot reach {server} ({}); check that it is running, and its address",
                     http::cause(error)
                 ),
                 Ok(Err(error)) => {
@@ -169,7 +169,7 @@ impl Client {
             }
             403 => "if it needs a key, set NKEEP_API_KEY",
             300..=399 => "nkeep follows no redirects, so give --server the final address",
-            404 | 405 => "check the --server address and the model's name",
+            404 | 405 => "check its address and the model's name",
             408 | 429 | 500.. => "try again later",
             _ => "check the message, the settings and --ctx-size",
         };

@@ -34,10 +34,10 @@ fn fill_window(s: &mut Scripted) {
 fn a_title_is_one_line_that_names_the_session_until_its_source_is_deleted() {
     let home = Home::new();
     let mut s = with_jobs(&home, |_| {});
-    s.exchange("Hi", "About fruit");
+    s.exchange("What grows?", "About fruit");
     assert_eq!(s.app.activity(), Activity::Idle);
     let job = s.answer("Here is one:\n**Title:** \"Quince \x1b Talk\".\nMore words");
-    assert!(job.idle && prompt_of(&job).starts_with(&["Hi", "About fruit"]));
+    assert!(job.idle && prompt_of(&job).starts_with(&["What grows?", "About fruit"]));
     assert_eq!((s.app.session().label(), s.transcript().len()), ("Quince Talk".into(), 2));
     s.exchange("B", "b");
     assert!(s.next_turn().is_none());
@@ -50,7 +50,7 @@ fn a_title_is_one_line_that_names_the_session_until_its_source_is_deleted() {
 
     let reply = id_at(&s, 1);
     s.app.context().take_out(reply).unwrap();
-    assert!(s.app.session().label() == "Hi" && !is_on_disk(&home, "Quince"));
+    assert!(s.app.session().label() == "What grows?" && !is_on_disk(&home, "Quince"));
     s.app.context().undo().unwrap();
     assert_eq!(store(&home).list().unwrap()[0].title, "Quince Talk");
 }
@@ -59,7 +59,7 @@ fn a_title_is_one_line_that_names_the_session_until_its_source_is_deleted() {
 fn a_title_goes_with_a_deletion_by_a_process_that_never_saw_it() {
     let home = Home::new();
     let mut s = with_jobs(&home, |_| {});
-    s.exchange("Hi", "About fruit");
+    s.exchange("What grows?", "About fruit");
     let mut other = with_jobs(&home, |launch| launch.start = Start::Latest);
     s.answer("Quince Talk");
     s.app.flush();
@@ -67,14 +67,24 @@ fn a_title_goes_with_a_deletion_by_a_process_that_never_saw_it() {
     other.app.context().delete_branch(reply).unwrap();
     assert!(!is_on_disk(&home, "Quince"));
     s.app.send("Again").unwrap();
-    assert!(s.app.session().label() == "Hi" && !is_on_disk(&home, "Quince"));
+    assert!(s.app.session().label() == "What grows?" && !is_on_disk(&home, "Quince"));
+}
+
+#[test]
+fn a_title_waits_for_more_than_a_greeting() {
+    let home = Home::new();
+    let mut s = with_jobs(&home, |_| {});
+    s.exchange("Hello", "Hello!");
+    assert!(s.next_turn().is_none());
+    s.exchange("What grows?", "Fruit");
+    assert!(s.turn().idle);
 }
 
 #[test]
 fn a_rambling_title_is_dropped_and_a_deletion_cancels_the_job() {
     let home = Home::new();
     let mut s = with_jobs(&home, |_| {});
-    s.exchange("Hi", "a");
+    s.exchange("What grows?", "a");
     s.begin("I am glad that you ask");
     s.play([done(StopReason::Limit)]);
     s.exchange("B", "b");
@@ -82,7 +92,7 @@ fn a_rambling_title_is_dropped_and_a_deletion_cancels_the_job() {
     s.app.context().delete_branch(last).unwrap();
     assert_eq!(steers(&s), [(job.id, Steer::Stop)]);
     s.play([done(StopReason::Eos)]);
-    assert_eq!(s.app.session().label(), "Hi");
+    assert_eq!(s.app.session().label(), "What grows?");
 }
 
 #[test]

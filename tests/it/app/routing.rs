@@ -39,7 +39,7 @@ fn on_work(home: &Home) -> Scripted {
     s.app.new_session(Some("served")).unwrap();
     s.app.models().use_profile("work").unwrap();
     s.finish_loading();
-    s.exchange("A", "a");
+    s.exchange("A question", "a");
     s
 }
 
@@ -81,7 +81,7 @@ fn a_server_in_the_config_file_never_stands_in_for_a_missing_model() {
     std::fs::copy(fixture(Kind::Plain), &gone).unwrap();
     let mut launch = Launch { start: Start::Named("kept".into()), ..without_jobs(&home) };
     launch.flags.model = Some(gone.display().to_string());
-    Scripted::ready(launch.clone()).exchange("A", "a");
+    Scripted::ready(launch.clone()).exchange("A question", "a");
     std::fs::remove_file(gone).unwrap();
     (launch.flags.model, launch.config.layer.model) = (None, Some("server:work".into()));
     assert_eq!(server_of(&Scripted::start(launch)), None);
@@ -117,7 +117,7 @@ fn a_server_is_asked_for_no_title() {
     let mut s = Scripted::ready(configured(&home));
     s.app.models().choose("work").unwrap();
     s.finish_loading();
-    s.exchange("A", "a");
+    s.exchange("A question", "a");
     assert!(s.next_turn().is_none());
 }
 
@@ -125,7 +125,7 @@ fn a_server_is_asked_for_no_title() {
 fn a_kept_reply_starts_no_job_on_the_model_that_it_borrowed() {
     let home = Home::new();
     let mut s = Scripted::ready(configured(&home));
-    s.exchange("A", "a");
+    s.exchange("A question", "a");
     s.answer("");
     s.app.compare(&["other", "work"]).unwrap();
     s.finish_loading();
@@ -139,7 +139,7 @@ fn a_kept_reply_starts_no_job_on_the_model_that_it_borrowed() {
 fn a_comparison_goes_on_without_a_server_that_is_down() {
     let home = Home::new();
     let mut s = Scripted::ready(without_jobs(&home));
-    s.exchange("A", "a");
+    s.exchange("A question", "a");
     s.app.compare(&["work", "other"]).unwrap();
     s.emit(Event::LoadFailed("it is down".into()));
     assert_eq!((s.messages(), s.finish_loading().0), ("it is down".into(), fixture(Kind::Hybrid)));
