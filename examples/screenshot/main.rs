@@ -59,9 +59,12 @@ fn main() -> Result<()> {
 fn image_chat(studio: &Studio, model: &str) -> Result<()> {
     let home = tempfile::tempdir()?;
     landscape::draw().save(home.path().join("drawing.png"))?;
-    let flags = ["--session", "A drawing", "--temp", "0", "-n", "60", "-c", "2048"];
+    let flags = ["--session", "A drawing", "--temp", "0", "-n", "80", "-c", "2048"];
     let mut nkeep = studio.start(home.path(), model, &flags, 30)?;
-    nkeep.send("Describe @drawing.png in one sentence.\r");
+    nkeep.send("Describe @drawing.png briefly.");
+    nkeep.wait_for("Encoding the image");
+    nkeep.wait_for_no("Encoding the image");
+    nkeep.send("\r");
     nkeep.wait_for("first token");
     nkeep.wait_for_no("Esc stop");
     nkeep.wait_for("▀▀▀▀");

@@ -266,8 +266,8 @@ fn a_long_pdf_is_said_to_be_excerpted_and_can_be_read_whole() {
     use super::terminal::{on_fixture, stored, wait_for_reply};
     use crate::attach::samples::{pdf, typeset};
 
-    let (mut nkeep, home) = on_fixture(&["-n", "2"]);
-    let page = typeset(&"A line of the report. ".repeat(5));
+    let (mut nkeep, home) = on_fixture(&["-n", "2", "-c", "2048"]);
+    let page = typeset(&"2024-01-31;1500.00; ".repeat(3));
     std::fs::write(home.path().join("report.pdf"), pdf(&[page.as_str(); 60])).unwrap();
     // As a terminal without bracketed paste sends a drop.
     nkeep.send(&format!("'{}/report.pdf' ", home.path().display()));

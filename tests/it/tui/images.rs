@@ -140,7 +140,7 @@ fn smolvlm_answers_about_an_image_and_again_after_a_restart_without_encoding_it(
     let mut nkeep = start(command());
     nkeep.send("@shape.png ");
     nkeep.wait_for("Encoding the image");
-    nkeep.send("What colour is the circle?\r");
+    nkeep.send("What colour is the object?\r");
     wait_for_reply(&mut nkeep, home.path(), 2);
     assert!(answer(1).contains("red"), "{}", answer(1));
     nkeep.wait_for("▀▀▀▀");
@@ -152,8 +152,8 @@ fn smolvlm_answers_about_an_image_and_again_after_a_restart_without_encoding_it(
     assert!(pieces > 0);
 
     let mut nkeep = start(command());
-    nkeep.send("What colour is the background?\r");
+    nkeep.send("What shape is the object?\r");
     wait_for_reply(&mut nkeep, home.path(), 4);
-    assert!(answer(3).contains("white"), "{}", answer(3));
+    assert!(answer(3).contains("circle"), "{}", answer(3));
     assert_eq!(encoded(), pieces);
 }
