@@ -29,6 +29,7 @@ pub trait Engine {
 pub type TurnId = u64;
 
 #[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "commands are few, and none is stored")]
 pub enum Command {
     /// Replaces the model, or only the context if the weights stay the same. Ends every turn.
     /// Answered by exactly one `Loaded` or `LoadFailed`.

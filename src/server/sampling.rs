@@ -11,6 +11,9 @@ use crate::sampling::{Key, Order, Overrides, Param};
 const MOST_STRINGS: usize = 256;
 const MOST_STRING_BYTES: usize = 1024;
 
+/// Spells each item of a field as the command line would.
+type ReadList = fn(&str, Value) -> Result<Vec<String>>;
+
 pub fn overrides(fields: &mut Fields) -> Result<Overrides> {
     let mut layer = Overrides::default();
     let spellings = Param::ALL.map(|param| (llama_name(param), param));
@@ -20,7 +23,7 @@ pub fn overrides(fields: &mut Fields) -> Result<Overrides> {
             layer.set_value(param, value).map_err(|why| ApiError::invalid(name, why))?;
         }
     }
-    let lists: [(_, _, fn(&str, Value) -> _); 4] = [
+    let lists: [(_, _, ReadList); 4] = [
         ("stop", Key::Stop, strings),
         ("dry_sequence_breakers", Key::DryBreaker, strings),
         ("logit_bias", Key::LogitBias, biases),

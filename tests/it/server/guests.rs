@@ -197,7 +197,8 @@ fn a_few_run_at_once_and_the_queue_has_an_end() {
             running.len() == count
         });
     }
-    streams.extend((6..MOST_GUESTS).map(|_| shared.open(&body)));
+    streams.extend((6..MOST_GUESTS).map(|_| shared.client.open(CHAT, "", &body.to_string())));
+    shared.until(|chat| chat.app.guest_turns() == MOST_GUESTS);
     assert!(shared.chat.turns().is_empty());
     let client = shared.client;
     let late = std::thread::spawn(move || client.send(CHAT, &body));
