@@ -19,8 +19,8 @@ fn walk(kind: Kind) {
         (number_from_env("NKEEP_WALK_STEPS", 40), number_from_env("NKEEP_WALK_SEED", 1));
     for template in Template::ALL {
         let mut walker = Walker::new(kind, template, seed * 16 + kind as u64 * 2 + template as u64);
-        walker.crowd();
         walker.remember();
+        walker.crowd();
         for step in 0..steps {
             println!("-- {kind:?}, {template:?}, step {step}");
             walker.step();

@@ -327,7 +327,7 @@ impl Walker {
             self.live().finish();
             self.take_stock();
             if !self.tally.recalling.contains(&0) {
-                return;
+                return self.live().app.new_session(None).unwrap();
             }
             self.write_summary();
             self.ask_about_the_past();
