@@ -138,7 +138,7 @@ fn speed(model: &Model) -> Result<()> {
     for (label, mut chat) in [("10,000 messages", chat), ("1,000 files", files), ("one text", book)]
     {
         // Its reply stores a cut, as the last of any long chat does.
-        model.reply(&mut chat, 1, 0)?;
+        model.accept(&mut chat)?;
         let times = (0..41).map(|_| time(asking(&chat, prose(&mut rng, 80))));
         let mut times = times.collect::<Result<Vec<_>>>()?;
         times.sort();

@@ -6,8 +6,8 @@ use std::sync::mpsc::{self, Receiver};
 use anyhow::{Error, Result, bail};
 use nkeep::chat::{Conversation, Usage};
 use nkeep::engine::{
-    Command, Engine, EngineOptions, Event, LocalEngine, ModelInfo, Prompt, SnapshotOptions, Turn,
-    TurnEvent, WindowText,
+    Command, Engine, EngineOptions, Event, LocalEngine, ModelInfo, Prompt, SnapshotOptions, Steer,
+    Turn, TurnEvent, WindowText,
 };
 use nkeep::sampling::{Overrides, Settings};
 
@@ -42,6 +42,16 @@ impl Model {
         }
     }
 
+    /// Adds an empty reply with its window's cut, without evaluating that window.
+    pub fn accept(&self, conversation: &mut Conversation) -> Result<()> {
+        let prompt = Prompt { conversation: conversation.clone(), ..Prompt::default() };
+        let turn = Turn { prompt, ..Turn::default() };
+        let stop = Command::Steer(turn.id, Steer::Stop);
+        self.engine.send(Command::Generate(turn.into()));
+        self.engine.send(stop);
+        self.follow(conversation).map(drop)
+    }
+
     /// Adds a reply, and returns the window as it ends. Seed 0 takes the likeliest tokens.
     pub fn reply(&self, conversation: &mut Conversation, limit: usize, seed: u64) -> Result<Usage> {
         let mut layer = Overrides::default();
@@ -55,6 +65,10 @@ impl Model {
             seed,
             ..Turn::default()
         })));
+        self.follow(conversation)
+    }
+
+    fn follow(&self, conversation: &mut Conversation) -> Result<Usage> {
         let tokenizer = self.info.vocabulary.id();
         let (reply, mut last) = (conversation.begin_reply(tokenizer), Usage::default());
         loop {

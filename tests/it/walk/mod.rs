@@ -25,7 +25,7 @@ fn walk(kind: Kind) {
             println!("-- {kind:?}, {template:?}, step {step}");
             walker.step();
         }
-        walker.restart();
+        walker.forget();
         let tally = &walker.tally;
         println!("{kind:?}, {template:?}: {steps} steps, {tally:?}");
         assert!(tally.most_at_once >= 3, "no replies ran together");

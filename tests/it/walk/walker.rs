@@ -335,6 +335,19 @@ impl Walker {
         panic!("too little was recalled: {:?}", self.tally);
     }
 
+    /// Takes out a message that a snapshot is sure to hold.
+    pub fn forget(&mut self) {
+        self.live().finish_all();
+        self.live().app.new_session(None).unwrap();
+        self.live().app.set("n-predict", "5").unwrap();
+        self.send();
+        self.live().finish();
+        let marked = self.live().app.session().tree.branch()[0].id;
+        self.restart();
+        self.live().app.context().take_out(marked).unwrap();
+        self.restart();
+    }
+
     fn compare(&mut self) {
         let words = self.one_of::<&[_]>(&[&["precise", "creative"], &["3"]]);
         let app = &mut self.live().app;
@@ -445,7 +458,7 @@ impl Walker {
         self.live = Some(Checked::start(launch));
     }
 
-    pub fn restart(&mut self) {
+    fn restart(&mut self) {
         self.take_stock();
         let session = self.live().app.session();
         let (id, before) = (session.id, Vec::from_iter(session.tree.messages().cloned()));
