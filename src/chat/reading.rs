@@ -24,9 +24,12 @@ pub struct Reading {
     message: Arc<Message>,
     request: String,
     parts: Vec<Vec<Stretch>>,
+    /// The most tokens in a part, by estimate.
+    room: usize,
     done: usize,
     /// On each part since they were last condensed.
     notes: Vec<String>,
+    note_tokens: usize,
     window: usize,
 }
 
@@ -47,8 +50,28 @@ impl Reading {
             date: conversation.date,
             ..Conversation::default()
         };
-        let parts = divide(&message, room.saturating_sub(window / 8).max(window / 8));
-        Some(Self { blank, message, request, parts, done: 0, notes: Vec::new(), window })
+        let room = room.saturating_sub(window / 8).max(window / 8);
+        let whole = |it: Source| Stretch { source: it.start, range: 0..it.text.len() };
+        let parts = divide(&message, documents(&message).map(whole), room);
+        let (done, notes, note_tokens) = Default::default();
+        Some(Self { blank, message, request, parts, room, done, notes, note_tokens, window })
+    }
+
+    /// Halves the parts that are left, when one took more tokens than was estimated. False if that
+    /// cannot help.
+    pub fn shrink(&mut self) -> bool {
+        let helps = !self.must_condense() && self.room > self.window / 16;
+        if helps {
+            self.room /= 2;
+            let left = self.parts.split_off(self.done).into_iter().flatten();
+            self.parts.extend(divide(&self.message, left, self.room));
+        }
+        helps
+    }
+
+    /// Whether it is short enough to be answered from without notes, whatever the estimate's error.
+    fn is_short(&self) -> bool {
+        matches!(&self.parts[..], [only] if self.text_of(only).len() <= self.window * 3 / 2)
     }
 
     /// The parts that were read, and all of them.
@@ -59,13 +82,13 @@ impl Reading {
     /// Rewriting the notes at every part would wear the first ones away, so each part adds its own,
     /// and they are condensed only when they fill their room.
     fn must_condense(&self) -> bool {
-        self.notes.len() > 1 && most_tokens(&self.notes.concat()) > self.window * 3 / 8
+        self.notes.len() > 1 && self.note_tokens > self.window * 3 / 8
     }
 
     /// The next question and the most tokens for its answer, until all is read.
     pub fn next_part(&self) -> Option<(Conversation, usize)> {
         let request = &self.request;
-        let (question, limit) = if self.parts.len() == 1 {
+        let (question, limit) = if self.is_short() {
             return None;
         } else if self.must_condense() {
             let notes = self.notes.join("\n\n");
@@ -87,19 +110,21 @@ impl Reading {
     /// Takes in the reply to [`Self::next_part`].
     pub fn take_notes(&mut self, reply: &Message) {
         let notes = reply.split_reasoning().answer.trim();
+        let tokens = reply.tokens().len().max(most_tokens(notes));
         if self.must_condense() {
-            self.notes = vec![notes.into()];
+            (self.notes, self.note_tokens) = (vec![notes.into()], tokens);
         } else {
+            self.note_tokens += tokens + most_tokens("Part 10: ");
             self.done += 1;
             self.notes.push(format!("Part {}: {notes}", self.done));
         }
     }
 
-    /// Asks for the answer, once every part is read. A single part needs no notes.
+    /// Asks for the answer, once every part is read.
     pub fn answer(&self) -> Conversation {
         let (notes, request) = (self.notes.join("\n\n"), &self.request);
         self.asking(match &self.parts[..] {
-            [only] => format!("{}\n\n{request}", self.text_of(only)),
+            [only] if self.is_short() => format!("{}\n\n{request}", self.text_of(only)),
             _ => format!(
                 "What a long text says, part by part:\n\n{notes}\n\n\
                  Now, about that text as a whole: {request}"
@@ -143,24 +168,30 @@ fn request_in(message: &Message) -> String {
     if texts.is_empty() { "Summarise it.".into() } else { texts.join("\n") }
 }
 
-/// Parts of at most `room` tokens, which together hold every document.
-fn divide(message: &Message, room: usize) -> Vec<Vec<Stretch>> {
+/// Parts of at most `room` tokens, which together hold all of `stretches`.
+fn divide(
+    message: &Message,
+    stretches: impl Iterator<Item = Stretch>,
+    room: usize,
+) -> Vec<Vec<Stretch>> {
     const CITATION: usize = 16;
     let (mut parts, mut left): (Vec<Vec<Stretch>>, usize) = (Vec::new(), 0);
-    for Source { origin, start, text } in documents(message) {
+    for Stretch { source, range: whole } in stretches {
+        let Some(Source { origin, text, .. }) = Source::at(message, source) else { continue };
         let name = if let Origin::File(name) = origin { most_tokens(name) } else { 0 };
-        for piece in split(text, STEP.min(room / 2)) {
-            let tokens = most_tokens(&text[piece.range.clone()]) + 1;
+        for piece in split(&text[whole.clone()], STEP.min(room / 2)) {
+            let range = whole.start + piece.range.start..whole.start + piece.range.end;
+            let tokens = most_tokens(&text[range.clone()]) + 1;
             let part = parts.last_mut().filter(|_| tokens + name + CITATION <= left);
             match part.and_then(|part| part.last_mut()) {
-                Some(last) if last.source == start => last.range.end = piece.range.end,
+                Some(last) if last.source == source => last.range.end = range.end,
                 room_left => {
                     if room_left.is_none() {
                         parts.push(Vec::new());
                         left = room;
                     }
                     let last = parts.len() - 1;
-                    parts[last].push(Stretch { source: start, range: piece.range });
+                    parts[last].push(Stretch { source, range });
                     left = left.saturating_sub(name + CITATION);
                 }
             }
@@ -170,12 +201,12 @@ fn divide(message: &Message, room: usize) -> Vec<Vec<Stretch>> {
     parts
 }
 
-/// An estimate that errs high, since the app has no tokenizer and a part must fit.
+/// An estimate that mostly errs high, since the app has no tokenizer.
 fn most_tokens(text: &str) -> usize {
     let tenths = text.chars().map(|c| match c {
         'a'..='z' | ' ' => 3,
         _ if c.is_ascii() => 10,
-        _ => c.len_utf8() * 8,
+        _ => c.len_utf8() * 6,
     });
     tenths.sum::<usize>() / 10
 }

@@ -64,7 +64,9 @@ impl Jobs {
         } else if self.titler.owns(turn) {
             self.titler.on_event(event, session, with);
         } else if let Some(reader) = &mut self.reader {
-            reader.on_event(event).map_err(|why| format!("The document was not read: {why}"))?;
+            reader
+                .on_event(event, with)
+                .map_err(|why| format!("The document was not read: {why}"))?;
         }
         Ok(None)
     }

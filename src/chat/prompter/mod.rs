@@ -18,6 +18,8 @@ use messages::{Anchor, Messages};
 /// Stands for an image in a prompt's text, as it does in llama.cpp.
 const IMAGE: &str = "<__media__>";
 
+const TOO_LONG: &str = "the message does not fit";
+
 #[derive(Debug, thiserror::Error)]
 pub enum PromptError {
     #[error(
@@ -45,7 +47,7 @@ pub enum PromptError {
     )]
     ToolsTooLong { head: String, size: usize },
     #[error(
-        "the message does not fit: the prompt needs {needed}, of which {kept} tokens are kept, and \
+        "{TOO_LONG}: the prompt needs {needed}, of which {kept} tokens are kept, and \
          the window holds {size}; shorten the message or raise --ctx-size"
     )]
     MessageTooLong { needed: String, kept: usize, size: usize },
@@ -55,6 +57,13 @@ pub enum PromptError {
          it or raise --ctx-size"
     )]
     PromptTooLong { needed: String, size: usize },
+}
+
+impl PromptError {
+    /// Whether a turn's reason for failing is [`Self::MessageTooLong`].
+    pub fn says_too_long(reason: &str) -> bool {
+        reason.contains(TOO_LONG)
+    }
 }
 
 /// One message of a prompt.

@@ -4,6 +4,7 @@ use nkeep::chat::{Conversation, Recall, Role};
 use nkeep::engine::{Constraint, Turn};
 
 use crate::engine::rig::{Rig, options, turn};
+use crate::support::binary::Home;
 use crate::support::{Kind, fixture};
 
 #[test]
@@ -33,4 +34,12 @@ fn each_swap_recalls_by_what_was_just_written_and_its_standby_has_it_ready() {
         let stored = &conversation.open_reply().unwrap().reply.as_ref().unwrap().recalled;
         assert!(stored.iter().any(|it| it.message == conversation.messages[1].id && it.offset > 0));
     }
+}
+
+#[test]
+fn a_text_of_more_tokens_than_was_estimated_is_still_read_whole() {
+    let (home, model) = (Home::new(), fixture(Kind::Plain).display().to_string());
+    home.write("genes.txt", "gattaca cat\n".repeat(150));
+    let flags = ["-t", "1", "-c", "512", "-n", "5", "-f", "genes.txt", "--whole"];
+    home.run(&[&["ask", "-m", &model, "Why?"], &flags[..]].concat()).ok();
 }

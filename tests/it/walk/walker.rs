@@ -337,6 +337,7 @@ impl Walker {
 
     /// Takes out a message that a snapshot is sure to hold.
     pub fn forget(&mut self) {
+        self.live().finish();
         self.live().finish_all();
         self.live().app.new_session(None).unwrap();
         self.live().app.set("n-predict", "5").unwrap();
