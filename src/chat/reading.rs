@@ -206,7 +206,7 @@ fn most_tokens(text: &str) -> usize {
     let tenths = text.chars().map(|c| match c {
         'a'..='z' | ' ' => 3,
         _ if c.is_ascii() => 10,
-        _ => c.len_utf8() * 6,
+        _ => c.len_utf8() * 8,
     });
     tenths.sum::<usize>() / 10
 }

@@ -59,7 +59,7 @@ impl Reader {
     /// A part that fails ends the reading, since the answer would silently lack it.
     pub fn on_event(&mut self, event: &TurnEvent, with: &mut Services) -> Result<(), String> {
         let is_too_long = match event {
-            TurnEvent::Accepted { usage, .. } => usage.used + self.limit > usage.size,
+            TurnEvent::Accepted { usage, .. } => usage.used > usage.size.saturating_sub(self.limit),
             TurnEvent::Failed(reason) => PromptError::says_too_long(reason),
             _ => false,
         };

@@ -13,8 +13,6 @@ use crate::models::Resolved;
 use crate::store::{Session, SessionSettings};
 use crate::tools::Permissions;
 
-const SUMMARISES_BY_DEFAULT: bool = true;
-
 /// The next exchange is expected to be as long as the mean of this many replies, plus a question.
 const RECENT_REPLIES: usize = 3;
 const QUESTION_TOKENS: usize = 100;
@@ -79,8 +77,8 @@ impl Setup {
 
     /// A server may charge for each request, so there it takes the session's own switch.
     pub fn writes_summaries(&self, with: &Services) -> bool {
-        let by_default = with.defaults.config().summary.unwrap_or(SUMMARISES_BY_DEFAULT)
-            && with.models.abilities().idles;
+        let by_default =
+            with.defaults.config().summary == Some(true) && with.models.abilities().idles;
         with.interactive && self.effective.recall && self.effective.summary.unwrap_or(by_default)
     }
 

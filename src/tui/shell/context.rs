@@ -20,8 +20,11 @@ pub fn summary(argument: &str, shared: &mut Shared) -> Result<()> {
             let summary = shared.app.session().tree.summary();
             let text = summary.map_or("", |(_, summary)| &summary.text);
             let field = Field::line("Summary", text, Action::SaveSummary).at_start();
-            shared
-                .open(field.prose("No summary. Type one, or have the model write it by /compact"));
+            shared.open(
+                field.prose(
+                    "No summary. /compact writes one now, and /summary on keeps it up to date",
+                ),
+            );
             Ok(())
         }
         "on" | "off" | "auto" => super::settings::set(&format!("summary {argument}"), shared),

@@ -39,7 +39,7 @@ fn each_swap_recalls_by_what_was_just_written_and_its_standby_has_it_ready() {
 #[test]
 fn a_text_of_more_tokens_than_was_estimated_is_still_read_whole() {
     let (home, model) = (Home::new(), fixture(Kind::Plain).display().to_string());
-    home.write("genes.txt", "gattaca cat\n".repeat(150));
-    let flags = ["-t", "1", "-c", "512", "-n", "5", "-f", "genes.txt", "--whole"];
+    home.write("genes.txt", "gattaca cat\n".repeat(220));
+    let flags = ["-t", "1", "-c", "1024", "-n", "5", "-f", "genes.txt", "--whole"];
     home.run(&[&["ask", "-m", &model, "Why?"], &flags[..]].concat()).ok();
 }
