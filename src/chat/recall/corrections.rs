@@ -6,7 +6,7 @@ use super::rank::{Hit, LIKELY, Ranker, best_of};
 use crate::chat::Role;
 
 /// Corrections are looked for of this many of the best passages.
-pub const FOLLOWED: usize = 3;
+pub const FOLLOWED: usize = 8;
 const LONGEST_CHAIN: usize = 4;
 
 /// Signs that a passage takes back an earlier one.
@@ -32,9 +32,10 @@ pub fn with_corrections(ranker: &Ranker, head: &[PassageId], hits: Vec<Hit>) -> 
     of_head.filter(|&id| ranker.hides(id)).for_each(|id| add(id, 1.0));
     for (place, Hit { id, score }) in hits.into_iter().enumerate() {
         let mut chain = vec![id];
-        if place < FOLLOWED && score >= LIKELY && !ranker.index.is_document(id) {
+        if place < FOLLOWED && !ranker.index.is_document(id) {
             chain.splice(..0, corrections_of(ranker, id));
-            let earlier = corrects(ranker, id).then(|| linked(ranker, id, false)).flatten();
+            let is_correction = score >= LIKELY && corrects(ranker, id);
+            let earlier = is_correction.then(|| linked(ranker, id, false)).flatten();
             chain.extend(earlier.filter(|&id| ranker.hides(id)));
         }
         chain.into_iter().for_each(|id| add(id, score));

@@ -63,6 +63,8 @@ fn a_correction_comes_with_what_it_corrects() {
     let chat = after(&[DOG, correction]);
     assert_in_order(&chat.window("What is my dog called?"), &[DOG, correction]);
     assert_in_order(&chat.window("Who is Waffles?"), &[DOG, correction]);
+    let chat = after(&["My name is Ingrid.", DOG, correction]);
+    assert_in_order(&chat.window("What is my name?"), &["Ingrid", DOG, correction]);
 
     // One that is still in the window is repeated, or the older words would be the last.
     let mut chat = after(&[DOG]);
