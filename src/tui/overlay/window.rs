@@ -26,12 +26,15 @@ enum Row {
     Text(Range<usize>),
 }
 
+/// What the window's text depends on.
+type Inputs = (Effective, bool, Activity, Option<MessageId>, Vec<String>);
+
 #[derive(Default)]
 pub struct Window {
     settings: Vec<Item>,
     selected: usize,
     /// What decided the text when it was last asked for.
-    asked_for: Option<(Effective, bool, Activity, Option<MessageId>, Vec<String>)>,
+    asked_for: Option<Inputs>,
     window: WindowText,
     problem: Option<String>,
     /// Each with whether it is kept.

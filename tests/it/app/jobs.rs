@@ -98,7 +98,8 @@ fn a_rambling_title_is_dropped_and_a_deletion_cancels_the_job() {
 #[test]
 fn no_job_starts_by_itself_for_a_question_or_a_server() {
     let server = Server::new("http://127.0.0.1:9/v1", None).unwrap();
-    let changes: [Box<dyn FnOnce(&mut Launch)>; 2] = [
+    type Change = Box<dyn FnOnce(&mut Launch)>;
+    let changes: [Change; 2] = [
         Box::new(|launch| launch.interactive = false),
         Box::new(|launch| launch.server = Some(server)),
     ];
