@@ -100,7 +100,13 @@ fn explain(error: ClientInitializeError) -> anyhow::Error {
             anyhow!("it asks for a key; give it an Authorization entry in headers")
         }
         ClientInitializeError::ConnectionClosed(_) => anyhow!("it ended before it answered"),
-        ClientInitializeError::TransportError { error, .. } => anyhow!(cause(&*error.error)),
+        ClientInitializeError::TransportError { error, .. } => match cause(&*error.error) {
+            why if why.contains("HTTP 404") || why.contains("HTTP 405") => anyhow!(
+                "{}; its url must be that of streamable HTTP, which mostly ends in /mcp",
+                why.trim_end_matches([':', ' '])
+            ),
+            why => anyhow!(why),
+        },
         error => anyhow!(error.to_string()),
     }
 }

@@ -8,6 +8,7 @@ mod literal;
 mod reader;
 mod schema;
 
+use rand::distr::{Alphanumeric, SampleString};
 use serde_json::{Map, Value as Json, json};
 
 pub(super) use derive::{derive_format, sample_calls, sample_tools};
@@ -69,6 +70,10 @@ pub(super) struct Call {
 
 /// Mistral's templates refuse an id that is not this many letters and digits.
 pub(super) const ID_LENGTH: usize = 9;
+
+pub fn new_call_id() -> String {
+    Alphanumeric.sample_string(&mut rand::rng(), ID_LENGTH)
+}
 
 pub(super) fn is_short_id(id: &str) -> bool {
     id.len() == ID_LENGTH && id.bytes().all(|byte| byte.is_ascii_alphanumeric())

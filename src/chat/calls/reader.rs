@@ -1,11 +1,10 @@
 //! Finds the whole calls in a reply that has ended.
 
-use rand::distr::{Alphanumeric, SampleString};
 use serde_json::{Map, Value as Json};
 
 use super::format::{ArgumentSyntax, CallFormat, PairSyntax, ValueSyntax};
 use super::gap::{self, Gap};
-use super::{ID_LENGTH, Schema, ToolSpec, is_short_id, literal};
+use super::{Schema, ToolSpec, is_short_id, literal, new_call_id};
 use crate::chat::{Span, SpanKind, ToolCall};
 
 const LONGEST_KEY: usize = 256;
@@ -97,7 +96,7 @@ impl<'a> Reader<'a> {
             let is_new = |id: &&&str| is_short_id(id) && !self.ids[..index].contains(id);
             let id = match self.ids.get(index).filter(is_new) {
                 Some(&id) => id.into(),
-                None => Alphanumeric.sample_string(&mut rand::rng(), ID_LENGTH),
+                None => new_call_id(),
             };
             Span { range, kind: SpanKind::ToolCall(ToolCall { id, name: name.into(), arguments }) }
         });

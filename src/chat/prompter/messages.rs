@@ -59,21 +59,12 @@ impl<'a> Messages<'a> {
             built.add(part)?;
         }
         built.end_round();
-        for part in parts {
-            if let PromptPart::System(text) = part {
-                if built.messages.first().is_none_or(|first| first.role != Role::System) {
-                    built.messages.insert(0, TemplateMessage::new(Role::System, ""));
-                }
-                built.messages[0].append(&encoder.protect(text));
-            }
-        }
         Ok((built.messages, built.anchors))
     }
 
     fn add(&mut self, part: &'a PromptPart) -> Result<(), PromptError> {
         let written = |text, spans| Source { text, spans, start: 0, generated: None };
         match *part {
-            PromptPart::System(_) => Ok(()),
             PromptPart::Question(text) => self.add_source(Role::User, written(text, &[])),
             PromptPart::Written { role, ref content } => {
                 self.add_source(role, written(content.text(), content.spans()))

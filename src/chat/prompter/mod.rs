@@ -75,8 +75,6 @@ pub enum PromptPart<'a> {
     Question(&'a str),
     /// A message as the window wrote or rewrote it.
     Written { role: Role, content: Content },
-    /// Joins the system prompt.
-    System(String),
 }
 
 pub(super) struct Encoded {

@@ -1,16 +1,13 @@
 //! Puts tool calls together from the stretches in which a server sends them.
 
 use anyhow::{Result, ensure};
-use rand::distr::{Alphanumeric, SampleString};
 use serde_json::Value;
 
 use super::markers::restore;
-use crate::chat::ToolCall;
+use crate::chat::{ToolCall, new_call_id};
 
 const MOST_CALLS: usize = 256;
 const MOST_BYTES: usize = 16 << 20;
-/// Mistral's templates take no other length.
-const ID_LENGTH: usize = 9;
 
 /// A call, or its next stretch.
 #[derive(Debug)]
@@ -73,7 +70,7 @@ impl Calls {
         let mut whole: Vec<ToolCall> = Vec::new();
         for CallDelta { mut call, .. } in self.calls.drain(..) {
             if call.id.is_empty() || whole.iter().any(|earlier| earlier.id == call.id) {
-                call.id = Alphanumeric.sample_string(&mut rand::rng(), ID_LENGTH);
+                call.id = new_call_id();
             }
             if call.arguments.trim().is_empty() {
                 call.arguments = "{}".into();

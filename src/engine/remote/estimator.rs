@@ -6,7 +6,6 @@ use anyhow::Result;
 
 use super::markers::Markers;
 use super::profile::Profile;
-use super::prompt;
 use super::tokenizer::{self, SCALES, StandInTokenizer};
 use crate::chat::{
     Conversation, Planner, Prompter, Role, Template, Tokenizer, ToolSpec, Vocabulary, Window,
@@ -119,7 +118,7 @@ impl TokenEstimator {
 
     pub fn tool_costs(&self, tools: &[ToolSpec]) -> Vec<usize> {
         let tokenizer = StandInTokenizer::new(&self.vocabulary, self.scale, self.size);
-        tools.iter().map(|spec| tokenizer.tokenize(&prompt::tool(spec).to_string()).len()).collect()
+        tools.iter().map(|spec| tokenizer.tokenize(&spec.to_json().to_string()).len()).collect()
     }
 
     /// Takes in that the server has `counted` tokens for a prompt of `estimated`.

@@ -125,12 +125,6 @@ fn mend_arguments(arguments: &mut Value, markers: &Markers) {
     *arguments = markers.defuse_json(object).to_string().into();
 }
 
-pub fn tool(spec: &ToolSpec) -> Value {
-    let ToolSpec { name, description, parameters } = spec;
-    let function = json!({"name": name, "description": description, "parameters": parameters});
-    json!({"type": "function", "function": function})
-}
-
 pub fn add_tools(body: &mut Value, conversation: &Conversation, markers: &Markers) {
     if conversation.tools.is_empty() {
         return;
@@ -140,7 +134,7 @@ pub fn add_tools(body: &mut Value, conversation: &Conversation, markers: &Marker
         ToolChoice::Named(name) => spec.name == *name,
         _ => true,
     };
-    let tools = conversation.tools.iter().filter(is_offered).map(tool);
+    let tools = conversation.tools.iter().filter(is_offered).map(ToolSpec::to_json);
     body["tools"] = markers.defuse_json(tools.collect());
     match conversation.tool_choice {
         ToolChoice::Auto => {}
