@@ -80,8 +80,8 @@ pub(in crate::chat) fn derive_format(write: Write) -> Option<CallFormat> {
         open: gap(open),
         to_arguments: gap(to_arguments),
         arguments,
-        next: Gap::new(next(&first, end).as_deref().map(pattern)),
-        end: Gap::new(ends.into_iter().flatten().map(pattern)),
+        next: after_arguments(next(&first, end).as_deref()),
+        end: after_arguments(ends.into_iter().flatten()),
     };
     if format.marker().is_none() {
         allow_variants(&mut format);
@@ -125,6 +125,15 @@ fn derive_pairs<'a>(write: Write, mut rest: &'a str) -> Option<(PairSyntax, &'a 
 
 fn gap(sample: &str) -> Gap {
     Gap::new([pattern(sample)])
+}
+
+/// Mistral Nemo's template renders an id after the arguments, which its model seldom writes.
+fn after_arguments<'a>(samples: impl IntoIterator<Item = &'a str>) -> Gap {
+    let id = format!(r#", "id": "{ID}""#);
+    Gap::new(samples.into_iter().map(pattern).flat_map(|own| {
+        let without = own.contains(&id).then(|| own.replace(&id, ""));
+        [own].into_iter().chain(without)
+    }))
 }
 
 /// `sample` with a slot for each id, name and number.

@@ -22,8 +22,11 @@ const FOLDER: &str = "TEST_SERVER_FOLDER";
 /// The tools that it lists, between commas; all of them if it is empty.
 const ONLY: &str = "TEST_SERVER_ONLY";
 
+/// Each with its type.
+type Parameters = &'static [(&'static str, &'static str)];
+
 /// Name, description and parameters.
-const TOOLS: [(&str, &str, &[(&str, &str)]); 10] = [
+const TOOLS: [(&str, &str, Parameters); 10] = [
     ("add", "Add two numbers", &[("a", "integer"), ("b", "integer")]),
     ("get_weather", "Get the current weather in a city", &[("city", "string")]),
     ("fail", "Report an error", &[]),

@@ -86,6 +86,15 @@ fn gpt_oss_may_name_the_tool_after_the_channel() {
 }
 
 #[test]
+fn an_id_after_the_arguments_may_be_left_out() {
+    let bytes = Bytes::new();
+    let asked = Asked::new(&bytes, &family("nemo"));
+    let text = r#"[CALLS][{"name": "get", "arguments": {}}, {"name": "get", "arguments": {}}]"#;
+    assert!(asked.allows(text));
+    assert_eq!(asked.stream([text].into_iter()).0.spans.len(), 2);
+}
+
+#[test]
 fn a_call_holds_only_its_own_control_tokens() {
     let bytes = Bytes::new();
     let asked = Asked::new(&bytes, &family("gemma"));
