@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nkeep::tools::{ServerConfig, parse_servers};
@@ -89,9 +90,12 @@ pub fn http(folder: &Path) -> (String, impl Sized + use<>) {
     let (server, runtime) = (Server::new(folder, ""), runtime());
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    // By default it asks a client to wait 3 s before each attempt to reconnect.
+    let mut sessions = LocalSessionManager::default();
+    sessions.session_config.sse_retry = Some(Duration::from_millis(10));
     let service = StreamableHttpService::new(
         move || Ok(server.clone()),
-        Arc::new(LocalSessionManager::default()),
+        Arc::new(sessions),
         StreamableHttpServerConfig::default(),
     );
     let guard = async |request: axum::extract::Request, next: axum::middleware::Next| match request
