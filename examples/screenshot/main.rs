@@ -61,7 +61,7 @@ fn image_chat(studio: &Studio, model: &str) -> Result<()> {
     landscape::draw().save(home.path().join("drawing.png"))?;
     let flags = ["--session", "A drawing", "--temp", "0", "-n", "80", "-c", "2048"];
     let mut nkeep = studio.start(home.path(), model, &flags, 30)?;
-    nkeep.send("Describe @drawing.png briefly.");
+    nkeep.send("Describe @drawing.png in one sentence.");
     nkeep.wait_for("Encoding the image");
     nkeep.wait_for_no("Encoding the image");
     nkeep.send("\r");
