@@ -263,10 +263,14 @@ fn typing_goes_on_during_a_read_and_esc_stops_it() {
 #[test]
 #[cfg(unix)]
 fn a_long_pdf_is_said_to_be_excerpted_and_can_be_read_whole() {
-    use super::terminal::{on_fixture, stored, wait_for_reply};
+    use super::terminal::{command, start, stored, wait_for_reply};
     use crate::attach::samples::{pdf, typeset};
+    use crate::support::{Kind, fixture};
 
-    let (mut nkeep, home) = on_fixture(&["-n", "2", "-c", "2048"]);
+    let home = Home::new();
+    let mut command = command(home.path(), &fixture(Kind::Plain), &["-n", "2"]);
+    command.args(["-c", "2048"]);
+    let mut nkeep = start(command);
     let page = typeset(&"2024-01-31;1500.00; ".repeat(3));
     std::fs::write(home.path().join("report.pdf"), pdf(&[page.as_str(); 60])).unwrap();
     // As a terminal without bracketed paste sends a drop.
