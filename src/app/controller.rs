@@ -406,12 +406,6 @@ impl App {
         self.sessions.current().setup().branch_prompt(self.session(), &self.services).conversation
     }
 
-    /// Asks for the exact text of the window, which comes as [`Update::WindowText`]. Between
-    /// replies it is the window that the draft would be sent in, as in [`Stats`].
-    pub fn describe_window(&mut self) -> Result<()> {
-        self.context().preview_draft()
-    }
-
     // Replies.
 
     /// Sends a message, or queues it during a reply, and clears the draft. An error changes nothing.
@@ -575,18 +569,6 @@ impl App {
     /// For notes, summaries, pins, deletions, and reading a document whole.
     pub fn context(&mut self) -> ContextEditor<'_> {
         ContextEditor::new(&mut self.sessions, &mut self.services)
-    }
-
-    pub fn set_pinned(&mut self, id: MessageId, pinned: bool) {
-        self.context().set_pinned(id, pinned);
-    }
-
-    pub fn delete_branch(&mut self, id: MessageId) -> Result<usize> {
-        self.context().delete_branch(id)
-    }
-
-    pub fn undo_delete(&mut self) -> Result<MessageId> {
-        self.context().undo()
     }
 
     /// Whether the model writes summaries without being asked.

@@ -35,7 +35,7 @@ pub enum Update {
         label: String,
         on_screen: bool,
     },
-    /// The answer to [`App::describe_window`](super::App::describe_window).
+    /// The answer to [`ContextEditor::preview`](super::ContextEditor::preview) or `preview_draft`.
     WindowText(Result<WindowText, String>),
     /// The answer to [`App::list_models`](super::App::list_models).
     Models(ModelList),

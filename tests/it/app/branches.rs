@@ -3,7 +3,7 @@ use nkeep::chat::StopReason;
 use nkeep::engine::{Steer, TurnEvent};
 use nkeep::sampling::Param;
 
-use super::{id_at, prompt_of, ready, steers, stored};
+use super::{delete_at, id_at, pin_first, prompt_of, ready, steers, stored};
 use crate::support::scripted::{Scripted, accepted, done, token};
 
 #[test]
@@ -95,17 +95,17 @@ fn a_deleted_branch_comes_back_and_a_fork_stands_alone() {
     let (home, mut s) = ready();
     s.exchange("A", "a");
     s.exchange("B", "b");
-    assert_eq!(s.app.delete_branch(id_at(&s, 2)).unwrap(), 2);
+    assert_eq!(delete_at(&mut s, 2).unwrap(), 2);
     assert_eq!(stored(&home), [["A", "a"]]);
     let first = s.app.session().id;
     s.app.new_session(None).unwrap();
-    assert!(s.app.undo_delete().is_err());
+    assert!(s.app.context().undo().is_err());
     s.app.open_id(first).unwrap();
-    s.app.undo_delete().unwrap();
-    assert!(s.app.undo_delete().is_err());
+    s.app.context().undo().unwrap();
+    assert!(s.app.context().undo().is_err());
 
     s.app.fork(id_at(&s, 1)).unwrap();
-    s.app.set_pinned(id_at(&s, 0), true);
+    pin_first(&mut s);
     assert!(s.exchange("C", "c").prompt.conversation.messages[0].pinned_alone);
     assert_eq!(stored(&home), [["A", "a", "C", "c"], ["A", "a", "B", "b"]]);
 }
@@ -157,10 +157,10 @@ fn a_comparison_of_seeds_differs_in_nothing_else() {
 fn an_emptied_session_stays_within_reach_of_undo() {
     let (home, mut s) = ready();
     s.exchange("A", "a");
-    s.app.delete_branch(id_at(&s, 0)).unwrap();
+    delete_at(&mut s, 0).unwrap();
     s.app.new_session(None).unwrap();
     let [emptied] = &s.app.sessions().list().unwrap()[..] else { panic!("one session is listed") };
     s.app.open_id(emptied.summary.id).unwrap();
-    s.app.undo_delete().unwrap();
+    s.app.context().undo().unwrap();
     assert_eq!(stored(&home), [["A", "a"]]);
 }

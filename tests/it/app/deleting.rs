@@ -9,7 +9,7 @@ use nkeep::config::Paths;
 use nkeep::engine::Steer;
 use nkeep::store::{DATABASE_FILE, Scroll, Store};
 
-use super::{id_at, prompt_of, ready, steers, store, stored};
+use super::{delete_at, id_at, pin_first, prompt_of, ready, steers, store, stored};
 use crate::support::binary::Home;
 use crate::support::scripted::{Scripted, done, launch, token};
 
@@ -66,9 +66,9 @@ fn what_changes_during_a_slow_save_is_saved_after_it() {
     s.exchange("B", "b");
     s.app.flush();
     let lock = lock(&home);
-    s.app.delete_branch(id_at(&s, 2)).unwrap();
+    delete_at(&mut s, 2).unwrap();
     assert_eq!(s.exchange("C", "c").prompt.cache.unwrap().erasures, 1);
-    s.app.delete_branch(id_at(&s, 3)).unwrap();
+    delete_at(&mut s, 3).unwrap();
     let id = s.app.session().id;
     s.app.new_session(None).unwrap();
     drop(lock);
@@ -96,7 +96,7 @@ fn looking_at_a_session_that_was_removed_does_not_bring_it_back() {
         |s| s.app.set_draft("/quit"),
         |s| s.app.set_scroll(Scroll::At { message: id_at(s, 0), line: 0 }),
         |s| s.app.set("temp", "1").unwrap(),
-        |s| s.app.set_pinned(id_at(s, 0), true),
+        pin_first,
     ];
     for touch in touches {
         let home = Home::new();
@@ -139,7 +139,7 @@ fn a_message_that_another_process_deleted_leaves_the_next_prompt() {
     a.exchange("A", "a");
     a.exchange("Secret", "s");
     let mut b = Scripted::ready(Launch { start: Start::Latest, ..launch(home.path()) });
-    a.app.delete_branch(id_at(&a, 2)).unwrap();
+    delete_at(&mut a, 2).unwrap();
     let turn = b.exchange("B", "b");
     assert_eq!(prompt_of(&turn), ["A", "a", "B", ""]);
     assert_eq!(turn.prompt.cache.unwrap().erasures, 1);

@@ -74,7 +74,7 @@ impl Live {
     }
 
     fn window(&mut self) -> WindowText {
-        self.app.describe_window().expect("a model");
+        self.app.context().preview_draft().expect("a model");
         self.until_update(|update| match update {
             Update::WindowText(window) => Some(window.expect("the window fits")),
             _ => None,
@@ -205,7 +205,7 @@ fn a_pinned_message_is_marked_as_kept_where_it_stands() {
         live.finish();
     }
     let [question, reply] = [2, 3].map(|depth| live.app.session().tree.branch()[depth].clone());
-    live.app.set_pinned(question.id, true);
+    live.app.context().set_pinned(question.id, true);
     let window = live.window();
     let kept: String = window.kept.iter().map(|bytes| &window.text[bytes.clone()]).collect();
     let is_kept =

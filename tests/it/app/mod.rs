@@ -32,6 +32,16 @@ fn id_at(scripted: &Scripted, depth: usize) -> MessageId {
     scripted.app.session().tree.branch()[depth].id
 }
 
+fn delete_at(scripted: &mut Scripted, depth: usize) -> anyhow::Result<usize> {
+    let id = id_at(scripted, depth);
+    scripted.app.context().delete_branch(id)
+}
+
+fn pin_first(scripted: &mut Scripted) {
+    let id = id_at(scripted, 0);
+    scripted.app.context().set_pinned(id, true);
+}
+
 fn prompt_of(turn: &Turn) -> Vec<&str> {
     turn.prompt.conversation.messages.iter().map(|message| message.text.as_str()).collect()
 }

@@ -180,7 +180,7 @@ impl Checked {
         self.app.set_draft(sentence);
         // The answer comes after that to the last draft.
         self.described = false;
-        self.app.describe_window().unwrap();
+        self.app.context().preview_draft().unwrap();
         self.until(|this| this.described && this.worked_ahead);
     }
 

@@ -53,7 +53,7 @@ const OTHER: [Action; 20] = [
     ("edit only", |walker| walker.edit(false)),
     ("sibling", Walker::step_sibling),
     ("delete", Walker::delete),
-    ("undo", |walker| drop(walker.live().app.undo_delete())),
+    ("undo", |walker| drop(walker.live().app.context().undo())),
     ("pin", Walker::pin),
     ("set", Walker::set),
     ("set", Walker::set),
@@ -166,7 +166,10 @@ impl Walker {
             self.tally.refusals += 1;
             live.app.set("keep", "auto").unwrap();
             let branch = live.app.session().tree.branch().to_vec();
-            branch.iter().filter(|m| m.is_pinned()).for_each(|m| live.app.set_pinned(m.id, false));
+            branch
+                .iter()
+                .filter(|m| m.is_pinned())
+                .for_each(|m| live.app.context().set_pinned(m.id, false));
         }
     }
 
@@ -368,13 +371,13 @@ impl Walker {
 
     fn delete(&mut self) {
         if let Some(message) = self.message() {
-            self.live().app.delete_branch(message.id).unwrap();
+            self.live().app.context().delete_branch(message.id).unwrap();
         }
     }
 
     fn pin(&mut self) {
         if let Some(message) = self.message() {
-            self.live().app.set_pinned(message.id, !message.is_pinned());
+            self.live().app.context().set_pinned(message.id, !message.is_pinned());
         }
     }
 
