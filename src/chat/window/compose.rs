@@ -273,7 +273,8 @@ impl<'a> Composer<'a> {
         let excerpted = excerpted.filter(|excerpted| excerpted.depth >= cut.message);
         let mut partial: Vec<_> = excerpted.map(|it| (it.depth, it.seen.clone())).collect();
         let clipped = self.clipped(cut).filter(|_| cut.skip > 0);
-        partial.extend(clipped.map(|depth| (depth, Vec::from_iter([cut.skip..usize::MAX]))));
+        partial
+            .extend(clipped.map(|depth| (depth, std::iter::once(cut.skip..usize::MAX).collect())));
         Sight { live: cut.message, head: self.head.clone(), partial }
     }
 

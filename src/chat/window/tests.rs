@@ -228,7 +228,7 @@ fn every_swap_frees_room_and_keeps_the_newest_text() {
         let size = rng.random_range(64..200);
         let mut conversation = Conversation { raw: round % 2 == 0, ..Conversation::default() };
         for _ in 0..8 {
-            conversation.push(Role::User, &"q".repeat(rng.random_range(1..size - 30)));
+            conversation.push(Role::User, "q".repeat(rng.random_range(1..size - 30)));
             let mut used = plan(&mut conversation, size, rng.random_range(0..50))
                 .map_or(size, |w| w.tokens.len());
             for _ in 0..rng.random_range(0..2 * size) {
