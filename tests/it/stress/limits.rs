@@ -39,9 +39,8 @@ fn without_recall_a_message_past_the_window_is_refused_whatever_it_is_made_of() 
 
 #[test]
 fn files_past_their_size_are_refused() {
-    for flag in ["--file", "--config"] {
-        refuses_file(flag, &"#".repeat((16 << 20) + 1), "limit of 16 MiB");
-    }
+    refuses_file("--file", &"#".repeat((32 << 20) + 1), "limit of 32 MiB");
+    refuses_file("--config", &"#".repeat((16 << 20) + 1), "limit of 16 MiB");
     refuses_file("--grammar-file", &"#".repeat((1 << 20) + 1), "1048576 bytes");
     refuses_file("--chat-template-file", &"x".repeat((256 << 10) + 1), "limit of 256 KiB");
 }
