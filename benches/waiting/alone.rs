@@ -34,12 +34,12 @@ pub fn together(setup: &Setup, chats: &Chats, home: &Home) -> Results {
     for ask in setup.asks(&chats.empty, &STORIES, TOKENS) {
         let mut screen = home.open(ask, &["--no-speculate"]);
         screen.send(ask.question);
-        screen.pty.wait_for_no(BUSY);
+        screen.wait_for_status(BUSY, false);
         for (replies, command) in [(3, "/compare 3\r"), (4, "/compare 4\r"), (1, "/regenerate\r")] {
             let started = Instant::now();
             screen.pty.send(command);
-            screen.pty.wait_for(BUSY);
-            screen.pty.wait_for_no(BUSY);
+            screen.wait_for_status(BUSY, true);
+            screen.wait_for_status(BUSY, false);
             let rate = (replies * TOKENS) as f64 / started.elapsed().as_secs_f64();
             results.add(&format!("{replies} at once"), rate);
             screen.leave_comparison(replies);

@@ -112,7 +112,7 @@ impl Home {
     /// The same, once the model has loaded and the user has had a look.
     pub fn open(&self, ask: Ask, extra: &[&str]) -> Screen {
         let mut screen = self.launch(ask, extra);
-        screen.pty.wait_for("tok/s");
+        screen.wait_for_status("tok/s", true);
         screen.idle(SETTLE);
         screen
     }
@@ -128,6 +128,14 @@ impl Screen {
     pub fn idle(&mut self, time: Duration) {
         std::thread::sleep(time);
         while self.pty.pump() {}
+    }
+
+    /// Waits until the hints and the status line have `text`, or lack it. The chats are made from
+    /// the manual, so the transcript can have the same words.
+    pub fn wait_for_status(&mut self, text: &str, is_shown: bool) {
+        self.pty.wait_until(text, |pty| {
+            pty.text().lines().rev().take(2).any(|row| row.contains(text)) == is_shown
+        });
     }
 
     pub fn type_slowly(&mut self, text: &str) {
@@ -146,7 +154,7 @@ impl Screen {
             self.pty.paste(text);
         }
         self.pty.send("\r");
-        self.pty.wait_for("first token");
+        self.wait_for_status("first token", true);
         pressed.elapsed()
     }
 
@@ -160,7 +168,7 @@ impl Screen {
 
     /// The status line's figure for the whole reply.
     fn final_rate(&mut self) -> f64 {
-        self.pty.wait_for_no(BUSY);
+        self.wait_for_status(BUSY, false);
         let text = self.pty.text();
         let before =
             text.rsplit_once(" tok/s").and_then(|(before, _)| before.split_whitespace().last());

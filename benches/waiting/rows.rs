@@ -316,10 +316,10 @@ impl<'a> Field<'a> {
             let mut screen = self.homes[0].open(ask, &[]);
             screen.pty.paste(ask.question);
             screen.pty.send("\r");
-            screen.pty.wait_for(BUSY);
+            screen.wait_for_status(BUSY, true);
             let pressed = Instant::now();
             screen.pty.send(pty::ESC);
-            screen.pty.wait_for_no(BUSY);
+            screen.wait_for_status(BUSY, false);
             results.add_time("shown", pressed.elapsed());
             drop(screen);
             for (stage, time) in stopping::engine_free_after_stop(self.setup, &ask.question[..256])
