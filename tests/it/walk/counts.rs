@@ -16,7 +16,8 @@ const LONG_QUESTION: &str = "A question of some length, so that evaluating it ag
 /// Every reply is `REPLY_TOKENS` letters, and nothing is evaluated ahead.
 fn plain_launch(home: &Home, kind: Kind, template: Template) -> Launch {
     let mut launch = launch(home.path(), &fixture(kind), template);
-    launch.config.type_ahead = false;
+    // Either would add work, and a title a turn, to what is counted.
+    (launch.config.type_ahead, launch.config.titles) = (false, false);
     launch.reply.limit = Limit::Tokens(REPLY_TOKENS);
     launch.reply.constraint = Some(nkeep::engine::Constraint::Gbnf("root ::= [a-z]{200}".into()));
     launch

@@ -64,13 +64,16 @@ pub fn assert_spells(
     let inside_character = reply.tokens().last().is_some_and(|record| !record.token.whole);
     let ending = if inside_character { "\u{FFFD}" } else { "" };
     let is_cut = !usage.hidden.is_empty() || usage.clipped.is_some();
+    // The tokenizer puts a space before the text, but a reply keeps the ids that it was drawn as.
+    let opening =
+        if conversation.messages[0].tokens().is_empty() { "⟦<s>⟧ " } else { "⟦<s>⟧" };
     let (tokens, text) = match (conversation.raw, is_cut) {
         (false, _) => (window, chat(template, conversation, usage)),
-        (true, false) => (window, format!("⟦<s>⟧ {}", raw(conversation, usage))),
+        (true, false) => (window, format!("{opening}{}", raw(conversation, usage))),
         (true, true) => {
             let (head, live) = window.split_at(usage.kept);
             let texts: String = conversation.messages.iter().map(|it| it.text.as_str()).collect();
-            let whole = format!("⟦<s>⟧ {texts}");
+            let whole = format!("{opening}{texts}");
             let head = spell(vocabulary, head);
             assert!(whole.starts_with(head.trim_end_matches('\u{FFFD}')), "{head:?} {whole:?}");
             (live, raw(conversation, usage))
