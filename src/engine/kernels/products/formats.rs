@@ -399,38 +399,3 @@ impl Format for Q2K {
         }
     }
 }
-
-/// 256 third bits, 256 pairs of bits, the low 4 and high 2 bits of 16 scales, and a 16-bit unit.
-pub struct Q3K;
-
-impl Format for Q3K {
-    const BLOCK: usize = 256;
-    const BYTES: usize = 110;
-    const GROUP: usize = 16;
-    const OFFSET: u8 = 4;
-    const HIGHEST: u8 = 7;
-
-    #[inline(always)]
-    fn unpack<S: Simd>(s: S, blocks: Blocks, sink: &mut impl Sink<S>) {
-        let [_, first, second, highs] = blocks.four_words(s, 92);
-        let mut scales = [first, second, first, second];
-        for (at, word) in scales.iter_mut().enumerate() {
-            *word = s.or(bits(s, *word, at / 2 * 4, 4, 0), bits(s, highs, 2 * at, 2, 4));
-        }
-        let unit = s.convert_half(s.shr(blocks.four_words(s, 94)[3], 16));
-        let thirds = blocks.eight_words(s, 0);
-        for half in 0..2 {
-            let words = blocks.eight_words(s, 32 + 32 * half);
-            for index in 4 * half..4 * half + 4 {
-                let quads =
-                    with_high_bits(s, fields(s, words, index % 4 * 2, 2), &thirds, [index, 1, 2]);
-                let mut strip = Strip::new(s, quads, [unit; 2]);
-                for group in 0..2 {
-                    let scale = s.sub(byte(s, &scales, 2 * index + group), s.splat(32.0));
-                    strip.scales[group] = s.mul(unit, scale);
-                }
-                sink.take(s, index, strip);
-            }
-        }
-    }
-}

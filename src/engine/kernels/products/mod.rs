@@ -37,7 +37,6 @@ fn kernel<S: Simd>(weights: &Rows) -> Option<Kernel<S>> {
         sys::GGML_TYPE_Q5_0 => Products::quantized::<S, formats::Q5_0>,
         sys::GGML_TYPE_Q8_0 => Products::quantized::<S, formats::Q8_0>,
         sys::GGML_TYPE_Q2_K => Products::quantized::<S, formats::Q2K>,
-        sys::GGML_TYPE_Q3_K => Products::quantized::<S, formats::Q3K>,
         sys::GGML_TYPE_Q4_K => Products::quantized::<S, formats::Q4K>,
         sys::GGML_TYPE_Q5_K => Products::quantized::<S, formats::Q5K>,
         sys::GGML_TYPE_Q6_K => Products::quantized::<S, formats::Q6K>,

@@ -8,12 +8,11 @@ use crate::engine::kernels::Hook;
 use crate::engine::kernels::testing::{Graph, bits, decode, encode, hooks};
 
 /// Each type, with the offsets of the 16-bit floats in its blocks.
-const TYPES: [(sys::ggml_type, &[usize]); 11] = [
+const TYPES: [(sys::ggml_type, &[usize]); 10] = [
     (sys::GGML_TYPE_Q4_0, &[0]),
     (sys::GGML_TYPE_Q5_0, &[0]),
     (sys::GGML_TYPE_Q8_0, &[0]),
     (sys::GGML_TYPE_Q2_K, &[80, 82]),
-    (sys::GGML_TYPE_Q3_K, &[108]),
     (sys::GGML_TYPE_Q4_K, &[0, 2]),
     (sys::GGML_TYPE_Q5_K, &[0, 2]),
     (sys::GGML_TYPE_Q6_K, &[208]),
