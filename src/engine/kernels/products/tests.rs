@@ -217,7 +217,7 @@ fn many_columns_and_stacked_matrices_reach_their_places() {
 fn each_token_meets_its_own_experts() {
     let mut rng = crate::fuzz::rng();
     let (experts, tokens, rows) = ([4, 0, 0, 2, 2, 4, 4, 1], 4, 33);
-    for (kind, inputs_each) in [(TYPES[5], 1), (TYPES[10], 1), (TYPES[10], 2)] {
+    for (kind, inputs_each) in [(TYPES[4], 1), (TYPES[9], 1), (TYPES[9], 2)] {
         let width = odd_width(kind.0);
         let weights = Matrices::random(kind, [width, rows, 5], &mut rng);
         let inputs = exact_inputs(width, inputs_each * tokens, &mut rng);
