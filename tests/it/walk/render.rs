@@ -64,9 +64,12 @@ pub fn assert_spells(
     let inside_character = reply.tokens().last().is_some_and(|record| !record.token.whole);
     let ending = if inside_character { "\u{FFFD}" } else { "" };
     let is_cut = !usage.hidden.is_empty() || usage.clipped.is_some();
-    // The tokenizer puts a space before the text, but a reply keeps the ids that it was drawn as.
-    let opening =
-        if conversation.messages[0].tokens().is_empty() { "⟦<s>⟧ " } else { "⟦<s>⟧" };
+    // The tokenizer puts a space before the text, unless a reply is first and keeps its own ids.
+    let first = &conversation.messages[0];
+    let indent = |text: &str| text.bytes().take_while(|&byte| byte == b' ').count();
+    let keeps_ids = !first.tokens().is_empty()
+        && indent(&spell(vocabulary, &window[1..])) == indent(&first.text);
+    let opening = if keeps_ids { "⟦<s>⟧" } else { "⟦<s>⟧ " };
     let (tokens, text) = match (conversation.raw, is_cut) {
         (false, _) => (window, chat(template, conversation, usage)),
         (true, false) => (window, format!("{opening}{}", raw(conversation, usage))),
