@@ -60,7 +60,7 @@ pub enum Command {
     /// List, show, search, export, import and delete sessions
     #[command(subcommand)]
     Sessions(sessions::Command),
-    /// List, download and remove models
+    /// List, search for, download and remove models
     #[command(subcommand)]
     Models(ModelsCommand),
     /// Time a model on this machine

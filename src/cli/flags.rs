@@ -26,6 +26,7 @@ use crate::store::check_name;
 
 // Which model runs and how: all that `nkeep bench` takes of them.
 #[derive(Debug, Args)]
+#[command(next_help_heading = "Model")]
 pub struct ModelFlags {
     /// A GGUF file, a safetensors folder, a listed name or owner/repo[:quant]
     #[arg(short, long, visible_alias = "hf-repo", value_name = "SPEC")]
@@ -44,7 +45,7 @@ pub struct ModelFlags {
     /// Download nothing
     #[arg(long)]
     offline: bool,
-    /// The window in tokens (0: automatic)
+    /// The context window in tokens (0: automatic)
     #[arg(short, long, value_name = "N", help_heading = "Engine")]
     #[arg(value_parser = parse_ctx_size, allow_negative_numbers = true)]
     ctx_size: Option<usize>,
@@ -108,13 +109,13 @@ pub struct ModeFlags {
     pub no_display_prompt: bool,
     #[arg(long, hide = true)]
     display_prompt: bool,
-    /// Read \n, \t and the like in the prompt and DRY's breakers as escapes, which is the default except in ask
+    /// Read escapes such as \n in the prompt and --dry-sequence-breaker; on by default, except in ask
     #[arg(short, long, overrides_with = "no_escape")]
     escape: bool,
     /// Take backslashes as they are
     #[arg(long)]
     no_escape: bool,
-    /// With off, the chat screen has the theme mono
+    /// off selects the theme mono
     #[arg(long, value_name = "on|off|auto")]
     #[arg(value_parser = |text: &str| parse_switch_or_auto(text).map(|on| on != Some(false)))]
     color: Option<bool>,
@@ -156,10 +157,11 @@ pub struct ChatFlags {
     pub model: ModelFlags,
     /// Have an OpenAI-compatible server write the replies; -m names its model, NKEEP_API_KEY its key
     // Text, since clap would repeat a bad address together with the password in it.
+    #[arg(help_heading = "Model")]
     #[arg(long, value_name = "URL", conflicts_with_all = ["model_draft", "mmproj", "lora", "lora_scaled"])]
     server: Option<String>,
     /// Attach images to the message; repeatable
-    #[arg(long = "image", value_name = "FILE,...")]
+    #[arg(long = "image", value_name = "FILE,...", help_heading = "Reply")]
     pub images: Vec<String>,
 
     /// Open the session with this name or title, or create it
@@ -204,11 +206,11 @@ pub struct ChatFlags {
     #[command(flatten)]
     reasoning: ReasoningFlags,
 
-    /// Tokens that survive every swap (-1: the whole first prompt)
+    /// Tokens at the start that stay when the window is full (-1: the whole first prompt)
     #[arg(long, value_name = "N", help_heading = "Engine")]
     #[arg(value_parser = parse_keep, allow_negative_numbers = true)]
     keep: Option<Keep>,
-    /// Neither recalled passages nor a summary: the plain n_keep window
+    /// Do not bring back or summarise what has left the window
     #[arg(long, help_heading = "Engine")]
     no_recall: bool,
 

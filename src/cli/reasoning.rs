@@ -19,7 +19,7 @@ pub struct ReasoningFlags {
     /// Have a reasoning model answer at once
     #[arg(long, overrides_with = "reasoning")]
     no_think: bool,
-    /// The same two, as llama.cpp spells them
+    /// --think and --no-think, as llama.cpp spells them
     #[arg(long, value_name = "on|off|auto", value_parser = parse_switch_or_auto)]
     reasoning: Option<Switch>,
     /// How hard the chat template tells the model to think, such as low, medium or high

@@ -73,7 +73,7 @@ impl Args for SamplingFlags {
         let flag = |name| Arg::new(name).long(name).value_name("TEXT").help_heading("Sampling");
         command.args(Key::all().map(sampling_flag)).args([
             flag(SAMPLING_SEQ)
-                .help("The same, with a letter for each: edskypmxt")
+                .help("--samplers with a letter for each, such as edskypmxt")
                 .overrides_with(Key::Samplers.name()),
             flag(REVERSE_PROMPT)
                 .short('r')

@@ -18,7 +18,7 @@ pub struct ToolFlags {
     /// Let a server's tools, or one of them, run without asking; repeatable
     #[arg(long, value_name = "SERVER[/TOOL]", value_delimiter = ',')]
     allow_tool: Vec<String>,
-    /// The most replies in a row whose tool calls are run [built-in: 16]
+    /// The most rounds of tool calls for one message [built-in: 16]
     #[arg(long, value_name = "N", value_parser = parse_tool_rounds)]
     tool_rounds: Option<usize>,
     /// Start no MCP server

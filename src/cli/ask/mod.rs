@@ -50,10 +50,10 @@ pub struct AskArgs {
     /// Print one JSON object for each token, then a summary
     #[arg(long)]
     json: bool,
-    /// Print what the chat template renders, and exit
+    /// Print the whole conversation as the chat template renders it, and exit
     #[arg(long, conflicts_with_all = ["json", "server"])]
     print_prompt: bool,
-    /// Print exactly what the model would see of it, with recalled passages, and exit
+    /// Print exactly what the model would see, after swaps and recall, and exit
     #[arg(long, conflicts_with_all = ["json", "print_prompt"])]
     print_window: bool,
     #[command(flatten)]
