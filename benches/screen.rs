@@ -89,6 +89,7 @@ impl Screen {
             window: 4096,
             trained_window: 4096,
             has_template: true,
+            hides_reasoning_opener: false,
             sees: false,
             calls_tools: false,
             adapters: Vec::new(),

@@ -82,6 +82,7 @@ impl Stats {
             TurnEvent::Tuned { .. }
             | TurnEvent::TopOdds(_)
             | TurnEvent::Pieces(_)
+            | TurnEvent::LateReasoning(_)
             | TurnEvent::ToolCall(_) => {}
         }
     }

@@ -94,6 +94,9 @@ pub struct Reply {
     pub opened_reasoning: bool,
     pub format: ReplyFormat,
     pub reasoning_ms: Option<u64>,
+    /// What a server sent as reasoning after the answer had begun, where the text has no place for
+    /// it. The model never sees it again.
+    pub late_reasoning: String,
     /// What the window held of the messages that had left it.
     pub recalled: Vec<Recalled>,
 }
@@ -275,6 +278,14 @@ impl Message {
         format.split(&self.text, self.opened_reasoning())
     }
 
+    /// The reasoning at the start, and then any that came late.
+    pub fn all_reasoning(&self) -> Option<String> {
+        let late = self.reply.as_ref().map(|reply| reply.late_reasoning.trim());
+        let parts = [self.split_reasoning().reasoning, late.filter(|late| !late.is_empty())];
+        let parts = Vec::from_iter(parts.into_iter().flatten());
+        (!parts.is_empty()).then(|| parts.join("\n\n"))
+    }
+
     pub(super) fn opened_reasoning(&self) -> bool {
         self.reply.as_ref().is_some_and(|reply| reply.opened_reasoning)
     }
@@ -313,7 +324,7 @@ impl Message {
             reply.recalled.retain(|passage| passage.offset <= shared);
             reply.blank_unused_pieces();
             // The cut may lie past the end of the new text.
-            Reply { cut: None, stop: None, ..reply }
+            Reply { cut: None, stop: None, late_reasoning: String::new(), ..reply }
         });
         sibling
     }

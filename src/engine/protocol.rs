@@ -272,6 +272,8 @@ pub enum TurnEvent {
     TopOdds(Box<[Odds; TOP_ODDS]>),
     /// More of the reply's `pieces`: the next `Token` refers to them.
     Pieces(Vec<String>),
+    /// More of the reply's `late_reasoning`.
+    LateReasoning(String),
     /// A `Tune` took effect at this byte of the reply.
     Tuned {
         offset: usize,
@@ -310,6 +312,9 @@ impl TurnEvent {
             Self::Token { token, text, .. } => message.push_token(*token, text),
             Self::Pieces(pieces) => {
                 message.reply.get_or_insert_default().pieces.extend_from_slice(pieces)
+            }
+            Self::LateReasoning(text) => {
+                message.reply.get_or_insert_default().late_reasoning += text
             }
             Self::Tuned { offset, settings } => {
                 message.reply.get_or_insert_default().note_change(*offset, settings)
@@ -374,6 +379,8 @@ pub struct ModelInfo {
     pub window: usize,
     pub trained_window: usize,
     pub has_template: bool,
+    /// A server's prompt is known to end inside a reasoning block, which nkeep does not get to see.
+    pub hides_reasoning_opener: bool,
     /// It takes images.
     pub sees: bool,
     /// Its template has a format for tool calls.

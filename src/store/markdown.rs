@@ -34,7 +34,7 @@ pub fn to_markdown(session: &Session) -> String {
             (Role::Assistant, _) => "Assistant",
             (Role::Tool, _) => "Tool",
         };
-        section(speaker, message.split_reasoning().reasoning, body(message).text());
+        section(speaker, message.all_reasoning().as_deref(), body(message).text());
     }
     page
 }

@@ -268,7 +268,7 @@ fn outgoing(message: &Message) -> Vec<Value> {
     }
     let content = chat::Content::with_spans(message.text.clone(), spans);
     let mut objects = openai_messages(message.role, &content, content.len() - split.answer.len());
-    if let Some(reasoning) = split.reasoning {
+    if let Some(reasoning) = message.all_reasoning() {
         objects[0]["reasoning_content"] = reasoning.into();
     }
     if !images.is_empty() {

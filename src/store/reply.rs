@@ -28,6 +28,8 @@ pub(super) struct StoredReply<S = Settings> {
     #[serde(skip_serializing_if = "is_default")]
     format: ReplyFormat,
     reasoning_ms: Option<u64>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    late_reasoning: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     recalled: Vec<Recalled>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -54,6 +56,7 @@ impl StoredReply {
             opened_reasoning: reply.opened_reasoning,
             format: reply.format.clone(),
             reasoning_ms: reply.reasoning_ms,
+            late_reasoning: reply.late_reasoning.clone(),
             recalled: reply.recalled.clone(),
             tokens: Vec::new(),
             pieces: reply.pieces.clone(),
@@ -116,6 +119,7 @@ impl<S> StoredReply<S> {
             opened_reasoning: self.opened_reasoning,
             format: self.format,
             reasoning_ms: self.reasoning_ms,
+            late_reasoning: self.late_reasoning,
             recalled: self.recalled,
         }
     }

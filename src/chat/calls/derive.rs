@@ -127,9 +127,24 @@ fn gap(sample: &str) -> Gap {
     Gap::new([pattern(sample)])
 }
 
+/// How an id follows a call's arguments in JSON.
+pub(in crate::chat) fn id_field(id: &str) -> String {
+    format!(r#", "id": "{id}""#)
+}
+
+/// Lets each call have an id after its arguments, if it has none there yet.
+pub(in crate::chat) fn allow_ids(format: &mut CallFormat) {
+    for gap in [&mut format.next, &mut format.end] {
+        if !gap.own().contains(ID) {
+            let with_id = gap.patterns().map(|own| id_field(&ID.to_string()) + own);
+            *gap = Gap::new(gap.patterns().map(String::from).chain(with_id));
+        }
+    }
+}
+
 /// Mistral Nemo's template renders an id after the arguments, which its model seldom writes.
 fn after_arguments<'a>(samples: impl IntoIterator<Item = &'a str>) -> Gap {
-    let id = format!(r#", "id": "{ID}""#);
+    let id = id_field(&ID.to_string());
     Gap::new(samples.into_iter().map(pattern).flat_map(|own| {
         let without = own.contains(&id).then(|| own.replace(&id, ""));
         [own].into_iter().chain(without)

@@ -11,7 +11,7 @@ mod schema;
 use rand::distr::{Alphanumeric, SampleString};
 use serde_json::{Map, Value as Json, json};
 
-pub(super) use derive::{derive_format, sample_calls, sample_tools};
+pub(super) use derive::{allow_ids, derive_format, id_field, sample_calls, sample_tools};
 pub(super) use described::Described;
 pub use format::{ArgumentSyntax, CallFormat, PairSyntax, ValueSyntax};
 pub use gap::{Gap, GapPiece};

@@ -6,7 +6,8 @@ use super::message::{Fields, TemplateMessage};
 use super::probe::{ANSWER, QUESTION, THOUGHT, first_tag};
 use super::python;
 use crate::chat::calls::{
-    Call, Described, ID_LENGTH, derive_format, is_short_id, sample_calls, sample_tools,
+    Call, Described, ID_LENGTH, allow_ids, derive_format, id_field, is_short_id, sample_calls,
+    sample_tools,
 };
 use crate::chat::{CallFormat, ReplyFormat, Role, ToolSpec, common_prefix};
 
@@ -171,7 +172,7 @@ impl<'a> Probe<'a> {
         let [first, second] = sample_calls();
         let prompt = self.after_question(Shape::plain(fields), &[]);
         let lists_tools = prompt.contains(&first.name);
-        let (mut shape, format) = match self.rendering_shape(fields) {
+        let (mut shape, mut format) = match self.rendering_shape(fields) {
             Some(mut shape) => {
                 let answered =
                     self.after_question(shape, &[TemplateMessage::new(Role::Assistant, ANSWER)]);
@@ -188,16 +189,20 @@ impl<'a> Probe<'a> {
             }
         };
 
-        let round = |shape, id: &str, reply: TemplateMessage| {
+        let history = |shape, id: &str, reply: TemplateMessage| {
             let calls = vec![Call { id: id.into(), ..first.clone() }];
             let result = TemplateMessage::result(id, &first.name, RESULT);
             self.after_question(shape, &[TemplateMessage { calls, ..reply }, result])
-                .contains(RESULT)
         };
+        let round = |shape, id: &str, reply| history(shape, id, reply).contains(RESULT);
         let silent = || calling(Vec::new());
         shape.has_tool_role = round(Shape { has_tool_role: true, ..shape }, &first.id, silent());
         if !round(shape, "call_1", silent()) {
             shape.ids = Ids::Short;
+        }
+        // Apriel's templates give only earlier calls an id, and the model may copy those.
+        if history(shape, &first.id, silent()).contains(&format!("}}{}", id_field(&first.id))) {
+            allow_ids(&mut format);
         }
         let mut both = TemplateMessage::new(Role::Assistant, ANSWER);
         both.reasoning = Some(THOUGHT.into());

@@ -42,10 +42,12 @@ pub struct Output {
     recalled: Vec<Recalled>,
     /// What each round would otherwise say again.
     told: HashSet<String>,
+    /// The reply is to match a schema or a grammar.
+    is_constrained: bool,
 }
 
 impl Output {
-    pub fn new(style: Style, printer: Printer) -> Self {
+    pub fn new(style: Style, printer: Printer, is_constrained: bool) -> Self {
         Self {
             style,
             printer,
@@ -58,6 +60,7 @@ impl Output {
             seed: None,
             recalled: Vec::new(),
             told: HashSet::new(),
+            is_constrained,
         }
     }
 
@@ -77,8 +80,9 @@ impl Output {
         match event {
             TurnEvent::Accepted { usage, recalled, .. } => {
                 let model = app.model_info().map_or("", |info| &info.name);
-                let is_terminal = self.printer.is_terminal();
-                self.sorter.begin(event, Hold::choose(model, app.settings().thinking, is_terminal));
+                let will_think = app.model_info().is_some_and(|info| info.hides_reasoning_opener);
+                let thinking = app.settings().thinking.or(will_think.then_some(true));
+                self.sorter.begin(event, Hold::choose(model, thinking, self.printer.is_terminal()));
                 self.explain_window(app, usage);
                 self.show_recalled(app, recalled)?;
                 self.echo.take().map_or(Ok(()), |question| self.print_text(&question))
@@ -98,6 +102,9 @@ impl Output {
             TurnEvent::Swapped { report, usage, recalled, .. } => {
                 self.swap(report, usage)?;
                 self.show_recalled(app, recalled)
+            }
+            TurnEvent::LateReasoning(text) => {
+                self.print_line(&Line::Token { id: 0, text, p: 0.0, reasoning: true })
             }
             TurnEvent::ToolCall(_) => {
                 self.sorter.add_call(event);
@@ -223,6 +230,9 @@ impl Output {
             self.tell(
                 "the reply ended while the model was still thinking; raise -n or pass --no-think",
             );
+        }
+        if self.is_constrained && stop == StopReason::Limit {
+            self.tell("the reply was cut short, so it may not match the schema or grammar");
         }
         self.printer.flush()
     }

@@ -18,6 +18,7 @@ use crate::cli::report::INTERRUPTED;
 use crate::cli::start::start_app;
 use crate::cli::tools::unknown_rule;
 use crate::engine::{self, WindowText};
+use crate::models::Resolved;
 
 /// A shorter wait for the MCP servers goes unmentioned.
 const NOTICEABLE: Duration = Duration::from_secs(1);
@@ -55,7 +56,8 @@ impl Question {
         let continues = launch.start == Start::Latest;
         let no_save = launch.no_save || matches!(goal, Goal::PrintPrompt | Goal::PrintWindow);
         let launch = Launch { interactive: false, no_save, ..launch };
-        let mut output = Output::new(style, Printer::new(interrupt.clone())?);
+        let is_constrained = launch.reply.constraint.is_some();
+        let mut output = Output::new(style, Printer::new(interrupt.clone())?, is_constrained);
         let driver = Driver::new(match goal {
             Goal::PrintPrompt => App::start(launch, |_, _| Box::new(NoEngine))?,
             _ => start_app(launch)?,
@@ -93,10 +95,10 @@ impl Question {
             }
         }
         if goal == Goal::PrintPrompt {
-            let model = self.wait_for(|question| question.driver.app.model_file().cloned())?;
+            let (model, sees) = self.wait_for_file()?;
             let app = &self.driver.app;
-            let template = app.template_source(&model.spec);
-            return Ok(Some(engine::render_prompt(&model.path, template, &app.conversation())?));
+            let (template, conversation) = (app.template_source(&model.spec), app.conversation());
+            return Ok(Some(engine::render_prompt(&model.path, template, sees, &conversation)?));
         }
         self.wait_for(|Self { driver: Driver { app, .. }, .. }| {
             (app.activity() == Activity::Idle && !app.has_open_turn()).then_some(None)
@@ -116,7 +118,11 @@ impl Question {
         };
         let (mut content, mut listing) = read(self, true)?;
         let has_images = content.parts().any(|part| matches!(part, Part::Image(_)));
-        if has_images && goal != Goal::PrintPrompt && !self.wait_for_model()? {
+        let sees = |question: &mut Self| match goal {
+            Goal::PrintPrompt => question.wait_for_file().map(|(_, sees)| sees),
+            _ => question.wait_for_model(),
+        };
+        if has_images && !sees(self)? {
             (content, listing) = read(self, false)?;
         }
         listing.iter().for_each(|line| self.output.tell(line));
@@ -143,6 +149,16 @@ impl Question {
     fn wait_for_model(&mut self) -> Result<bool> {
         check_model(&mut self.driver.app)?;
         self.wait_for(|question| question.driver.app.model_info().map(|info| info.sees))
+    }
+
+    /// The model's file, and whether it could see if it were loaded.
+    fn wait_for_file(&mut self) -> Result<(Resolved, bool)> {
+        check_model(&mut self.driver.app)?;
+        let model = self.wait_for(|question| question.driver.app.model_file().cloned())?;
+        let app = &self.driver.app;
+        let sees = app.config().engine.projector.is_some()
+            || app.library().projector(&model.path).is_some();
+        Ok((model, sees))
     }
 
     /// A script must not get an answer without the tools that it named.

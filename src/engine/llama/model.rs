@@ -162,6 +162,14 @@ impl Model {
         banned
     }
 
+    pub fn why_blind(&self) -> String {
+        format!(
+            "{} cannot see images; remove the image, choose a model that can, or give its \
+             projector with --mmproj",
+            self.name
+        )
+    }
+
     /// With `template`, or else the model's own if it has one.
     pub fn prompter<'t>(
         &self,
@@ -192,9 +200,9 @@ impl Tokenizer for Model {
         TokenId::try_from(vocab.bos().0).ok().filter(|_| vocab.should_add_bos())
     }
 
-    /// Only [`render_prompt`] asks the model without its projector, and it counts no tokens.
+    /// Only a projector turns images into tokens.
     fn image(&self, _: &Image) -> Result<Vec<TokenId>, String> {
-        Ok(Vec::new())
+        Err(self.why_blind())
     }
 
     fn absorbs_space(&self, marker: TokenId) -> bool {
@@ -260,9 +268,36 @@ pub fn check_file(path: &Path) -> Result<()> {
 pub fn render_prompt(
     path: &Path,
     template: Option<&str>,
+    has_projector: bool,
     conversation: &Conversation,
 ) -> Result<String> {
     check_file(path)?;
     let model = Model::load(path, &WeightParams::vocabulary_only()?, |_| true)?;
-    Ok(model.prompter(&model, template)?.text(conversation)?)
+    let tokenizer: &dyn Tokenizer = if has_projector { &TakingImages(&model) } else { &model };
+    Ok(model.prompter(tokenizer, template)?.text(conversation)?)
+}
+
+/// Takes any image without loading the projector, since a prompt's text only marks its place.
+struct TakingImages<'a>(&'a Model);
+
+impl Tokenizer for TakingImages<'_> {
+    fn vocabulary(&self) -> &Vocabulary {
+        self.0.vocabulary()
+    }
+
+    fn tokenize(&self, text: &str) -> Vec<TokenId> {
+        self.0.tokenize(text)
+    }
+
+    fn bos(&self) -> Option<TokenId> {
+        self.0.bos()
+    }
+
+    fn absorbs_space(&self, marker: TokenId) -> bool {
+        self.0.absorbs_space(marker)
+    }
+
+    fn image(&self, _: &Image) -> Result<Vec<TokenId>, String> {
+        Ok(Vec::new())
+    }
 }

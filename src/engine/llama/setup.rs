@@ -203,6 +203,7 @@ pub fn describe(
         window: setup.window,
         trained_window,
         has_template: prompter.has_template(),
+        hides_reasoning_opener: false,
         sees: false,
         calls_tools: prompter.calls_tools(),
         adapters: Vec::new(),

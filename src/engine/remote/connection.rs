@@ -83,6 +83,7 @@ impl Connection {
             window: profile.window,
             trained_window: profile.server_window.unwrap_or(profile.window),
             has_template: true,
+            hides_reasoning_opener: profile.opens_reasoning,
             sees: profile.sees,
             calls_tools: profile.calls_tools,
             adapters: Vec::new(),

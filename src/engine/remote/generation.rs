@@ -88,10 +88,6 @@ impl<'a> Generation<'a> {
         let stop = self.write();
         self.hang_up();
         let stats = self.writer.finish(self.stats);
-        if let Some(thought) = self.writer.late_reasoning() {
-            let thought = self.connection.excerpt(thought);
-            self.tell(format!("Left out what the model thought after its answer began: {thought}"));
-        }
         if self.is_new && self.reply().split_reasoning().reasoning.is_some_and(|r| !r.is_empty()) {
             self.note_reasoning();
         }

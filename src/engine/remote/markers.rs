@@ -10,6 +10,11 @@ const LONGEST_MARKER: usize = 48;
 /// For servers that do not show their template.
 const WELL_KNOWN: &str =
     "<|im_start|><|im_end|><start_of_turn><end_of_turn><|turn><turn|>[INST][/INST]";
+/// Defused like those, but too rare in a template to count as one token in an estimate.
+const OTHER_CONTROL_TOKENS: &str = "\
+    <s> </s> <bos> <eos> <sop> <seed:bos> <seed:eos> <start_of_image> <end_of_image> \
+    <tool_call> </tool_call> <tool_response> </tool_response> [SYSTEM_PROMPT] [/SYSTEM_PROMPT] \
+    [AVAILABLE_TOOLS] [/AVAILABLE_TOOLS] [TOOL_CALLS] [TOOL_RESULTS] [/TOOL_RESULTS]";
 
 const ENDS_OF_TURN: [&str; 6] =
     ["<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<turn|>", "<|end_of_text|>", "<|endoftext|>"];
@@ -23,6 +28,12 @@ pub fn before_end_of_turn(piece: &str) -> Option<usize> {
 pub fn restore(arguments: &str) -> String {
     let defused = ["<\u{2060}", "<\\u2060", "[\u{2060}", "[\\u2060"];
     defused.iter().fold(arguments.into(), |text, defused| text.replace(defused, &defused[..1]))
+}
+
+/// The same for the next `piece` of an answer, which has `written` so far.
+pub fn restore_after(written: &str, piece: &str) -> String {
+    let rest = piece.strip_prefix(WORD_JOINER).filter(|_| written.ends_with(['<', '[']));
+    restore(rest.unwrap_or(piece))
 }
 
 pub struct Markers(Vec<String>);
@@ -60,8 +71,8 @@ impl Markers {
         let (mut safe, mut copied) = (String::new(), 0);
         for (at, tag) in tags(text) {
             let is_barred =
-                tag[1..].starts_with(['|', '｜']) && tag[..tag.len() - 1].ends_with(['|', '｜']);
-            if is_barred || self.iter().any(|marker| marker == tag) {
+                tag[1..].starts_with(['|', '｜']) || tag[..tag.len() - 1].ends_with(['|', '｜']);
+            if is_barred || self.iter().chain(OTHER_CONTROL_TOKENS.split(' ')).any(|it| it == tag) {
                 safe.push_str(&text[copied..=at]);
                 safe.push(WORD_JOINER);
                 copied = at + 1;
@@ -97,6 +108,8 @@ mod tests {
             defused.replace(WORD_JOINER, "^"),
             "<<^|x|> <^｜end▁of｜> <^eot><^/s>[^INST] <b> a[0] [OK] <|> é<"
         );
+        let unlisted = markers.defuse("<bos><|channel>a<channel|>[TOOL_CALLS]");
+        assert_eq!(unlisted.matches(WORD_JOINER).count(), 4);
         assert_eq!(restore(&markers.defuse("a <eot> [INST]")), "a <eot> [INST]");
     }
 }

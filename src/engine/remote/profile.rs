@@ -1,11 +1,12 @@
 //! What a server says about itself and its model.
 
 use anyhow::{Result, bail, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::chunk::{count, items};
 use super::client::{Client, GiveWay, HttpError, Interrupted};
 use super::dialect::{Dialect, llama_name};
+use crate::chat::{ReplyFormat, Template};
 use crate::engine::options::MIN_WINDOW;
 use crate::sampling::{Overrides, Param};
 
@@ -22,6 +23,8 @@ pub struct Profile {
     pub template: String,
     pub bos: String,
     pub eos: String,
+    /// The prompt is known to end inside a reasoning block.
+    pub opens_reasoning: bool,
     /// These two are true unless the server says otherwise. It can still refuse a request.
     pub sees: bool,
     pub calls_tools: bool,
@@ -97,6 +100,10 @@ impl Profile {
             notices.push(format!("The key goes to {server} unencrypted; use https if it has that"));
         }
         let text = |name: &str| props[name].as_str().unwrap_or_default().to_owned();
+        let opens_reasoning = match dialect {
+            Dialect::Vllm => vllm_opens_reasoning(client, model, give_way)?,
+            _ => Template::new(&text("chat_template"), "", "").is_ok_and(|it| it.opens_reasoning()),
+        };
         Ok(Self {
             dialect,
             model: model.to_owned(),
@@ -105,12 +112,27 @@ impl Profile {
             template: text("chat_template"),
             bos: text("bos_token"),
             eos: text("eos_token"),
+            opens_reasoning,
             sees: props["modalities"]["vision"] != false,
             calls_tools: props["chat_template_caps"]["supports_tool_calls"] != false,
             sampling: recommended_sampling(&defaults["params"]),
             notices,
         })
     }
+}
+
+/// vLLM does not show its template, but it spells out the tokens of a prompt.
+fn vllm_opens_reasoning(client: &Client, model: &str, give_way: &mut GiveWay) -> Result<bool> {
+    let messages = [json!({"role": "user", "content": "?"})];
+    let body = json!({"model": model, "messages": messages, "return_token_strs": true});
+    let answer = match client.json(client.server().native("tokenize"), Some(&body), give_way) {
+        Err(error) if error.is::<Interrupted>() => return Err(error),
+        answer => answer.unwrap_or_default(),
+    };
+    let prompt = String::from_iter(items(&answer["token_strs"]).iter().filter_map(Value::as_str));
+    // Vocabularies spell a line end in one of these two ways.
+    let prompt = prompt.replace('Ċ', "\n").replace("<0x0A>", "\n");
+    Ok(ReplyFormat::well_known().is_opened_by(&prompt))
 }
 
 fn choose<'a>(

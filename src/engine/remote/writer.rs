@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::chunk::Piece;
-use super::markers::WORD_JOINER;
+use super::markers::{WORD_JOINER, restore_after};
 use super::prompt::{END_THINK, THINK};
 use super::tokenizer::Numbering;
 use crate::chat::{Message, StopReason, end_of_turn};
@@ -22,8 +22,6 @@ pub struct ReplyWriter {
     used: usize,
     /// The server is sending reasoning apart from the answer, so the markers are nkeep's to add.
     is_marking: bool,
-    /// A reply has no place for reasoning after the start of its answer.
-    late_reasoning: String,
     ends_at_markers: bool,
 }
 
@@ -31,16 +29,7 @@ impl ReplyWriter {
     pub fn new(emit: Emit, id: TurnId, reply: &Message) -> Self {
         let output = Output::new(emit.clone(), id, Instant::now(), reply.text.len());
         let pieces = Numbering::of(reply.reply.as_ref().map_or(&[], |reply| &reply.pieces));
-        Self {
-            output,
-            emit,
-            id,
-            pieces,
-            used: 0,
-            is_marking: false,
-            late_reasoning: String::new(),
-            ends_at_markers: false,
-        }
+        Self { output, emit, id, pieces, used: 0, is_marking: false, ends_at_markers: false }
     }
 
     pub fn end_at_terminator(&mut self) {
@@ -61,7 +50,7 @@ impl ReplyWriter {
                 self.mark(format!("{THINK}\n"), reply);
             }
             (true, false) => {
-                self.late_reasoning += &piece.text;
+                (self.emit)(Event::Turn(self.id, TurnEvent::LateReasoning(piece.text.clone())));
                 return None;
             }
             (false, true) if !piece.text.trim().is_empty() => self.close_reasoning(reply),
@@ -72,6 +61,8 @@ impl ReplyWriter {
             // The server says that this is still reasoning, so it must not close the block.
             let harmless = format!("<{WORD_JOINER}{}", &END_THINK[1..]);
             piece.text = piece.text.replace(END_THINK, &harmless);
+        } else {
+            piece.text = restore_after(&reply.text, &piece.text);
         }
         let start = if reply.text.trim_start().is_empty() { &piece.text } else { &reply.text };
         let end = end_of_turn(start).filter(|_| self.ends_at_markers);
@@ -116,10 +107,6 @@ impl ReplyWriter {
 
     pub fn shown_bytes(&self) -> usize {
         self.output.shown_bytes()
-    }
-
-    pub fn late_reasoning(&self) -> Option<&str> {
-        Some(self.late_reasoning.trim()).filter(|text| !text.is_empty())
     }
 
     /// Shows what was held back, and completes `stats`.

@@ -74,11 +74,7 @@ impl<'a> Vision<'a> {
             Some(path) => {
                 Source::open(path, setup.image_tokens).map_err(|error| unusable(path, &error))
             }
-            None => Err(format!(
-                "{} cannot see images; remove the image, choose a model that can, or give its \
-                 projector with --mmproj",
-                model.name
-            )),
+            None => Err(model.why_blind()),
         };
         Self {
             model,

@@ -114,9 +114,22 @@ pub fn foot(
         lines.push(Span::styled("▌", theme.accent).into());
     }
     if let Some(reply) = &message.reply {
+        lines.extend(late_reasoning(reply.late_reasoning.trim(), view.unfolded, canvas));
         lines.extend(ending(message, reply, writing, canvas));
     }
     lines.extend(summary(page, message, canvas));
+    lines
+}
+
+fn late_reasoning(thought: &str, unfolded: bool, canvas: Canvas) -> Vec<Line<'static>> {
+    let (muted, mut lines) = (canvas.theme.muted, Vec::new());
+    if !thought.is_empty() {
+        let label = format!("{}Thought while answering", fold_mark(unfolded));
+        lines.push(Span::styled(label, muted.italic()).into());
+        if unfolded {
+            lines.extend(text::wrap(thought, muted, canvas.columns));
+        }
+    }
     lines
 }
 

@@ -4,7 +4,7 @@ use nkeep::chat::Part;
 use super::samples::picture;
 use super::{assert_refused, body, read, read_saved};
 use crate::support::binary::Home;
-use crate::support::{Kind, fixture};
+use crate::support::{Encoder, Kind, fixture, projector_fixture};
 
 #[test]
 fn a_range_picks_lines_as_an_editor_counts_them() {
@@ -53,12 +53,18 @@ fn an_image_is_known_by_its_content_and_kept_as_it_is() {
 }
 
 #[test]
-fn the_printed_prompt_has_a_marker_for_an_image() {
+fn the_printed_prompt_has_an_image_only_for_a_model_that_can_see() {
     let (home, model) = (Home::new(), fixture(Kind::Plain));
     home.write("a.png", picture(Png));
-    let (model, image) = (model.to_str().unwrap(), home.path().join("a.png"));
-    let flags = ["ask", "-m", model, "--print-prompt", "--image", image.to_str().unwrap(), "Why?"];
-    assert!(home.run(&flags).ok().stdout.contains("<__media__>Why?"));
+    let print = |flags: &[&str]| {
+        home.run(&[&["ask", "-m", model.to_str().unwrap(), "--print-prompt"], flags].concat())
+    };
+    let projector = projector_fixture(Encoder::Grid);
+    let seen = print(&["--mmproj", projector.to_str().unwrap(), "--image", "a.png", "Why?"]);
+    assert!(seen.ok().stdout.contains("<__media__>Why?"));
+
+    let blind = print(&["--image", "a.png", "Why?"]);
+    assert!(blind.stdout.is_empty() && blind.stderr.contains("cannot see images"), "{blind:?}");
 }
 
 #[test]

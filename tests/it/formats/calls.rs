@@ -96,6 +96,25 @@ fn a_local_models_call_reaches_its_server_through_ask() {
 }
 
 #[test]
+fn a_call_may_have_the_id_that_the_template_shows_only_in_earlier_turns() {
+    let rig = tiny(
+        "{% for t in tools or [] %}{{ t.function.name }} {% endfor %}{% for m in messages %}\
+         {% set earlier = not loop.last %}<|im_start|>{{ m.role }}: {{ m.content }}\
+         {% for c in m.tool_calls %}<call>{\"name\": \"{{ c.function.name }}\", \"arguments\": \
+         {{ c.function.arguments | tojson }}{% if earlier %}, \"id\": \"{{ c.id }}\"{% endif %}}\
+         </call>{% endfor %}<|im_end|>{% endfor %}\
+         {{ '<|im_start|>assistant: ' if add_generation_prompt }}",
+    );
+    let call = |id| format!(r#"<call>{{"name": "time", "arguments": {{"city": "A"}}{id}}}</call>"#);
+    let (with, without) = (call(r#", "id": "x7""#), call(""));
+    let mut conversation = offering("Hi", json!({"type": "string"}), ToolChoice::Auto);
+    let constraint = Some(Constraint::Gbnf(dictate(&[&*with, &without, &with].concat())));
+    rig.reply(&mut conversation, Turn { constraint, ..Turn::default() });
+    let read = Vec::from_iter(calls(&conversation).iter().map(arguments));
+    assert_eq!(read, vec![json!({"city": "A"}); 3]);
+}
+
+#[test]
 fn a_random_model_makes_the_call_that_is_demanded() {
     let single = TEMPLATE.replace("m.tool_calls", "(m.tool_calls or [])[:1]");
     let rig = tiny(&single);

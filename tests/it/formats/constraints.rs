@@ -65,3 +65,13 @@ fn an_ambiguous_grammar_ends_with_the_reason() {
     let ran = ask(&Home::new(), None, &["--grammar", ambiguous, "-n", "200", "Hi"]);
     ran.assert_fails(1, "too many ways");
 }
+
+#[test]
+fn a_constrained_reply_that_is_cut_short_says_so() {
+    let grammar = super::dictate("one two three four five");
+    let warns = |limit| {
+        let ran = ask(&Home::new(), None, &["--grammar", &grammar, "-n", limit, "Hi"]).ok();
+        ran.stderr.contains("cut short")
+    };
+    assert_eq!([warns("2"), warns("99")], [true, false]);
+}

@@ -112,3 +112,9 @@ fn a_closing_summary_does_not_repeat_the_reply() {
     let mock = Mock::sending(Make::Plain, tokens("a|b") + &summary);
     assert_eq!(mock.ask(&Home::new(), &[]).ok().stdout, "ab\n");
 }
+
+#[test]
+fn a_marker_that_the_model_copies_loses_its_word_joiner() {
+    let mock = Mock::sending(Make::Plain, tokens("Use <|\u{2060}|/s> or [\u{2060}INST]|\u{2060}."));
+    assert_eq!(mock.ask(&Home::new(), &[]).ok().stdout, "Use </s> or [INST]\u{2060}.\n");
+}

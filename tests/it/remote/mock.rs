@@ -17,6 +17,8 @@ const TEMPLATE: &str = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.co
 pub enum Make {
     Llama,
     Vllm,
+    /// A vLLM whose prompt ends with `<think>`.
+    ThinkingVllm,
     Plain,
 }
 
@@ -163,7 +165,7 @@ impl Shared {
             ("/v1/chat/completions" | "/v1/completions", _) => {
                 return (self.script)(number, &request.body);
             }
-            ("/v1/models", Make::Vllm) => {
+            ("/v1/models", Make::Vllm | Make::ThinkingVllm) => {
                 json!({"data": [{"id": "org/big", "owned_by": "vllm", "max_model_len": WINDOW}]})
             }
             ("/v1/models", Make::Llama) => json!({"data": [{"id": "/models/big.gguf"}]}),
@@ -174,6 +176,7 @@ impl Shared {
                 "modalities": {"vision": false},
             }),
             ("/tokenize", Make::Llama) => json!({"tokens": vec![0; words(&request.body)]}),
+            ("/tokenize", Make::ThinkingVllm) => json!({"token_strs": ["?", "<think>", "Ċ"]}),
             ("/apply-template", Make::Llama) => json!({"prompt": "rendered<think>\n"}),
             _ => return refuse(404, "no such page"),
         };

@@ -40,8 +40,23 @@ fn each_way_to_mark_reasoning_leaves_the_answer() {
 #[test]
 fn reasoning_that_the_server_sets_apart_never_reaches_the_answer() {
     let events = thought("Is it </think>?") + &tokens("Yes") + &thought("Or not.") + &tokens(".");
-    let ran = Mock::sending(Make::Llama, events).ask(&Home::new(), &[]).ok();
-    assert!(ran.stdout == "Yes.\n" && ran.stderr.contains("Or not."), "{ran:?}");
+    let (mock, home) = (Mock::sending(Make::Llama, events), Home::new());
+    assert_eq!(mock.ask(&home, &["--session", "s"]).ok().stdout, "Yes.\n");
+    let shown = home.run(&["sessions", "show", "s", "--json"]).ok().stdout;
+    let reply = &serde_json::from_str::<Value>(&shown).unwrap()[1];
+    assert_eq!(reply["content"], "Yes.");
+    assert!(reply["reasoning_content"].as_str().unwrap().ends_with("?\n\nOr not."), "{reply}");
+    let events = mock.ask(&home, &["--json"]).ok().events();
+    assert!(events.iter().any(|it| it["text"] == "Or not." && it["reasoning"] == true));
+}
+
+#[test]
+fn vllm_is_asked_whether_its_prompt_opens_the_reasoning() {
+    for (make, opens) in [(Make::ThinkingVllm, true), (Make::Vllm, false)] {
+        let (mock, home) = (Mock::sending(make, tokens(CLOSE_ONLY)), Home::new());
+        let rig = Rig::new(&home, &mock.url);
+        assert_eq!(rig.app.model_info().unwrap().hides_reasoning_opener, opens);
+    }
 }
 
 #[test]

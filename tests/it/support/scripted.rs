@@ -69,6 +69,7 @@ pub fn model_info(sampling: Overrides) -> Arc<ModelInfo> {
         window: 512,
         trained_window: 512,
         has_template: true,
+        hides_reasoning_opener: false,
         sees: false,
         calls_tools: false,
         adapters: Vec::new(),
