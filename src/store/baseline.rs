@@ -155,11 +155,7 @@ impl Session {
         if !self.baseline.stored {
             return !self.is_blank();
         }
-        let changes = self.tree.changes();
-        !(changes.written.is_empty()
-            && changes.reselected.is_empty()
-            && changes.removed.is_empty()
-            && self.baseline.header == Header::of(self))
+        !self.tree.changes().is_empty() || self.baseline.header != Header::of(self)
     }
 
     /// Whether it was loaded from the store or has been saved to it.

@@ -2,51 +2,28 @@
 //!
 //! Nothing here recurses: a branch can be deeper than any stack.
 
+mod changes;
+mod forest;
 mod splice;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
+pub use changes::Changes;
+pub use forest::TreeError;
 pub use splice::Splice;
 
 use super::{Message, MessageId, Summary};
+use forest::{Forest, Node};
 
 /// A forest of messages. Each one remembers the child last selected beneath it, and the branch
 /// follows those choices from a root all the way to a leaf.
 #[derive(Clone, Debug, Default)]
 pub struct Tree {
-    nodes: HashMap<MessageId, Node>,
-    roots: Children,
+    forest: Forest,
     branch: Vec<Arc<Message>>,
     changes: Changes,
     erasures: u64,
-}
-
-#[derive(Clone, Debug)]
-struct Node {
-    message: Arc<Message>,
-    depth: usize,
-    children: Children,
-}
-
-#[derive(Clone, Debug, Default)]
-struct Children {
-    /// By creation time, then id, so that every process sees one order.
-    ids: Vec<MessageId>,
-    /// `None` only when there are no children.
-    selected: Option<MessageId>,
-}
-
-/// What happened since [`Tree::mark_saved`]. An id may have left the tree, or come back, since it
-/// was noted.
-#[derive(Clone, Debug, Default)]
-pub struct Changes {
-    /// Added, restored or updated.
-    pub written: HashSet<MessageId>,
-    /// Parents that now select another child.
-    pub reselected: HashSet<MessageId>,
-    /// Children before their parents.
-    pub removed: Vec<MessageId>,
 }
 
 /// A deleted subtree, which [`Tree::restore`] puts back.
@@ -66,43 +43,10 @@ impl Removed {
     }
 }
 
-/// Why a list of messages is not a tree.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum TreeError {
-    #[error("two messages have the id {}", .0.0)]
-    Duplicate(MessageId),
-    #[error("the parents of message {} do not lead back to a first message", .0.0)]
-    Detached(MessageId),
-}
-
 impl Tree {
     /// A tree with no changes noted, in which the newest child is selected everywhere.
-    pub fn from_messages(mut messages: Vec<Arc<Message>>) -> Result<Self, TreeError> {
-        messages.sort_by_key(|message| (message.created, message.id));
-        let mut tree = Self::default();
-        for message in &messages {
-            let node = Node { message: message.clone(), depth: 0, children: Children::default() };
-            if tree.nodes.insert(message.id, node).is_some() {
-                return Err(TreeError::Duplicate(message.id));
-            }
-        }
-        for message in &messages {
-            let children =
-                tree.children_mut(message.parent).ok_or(TreeError::Detached(message.id))?;
-            children.ids.push(message.id);
-            children.selected = Some(message.id);
-        }
-        let reached = tree.descend(&tree.roots.ids);
-        if reached.len() < messages.len() {
-            let reached: HashSet<_> = reached.iter().collect();
-            if let Some(lost) = messages.iter().find(|message| !reached.contains(&message.id)) {
-                return Err(TreeError::Detached(lost.id));
-            }
-        }
-        for id in reached {
-            let depth = tree.depth_under(tree.nodes[&id].message.parent);
-            tree.nodes.entry(id).and_modify(|node| node.depth = depth);
-        }
+    pub fn from_messages(messages: Vec<Arc<Message>>) -> Result<Self, TreeError> {
+        let mut tree = Self { forest: Forest::from_messages(messages)?, ..Self::default() };
         tree.follow_from(0);
         Ok(tree)
     }
@@ -118,36 +62,36 @@ impl Tree {
     }
 
     pub fn get(&self, id: MessageId) -> Option<&Arc<Message>> {
-        self.nodes.get(&id).map(|node| &node.message)
+        self.forest.get(id)
     }
 
     /// The message's index in the branch, if it is on it.
     pub fn depth(&self, id: MessageId) -> Option<usize> {
-        let depth = self.nodes.get(&id)?.depth;
+        let depth = self.forest.depth(id)?;
         (self.branch.get(depth)?.id == id).then_some(depth)
     }
 
     /// The number of messages on all branches.
     pub fn len(&self) -> usize {
-        self.nodes.len()
+        self.forest.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.nodes.is_empty()
+        self.len() == 0
     }
 
     /// Every message, parents before their children.
     pub fn messages(&self) -> impl Iterator<Item = &Arc<Message>> {
-        self.descend(&self.roots.ids).into_iter().map(|id| &self.nodes[&id].message)
+        self.forest.subtrees(self.children(None))
     }
 
     /// Oldest first; `None` asks for the roots.
     pub fn children(&self, parent: Option<MessageId>) -> &[MessageId] {
-        self.children_of(parent).map_or(&[], |children| &children.ids)
+        self.forest.children(parent)
     }
 
     pub fn selected_child(&self, parent: Option<MessageId>) -> Option<MessageId> {
-        self.children_of(parent)?.selected
+        self.forest.selected_child(parent)
     }
 
     /// The message and its alternatives, oldest first.
@@ -165,18 +109,17 @@ impl Tree {
     /// no text is ever dropped, a parent that has gone is replaced by the leaf, and an id that is
     /// in use by a new one.
     pub fn add(&mut self, mut message: Message) -> MessageId {
-        if self.children_of(message.parent).is_none() {
+        if !self.forest.has_parent_of(&message) {
             message.parent = self.leaf();
         }
-        if self.nodes.contains_key(&message.id) {
+        if self.get(message.id).is_some() {
             message.id = MessageId::random();
         }
-        if let Some(last) = self.children(message.parent).last() {
-            let after_last = self.nodes[last].message.created.saturating_add(1);
-            message.created = message.created.max(after_last);
+        if let Some(last) = self.children(message.parent).last().and_then(|&id| self.get(id)) {
+            message.created = message.created.max(last.created.saturating_add(1));
         }
-        let (id, depth) = (message.id, self.depth_under(message.parent));
-        self.attach(vec![Node { message: message.into(), depth, children: Children::default() }]);
+        let id = message.id;
+        self.insert(message.into());
         id
     }
 
@@ -186,9 +129,11 @@ impl Tree {
         let mut next = Some(id);
         let mut fork = self.branch.len();
         while let Some(id) = next.filter(|&id| self.depth(id).is_none()) {
-            let Some(node) = self.nodes.get(&id) else { return false };
-            (next, fork) = (node.message.parent, node.depth);
-            self.choose(next, Some(id));
+            let Some((message, depth)) = self.get(id).zip(self.forest.depth(id)) else {
+                return false;
+            };
+            (next, fork) = (message.parent, depth);
+            self.choose(next, id);
         }
         self.follow_from(fork);
         true
@@ -202,15 +147,14 @@ impl Tree {
 
     /// Every message that is the selected one among its siblings, in no order.
     pub fn selections(&self) -> impl Iterator<Item = MessageId> {
-        let below = self.nodes.values().filter_map(|node| node.children.selected);
-        self.roots.selected.into_iter().chain(below)
+        self.forest.selections()
     }
 
     /// Selects each message among its siblings only. Later ones win; unknown ones are skipped.
     pub fn apply_selections(&mut self, ids: impl IntoIterator<Item = MessageId>) {
         for id in ids {
             if let Some(message) = self.get(id) {
-                self.choose(message.parent, Some(id));
+                self.choose(message.parent, id);
             }
         }
         self.follow_from(0);
@@ -224,24 +168,19 @@ impl Tree {
         change: impl FnOnce(&mut Message) -> T,
     ) -> Option<T> {
         let depth = self.depth(id);
-        let node = self.nodes.get_mut(&id)?;
+        let message = self.forest.get_mut(id)?;
         // The branch lets go of its reference meanwhile, or `make_mut` would copy.
         if let Some(depth) = depth {
             self.branch.swap_remove(depth);
         }
-        let result = change(Arc::make_mut(&mut node.message));
+        let result = change(Arc::make_mut(message));
         if let Some(depth) = depth {
             let last = self.branch.len();
-            self.branch.push(node.message.clone());
+            self.branch.push(message.clone());
             self.branch.swap(depth, last);
         }
         self.changes.written.insert(id);
         Some(result)
-    }
-
-    /// Pins the message's whole turn. False if there is no such message.
-    pub fn set_pinned(&mut self, id: MessageId, pinned: bool) -> bool {
-        self.update(id, |message| message.pinned = pinned).is_some()
     }
 
     /// The newest summary on the branch, and the last message that it covers.
@@ -253,16 +192,11 @@ impl Tree {
     /// one after.
     pub fn remove(&mut self, id: MessageId) -> Option<Removed> {
         let (parent, depth) = (self.get(id)?.parent, self.depth(id));
-        let index = self.position(id)?.0 - 1;
-        let siblings = self.children_mut(parent)?;
-        siblings.ids.remove(index);
-        if siblings.selected == Some(id) {
-            let neighbour = siblings.ids.get(index.saturating_sub(1)).copied();
-            self.choose(parent, neighbour);
+        if self.selected_child(parent) == Some(id) {
+            self.changes.reselected.extend(parent);
         }
-        let ids = self.descend(&[id]);
-        self.changes.removed.extend(ids.iter().rev());
-        let nodes: Vec<_> = ids.iter().filter_map(|id| self.nodes.remove(id)).collect();
+        let nodes = self.forest.detach(id)?;
+        self.changes.removed.extend(nodes.iter().rev().map(|node| node.message.id));
         self.erasures += u64::from(nodes.iter().any(|node| !node.message.is_empty()));
         if let Some(depth) = depth {
             self.follow_from(depth);
@@ -273,17 +207,16 @@ impl Tree {
     /// Undoes a [`remove`](Self::remove) and selects what came back. False if its parent has gone.
     pub fn restore(&mut self, mut removed: Removed) -> bool {
         let top = removed.top().id;
-        if self.children_of(removed.top().parent).is_none() {
+        if !self.forest.has_parent_of(removed.top()) {
             return false;
         }
-        if !self.nodes.contains_key(&top) {
-            self.attach(removed.nodes);
-            return true;
-        }
-        // Another process kept part of it alive; the rest goes back one message at a time.
-        removed.nodes.retain(|node| !self.nodes.contains_key(&node.message.id));
-        for node in removed.nodes {
-            self.attach(vec![Node { children: Children::default(), ..node }]);
+        if self.get(top).is_none() {
+            self.changes.written.extend(removed.nodes.iter().map(|node| node.message.id));
+            self.forest.attach(removed.nodes);
+        } else {
+            // Another process kept part of it alive; the rest goes back one message at a time.
+            removed.nodes.retain(|node| self.get(node.message.id).is_none());
+            removed.nodes.into_iter().for_each(|node| self.insert(node.message));
         }
         self.select(top)
     }
@@ -309,32 +242,23 @@ impl Tree {
 
     /// Gives the message a new id, for when the old one has come to mean another text.
     pub fn reissue(&mut self, old: MessageId, new: MessageId) {
-        let on_branch = self.depth(old);
-        let Some(mut node) = self.nodes.remove(&old) else { return };
-        self.branch.truncate(on_branch.unwrap_or(usize::MAX));
-        let message = Arc::make_mut(&mut node.message);
-        message.id = new;
-        // The old id's text stays the elder sibling.
-        message.created = message.created.saturating_add(1);
-        let (parent, children) = (message.parent, node.children.ids.clone());
-        self.nodes.insert(new, node);
+        let Some(parent) = self.get(old).map(|message| message.parent) else { return };
+        self.branch.truncate(self.depth(old).unwrap_or(usize::MAX));
+        self.forest.change_id(old, new);
         self.changes.written.insert(new);
-        for child in children {
+        for child in self.children(Some(new)).to_vec() {
             self.update(child, |child| child.parent = Some(new));
         }
-        for id in self.descend(&[new]) {
-            let mut recalled = self.nodes[&id].message.reply.iter().flat_map(|r| &r.recalled);
-            if recalled.any(|passage| passage.message == old) {
-                let renamed = |id| Some(if id == old { new } else { id });
-                self.update(id, |message| message.relink_recalled(renamed));
-            }
+        let recalls_old = |message: &&Arc<Message>| {
+            message.reply.iter().flat_map(|reply| &reply.recalled).any(|it| it.message == old)
+        };
+        let recalling = self.forest.subtrees(&[new]).filter(recalls_old);
+        for id in Vec::from_iter(recalling.map(|message| message.id)) {
+            let renamed = |id| Some(if id == old { new } else { id });
+            self.update(id, |message| message.relink_recalled(renamed));
         }
-        if let Some(siblings) = self.children_mut(parent) {
-            siblings.ids.retain(|&id| id != old);
-        }
-        self.link(new);
         if self.selected_child(parent) == Some(old) {
-            self.choose(parent, Some(new));
+            self.choose(parent, new);
         }
         self.follow_from(self.branch.len());
     }
@@ -384,15 +308,16 @@ impl Tree {
         let mut new = Self::from_messages(messages).expect("every parent is kept or replaced");
         new.apply_selections(self.selections());
         let mut changes = std::mem::take(&mut self.changes);
-        for (&id, node) in &new.nodes {
-            if !self.get(id).is_some_and(|old| Arc::ptr_eq(old, &node.message)) {
+        for message in new.messages() {
+            let id = message.id;
+            if !self.get(id).is_some_and(|old| Arc::ptr_eq(old, message)) {
                 changes.written.insert(id);
             }
-            if self.selected_child(Some(id)) != node.children.selected {
+            if self.selected_child(Some(id)) != new.selected_child(Some(id)) {
                 changes.reselected.insert(id);
             }
         }
-        let mut gone = self.descend(&self.roots.ids);
+        let mut gone = Vec::from_iter(self.messages().map(|message| message.id));
         gone.retain(|&id| new.get(id).is_none());
         changes.removed.extend(gone.iter().rev());
         *self = Self { changes, erasures: self.erasures + u64::from(!gone.is_empty()), ..new };
@@ -406,9 +331,7 @@ impl Tree {
     /// Notes again what was changed in `copy`, an earlier clone whose save failed.
     pub fn mark_unsaved(&mut self, copy: Self) {
         let later = std::mem::replace(&mut self.changes, copy.changes);
-        self.changes.written.extend(later.written);
-        self.changes.reselected.extend(later.reselected);
-        self.changes.removed.extend(later.removed);
+        self.changes.append(later);
     }
 
     pub fn changes(&self) -> &Changes {
@@ -419,52 +342,16 @@ impl Tree {
         self.changes = Changes::default();
     }
 
-    fn children_of(&self, parent: Option<MessageId>) -> Option<&Children> {
-        parent.map_or(Some(&self.roots), |id| Some(&self.nodes.get(&id)?.children))
+    /// Adds the message as it is, and ends the branch with it.
+    fn insert(&mut self, message: Arc<Message>) {
+        let id = message.id;
+        self.changes.written.insert(id);
+        self.forest.insert(message);
+        self.select(id);
     }
 
-    fn children_mut(&mut self, parent: Option<MessageId>) -> Option<&mut Children> {
-        parent.map_or(Some(&mut self.roots), |id| Some(&mut self.nodes.get_mut(&id)?.children))
-    }
-
-    fn depth_under(&self, parent: Option<MessageId>) -> usize {
-        parent.map_or(0, |id| self.nodes[&id].depth + 1)
-    }
-
-    /// `tops` and all beneath them, parents before their children.
-    fn descend(&self, tops: &[MessageId]) -> Vec<MessageId> {
-        let (mut ids, mut next) = (tops.to_vec(), 0);
-        while let Some(&id) = ids.get(next) {
-            ids.extend_from_slice(self.children(Some(id)));
-            next += 1;
-        }
-        ids
-    }
-
-    /// Inserts a subtree, top first, and selects it.
-    fn attach(&mut self, nodes: Vec<Node>) {
-        let top = nodes[0].message.id;
-        for node in nodes {
-            self.changes.written.insert(node.message.id);
-            self.nodes.insert(node.message.id, node);
-        }
-        self.link(top);
-        self.select(top);
-    }
-
-    /// Enters a node in its parent's list of children.
-    fn link(&mut self, id: MessageId) {
-        let order = |id: &MessageId| (self.nodes[id].message.created, *id);
-        let parent = self.nodes[&id].message.parent;
-        let index = self.children(parent).partition_point(|sibling| order(sibling) < order(&id));
-        if let Some(children) = self.children_mut(parent) {
-            children.ids.insert(index, id);
-        }
-    }
-
-    fn choose(&mut self, parent: Option<MessageId>, child: Option<MessageId>) {
-        if let Some(children) = self.children_mut(parent).filter(|c| c.selected != child) {
-            children.selected = child;
+    fn choose(&mut self, parent: Option<MessageId>, child: MessageId) {
+        if self.forest.select_child(parent, child) {
             self.changes.reselected.extend(parent);
         }
     }
@@ -472,8 +359,8 @@ impl Tree {
     /// Rebuilds the branch from `depth` on.
     fn follow_from(&mut self, depth: usize) {
         self.branch.truncate(depth);
-        while let Some(next) = self.selected_child(self.leaf()) {
-            self.branch.push(self.nodes[&next].message.clone());
+        while let Some(next) = self.selected_child(self.leaf()).and_then(|id| self.get(id)) {
+            self.branch.push(next.clone());
         }
     }
 }

@@ -48,7 +48,7 @@ fn numbered(lines: std::ops::Range<usize>) -> String {
 fn marks() {
     let mut bench = Bench::new(["Keep this", "Kept", "Old", "Forgotten", "New"]);
     let (first, question) = (bench.tree.branch()[0].id, bench.tree.leaf());
-    bench.tree.set_pinned(first, true);
+    bench.tree.update(first, |message| message.pinned = true);
     bench.usage.hidden = [2, 3].into();
     bench.tree.add(Message::new(question, Role::Assistant, "The first try"));
 

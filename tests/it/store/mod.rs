@@ -116,7 +116,7 @@ fn sample() -> Session {
 
     let tree = &mut session.tree;
     let question = say(tree, "Where should I eat?\r\n\0\u{1b}[2J 東京 🍜");
-    tree.set_pinned(question, true);
+    tree.update(question, |message| message.pinned = true);
     let answer = say(tree, "");
     tree.update(answer, |message| {
         let reply = message.begin_reply(77);

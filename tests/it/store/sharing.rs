@@ -95,7 +95,7 @@ fn changes_to_different_fields_both_stand() {
     stream(&mut a.tree, reply, "upon ");
     a.settings.system = Some("Be brief.".into());
     one.save(a).unwrap();
-    b.tree.set_pinned(reply, true);
+    b.tree.update(reply, |message| message.pinned = true);
     b.model = Some("other".into());
     assert!(two.save(b).unwrap().moved.is_empty());
     stream(&mut a.tree, reply, "a time");

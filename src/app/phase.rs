@@ -1,3 +1,0 @@
-//! Where a streaming reply stands.
-
-pub use crate::chat::stream::Phase;
