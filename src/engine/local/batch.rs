@@ -1,7 +1,8 @@
 //! Shares one batch among the jobs. Every streaming reply gets its next token, and prompts get what
 //! is left: the chats' first, then the user's draft, and then those of other programs.
 
-use super::generation::{Generation, Priority};
+use super::claim::Priority;
+use super::generation::Generation;
 use super::prefill::Prefill;
 use super::speculation::Offer;
 use super::tuning::Tuning;

@@ -4,34 +4,27 @@ use std::rc::Rc;
 
 use anyhow::{Context as _, Result};
 
+use super::claim::{Claim, Priority};
+use super::evaluation::{Evaluation, Work};
 use super::runtime::{Observation, Runtime};
 use super::speculation::{DraftModel, Offer, Speculator};
-use super::standby::{Standby, Work};
+use super::standby::{NextWindow, Standby};
 use super::writer::{Drawn, Writer};
 use crate::chat::{StopReason, Window, common_prefix};
-use crate::engine::cache::{Goal, KvCache, Owner, Step};
+use crate::engine::cache::{Goal, KvCache, Step};
 use crate::engine::llama::context::SequenceId;
 use crate::engine::llama::model::MemoryKind;
 use crate::engine::llama::setup::MOST_DRAFT_TOKENS;
 use crate::engine::options::SwapMode;
-use crate::engine::protocol::{Steer, SwapReport, Turn, TurnEvent, TurnId, TurnStats};
+use crate::engine::protocol::{Steer, Turn, TurnEvent, TurnId, TurnStats};
 use crate::sampling::TokenId;
 
 /// A turn is admitted only with room for this many new tokens, or it would soon wait again.
 const HEADROOM: usize = 128;
-/// Each that is drawn adds its share of the standby to the next batch, which must stay short.
+/// Each accepted draft token adds a share of the standby to the next batch, which must stay short.
 const DRAFT_TOKENS_BESIDE_STANDBY: usize = 3;
 /// A prompt waits for another to evaluate the start that they share, if that is at least this long.
 const WORTH_FOLLOWING: usize = 64;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Priority {
-    PausedInBackground,
-    /// Another program's, which gives way to any chat.
-    Request,
-    Background,
-    Foreground,
-}
 
 pub enum Status {
     Going,
@@ -40,46 +33,13 @@ pub enum Status {
     Ended(StopReason),
 }
 
-#[derive(Clone, Copy)]
-enum Place {
-    New,
-    /// It has said that it waits for memory.
-    Queued,
-    Admitted(SequenceId),
-}
-
-/// A window that is being evaluated.
-struct Prefilling {
-    work: Work,
-    checkpoints: Vec<usize>,
-    /// The turn's first window.
-    is_prompt: bool,
-    /// A swap that is yet to be reported.
-    is_swap: bool,
-    /// Whether the front end is told the progress.
-    is_shown: bool,
-}
-
-enum Stage {
-    Prefilling(Prefilling),
-    Streaming,
-}
-
-enum NextWindow {
-    NotDue,
-    Standby(Standby),
-    /// It will be evaluated at the swap.
-    NoStandby,
-}
-
 pub struct Generation<'a> {
     runtime: Runtime<'a>,
     writer: Writer<'a>,
-    owner: Owner,
-    foreground: bool,
+    claim: Claim,
     window: Window,
-    place: Place,
-    stage: Stage,
+    /// `None` once the window is evaluated, and the reply streams.
+    evaluation: Option<Evaluation>,
     next_window: NextWindow,
     speculator: Option<Speculator<'a>>,
     draft_tokens: Vec<TokenId>,
@@ -93,30 +53,17 @@ impl<'a> Generation<'a> {
         turn: Turn,
         draft_model: Option<Rc<DraftModel<'a>>>,
     ) -> Result<Self> {
-        let owner = match turn.prompt.cache.clone() {
-            _ if turn.idle => Owner::Job,
-            Some(key) => Owner::Session(key),
-            None => Owner::Request,
-        };
-        let foreground = turn.foreground;
+        let claim = Claim::new(&turn);
         let (writer, window) = Writer::start(runtime, turn)?;
-        let prefilling = Prefilling {
-            work: Work::NONE,
-            checkpoints: runtime.checkpoints(writer.conversation(), &window)?,
-            is_prompt: true,
-            is_swap: window.is_swapped(),
-            is_shown: true,
-        };
+        let checkpoints = runtime.checkpoints(writer.conversation(), &window)?;
         let rewinds = runtime.model.memory_kind() != MemoryKind::Recurrent;
-        let speculates = runtime.setup.speculate && rewinds && owner != Owner::Job;
+        let speculates = runtime.setup.speculate && rewinds && !claim.is_job();
         Ok(Self {
             runtime,
             writer,
-            owner,
-            foreground,
+            claim,
+            evaluation: Some(Evaluation::of_prompt(checkpoints, window.is_swapped())),
             window,
-            place: Place::New,
-            stage: Stage::Prefilling(prefilling),
             next_window: NextWindow::NotDue,
             speculator: speculates.then(|| Speculator::new(draft_model)),
             draft_tokens: Vec::new(),
@@ -141,42 +88,29 @@ impl<'a> Generation<'a> {
     /// Whether it is paused, with nothing left to evaluate.
     pub fn is_resting(&self, cache: &KvCache) -> bool {
         self.writer.is_held()
-            && self.sequence().is_some_and(|id| cache.sequence(id).holds(self.goal()))
+            && self.claim.sequence().is_some_and(|id| cache.sequence(id).holds(self.goal()))
     }
 
     pub fn priority(&self) -> Priority {
-        match (self.foreground, self.writer.is_held()) {
-            (true, _) => Priority::Foreground,
-            (false, false) if self.owner == Owner::Request => Priority::Request,
-            (false, false) => Priority::Background,
-            (false, true) => Priority::PausedInBackground,
-        }
+        self.claim.priority(self.writer.is_held())
     }
 
     pub fn steer(&mut self, steer: Steer) {
         if let Steer::Foreground(on) = steer {
-            self.foreground = on;
+            self.claim.foreground = on;
         }
         self.writer.steer(steer);
     }
 
-    fn sequence(&self) -> Option<SequenceId> {
-        match self.place {
-            Place::Admitted(id) => Some(id),
-            Place::New | Place::Queued => None,
-        }
-    }
-
     pub fn is_admitted(&self) -> bool {
-        self.sequence().is_some()
+        self.claim.sequence().is_some()
     }
 
     /// Whether `leader` is still evaluating this very prompt or a long start of it, which can then
     /// be forked from it.
     pub fn can_follow(&self, leader: &Self, cache: &KvCache) -> bool {
-        let Some(id) = leader.sequence().filter(|_| self.owner.may_read(&leader.owner)) else {
-            return false;
-        };
+        let may_read = self.claim.owner().may_read(leader.claim.owner());
+        let Some(id) = leader.claim.sequence().filter(|_| may_read) else { return false };
         let (sequence, shared) =
             (cache.sequence(id), common_prefix(leader.tokens(), self.tokens()));
         match leader.tokens() == self.tokens() {
@@ -190,28 +124,22 @@ impl<'a> Generation<'a> {
     /// False if there is no room for it.
     pub fn admit(&mut self, cache: &mut KvCache) -> bool {
         let room = (self.window.tokens.len() + HEADROOM).min(self.runtime.planner.size);
-        let claimed = cache.claim(&self.owner, &self.window.tokens, room);
-        self.place = claimed.map_or(self.place, Place::Admitted);
-        claimed.is_some()
+        self.claim.admit(cache, &self.window.tokens, room)
     }
 
     /// Leaves its sequence idle, to claim what is left of it later.
     pub fn release(&mut self, cache: &mut KvCache) {
         self.drop_standby(cache);
-        if let Place::Admitted(id) = self.place {
-            cache.release(id, &self.window.tokens);
-            self.place = Place::New;
-        }
+        self.claim.release(cache, &self.window.tokens);
     }
 
     /// Gives up its sequence, and waits for room.
     pub fn preempt(&mut self, cache: &mut KvCache) {
         self.release(cache);
-        if let Place::Queued = std::mem::replace(&mut self.place, Place::Queued) {
-            return;
+        if self.claim.wait() {
+            tracing::info!(id = self.id(), "a turn waits for room in the KV cache");
+            self.writer.announce(TurnEvent::Queued);
         }
-        tracing::info!(id = self.id(), "a turn waits for room in the KV cache");
-        self.writer.announce(TurnEvent::Queued);
     }
 
     /// The cache has lost its tokens, which it evaluates again.
@@ -220,30 +148,19 @@ impl<'a> Generation<'a> {
             self.next_window = NextWindow::NotDue;
         }
         // Any steering has a paused reply show its candidates again.
-        self.steer(Steer::Foreground(self.foreground));
+        self.steer(Steer::Foreground(self.claim.foreground));
     }
 
     /// False if it had none.
     pub fn drop_standby(&mut self, cache: &mut KvCache) -> bool {
-        let standby = self.take_standby();
-        standby.map(|(id, _)| cache.discard(id)).is_some()
-    }
-
-    fn take_standby(&mut self) -> Option<(SequenceId, Work)> {
-        match std::mem::replace(&mut self.next_window, NextWindow::NoStandby) {
-            NextWindow::Standby(standby) => Some(standby.into_parts()),
-            other => {
-                self.next_window = other;
-                None
-            }
-        }
+        self.next_window.discard(cache)
     }
 
     fn goal(&self) -> Goal<'_> {
         let goal = Goal { logits: true, ..self.runtime.goal(&self.window.tokens) };
-        match &self.stage {
-            Stage::Prefilling(stage) => Goal { checkpoints: &stage.checkpoints, ..goal },
-            Stage::Streaming => Goal { draft_tokens: &self.draft_tokens, ..goal },
+        match &self.evaluation {
+            Some(evaluation) => Goal { checkpoints: evaluation.checkpoints(), ..goal },
+            None => Goal { draft_tokens: &self.draft_tokens, ..goal },
         }
     }
 
@@ -251,12 +168,12 @@ impl<'a> Generation<'a> {
     pub fn advance(&mut self, cache: &mut KvCache) -> Result<Status> {
         self.draft_tokens.clear();
         self.awaits_encoding = false;
-        while let Some(id) = self.sequence() {
+        while let Some(id) = self.claim.sequence() {
             self.shift(cache, id)?;
             if !cache.sequence(id).holds(self.goal()) {
                 return self.ready_batch(cache, id);
             }
-            self.end_prefill()?;
+            self.end_evaluation()?;
             if self.writer.left() == 0 {
                 return Ok(Status::Ended(StopReason::Limit));
             }
@@ -279,7 +196,7 @@ impl<'a> Generation<'a> {
                     self.window.tokens.push(token);
                     return Ok(Status::Ended(StopReason::Limit));
                 }
-                Some(Drawn::Token(token)) => self.push(cache, id, token)?,
+                Some(Drawn::Token(token)) => self.push(cache, token)?,
                 // It stays unevaluated, so that continuing needs no rewind.
                 Some(Drawn::Last(token, stop)) => {
                     self.window.tokens.push(token);
@@ -293,11 +210,11 @@ impl<'a> Generation<'a> {
 
     /// Under `--swap shift`, once for each swap.
     fn shift(&mut self, cache: &mut KvCache, id: SequenceId) -> Result<()> {
-        if let Stage::Prefilling(Prefilling { work, is_swap: true, .. }) = &mut self.stage
+        if let Some(evaluation) = &mut self.evaluation
+            && evaluation.can_shift()
             && self.runtime.setup.swap == SwapMode::Shift
-            && work.reused == Work::NONE.reused
         {
-            work.shifted = cache.shift_for(id, &self.window.tokens)?;
+            evaluation.note_shift(cache.shift_for(id, &self.window.tokens)?);
         }
         Ok(())
     }
@@ -307,34 +224,31 @@ impl<'a> Generation<'a> {
         cache.rewind_for(id, self.goal());
         let held = cache.sequence(id).ledger().len();
         // It has lost its sequence, or could rewind only to a checkpoint.
-        if matches!(self.stage, Stage::Streaming) && held + 1 < length {
-            self.begin_prefill(Work::NONE, false)?;
+        if self.evaluation.is_none() && held + 1 < length {
+            self.begin_evaluation(false, Work::NONE)?;
         }
-        if let Stage::Prefilling(Prefilling { work, .. }) = &mut self.stage {
-            work.reused = work.reused.min(held);
+        if let Some(evaluation) = &mut self.evaluation {
+            evaluation.note_rewind(held);
         }
         self.start_standby(cache, id);
         self.awaits_encoding = self.request_images(&self.window.tokens, held)?;
-        if let NextWindow::Standby(standby) = &self.next_window {
-            self.request_images(
-                standby.tokens(),
-                cache.sequence(standby.sequence()).ledger().len(),
-            )?;
+        let mut room = length + self.room_for_drafts();
+        if let Some(standby) = self.next_window.standby() {
+            let held = cache.sequence(standby.sequence()).ledger().len();
+            self.request_images(standby.tokens(), held)?;
+            room = self.runtime.planner.size;
         }
-        let room = match self.next_window {
-            NextWindow::Standby(_) => self.runtime.planner.size,
-            _ => length + self.room_for_drafts(),
-        };
         Ok(if cache.reserve(id, room) { Status::Going } else { Status::NoRoom })
     }
 
     /// Returns whether any is yet to be encoded.
     fn request_images(&self, tokens: &[TokenId], held: usize) -> Result<bool> {
-        self.runtime.vision.request(tokens, held, self.writer.conversation(), self.owner.session())
+        let session = self.claim.owner().session();
+        self.runtime.vision.request(tokens, held, self.writer.conversation(), session)
     }
 
     fn store_images(&self) {
-        if let Some(session) = self.owner.session() {
+        if let Some(session) = self.claim.owner().session() {
             self.runtime.vision.store(&self.window.tokens, session);
         }
     }
@@ -371,77 +285,59 @@ impl<'a> Generation<'a> {
 
     fn start_standby(&mut self, cache: &mut KvCache, id: SequenceId) {
         let Self { runtime, writer, .. } = &*self;
-        if matches!((&self.stage, &self.next_window), (Stage::Streaming, NextWindow::NotDue))
+        if self.evaluation.is_none()
+            && matches!(self.next_window, NextWindow::NotDue)
             && runtime.setup.swap == SwapMode::Reevaluate
             && Standby::is_due(self.free(), runtime.planner.size)
             && writer.left() > self.free()
             && !writer.conversation().uncut
-            && self.owner != Owner::Job
+            && !self.claim.is_job()
         {
             let standby = Standby::start(*runtime, cache, id, writer.conversation(), self.free());
             self.next_window = standby.map_or(NextWindow::NoStandby, NextWindow::Standby);
         }
     }
 
-    fn push(&mut self, cache: &mut KvCache, id: SequenceId, token: TokenId) -> Result<()> {
+    fn push(&mut self, cache: &mut KvCache, token: TokenId) -> Result<()> {
         self.window.tokens.push(token);
-        if let NextWindow::Standby(standby) = &mut self.next_window {
-            standby.push(token);
-        }
+        self.next_window.push(token);
         if let Some(speculator) = &mut self.speculator {
             speculator.observe(&self.window.tokens);
         }
-        if self.free() == 0 { self.swap(cache, id) } else { Ok(()) }
+        if self.free() == 0 { self.swap(cache) } else { Ok(()) }
     }
 
     /// Plans the next window, and changes over to the standby if there is one.
-    fn swap(&mut self, cache: &mut KvCache, id: SequenceId) -> Result<()> {
+    fn swap(&mut self, cache: &mut KvCache) -> Result<()> {
         self.window = self.runtime.planner.plan(self.writer.conversation(), 0)?;
         let mut work = Work::NONE;
-        if let Some((standby, done)) = self.take_standby() {
-            cache.discard(id);
-            (self.place, work) = (Place::Admitted(standby), done);
+        if let Some((standby, done)) = self.next_window.take() {
+            self.claim.move_to(cache, standby);
+            work = done;
         }
-        self.next_window = NextWindow::NotDue;
-        self.begin_prefill(work, self.window.is_swapped())
+        self.begin_evaluation(self.window.is_swapped(), work)
     }
 
-    fn begin_prefill(&mut self, work: Work, is_swap: bool) -> Result<()> {
+    fn begin_evaluation(&mut self, is_swap: bool, work: Work) -> Result<()> {
         let checkpoints = self.runtime.checkpoints(self.writer.conversation(), &self.window)?;
-        let (is_prompt, is_shown) = (false, work.batches == 0);
-        self.stage =
-            Stage::Prefilling(Prefilling { work, checkpoints, is_prompt, is_swap, is_shown });
+        self.evaluation = Some(Evaluation::in_reply(checkpoints, is_swap, work));
         Ok(())
     }
 
-    fn end_prefill(&mut self) -> Result<()> {
-        let stage = std::mem::replace(&mut self.stage, Stage::Streaming);
-        let Stage::Prefilling(Prefilling { work, is_prompt, is_swap, is_shown, .. }) = stage else {
-            return Ok(());
-        };
+    fn end_evaluation(&mut self) -> Result<()> {
+        let Some(evaluation) = self.evaluation.take() else { return Ok(()) };
         self.store_images();
         let length = self.window.tokens.len();
-        let reused = work.reused.min(length);
-        let (evaluated, shifted) = (length - reused, work.shifted.min(reused));
-        if is_prompt {
-            (self.stats.reused_tokens, self.stats.evaluated_tokens) = (reused, evaluated);
-        }
+        evaluation.record(length, &mut self.stats);
+        let (_, evaluated) = evaluation.counts(length);
         // A pause here brings no token that would tell the front end that the prefill is over.
-        if is_shown && evaluated > 0 {
-            let (done, total) = (evaluated, evaluated);
-            self.writer.announce(TurnEvent::Evaluating { done, total, swap: is_swap });
+        if let Some(done) = evaluation.progress(length, length).filter(|_| evaluated > 0) {
+            self.writer.announce(done);
         }
-        if is_swap {
+        if evaluation.is_swap() {
             let before =
                 self.runtime.planner.length_before(self.writer.conversation(), &self.window)?;
-            let report = SwapReport {
-                kept: reused - shifted,
-                dropped: before.saturating_sub(length),
-                reevaluated: evaluated,
-                shifted,
-                batches: work.batches,
-                max_batch: work.max_batch,
-            };
+            let report = evaluation.swap_report(before, length);
             tracing::debug!(id = self.id(), ?report, "swapped");
             self.stats.swaps += 1;
             let (usage, cut) = (self.window.usage.clone(), self.window.cut);
@@ -453,45 +349,40 @@ impl<'a> Generation<'a> {
 
     /// The token that was drawn last, and draft tokens after it.
     pub fn plan_decode(&self, cache: &KvCache) -> Option<Step> {
-        let id = self.sequence().filter(|_| matches!(self.stage, Stage::Streaming))?;
+        let id = self.claim.sequence().filter(|_| self.evaluation.is_none())?;
         cache.sequence(id).plan(self.goal(), 1 + self.draft_tokens.len())
     }
 
     /// Only beside a step of the reply itself, so that a paused reply costs nothing.
     pub fn plan_standby(&self, cache: &KvCache, most: usize) -> Option<Step> {
-        let NextWindow::Standby(standby) = &self.next_window else { return None };
+        let standby = self.next_window.standby()?;
         self.plan_decode(cache)?;
         standby.plan(self.runtime, cache, self.free(), most)
     }
 
     /// The next part of a prompt or of a swap, whose progress it reports.
     pub fn plan_prefill(&mut self, cache: &KvCache, most: usize) -> Option<Step> {
-        let Stage::Prefilling(Prefilling { work, is_swap, is_shown, .. }) = self.stage else {
-            return None;
-        };
-        let sequence = cache.sequence(self.sequence()?);
+        let evaluation = self.evaluation.as_ref()?;
+        let sequence = cache.sequence(self.claim.sequence()?);
         let step = sequence.plan(self.goal(), most)?;
-        if is_shown {
-            let done = sequence.ledger().len().saturating_sub(work.reused);
-            let total = self.window.tokens.len() - work.reused;
-            self.writer.announce(TurnEvent::Evaluating { done, total, swap: is_swap });
+        if let Some(event) = evaluation.progress(sequence.ledger().len(), self.window.tokens.len())
+        {
+            self.writer.announce(event);
         }
         Some(step)
     }
 
     pub fn is_in(&self, steps: &[Step]) -> bool {
-        steps.iter().any(|step| Some(step.sequence) == self.sequence())
+        steps.iter().any(|step| Some(step.sequence) == self.claim.sequence())
     }
 
     /// Counts its share of a batch that was evaluated.
     pub fn note_batch(&mut self, steps: &[Step]) {
-        if let NextWindow::Standby(standby) = &mut self.next_window {
-            standby.note_batch(steps);
-        }
-        if let Some(step) = steps.iter().find(|step| Some(step.sequence) == self.sequence()) {
+        self.next_window.note_batch(steps);
+        if let Some(step) = steps.iter().find(|step| Some(step.sequence) == self.claim.sequence()) {
             self.stats.drafted_tokens += step.drafted;
-            if let Stage::Prefilling(stage) = &mut self.stage {
-                stage.work.count(step);
+            if let Some(evaluation) = &mut self.evaluation {
+                evaluation.note_step(step);
             }
         }
     }
@@ -499,18 +390,13 @@ impl<'a> Generation<'a> {
     pub fn finish(mut self, cache: &mut KvCache, outcome: Result<StopReason>) {
         self.drop_standby(cache);
         self.store_images();
-        let sequence = self.sequence();
-        if let Stage::Prefilling(Prefilling { work, is_prompt: true, .. }) = self.stage {
+        let tokens = &self.window.tokens;
+        if let Some(evaluation) = &self.evaluation {
             let held =
-                sequence.map_or(0, |id| cache.sequence(id).ledger().matching(&self.window.tokens));
-            self.stats.reused_tokens = work.reused.min(held);
-            self.stats.evaluated_tokens = held - self.stats.reused_tokens;
+                self.claim.sequence().map_or(0, |id| cache.sequence(id).ledger().matching(tokens));
+            evaluation.record(held, &mut self.stats);
         }
-        self.writer.finish(outcome, self.window.tokens.len(), self.stats);
-        match sequence {
-            Some(id) if self.owner == Owner::Job => cache.discard(id),
-            Some(id) => cache.release_after_reply(id, &self.window.tokens),
-            None => {}
-        }
+        self.writer.finish(outcome, tokens.len(), self.stats);
+        self.claim.end(cache, tokens);
     }
 }

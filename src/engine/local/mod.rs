@@ -1,6 +1,8 @@
 //! The engine that runs llama.cpp on a thread of this process.
 
 mod batch;
+mod claim;
+mod evaluation;
 mod generation;
 mod host;
 mod idle;

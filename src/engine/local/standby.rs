@@ -3,6 +3,7 @@
 //! It is only a forecast. The swap itself is planned when the window is full, and takes from the
 //! standby whatever matches, so a reply is the same with or without one.
 
+use super::evaluation::Work;
 use super::runtime::Runtime;
 use crate::chat::Conversation;
 use crate::engine::cache::{Goal, KvCache, Step, standby_share};
@@ -12,25 +13,6 @@ use crate::sampling::TokenId;
 /// A standby starts when this share of the window is free, so that half a window takes four tokens
 /// in each batch.
 const LEAD: usize = 8;
-
-/// How a window was evaluated.
-#[derive(Clone, Copy, Debug)]
-pub struct Work {
-    /// Tokens that were held already, `shifted` ones included.
-    pub reused: usize,
-    pub shifted: usize,
-    pub batches: usize,
-    pub max_batch: usize,
-}
-
-impl Work {
-    pub const NONE: Self = Self { reused: usize::MAX, shifted: 0, batches: 0, max_batch: 0 };
-
-    pub fn count(&mut self, step: &Step) {
-        self.batches += 1;
-        self.max_batch = self.max_batch.max(step.certain());
-    }
-}
 
 pub struct Standby {
     sequence: SequenceId,
@@ -77,7 +59,7 @@ impl Standby {
         Some(Self { sequence, tokens, checkpoints, length, gained: 1, work })
     }
 
-    pub fn push(&mut self, token: TokenId) {
+    fn push(&mut self, token: TokenId) {
         self.tokens.push(token);
         self.gained += 1;
     }
@@ -107,14 +89,50 @@ impl Standby {
         &self.tokens[..self.length.min(self.tokens.len())]
     }
 
-    pub fn note_batch(&mut self, steps: &[Step]) {
+    fn note_batch(&mut self, steps: &[Step]) {
         if let Some(step) = steps.iter().find(|step| step.sequence == self.sequence) {
             self.work.count(step);
             self.gained = 0;
         }
     }
+}
 
-    pub fn into_parts(self) -> (SequenceId, Work) {
-        (self.sequence, self.work)
+/// Where a reply stands with its standby.
+pub enum NextWindow {
+    NotDue,
+    Standby(Standby),
+    /// It will be evaluated at the swap.
+    NoStandby,
+}
+
+impl NextWindow {
+    pub fn standby(&self) -> Option<&Standby> {
+        if let Self::Standby(standby) = self { Some(standby) } else { None }
+    }
+
+    /// The reply has gained this token.
+    pub fn push(&mut self, token: TokenId) {
+        if let Self::Standby(standby) = self {
+            standby.push(token);
+        }
+    }
+
+    pub fn note_batch(&mut self, steps: &[Step]) {
+        if let Self::Standby(standby) = self {
+            standby.note_batch(steps);
+        }
+    }
+
+    /// Frees the standby's cells, and starts no other before the swap. False if there was none.
+    pub fn discard(&mut self, cache: &mut KvCache) -> bool {
+        let Some(standby) = self.standby() else { return false };
+        cache.discard(standby.sequence);
+        *self = Self::NoStandby;
+        true
+    }
+
+    /// At the swap: the standby's sequence, and what it has evaluated.
+    pub fn take(&mut self) -> Option<(SequenceId, Work)> {
+        std::mem::replace(self, Self::NotDue).standby().map(|it| (it.sequence, it.work))
     }
 }
