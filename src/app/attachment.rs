@@ -1,19 +1,10 @@
 //! Files that were attached earlier, and have changed since.
 
-use std::path::Path;
-
-use anyhow::Result;
-
-pub(super) use crate::attach::check_regular;
-use crate::attach::{Reader, Source, present_text};
+use crate::attach::present_text;
 use crate::chat::Content;
 
 /// They are read again while the user waits, so a large folder is checked only this far.
 const MOST_CHECKED: usize = 500;
-
-pub fn attached_file(path: &Path) -> Result<Content> {
-    Ok(Reader::new(true).read(&Source::named(path))?.content)
-}
 
 /// A sentence on the attached text files that now read differently on the disk, if any do.
 pub(super) fn stale_attachments(content: &Content) -> impl Iterator<Item = String> {

@@ -1,33 +1,19 @@
-//! The user's hand on what the model sees of the session on screen.
+//! Changes what the model sees of the session on screen: notes, summaries, pins and deletions.
 
 use anyhow::{Context, Result, ensure};
 
-use super::open_sessions::OpenSessions;
-use super::services::Services;
-use super::session::{OpenSession, summariser};
-use super::upkeep;
-use crate::chat::{Content, Message, MessageId, Part, Role};
-use crate::engine::ModelInfo;
+use super::session::{OpenSession, sending, summariser};
+use super::state::AppState;
+use crate::chat::{Content, Message, MessageId, Role};
 use crate::store::SessionId;
 
 /// From [`App::context`](super::App::context), for one action.
-pub struct ContextEditor<'a> {
-    sessions: &'a mut OpenSessions,
-    with: &'a mut Services,
-}
+pub struct ContextControl<'a>(pub(super) &'a mut AppState);
 
-impl<'a> ContextEditor<'a> {
-    pub(super) fn new(sessions: &'a mut OpenSessions, with: &'a mut Services) -> Self {
-        Self { sessions, with }
-    }
-
-    fn act<T>(self, action: impl FnOnce(&mut OpenSession, &mut Services) -> T) -> T {
-        upkeep::act(self.sessions, self.with, |sessions, with| action(sessions.current_mut(), with))
-    }
-
+impl ContextControl<'_> {
     /// The author's note. A blank one clears it.
     pub fn set_note(self, text: &str) {
-        self.act(|open, with| {
+        self.0.act(|open, with| {
             open.document_mut().set_note(text.trim());
             open.save(with);
         });
@@ -35,25 +21,25 @@ impl<'a> ContextEditor<'a> {
 
     /// Replaces the summary. A blank one clears it.
     pub fn set_summary(self, text: &str) -> Result<()> {
-        self.act(|open, with| summariser::set(open, text, with))
+        self.0.act(|open, with| summariser::set(open, text, with))
     }
 
     /// Has the model write a summary now. A notice tells how that ended.
     pub fn compact(self) -> Result<()> {
-        self.act(summariser::compact)
+        self.0.act(summariser::compact)
     }
 
     /// Pins that message alone, or takes off either kind of pin. A pin that cannot fit is taken
     /// back, with an error, as soon as the engine has measured it.
     pub fn set_pinned(self, id: MessageId, pinned: bool) {
-        self.act(|open, with| {
+        self.0.act(|open, with| {
             open.document_mut().set_pinned(id, pinned);
             open.save(with);
         });
     }
 
     pub(super) fn refuse_pin(self, session: SessionId, id: MessageId, reason: &str) {
-        upkeep::act(self.sessions, self.with, |sessions, with| {
+        self.0.act_on_all(|sessions, with| {
             let Some(open) = sessions.get_mut(session) else { return };
             open.document_mut().set_pinned(id, false);
             open.save(with);
@@ -64,7 +50,7 @@ impl<'a> ContextEditor<'a> {
     /// Replaces the message, keeps the turns after it, and returns its new id.
     pub fn correct(self, id: MessageId, text: impl Into<Content>) -> Result<MessageId> {
         let text = text.into();
-        ensure!(!is_blank(&text), "a message cannot be empty; take it out instead");
+        ensure!(!text.is_blank(), "a message cannot be empty; take it out instead");
         self.erase(id, |open| open.document_mut().correct(id, text))
     }
 
@@ -83,7 +69,7 @@ impl<'a> ContextEditor<'a> {
         id: MessageId,
         change: impl FnOnce(&mut OpenSession) -> Result<T>,
     ) -> Result<T> {
-        self.act(|open, with| {
+        self.0.act(|open, with| {
             open.document().message(id)?;
             let edited = edited_summaries(open);
             let outcome = open.change_tree(change, with)?;
@@ -97,7 +83,7 @@ impl<'a> ContextEditor<'a> {
 
     /// Undoes the last deletion or correction of this run, and returns the message that is back.
     pub fn undo(self) -> Result<MessageId> {
-        self.act(|open, with| {
+        self.0.act(|open, with| {
             let top = open.document().next_undo().context("there is no deletion to undo")?;
             open.change_tree(|open| open.document_mut().undo(), with).map(|()| top)
         })
@@ -106,18 +92,18 @@ impl<'a> ContextEditor<'a> {
     /// Asks for the window in which these messages would be answered, and adds nothing. It comes
     /// as [`Update::WindowText`](super::Update::WindowText).
     pub fn preview(self, messages: Vec<Message>) -> Result<()> {
-        let open = self.sessions.current();
-        let is_ready = open.setup().is_ready(open.session(), &self.with.models);
+        let open = self.0.current();
+        let is_ready = open.setup().is_ready(open.session(), &self.0.services.models);
         ensure!(is_ready, "the window can be shown once this session's model has loaded");
-        let prompt = open.setup().next_prompt(open.session(), messages, self.with);
-        self.with.outbox.describe(prompt, None);
+        let prompt = open.setup().next_prompt(open.session(), messages, &self.0.services);
+        self.0.services.outbox.describe(prompt, None);
         Ok(())
     }
 
     /// The same for the draft, or for the reply that is being written.
     pub fn preview_draft(self) -> Result<()> {
-        let open = self.sessions.current();
-        let fits = open.stats().draft_problem.is_none();
+        let open = self.0.current();
+        let fits = open.replies().stats().draft_problem.is_none();
         let draft = if fits { open.document().drafted_message() } else { Content::default() };
         let draft = open.active_reply().is_none().then(|| Message::new(None, Role::User, draft));
         self.preview(Vec::from_iter(draft))
@@ -128,9 +114,8 @@ impl<'a> ContextEditor<'a> {
     pub fn read_whole(self, messages: Vec<Message>) -> Result<()> {
         let request = messages.last().filter(|last| last.role == Role::User && !last.is_empty());
         ensure!(request.is_some(), "say what to do with the document, such as: summarise it");
-        self.with.check_model()?;
-        self.act(|open, with| {
-            open.read_whole(messages, with);
+        self.0.ask(|open, with| {
+            sending::read_whole(open, messages, with);
             Ok(())
         })
     }
@@ -139,18 +124,4 @@ impl<'a> ContextEditor<'a> {
 fn edited_summaries(open: &OpenSession) -> usize {
     let summaries = open.session().tree.messages().filter_map(|message| message.summary.as_ref());
     summaries.filter(|summary| summary.edited).count()
-}
-
-pub(super) fn check_sees(model: &ModelInfo, message: &Content) -> Result<()> {
-    let is_readable = model.sees || !message.parts().any(|part| matches!(part, Part::Image(_)));
-    ensure!(
-        is_readable,
-        "{} cannot see images; take the image out, or change the model",
-        model.name
-    );
-    Ok(())
-}
-
-pub(super) fn is_blank(content: &Content) -> bool {
-    content.parts().all(|part| matches!(part, Part::Text(text) if text.trim().is_empty()))
 }

@@ -2,20 +2,20 @@
 
 use std::time::Instant;
 
-use super::context::ContextEditor;
+use super::context_control::ContextControl;
 use super::events::AppEvent;
-use super::open_sessions::OpenSessions;
 use super::outbox::Update;
-use super::services::Services;
 use super::session::rounds;
-use super::{exit, guests, upkeep};
+use super::state::AppState;
+use super::{exit, guests};
 use crate::engine::{Event, TurnEvent};
 use crate::store::Import;
 use crate::tools::ToolEvent;
 
-pub(super) fn handle(event: AppEvent, sessions: &mut OpenSessions, with: &mut Services) {
+pub(super) fn handle(event: AppEvent, state: &mut AppState) {
+    let AppState { sessions, services: with } = state;
     match event {
-        AppEvent::Engine(event) => return on_engine_event(event, sessions, with),
+        AppEvent::Engine(event) => return on_engine_event(event, state),
         AppEvent::FetchProgress(fetch, progress) => {
             return with.models.on_fetch_progress(fetch, progress);
         }
@@ -29,38 +29,39 @@ pub(super) fn handle(event: AppEvent, sessions: &mut OpenSessions, with: &mut Se
         AppEvent::Listed(list) => return with.outbox.update(Update::Models(list)),
         AppEvent::Searched(result) => return with.outbox.update(Update::Searched(result)),
         AppEvent::Fetched(fetch, result) => match (with.models.end_fetch(fetch), result) {
-            (Some((_, asker)), Ok(model)) => sessions.on_fetched(model, asker, with),
-            (Some((spec, asker)), Err(reason)) => {
-                sessions.on_unavailable(spec, reason, asker, with)
-            }
+            (Some(asker), Ok(model)) => sessions.on_fetched(model, asker, with),
+            (Some(asker), Err(reason)) => sessions.on_unavailable(reason, asker, with),
             (None, _) => {}
         },
-        AppEvent::Imported(result) => on_imported(result, sessions, with),
+        AppEvent::Imported(result) => on_imported(result, state),
         AppEvent::Guest(request) => guests::on_request(request, with),
         AppEvent::Written => {}
     }
-    upkeep::tick(Instant::now(), sessions, with);
+    state.tick(Instant::now());
 }
 
-fn on_engine_event(event: Event, sessions: &mut OpenSessions, with: &mut Services) {
+fn on_engine_event(event: Event, state: &mut AppState) {
+    let AppState { sessions, services: with } = state;
     let answer = match event {
         Event::Idle => return,
         Event::ToolCosts(costs) => return with.tools.on_costs(costs),
-        Event::Encoding { done, total } => return sessions.current_mut().on_encoding(done, total),
+        Event::Encoding { done, total } => {
+            return sessions.current_mut().replies_mut().on_encoding(done, total);
+        }
         Event::Notice(text) => return with.outbox.notice(text),
         Event::Loading(fraction) => return with.models.on_load_progress(fraction),
         Event::Prepared(result) => return sessions.current_mut().on_prepared(result, &with.models),
         Event::WindowText(text) => {
             if let Some(((session, pin), reason)) = with.outbox.on_described(text) {
-                ContextEditor::new(sessions, with).refuse_pin(session, pin, &reason);
+                ContextControl(state).refuse_pin(session, pin, &reason);
             }
             return;
         }
         Event::Warm(keys) => return sessions.set_warm(keys),
-        Event::Crashed(reason) => return exit::on_crash(reason, sessions, with),
+        Event::Crashed(reason) => return exit::on_crash(reason, state),
         Event::Turn(turn, event) if with.guests.owns(turn) => {
             if guests::on_turn_event(turn, event, with) {
-                upkeep::tick(Instant::now(), sessions, with);
+                state.tick(Instant::now());
             }
             return;
         }
@@ -70,7 +71,7 @@ fn on_engine_event(event: Event, sessions: &mut OpenSessions, with: &mut Service
             // A front end that is busy with tokens may not get to its timer.
             let now = Instant::now();
             if is_last || with.persistence.next_tick().is_some_and(|due| due <= now) {
-                upkeep::tick(now, sessions, with);
+                state.tick(now);
             }
             return;
         }
@@ -80,10 +81,11 @@ fn on_engine_event(event: Event, sessions: &mut OpenSessions, with: &mut Service
     if let Some(outcome) = with.models.on_load_answer(answer) {
         sessions.on_load_outcome(outcome, with);
     }
-    upkeep::tick(Instant::now(), sessions, with);
+    state.tick(Instant::now());
 }
 
-fn on_imported(result: Result<Import, String>, sessions: &mut OpenSessions, with: &mut Services) {
+fn on_imported(result: Result<Import, String>, state: &mut AppState) {
+    let AppState { sessions, services: with } = state;
     let Some(import) = with.import.take() else { return };
     match result {
         Ok(imported) => {

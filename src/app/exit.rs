@@ -3,10 +3,8 @@
 use std::time::{Duration, Instant};
 
 use super::events::{AppEvent, Events};
-use super::open_sessions::OpenSessions;
 use super::outbox::Update;
-use super::services::Services;
-use super::upkeep::write_everything;
+use super::state::AppState;
 use crate::engine::Event;
 
 /// For the save before the wait for the engine, which takes at most 1.4 s.
@@ -22,44 +20,44 @@ const RETRY_TIME: Duration = Duration::from_millis(200);
 pub(super) fn stop_and_save(
     events: &mut Events,
     is_patient: impl Fn() -> bool,
-    sessions: &mut OpenSessions,
-    with: &mut Services,
+    state: &mut AppState,
 ) {
     let start = Instant::now();
     events.lift_bound();
-    with.models.cancel_fetch();
-    with.import = None;
-    sessions.iter_mut().for_each(|open| open.stop_all(with));
+    state.services.models.cancel_fetch();
+    state.services.import = None;
+    state.sessions.iter_mut().for_each(|open| open.stop_all(&mut state.services));
     // Saved before the wait for the engine too, in case the process is killed during it.
-    take_last_tokens(events, sessions, with);
-    write_everything(start + FIRST_SAVE_TIME, sessions, with);
+    take_last_tokens(events, state);
+    state.write_everything(start + FIRST_SAVE_TIME);
     let is_patient = || start.elapsed() < PATIENT_TIME && is_patient();
-    let start = start + with.outbox.close_engine(is_patient);
-    take_last_tokens(events, sessions, with);
-    sessions.iter_mut().for_each(|open| open.abandon_turns(with));
-    with.persistence.set_deadline(start + LOCK_TIME);
-    write_everything(start + EXIT_TIME, sessions, with);
-    while with.persistence.is_locked_out() && is_patient() {
+    let start = start + state.services.outbox.close_engine(is_patient);
+    take_last_tokens(events, state);
+    state.sessions.iter_mut().for_each(|open| open.abandon_turns(&mut state.services));
+    state.services.persistence.set_deadline(start + LOCK_TIME);
+    state.write_everything(start + EXIT_TIME);
+    while state.services.persistence.is_locked_out() && is_patient() {
         let deadline = Instant::now() + RETRY_TIME;
-        with.persistence.set_deadline(deadline);
-        write_everything(deadline, sessions, with);
+        state.services.persistence.set_deadline(deadline);
+        state.write_everything(deadline);
     }
 }
 
-pub(super) fn on_crash(reason: String, sessions: &mut OpenSessions, with: &mut Services) {
+pub(super) fn on_crash(reason: String, state: &mut AppState) {
     tracing::warn!("the engine crashed");
+    let AppState { sessions, services: with } = state;
     with.models.on_crash(reason.clone());
     with.guests.abandon();
     sessions.iter_mut().for_each(|open| open.abandon_turns(with));
     with.outbox.error(&reason);
     with.outbox.update(Update::Crashed(reason));
-    write_everything(Instant::now() + FIRST_SAVE_TIME, sessions, with);
+    state.write_everything(Instant::now() + FIRST_SAVE_TIME);
 }
 
-fn take_last_tokens(events: &mut Events, sessions: &mut OpenSessions, with: &mut Services) {
+fn take_last_tokens(events: &mut Events, state: &mut AppState) {
     for _ in 0..events.len() {
         if let Ok(AppEvent::Engine(Event::Turn(turn, event))) = events.try_recv() {
-            sessions.on_turn_event(turn, event, with);
+            state.sessions.on_turn_event(turn, event, &mut state.services);
         }
     }
 }

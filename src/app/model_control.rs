@@ -5,26 +5,15 @@ use anyhow::{Context, Result, ensure};
 use super::models::FirstModel;
 use super::open_sessions::OpenSessions;
 use super::services::Services;
-use super::upkeep;
+use super::state::AppState;
 use crate::models::{ModelSpec, Resolved};
 
 /// From [`App::models`](super::App::models), for one action.
-pub struct ModelControl<'a> {
-    sessions: &'a mut OpenSessions,
-    with: &'a mut Services,
-}
+pub struct ModelControl<'a>(pub(super) &'a mut AppState);
 
-impl<'a> ModelControl<'a> {
-    pub(super) fn new(sessions: &'a mut OpenSessions, with: &'a mut Services) -> Self {
-        Self { sessions, with }
-    }
-
-    fn act<T>(self, action: impl FnOnce(&mut OpenSessions, &mut Services) -> T) -> T {
-        upkeep::act(self.sessions, self.with, action)
-    }
-
+impl ModelControl<'_> {
     pub(super) fn choose_first(self) {
-        self.act(|sessions, with| {
+        self.0.act_on_all(|sessions, with| {
             let session = sessions.current().session();
             match with.models.routing.first(session, &mut with.outbox) {
                 FirstModel::None => {}
@@ -32,7 +21,7 @@ impl<'a> ModelControl<'a> {
                 FirstModel::Named(spec) => {
                     let asker = session.id;
                     if let Err(error) = use_spec(&spec, sessions, with) {
-                        sessions.on_unavailable(spec, error.to_string(), asker, with);
+                        sessions.on_unavailable(error.to_string(), asker, with);
                     }
                 }
             }
@@ -41,7 +30,7 @@ impl<'a> ModelControl<'a> {
 
     /// Changes model, downloading it if need be, and keeps the conversation.
     pub fn choose(self, typed: &str) -> Result<()> {
-        self.act(|sessions, with| {
+        self.0.act_on_all(|sessions, with| {
             let spec = with.models.source().interpret(typed, sessions.current().setup().model())?;
             move_session(spec.as_str(), sessions, with)
         })
@@ -49,7 +38,7 @@ impl<'a> ModelControl<'a> {
 
     /// Takes the profile's model, system prompt, preset and tools, and keeps the conversation.
     pub fn use_profile(self, name: &str) -> Result<()> {
-        self.act(|sessions, with| {
+        self.0.act_on_all(|sessions, with| {
             let config = with.defaults.config();
             let profile = config.profiles.get(name)?.clone();
             profile.check_tools(&config.mcp)?;
@@ -64,19 +53,19 @@ impl<'a> ModelControl<'a> {
 
     /// The earlier model, if there is one, stays. A message that waited is handed back.
     pub fn cancel_fetch(self) {
-        if let Some(asker) = self.with.models.cancel_fetch() {
-            self.act(|sessions, with| sessions.on_fetch_failed(asker, with));
+        if let Some(asker) = self.0.services.models.cancel_fetch() {
+            self.0.act_on_all(|sessions, with| sessions.on_fetch_failed(asker, with));
         }
     }
 
     /// It applies from the next token, in every session.
     pub fn scale_adapter(self, index: usize, scale: f32) -> Result<()> {
-        self.act(|_, with| with.models.scale_adapter(index, scale, &mut with.outbox))
+        self.0.act(|_, with| with.models.scale_adapter(index, scale, &mut with.outbox))
     }
 
     /// Also leaves raw mode.
     pub fn choose_template(self, name: &str) -> Result<()> {
-        self.act(|sessions, with| {
+        self.0.act_on_all(|sessions, with| {
             let open = sessions.current_mut();
             let model = open.setup().model().context("choose a model first, with /model")?.clone();
             let is_local = model.server().is_none();

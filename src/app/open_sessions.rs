@@ -280,7 +280,7 @@ impl OpenSessions {
     fn on_finished(&mut self, session: SessionId, with: &mut Services) {
         let Some(label) = self.get(session).map(|open| open.session().label()) else { return };
         let on_screen = session == self.current.id();
-        with.outbox.update(Update::ReplyFinished { session, label, on_screen });
+        with.outbox.update(Update::ReplyFinished { label, on_screen });
         if !on_screen {
             self.unread.insert(session);
             self.revision += 1;
@@ -303,15 +303,9 @@ impl OpenSessions {
         self.iter_mut().filter(takes_it).for_each(|open| open.use_model(model.clone(), true, with));
     }
 
-    pub fn on_unavailable(
-        &mut self,
-        spec: String,
-        reason: String,
-        asker: SessionId,
-        with: &mut Services,
-    ) {
+    pub fn on_unavailable(&mut self, reason: String, asker: SessionId, with: &mut Services) {
         with.outbox.error(&reason);
-        with.models.note_unavailable(spec, reason);
+        with.models.note_unavailable(reason);
         self.on_fetch_failed(asker, with);
     }
 

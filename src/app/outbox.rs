@@ -20,8 +20,8 @@ pub enum Update {
     DraftReturned,
     /// Another session is on screen: show its transcript, draft and scroll position.
     SessionSwitched,
-    /// Already applied to this reply, in the session on screen. A `Failed` also comes as an `Error`.
-    Turn(MessageId, TurnEvent),
+    /// Already applied to a reply in the session on screen. A `Failed` also comes as an `Error`.
+    Turn(TurnEvent),
     /// The results of a reply's calls are now this message, in the session on screen.
     ToolResults(MessageId),
     /// So many parts of a document have been read, in the session on screen.
@@ -31,11 +31,10 @@ pub enum Update {
     },
     /// A session has no more to write, and the user did not stop it.
     ReplyFinished {
-        session: SessionId,
         label: String,
         on_screen: bool,
     },
-    /// The answer to [`ContextEditor::preview`](super::ContextEditor::preview) or `preview_draft`.
+    /// The answer to [`ContextControl::preview`](super::ContextControl::preview) or `preview_draft`.
     WindowText(Result<WindowText, String>),
     /// The answer to [`App::list_models`](super::App::list_models).
     Models(ModelList),

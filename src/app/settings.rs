@@ -14,7 +14,7 @@ use crate::names::{nearest, normal_key};
 use crate::sampling::{Key, Overrides, Param, Settings, loop_prevention};
 use crate::store::{Session, SessionSettings};
 
-/// What [`App::set`](super::App::set) takes besides the sampling keys, each with a line of help.
+/// What [`Defaults::set`] takes besides the sampling keys, each with a line of help.
 pub const SETTING_NAMES: [(&str, &str); 11] = [
     ("preset", "A named set of sampling values, or none"),
     ("system", "The system prompt: its text, or a name from the config file; empty for none"),

@@ -1,17 +1,11 @@
-//! The tools of this run, what each costs in a prompt, and the user's say over them.
+//! The tools of this run, and what each costs in a prompt.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-
 use super::events::{AppEvent, EventSender};
-use super::open_sessions::OpenSessions;
 use super::outbox::Outbox;
-use super::services::Services;
-use super::session::{Answer, rounds};
-use super::upkeep;
 use crate::chat::ToolSpec;
 use crate::config::Config;
 use crate::engine::{Command, ModelInfo};
@@ -67,6 +61,10 @@ impl Tooling {
         &self.toolbox
     }
 
+    pub fn restart(&mut self, server: &str) {
+        self.toolbox.restart(server);
+    }
+
     pub fn cost(&self, tool: &Tool) -> Option<usize> {
         self.costs.get(&tool.spec.name).copied()
     }
@@ -107,42 +105,5 @@ impl Tooling {
     pub fn on_costs(&mut self, costs: Vec<usize>) {
         let specs = self.measuring.pop_front().unwrap_or_default();
         self.costs = specs.iter().map(|spec| spec.name.clone()).zip(costs).collect();
-    }
-}
-
-/// From [`App::tools`](super::App::tools), for one action in the session on screen.
-pub struct ToolControl<'a> {
-    sessions: &'a mut OpenSessions,
-    with: &'a mut Services,
-}
-
-impl<'a> ToolControl<'a> {
-    pub(super) fn new(sessions: &'a mut OpenSessions, with: &'a mut Services) -> Self {
-        Self { sessions, with }
-    }
-
-    /// `rule` is `SERVER`, `SERVER/TOOL` or `*`.
-    pub fn switch(self, rule: &str, on: bool) -> Result<()> {
-        if rule != "*" {
-            self.with.tools.toolbox.check(rule).map_err(anyhow::Error::msg)?;
-        }
-        upkeep::act(self.sessions, self.with, |sessions, with| {
-            let open = sessions.current_mut();
-            let mut choices = open.choices();
-            choices.switch_tools(rule, on);
-            open.change(choices, with);
-        });
-        Ok(())
-    }
-
-    pub fn restart(self, server: &str) {
-        upkeep::act(self.sessions, self.with, |_, with| with.tools.toolbox.restart(server));
-    }
-
-    /// Answers [`App::approval`](super::App::approval). After an error the question stands.
-    pub fn answer(self, answer: Answer) -> Result<()> {
-        upkeep::act(self.sessions, self.with, |sessions, _| {
-            rounds::answer(sessions.current_mut(), answer)
-        })
     }
 }

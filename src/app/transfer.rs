@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::attachment::check_regular;
 use super::events::{AppEvent, EventSender};
 use super::persistence::Persistence;
+use crate::attach::check_regular;
 use crate::models::Cancel;
 use crate::private::write_atomically;
 use crate::store::{self, Import, Session, SessionId};

@@ -130,6 +130,11 @@ impl Content {
         self.text.is_empty() && self.spans.is_empty()
     }
 
+    /// Whether it holds nothing but white space.
+    pub fn is_blank(&self) -> bool {
+        self.parts().all(|part| matches!(part, Part::Text(text) if text.trim().is_empty()))
+    }
+
     /// In order, without the blank lines that set a file apart.
     pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
         parts_from(0, &self.text, &self.spans)

@@ -69,8 +69,8 @@ impl Compare {
             names.extend(app.config().presets.names().take(COMPARED_BY_DEFAULT).map(Into::into));
         }
         match names.is_empty() {
-            true => app.resume_comparison(),
-            false => app.compare(&names)?,
+            true => app.replies().resume_comparison(),
+            false => app.replies().compare(&names)?,
         }
         if let Some(comparison) = app.comparison() {
             self.cards = comparison.labels.iter().map(|_| Card::default()).collect();
@@ -148,7 +148,7 @@ impl Pane for Compare {
         }
         let Some(index) = self.navigate(action) else { return Ok(Response::Done) };
         let command = shared.app.comparison().and_then(|all| all.command_for(index));
-        shared.app.keep_compared(index)?;
+        shared.app.replies().keep_compared(index)?;
         shared.inform(match command {
             Some(command) => format!("Kept this reply; {command} writes the next ones like it"),
             None => "Kept this reply; the others stay as its versions".into(),

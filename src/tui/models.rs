@@ -63,9 +63,7 @@ pub fn offer_if_none(shared: &mut Shared) {
 /// The draft is in the way of typing `/model`. A server is tried again instead.
 pub fn offer_if_failed(shared: &mut Shared) -> bool {
     let reason = match shared.app.model() {
-        ModelState::Failed { reason, .. } if !shared.app.abilities().reconnects => {
-            reason.to_owned()
-        }
+        ModelState::Failed { reason } if !shared.app.abilities().reconnects => reason.to_owned(),
         _ => return false,
     };
     offer(shared, Some(reason));

@@ -135,10 +135,9 @@ impl Models {
         }
     }
 
-    /// The spec and the session of the fetch that has ended, unless it was cancelled.
-    pub fn end_fetch(&mut self, number: u64) -> Option<(String, SessionId)> {
-        let fetch = self.fetch.take_if(|fetch| fetch.number == number)?;
-        Some((fetch.spec.clone(), fetch.session))
+    /// The session that waited for the fetch that has ended, unless it was cancelled.
+    pub fn end_fetch(&mut self, number: u64) -> Option<SessionId> {
+        self.fetch.take_if(|fetch| fetch.number == number).map(|fetch| fetch.session)
     }
 
     /// Returns the session that waited for it.
@@ -147,9 +146,9 @@ impl Models {
     }
 
     /// A model that is loaded or loading stays.
-    pub fn note_unavailable(&mut self, spec: String, reason: String) {
+    pub fn note_unavailable(&mut self, reason: String) {
         if self.target().is_none() {
-            self.slot = Slot::Failed { spec, reason, target: None };
+            self.slot = Slot::Failed { reason, target: None };
         }
     }
 
@@ -174,7 +173,7 @@ impl Models {
             Ok(server) => server,
             Err(error) => {
                 let reason = format!("{error:#}");
-                return self.slot = Slot::Failed { spec: model.spec, reason, target: Some(target) };
+                return self.slot = Slot::Failed { reason, target: Some(target) };
             }
         };
         if matches!(self.slot, Slot::Loading { .. }) && server != self.server {
@@ -233,9 +232,7 @@ impl Models {
             }
             Err(reason) => {
                 tracing::warn!(model = target.model.spec, reason, "loading failed");
-                let spec = target.model.spec.clone();
-                self.slot =
-                    Slot::Failed { spec, reason: reason.clone(), target: Some(target.clone()) };
+                self.slot = Slot::Failed { reason: reason.clone(), target: Some(target.clone()) };
                 // A failure must not send a session to a server that another one chose.
                 let is_elsewhere = |name: &str| Some(name) != target.model.server();
                 self.last_good.take_if(|good| {
@@ -248,8 +245,7 @@ impl Models {
 
     pub fn on_crash(&mut self, reason: String) {
         let target = self.target().cloned();
-        let spec = target.as_ref().map(|target| target.model.spec.clone()).unwrap_or_default();
-        (self.slot, self.fetch) = (Slot::Failed { spec, reason, target }, None);
+        (self.slot, self.fetch) = (Slot::Failed { reason, target }, None);
     }
 }
 

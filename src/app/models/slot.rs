@@ -24,7 +24,6 @@ pub enum ModelState<'a> {
     Ready(&'a ModelInfo),
     /// There is no earlier model to go back to.
     Failed {
-        spec: &'a str,
         reason: &'a str,
     },
 }
@@ -54,7 +53,6 @@ pub(super) enum Slot {
     Ready(Loaded),
     /// There is no `target` if the file could not be fetched.
     Failed {
-        spec: String,
         reason: String,
         target: Option<Target>,
     },
@@ -68,7 +66,7 @@ impl Slot {
                 ModelState::Loading { spec: &target.model.spec, fraction: *fraction }
             }
             Self::Ready(loaded) => ModelState::Ready(&loaded.info),
-            Self::Failed { spec, reason, .. } => ModelState::Failed { spec, reason },
+            Self::Failed { reason, .. } => ModelState::Failed { reason },
         }
     }
 

@@ -5,11 +5,10 @@ use std::ops::RangeInclusive;
 use anyhow::{Context, Result, ensure};
 
 use super::document::Document;
-use super::open::{OpenSession, Parts};
 use super::request::{ReplyRequest, Variant, random_seed};
 use super::turns::Turns;
 use crate::app::services::Services;
-use crate::chat::{MessageId, Role};
+use crate::chat::MessageId;
 use crate::models::{ModelSpec, Resolved};
 
 const REPLIES: RangeInclusive<usize> = 2..=4;
@@ -25,7 +24,7 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    fn new(question: MessageId, variants: Vec<Variant>) -> Self {
+    pub(super) fn new(question: MessageId, variants: Vec<Variant>) -> Self {
         let label = |variant: &Variant| match variant {
             Variant::Preset(name) | Variant::Model(name, _) => name.clone(),
             Variant::Profile(profile, _) => profile.name.clone(),
@@ -50,7 +49,7 @@ impl Comparison {
     }
 
     /// Asks for each reply that is not in the tree, and shows the first of those.
-    fn request_missing(&mut self, document: &mut Document, turns: &mut Turns) {
+    pub(super) fn request_missing(&mut self, document: &mut Document, turns: &mut Turns) {
         let (previous_leaf, earlier) = (document.tree().leaf(), std::mem::take(&mut self.replies));
         for (index, variant) in self.variants.iter().enumerate() {
             let written =
@@ -68,48 +67,12 @@ impl Comparison {
     }
 }
 
-pub(in crate::app) fn start(
-    open: &mut OpenSession,
-    words: &[&str],
-    with: &mut Services,
-) -> Result<()> {
-    let variants = parse_variants(words, open.setup().model(), with)?;
-    let question = open.session().tree.branch().iter().rfind(|m| m.role == Role::User);
-    let question = question.context("send a message first, then compare answers to it")?.id;
-    ensure!(!open.setup().options().endless, "turn endless off to compare");
-    open.cancel_active_reply(with);
-    let Parts { document, turns, comparison, .. } = open.parts_mut();
-    comparison.insert(Comparison::new(question, variants)).request_missing(document, turns);
-    Ok(())
-}
-
-pub(in crate::app) fn resume(open: &mut OpenSession) {
-    let Parts { document, turns, comparison, .. } = open.parts_mut();
-    if let Some(comparison) = comparison.as_mut().filter(|_| turns.is_idle()) {
-        comparison.request_missing(document, turns);
-    }
-}
-
-/// Returns the label of the reply that is kept.
-pub(in crate::app) fn keep(
-    open: &mut OpenSession,
-    index: usize,
-    with: &mut Services,
-) -> Result<String> {
-    let Parts { document, turns, comparison, .. } = open.parts_mut();
-    let tree = document.tree_mut();
-    let all = comparison.as_ref().context("there is no comparison; /compare starts one")?;
-    let kept = all.replies.get(index).filter(|&&reply| tree.select(reply));
-    let kept = *kept.context("that reply has not been written; keep another")?;
-    let label = all.labels[index].clone();
-    *comparison = None;
-    turns.cancel_unless(|id, _| id == kept, tree, &mut with.outbox);
-    open.save(with);
-    Ok(label)
-}
-
 /// `words` is the names of presets, profiles and models, or one number of seeds.
-fn parse_variants(words: &[&str], own: Option<&Resolved>, with: &Services) -> Result<Vec<Variant>> {
+pub(super) fn parse_variants(
+    words: &[&str],
+    own: Option<&Resolved>,
+    with: &Services,
+) -> Result<Vec<Variant>> {
     let seeds = if let [word] = words { word.parse().ok() } else { None };
     ensure!(
         REPLIES.contains(&seeds.unwrap_or(words.len())),

@@ -2,7 +2,7 @@
 
 mod calls;
 mod command;
-pub(super) mod comparison;
+mod comparison;
 mod document;
 mod job;
 mod jobs;
@@ -13,8 +13,10 @@ mod pick;
 pub(super) mod prefill;
 pub(super) mod progress;
 mod reader;
+mod replies;
 mod request;
 pub(super) mod rounds;
+pub(super) mod sending;
 mod setup;
 pub(super) mod siblings;
 pub(super) mod summariser;

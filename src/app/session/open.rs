@@ -1,24 +1,22 @@
 //! What can be done in a session. An action changes the document and notes which replies are due;
 //! [`OpenSession::advance`] starts them when it can.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use super::comparison::Comparison;
 use super::document::Document;
 use super::jobs::Jobs;
-use super::pairing::INTERRUPTED;
+use super::replies::Replies;
 use super::request::{OnRefusal, ReplyRequest};
-use super::rounds;
 use super::setup::Setup;
 use super::turn::ActiveTurn;
 use super::turns::{Activity, Turns, Wait};
+use super::{rounds, sending};
 use crate::app::models::{Models, Target};
 use crate::app::outbox::{Outbox, Update};
 use crate::app::persistence::Persistence;
 use crate::app::reply_options::ReplyOptions;
 use crate::app::services::Services;
 use crate::app::settings::{Choices, Defaults};
-use crate::app::stats::Stats;
 use crate::chat::{Content, Message, MessageId, Role};
 use crate::engine::{Command, DraftRefusal, ModelInfo, Prepared, Steer, Turn};
 use crate::models::Resolved;
@@ -27,27 +25,22 @@ use crate::store::{Session, SessionId, StoreError, Synced};
 pub(in crate::app) struct OpenSession {
     document: Document,
     setup: Setup,
-    turns: Turns,
+    replies: Replies,
     jobs: Jobs,
-    stats: Stats,
-    comparison: Option<Comparison>,
     on_screen: bool,
 }
 
 pub(super) struct Parts<'a> {
     pub document: &'a mut Document,
     pub setup: &'a mut Setup,
-    pub turns: &'a mut Turns,
+    pub replies: &'a mut Replies,
     pub jobs: &'a mut Jobs,
-    pub stats: &'a mut Stats,
-    pub comparison: &'a mut Option<Comparison>,
 }
 
 impl OpenSession {
     pub fn new(session: Session, options: ReplyOptions, with: &Services) -> Self {
-        let (setup, (turns, stats)) = (Setup::new(&session, options, with), Default::default());
-        let (document, (jobs, comparison)) = (Document::new(session), Default::default());
-        Self { document, setup, turns, jobs, stats, comparison, on_screen: false }
+        let (setup, (replies, jobs)) = (Setup::new(&session, options, with), Default::default());
+        Self { document: Document::new(session), setup, replies, jobs, on_screen: false }
     }
 
     pub fn id(&self) -> SessionId {
@@ -70,18 +63,26 @@ impl OpenSession {
         &self.setup
     }
 
+    pub fn replies(&self) -> &Replies {
+        &self.replies
+    }
+
+    pub fn replies_mut(&mut self) -> &mut Replies {
+        &mut self.replies
+    }
+
     pub fn turns(&self) -> &Turns {
-        &self.turns
+        &self.replies.turns
     }
 
     pub(super) fn turns_mut(&mut self) -> &mut Turns {
-        &mut self.turns
+        &mut self.replies.turns
     }
 
     /// For work on several of them at once.
     pub(super) fn parts_mut(&mut self) -> Parts<'_> {
-        let Self { document, setup, turns, jobs, stats, comparison, .. } = self;
-        Parts { document, setup, turns, jobs, stats, comparison }
+        let Self { document, setup, replies, jobs, .. } = self;
+        Parts { document, setup, replies, jobs }
     }
 
     pub(super) fn is_on_screen(&self) -> bool {
@@ -92,16 +93,8 @@ impl OpenSession {
         &self.jobs
     }
 
-    pub fn stats(&self) -> &Stats {
-        &self.stats
-    }
-
-    pub fn comparison(&self) -> Option<&Comparison> {
-        self.comparison.as_ref()
-    }
-
     pub fn can_close(&self, persistence: &Persistence) -> bool {
-        let is_done = self.turns.is_idle() && self.jobs.is_idle();
+        let is_done = self.replies.turns.is_idle() && self.jobs.is_idle();
         is_done
             && !self.setup.permissions().allows_any()
             && self.document.is_all_stored(persistence)
@@ -112,7 +105,7 @@ impl OpenSession {
         self.on_screen = true;
         self.setup.warm_recall(self.session());
         let Some(left) = left else { return };
-        if self.turns.is_idle() {
+        if self.replies.turns.is_idle() {
             self.setup.inherit(&left.setup, self.document.session(), with);
             self.refresh(with);
         }
@@ -122,7 +115,8 @@ impl OpenSession {
 
     /// Its replies and its queue go on.
     pub fn leave(&mut self, outbox: &mut Outbox) {
-        (self.on_screen, self.stats.encoding) = (false, None);
+        self.on_screen = false;
+        self.replies.hide_encoding();
         if self.document.close_composer() {
             outbox.notice("The unfinished edit is kept as that session's draft");
         }
@@ -163,7 +157,7 @@ impl OpenSession {
         with.persistence.save_soon();
         let now = self.setup.effective();
         if now.sampling != before.sampling {
-            self.turns.tune(&now.sampling, &mut with.outbox);
+            self.replies.turns.tune(&now.sampling, &mut with.outbox);
         }
         if now.ctx_size != before.ctx_size {
             self.stop_if_model_differs(with);
@@ -183,7 +177,7 @@ impl OpenSession {
 
     pub fn use_model(&mut self, model: Resolved, is_chosen: bool, with: &mut Services) {
         if self.setup.model() != Some(&model) {
-            (self.comparison, self.stats) = (None, Stats::default());
+            self.replies.reset();
         }
         self.setup.set_model(model, is_chosen);
         self.stop_if_model_differs(with);
@@ -193,20 +187,19 @@ impl OpenSession {
         self.setup.target(self.session(), models)
     }
 
-    /// The user wants the change now, so this session's own reply does not hold it up.
+    /// Stops this session's reply if it now needs another load, which the reply would hold up.
     pub fn stop_if_model_differs(&mut self, with: &mut Services) {
         if self.target(&with.models).as_ref() != with.models.target() {
-            self.turns.steer(Steer::Stop, &mut with.outbox);
-            self.stats.end_turn();
-            self.stats.usage = None;
+            self.replies.stop_for_load(&mut with.outbox);
         }
     }
 
-    /// True if it goes back to the `good` one. In a comparison, the other models still answer.
+    /// True if the session goes back to the last `good` model. In a comparison, the other models
+    /// still answer.
     pub fn on_load_failed(&mut self, good: Option<&Target>, with: &mut Services) -> bool {
         if self.setup.is_borrowing() {
-            self.turns.take_next().iter().for_each(|request| self.withdraw(request, with));
-            self.setup.borrow(self.turns.borrowed_model());
+            self.replies.turns.take_next().iter().for_each(|request| self.withdraw(request, with));
+            self.setup.borrow(self.replies.turns.borrowed_model());
             return false;
         }
         self.withdraw_due(with);
@@ -238,100 +231,34 @@ impl OpenSession {
         with.persistence.save_soon();
     }
 
-    pub fn on_encoding(&mut self, done: usize, total: usize) {
-        self.stats.encoding = (done < total).then_some((done, total));
-    }
-
     pub fn on_prepared(&mut self, result: Result<Prepared, DraftRefusal>, models: &Models) {
-        let model = self.setup.ready_model(self.session(), models);
-        if let Some(model) = model.filter(|_| self.turns.is_idle()) {
-            self.stats.record_prepared(result, model.window);
+        if let Some(model) = self.setup.ready_model(self.session(), models) {
+            self.replies.on_prepared(result, model.window);
         }
-    }
-
-    // Asking for replies.
-
-    /// Sends a message, or queues it during a reply. `typed` says that it takes the draft's place.
-    pub fn send(&mut self, message: Content, typed: bool, with: &mut Services) {
-        let is_free = self.turns.activity() == Activity::Idle && !self.document.has_queue();
-        if is_free {
-            self.refresh(with);
-        }
-        if typed {
-            self.document.set_draft(Content::default());
-        }
-        self.document.enqueue(message);
-        if is_free { self.send_next_queued(with) } else { self.save(with) }
-    }
-
-    fn send_next_queued(&mut self, with: &mut Services) {
-        if let Some(typed) = self.document.dequeue() {
-            self.append_and_answer(vec![Message::new(None, Role::User, &typed)], Some(typed), with);
-        }
-    }
-
-    pub fn read_whole(&mut self, messages: Vec<Message>, with: &mut Services) {
-        let typed = messages.last().filter(|_| with.interactive).map(Message::content);
-        self.cancel_active_reply(with);
-        self.refresh(with);
-        self.append_and_answer(messages, typed, with);
-        self.jobs.begin_reading(self.document.tree().leaf(), with);
-    }
-
-    pub fn send_messages(&mut self, messages: Vec<Message>, with: &mut Services) {
-        self.cancel_active_reply(with);
-        self.refresh(with);
-        self.append_and_answer(messages, None, with);
-    }
-
-    fn append_and_answer(
-        &mut self,
-        messages: Vec<Message>,
-        typed: Option<Content>,
-        with: &mut Services,
-    ) {
-        self.settle(&with.defaults);
-        if let Some(from) = self.document.append(messages) {
-            self.commit_and_answer(OnRefusal::Remove { from, typed }, with);
-        }
-    }
-
-    /// Saves, and then asks for a reply to the last message, or for more of it if it is one.
-    pub(super) fn commit_and_answer(&mut self, on_refusal: OnRefusal, with: &mut Services) {
-        self.setup.record_model(self.document.session_mut(), true, with);
-        self.document.close_calls(self.document.tree().leaf(), INTERRUPTED);
-        self.save(with);
-        let Some(last) = self.document.tree().branch().last() else { return };
-        let reply = match (last.role, last.id) {
-            (Role::Assistant, id) => id,
-            (_, id) => self.document.add_empty_reply(Some(id)),
-        };
-        self.request(ReplyRequest { on_refusal, ..ReplyRequest::new(reply) });
-    }
-
-    pub(super) fn request(&mut self, request: ReplyRequest) {
-        self.comparison = None;
-        self.turns.request(request);
-    }
-
-    pub fn continue_reply(&mut self, with: &mut Services) -> Result<()> {
-        ensure!(self.turns.activity() == Activity::Idle, "a reply is already being written");
-        ensure!(!self.document.tree().is_empty(), "there is nothing to continue yet");
-        self.refresh(with);
-        self.commit_and_answer(OnRefusal::DropEmpty, with);
-        Ok(())
     }
 
     // The tree.
 
     pub fn select(&mut self, id: MessageId, with: &mut Services) {
         if self.document.tree().get(id).is_some() && self.document.tree().depth(id).is_none() {
-            if !self.turns.is_writing(id) {
+            if !self.replies.turns.is_writing(id) {
                 self.stop(with);
             }
             self.document.tree_mut().select(id);
             self.save(with);
         }
+    }
+
+    pub fn resume_comparison(&mut self) {
+        self.replies.resume_comparison(&mut self.document);
+    }
+
+    /// Returns the label of the reply that is kept.
+    pub fn keep_compared(&mut self, index: usize, with: &mut Services) -> Result<String> {
+        let label =
+            self.replies.keep_compared(index, self.document.tree_mut(), &mut with.outbox)?;
+        self.save(with);
+        Ok(label)
     }
 
     /// Stops the reply, and makes a change that may delete messages.
@@ -345,7 +272,7 @@ impl OpenSession {
         let outcome = change(self)?;
         self.jobs.cancel(with);
         if self.session().erasures() != erasures {
-            self.comparison = None;
+            self.replies.end_comparison();
             if with.persistence.writes() {
                 // The KV cache spells the deleted text. The next snapshot is made from what is left.
                 with.outbox.command(Command::Forget(self.id().to_string()));
@@ -356,7 +283,7 @@ impl OpenSession {
     }
 
     fn check_pins(&mut self, with: &mut Services) {
-        for pin in self.document.take_unchecked_pins(|id| self.turns.is_writing(id)) {
+        for pin in self.document.take_unchecked_pins(|id| self.replies.turns.is_writing(id)) {
             let question = vec![Message::new(None, Role::User, "")];
             let prompt = self.setup.next_prompt(self.session(), question, with);
             with.outbox.describe(prompt, Some((self.id(), pin)));
@@ -367,24 +294,17 @@ impl OpenSession {
 
     pub fn wait_reason(&self, models: &Models) -> Option<Wait> {
         let wanted = self.target(models);
-        (self.turns.activity() == Activity::Waiting).then(|| match models.target() {
-            _ if self.turns.approval().is_some() => Wait::Approval,
-            _ if self.turns.running_tool().is_some() => Wait::Tool,
-            _ if self.turns.has_live() => Wait::Memory,
+        (self.replies.turns.activity() == Activity::Waiting).then(|| match models.target() {
+            _ if self.replies.turns.approval().is_some() => Wait::Approval,
+            _ if self.replies.turns.running_tool().is_some() => Wait::Tool,
+            _ if self.replies.turns.has_live() => Wait::Memory,
             Some(held) if wanted.is_some_and(|wanted| wanted != *held) => Wait::OtherReplies,
             _ => self.jobs.reading().unwrap_or(Wait::Model),
         })
     }
 
-    /// In a comparison, the one on the branch if that is still being written.
     pub fn active_reply(&self) -> Option<MessageId> {
-        let leaf = self.document.tree().leaf().filter(|&leaf| self.turns.is_writing(leaf));
-        leaf.or_else(|| self.turns.replies().next())
-    }
-
-    pub fn steer(&mut self, steer: Steer, outbox: &mut Outbox) {
-        self.stats.restart_rate();
-        self.turns.steer(steer, outbox);
+        self.replies.active(self.document.tree())
     }
 
     /// Also hands back the queue, which was meant to follow the whole reply.
@@ -395,11 +315,9 @@ impl OpenSession {
 
     /// For the key that stops whatever the user is waiting for.
     pub fn interrupt(&mut self, with: &mut Services) {
-        if self.turns.is_idle() {
+        if self.replies.turns.is_idle() {
             self.jobs.summariser.cancel(with);
-            if self.stats.encoding.take().is_some() {
-                with.outbox.command(Command::StopEncoding);
-            }
+            self.replies.stop_encoding(&mut with.outbox);
         }
         self.stop(with);
     }
@@ -409,9 +327,9 @@ impl OpenSession {
         self.jobs.cancel(with);
     }
 
-    /// Nobody may ever come back to resume it.
+    /// It holds up the load of another model, and nobody may ever come back to resume it.
     pub fn stop_paused_reply(&mut self, with: &mut Services) {
-        if self.turns.activity() == Activity::Paused {
+        if self.replies.turns.activity() == Activity::Paused {
             self.stop(with);
             let text = "The paused reply was stopped to load another model; /continue goes on";
             self.notice(text, &mut with.outbox);
@@ -419,26 +337,24 @@ impl OpenSession {
     }
 
     pub(super) fn cancel_active_reply(&mut self, with: &mut Services) {
-        if !self.turns.is_idle() {
-            self.turns.cancel_unless(|_, _| false, self.document.tree_mut(), &mut with.outbox);
-            self.stats.end_turn();
+        if !self.replies.turns.is_idle() {
+            self.replies.cancel(self.document.tree_mut(), &mut with.outbox);
             with.persistence.save_soon();
         }
     }
 
     /// No model will answer what is due, so it is handed back.
     pub fn withdraw_due(&mut self, with: &mut Services) {
-        if self.turns.has_due() {
+        if self.replies.turns.has_due() {
             self.unqueue(with);
-            self.turns.take_due().iter().for_each(|request| self.withdraw(request, with));
+            self.replies.turns.take_due().iter().for_each(|request| self.withdraw(request, with));
             self.save(with);
         }
     }
 
     /// The engine has gone, and no more events will come.
     pub fn abandon_turns(&mut self, with: &mut Services) {
-        self.turns.abandon(self.document.tree_mut());
-        self.stats.end_turn();
+        self.replies.abandon(self.document.tree_mut());
         self.withdraw_due(with);
         self.stop_all(with);
     }
@@ -457,18 +373,16 @@ impl OpenSession {
     /// the session has now finished by itself.
     pub fn advance(&mut self, with: &mut Services) -> bool {
         let has_finished = rounds::advance(self, with);
-        if self.turns.is_idle() && self.document.has_queue() {
+        if self.replies.turns.is_idle() && self.document.has_queue() {
             self.refresh(with);
-            self.send_next_queued(with);
+            sending::send_next_queued(self, with);
         }
-        self.setup.borrow(self.turns.borrowed_model());
+        self.setup.borrow(self.replies.turns.borrowed_model());
         let watch = self.on_screen && with.watch;
-        self.turns.follow_screen(self.on_screen, watch, &mut with.outbox);
-        if !watch {
-            self.stats.candidates.clear();
-        }
-        self.jobs.stop_reading_unless(|reply| self.turns.is_writing(reply), with);
-        let can_start = self.turns.can_start() && !with.tools.holds_up_replies(with.interactive);
+        self.replies.follow_screen(self.on_screen, watch, &mut with.outbox);
+        self.jobs.stop_reading_unless(|reply| self.replies.turns.is_writing(reply), with);
+        let can_start =
+            self.replies.turns.can_start() && !with.tools.holds_up_replies(with.interactive);
         self.setup.record_model(self.document.session_mut(), can_start, with);
         if let Some(model) = self.setup.ready_model(self.session(), &with.models) {
             self.check_pins(with);
@@ -477,7 +391,7 @@ impl OpenSession {
                 self.start_due(&model, with);
             }
         }
-        has_finished && self.turns.is_idle()
+        has_finished && self.replies.turns.is_idle()
     }
 
     fn start_due(&mut self, model: &ModelInfo, with: &mut Services) {
@@ -485,7 +399,7 @@ impl OpenSession {
         with.tools.name_late_servers(&mut with.outbox);
         let (session, watch) = (self.document.session(), self.on_screen && with.watch);
         let mut commands = Vec::new();
-        self.turns.start_due(|mut request, paused| {
+        self.replies.turns.start_due(|mut request, paused| {
             request.notes = self.jobs.notes_for(request.reply, &session.tree);
             let (turn, preset) = self.setup.turn(session, &request, with);
             let (foreground, watch) = (self.on_screen, watch && commands.is_empty());
@@ -537,7 +451,7 @@ impl OpenSession {
     /// Reacts to what other processes have done to the session.
     fn follow_store(&mut self, synced: Option<Synced>, with: &mut Services) {
         let Some(synced) = synced else { return };
-        self.turns.follow_moves(&synced.moved);
+        self.replies.turns.follow_moves(&synced.moved);
         if synced.changed && self.on_screen {
             with.outbox.unprepare();
         }
@@ -545,35 +459,43 @@ impl OpenSession {
             self.replace_deleted_session(with);
         } else if synced.dropped {
             let tree = self.document.tree_mut();
-            self.turns.cancel_unless(|id, tree| tree.get(id).is_some(), tree, &mut with.outbox);
-            self.comparison = None;
+            self.replies.turns.cancel_unless(
+                |id, tree| tree.get(id).is_some(),
+                tree,
+                &mut with.outbox,
+            );
+            self.replies.end_comparison();
             self.jobs.cancel(with);
             self.notice("Another nkeep has deleted messages from this session", &mut with.outbox);
         }
     }
 
     fn replace_deleted_session(&mut self, with: &mut Services) {
-        if self.turns.has_active() {
+        if self.replies.turns.has_active() {
             // The save after the last event comes back here, with all that was written.
             if with.interactive {
-                self.turns.steer(Steer::Stop, &mut with.outbox);
+                self.replies.turns.steer(Steer::Stop, &mut with.outbox);
             }
             return;
         }
-        let was_due = self.turns.has_due();
+        let was_due = self.replies.turns.has_due();
         self.cancel_active_reply(with);
         self.jobs.cancel(with);
         with.outbox.command(Command::Forget(self.id().to_string()));
         let notice =
             "Another nkeep has deleted this session; anything written since is in a new one";
         let notice = self.attributed(notice);
-        (self.document, self.comparison, self.stats) =
-            (self.document.salvage(), None, Stats::default());
+        self.document = self.document.salvage();
+        self.replies.reset();
         self.resolve_settings(&with.defaults);
         if self.on_screen {
             with.outbox.update(Update::SessionSwitched);
         }
         with.outbox.notice(notice);
-        if was_due { self.commit_and_answer(OnRefusal::DropEmpty, with) } else { self.save(with) }
+        if was_due {
+            sending::commit_and_answer(self, OnRefusal::DropEmpty, with)
+        } else {
+            self.save(with)
+        }
     }
 }

@@ -17,18 +17,13 @@ pub(in crate::app) fn on_turn_event(
     event: TurnEvent,
     with: &mut Services,
 ) -> bool {
-    let (on_screen, is_compared) = (open.is_on_screen(), open.comparison().is_some());
-    let Parts { turns, document, stats, .. } = open.parts_mut();
-    let is_first = turns.first().is_some_and(|turn| turn.id == id);
-    let Some(turn) = turns.get_mut(id) else { return false };
-    let (reply, is_live) = (turn.request.reply, turn.is_live());
-    turn.follow(&event, document.tree_mut());
-    if is_first && (is_live || !matches!(event, TurnEvent::Evaluating { .. })) {
-        stats.record(&event);
-        stats.looping = turn.is_looping();
-    }
+    let on_screen = open.is_on_screen();
+    let is_compared = open.replies().comparison().is_some();
+    let Parts { replies, document, .. } = open.parts_mut();
+    let Some(turn) = replies.follow(id, &event, document.tree_mut()) else { return false };
+    let is_live = turn.is_live();
     if on_screen {
-        with.outbox.update(Update::Turn(reply, event.clone()));
+        with.outbox.update(Update::Turn(event.clone()));
     }
     match event {
         TurnEvent::Done { stop, .. } => end_turn(open, id, Ok(stop), with),
@@ -54,9 +49,8 @@ fn end_turn(
     ending: Result<StopReason, String>,
     with: &mut Services,
 ) {
-    let Some(mut turn) = open.turns_mut().remove(id) else { return };
+    let Some(mut turn) = open.replies_mut().remove(id) else { return };
     tracing::debug!(turn = id, stop = ?ending.as_ref().ok(), "the turn ended");
-    open.parts_mut().stats.looping = false;
     match &ending {
         Ok(StopReason::Limit) if turn.limit == Limit::Default => {
             let text = format!(
@@ -83,7 +77,7 @@ fn end_turn(
         }
         // A compared reply may be on a model, or a server, that is not the session's own.
         Ok(_) if turn.request.model().is_some() => {}
-        Ok(_) if turn.is_live() && open.comparison().is_none() => {
+        Ok(_) if turn.is_live() && open.replies().comparison().is_none() => {
             after_reply(open, &mut turn, with)
         }
         Ok(_) => {}
@@ -100,8 +94,8 @@ fn after_reply(open: &mut OpenSession, turn: &mut ActiveTurn, with: &mut Service
     if !calls.is_empty() {
         return rounds::begin(open, request, calls, with);
     }
-    let Parts { document, setup, jobs, stats, .. } = open.parts_mut();
-    if let Some(usage) = stats.usage.as_ref().filter(|_| request.notes.is_none()) {
+    let Parts { document, setup, jobs, replies } = open.parts_mut();
+    if let Some(usage) = replies.stats().usage.as_ref().filter(|_| request.notes.is_none()) {
         jobs.after_reply(document.session(), setup, usage, with);
     }
 }

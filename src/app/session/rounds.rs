@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 
 use super::calls::{Answer, Calls, Next};
 use super::open::{OpenSession, Parts};
+use super::replies::Replies;
 use super::request::ReplyRequest;
 use crate::app::services::Services;
 use crate::chat::ToolCall;
@@ -22,7 +23,7 @@ pub(super) fn begin(
 
 /// Runs the next call, or asks for a reply to the results. True if the limit ends the loop.
 pub(super) fn advance(open: &mut OpenSession, with: &mut Services) -> bool {
-    let Parts { turns, document, setup, .. } = open.parts_mut();
+    let Parts { replies: Replies { turns, .. }, document, setup, .. } = open.parts_mut();
     let Some(calls) = turns.calls_mut() else { return false };
     let was_asking = calls.approval().is_some();
     calls.advance(with.tools.toolbox(), setup.permissions(), with.interactive);
@@ -38,7 +39,8 @@ pub(super) fn advance(open: &mut OpenSession, with: &mut Services) -> bool {
     if let Next::Reply { rounds_left } = next {
         let results = open.session().tree.leaf();
         let reply = open.document_mut().add_empty_reply(results);
-        open.request(ReplyRequest { rounds_left: Some(rounds_left), ..ReplyRequest::new(reply) });
+        open.replies_mut()
+            .request(ReplyRequest { rounds_left: Some(rounds_left), ..ReplyRequest::new(reply) });
     } else if next == Next::RoundLimit {
         let text = format!(
             "The model has used its {} rounds of tool calls; --tool-rounds allows more",
@@ -50,7 +52,7 @@ pub(super) fn advance(open: &mut OpenSession, with: &mut Services) -> bool {
 }
 
 pub(in crate::app) fn answer(open: &mut OpenSession, answer: Answer) -> Result<()> {
-    let Parts { turns, setup, .. } = open.parts_mut();
+    let Parts { replies: Replies { turns, .. }, setup, .. } = open.parts_mut();
     let calls = turns.calls_mut().as_mut().context("no tool call waits for an answer")?;
     calls.answer(answer, setup.permissions_mut())
 }

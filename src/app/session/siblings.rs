@@ -1,11 +1,13 @@
-//! The ways to give a message a sibling: regenerating, editing and replacing a token.
+//! The ways to give a message a sibling: regenerating, comparing, editing and replacing a token.
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 
-use super::open::OpenSession;
+use super::comparison::{Comparison, parse_variants};
+use super::open::{OpenSession, Parts};
 use super::pairing::carry_over;
 use super::pick::Pick;
 use super::request::{OnRefusal, ReplyRequest};
+use super::sending::commit_and_answer;
 use crate::app::attachment::stale_attachments;
 use crate::app::services::Services;
 use crate::chat::{Content, MessageId, Role};
@@ -23,7 +25,26 @@ pub(in crate::app) fn regenerate(
     let previous_leaf = open.document().tree().leaf();
     let parent = if message.role == Role::Assistant { message.parent } else { Some(id) };
     let reply = open.document_mut().add_empty_reply(parent);
-    open.request(ReplyRequest { previous_leaf, new_seed: true, ..ReplyRequest::new(reply) });
+    open.replies_mut().request(ReplyRequest {
+        previous_leaf,
+        new_seed: true,
+        ..ReplyRequest::new(reply)
+    });
+    Ok(())
+}
+
+pub(in crate::app) fn compare(
+    open: &mut OpenSession,
+    words: &[&str],
+    with: &mut Services,
+) -> Result<()> {
+    let variants = parse_variants(words, open.setup().model(), with)?;
+    let question = open.session().tree.branch().iter().rfind(|m| m.role == Role::User);
+    let question = question.context("send a message first, then compare answers to it")?.id;
+    ensure!(!open.setup().options().endless, "turn endless off to compare");
+    open.cancel_active_reply(with);
+    let Parts { document, replies, .. } = open.parts_mut();
+    replies.compare(Comparison::new(question, variants), document);
     Ok(())
 }
 
@@ -41,7 +62,7 @@ pub(in crate::app) fn edit(
     open.cancel_active_reply(with);
     open.document_mut().tree_mut().add(message.edited(text));
     if answer {
-        open.commit_and_answer(OnRefusal::KeepEdit, with);
+        commit_and_answer(open, OnRefusal::KeepEdit, with);
     } else {
         open.unqueue(with);
         open.save(with);
@@ -67,7 +88,7 @@ pub(in crate::app) fn branch_at_token(
         Pick::Text(_) => OnRefusal::KeepEdit,
     };
     let rest = ReplyRequest::new(reply);
-    open.request(ReplyRequest { previous_leaf, on_refusal, first_token, ..rest });
+    open.replies_mut().request(ReplyRequest { previous_leaf, on_refusal, first_token, ..rest });
     with.persistence.save_soon();
     Ok(())
 }

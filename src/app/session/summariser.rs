@@ -96,7 +96,8 @@ pub(in crate::app) fn compact(open: &mut OpenSession, with: &mut Services) -> Re
     ensure!(setup.effective().recall, "a summary is part of recall; /set recall on first");
     ensure!(!setup.effective().raw, "raw text has no summary; /set raw off first");
     ensure!(open.turns().is_idle(), "wait for the reply to end, or stop it");
-    let usage = open.stats().usage.as_ref().filter(|_| setup.is_ready(session, &with.models));
+    let usage =
+        open.replies().stats().usage.as_ref().filter(|_| setup.is_ready(session, &with.models));
     let usage = usage.context("a summary can be written once the model has loaded")?;
     let request = SummaryRequest::now(&setup.branch_prompt(session, with).conversation, usage);
     let request = request.context("there is nothing to summarise until a reply has ended")?;

@@ -3,8 +3,8 @@
 use super::looping::LoopWatch;
 use super::request::ReplyRequest;
 use crate::app::outbox::Outbox;
-use crate::app::phase::Phase;
 use crate::app::reply_options::Limit;
+use crate::chat::stream::Phase;
 use crate::chat::{Message, Reply, SpanKind, ToolCall, Tree};
 use crate::engine::{Command, ModelInfo, Steer, Turn, TurnEvent, TurnId};
 use crate::sampling::Settings;

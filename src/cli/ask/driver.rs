@@ -59,7 +59,7 @@ pub fn model_file(mut launch: Launch) -> Result<PathBuf> {
     wait_for_fetch(&mut driver, || false);
     match (driver.app.model_file(), driver.app.model()) {
         (Some(model), _) => Ok(model.path.clone()),
-        (_, ModelState::Failed { reason, .. }) => bail!("{reason}"),
+        (_, ModelState::Failed { reason }) => bail!("{reason}"),
         _ => Err(Cancelled.into()),
     }
 }

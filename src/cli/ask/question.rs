@@ -86,7 +86,7 @@ impl Question {
         self.show_updates()?;
         self.output.expect_reply(&messages, raw);
         match goal {
-            Goal::Reply | Goal::PrintPrompt => self.driver.app.send_messages(messages)?,
+            Goal::Reply | Goal::PrintPrompt => self.driver.app.replies().send_messages(messages)?,
             Goal::Whole => self.driver.app.context().read_whole(messages)?,
             Goal::PrintWindow => {
                 self.wait_for_model()?;
@@ -209,7 +209,7 @@ impl Question {
             match update {
                 Update::Notice(text) => self.output.tell(&text),
                 Update::Error(text) | Update::WindowText(Err(text)) => bail!(text),
-                Update::Turn(_, event) => self.output.show(app, &event)?,
+                Update::Turn(event) => self.output.show(app, &event)?,
                 Update::ToolResults(id) => self.output.show_results(app, id)?,
                 Update::Reading { done, total } => self.output.show_reading(done, total),
                 Update::WindowText(Ok(window)) => {

@@ -101,8 +101,8 @@ impl Pane for Inspector {
         let subject = self.inspected(app).context("that reply is gone")?;
         let id = subject.message.id;
         match self.cursor.act(action, subject).map_err(Error::msg)? {
-            Some(Branch::AtToken(index, pick)) => app.branch_at_token(id, index, pick)?,
-            Some(Branch::Text(text)) => app.edit(id, text, true)?,
+            Some(Branch::AtToken(index, pick)) => app.replies().branch_at_token(id, index, pick)?,
+            Some(Branch::Text(text)) => app.replies().edit(id, text, true)?,
             None => return Ok(Response::Done),
         }
         if let Some(branch) = app.session().tree.leaf() {

@@ -60,20 +60,22 @@ impl Panel {
     fn grant(&mut self, request: Option<Request>, shared: &mut Shared) -> Result<Response> {
         let app = &mut shared.app;
         match request {
-            Some(Request::Slide(Slider::Param(param), value)) => app.set_param(param, value)?,
+            Some(Request::Slide(Slider::Param(param), value)) => {
+                app.tune().set_param(param, value)?
+            }
             Some(Request::Slide(Slider::Adapter(index), to)) => {
                 app.models().scale_adapter(index, to as f32)?
             }
             Some(Request::Typed(knob, text)) => {
                 match knob {
-                    Knob::Setting(key) => app.set(key.name(), &text)?,
+                    Knob::Setting(key) => app.tune().set(key.name(), &text)?,
                     Knob::Adapter(index) => {
                         app.models().scale_adapter(index, parse_scale(&text)?)?
                     }
                 }
                 self.sliders.cancel_typing();
             }
-            Some(Request::Reset(Knob::Setting(key))) => app.reset(key),
+            Some(Request::Reset(Knob::Setting(key))) => app.tune().reset(key),
             Some(Request::Reset(Knob::Adapter(index))) => app.models().scale_adapter(index, 1.0)?,
             Some(Request::Focus) => shared.focus = Focus::Panel,
             Some(Request::Presets) => return Ok(Action::Preset.into()),

@@ -47,22 +47,24 @@ pub fn perform(
         Action::Regenerate | Action::Continue => {
             match (action, message.role) {
                 (Action::Continue, _) if app.session().tree.leaf() == Some(id) => {
-                    app.continue_reply()?
+                    app.replies().continue_reply()?
                 }
                 // What followed it answered the text as it was, so the longer one is a new branch.
-                (Action::Continue, Role::Assistant) => app.edit(id, message.content(), true)?,
-                _ => app.regenerate(id)?,
+                (Action::Continue, Role::Assistant) => {
+                    app.replies().edit(id, message.content(), true)?
+                }
+                _ => app.replies().regenerate(id)?,
             }
             return Ok(Action::WatchReply.into());
         }
         Action::PreviousSibling | Action::NextSibling => {
             let step = if action == Action::NextSibling { 1 } else { -1 };
-            if let Some(sibling) = app.step_sibling(id, step) {
+            if let Some(sibling) = app.replies().step_sibling(id, step) {
                 panes.messages.reselect(Some(sibling), shared);
             }
         }
         Action::Fork => {
-            app.fork(id)?;
+            app.sessions().fork(id)?;
             shared.inform("This is now a new session; /open goes back to the other");
         }
         Action::Pin => app.context().set_pinned(id, !message.is_pinned()),

@@ -199,7 +199,7 @@ impl Ui {
             Update::Crashed(reason) => shared.effects.push(Effect::Fail(reason)),
             Update::DraftReturned => self.panes.writer.show_app_draft(&shared.app),
             Update::SessionSwitched => self.enter_session(),
-            Update::ReplyFinished { label, on_screen, .. } => {
+            Update::ReplyFinished { label, on_screen } => {
                 shared.effects.extend(self.user_is_away.then_some(Effect::Bell));
                 if !on_screen {
                     shared

@@ -61,7 +61,7 @@ pub fn perform(call: &Call, panes: &mut Panes, shared: &mut Shared) -> Result<Re
             });
         }
 
-        Action::New => app.new_session(Some(argument).filter(|name| !name.is_empty()))?,
+        Action::New => app.sessions().open_new(Some(argument).filter(|name| !name.is_empty()))?,
         Action::Open => sessions::open(argument, shared)?,
         Action::Save => sessions::save_as(argument, shared)?,
         Action::Session(action) => return sessions::perform(action, argument, panes, shared),
@@ -74,8 +74,8 @@ pub fn perform(call: &Call, panes: &mut Panes, shared: &mut Shared) -> Result<Re
         Action::LoadModel => app.models().choose(argument)?,
         Action::Template => settings::choose_template(argument, shared)?,
         Action::Set => set(argument, shared)?,
-        Action::Reset if argument.is_empty() => app.reset_all(),
-        Action::Reset => app.reset(Key::from_name(argument)?),
+        Action::Reset if argument.is_empty() => app.tune().reset_all(),
+        Action::Reset => app.tune().reset(Key::from_name(argument)?),
         Action::Slide(_) | Action::ResetSetting => return panes.panel.act(action, shared),
         Action::Preset => settings::choose_preset(argument, panes.panel.is_shown(), shared)?,
         Action::SavePreset => settings::save_preset(argument, shared)?,
@@ -92,7 +92,7 @@ pub fn perform(call: &Call, panes: &mut Panes, shared: &mut Shared) -> Result<Re
         Action::Pause => settings::toggle_pause(shared),
         Action::Step => settings::step_token(shared)?,
         Action::BreakLoop => settings::break_loop(shared),
-        Action::AnswerNow => app.answer_now(),
+        Action::AnswerNow => app.replies().answer_now(),
         Action::Compare => panes.compare.open(argument, shared)?,
 
         Action::Recall => toggle("recall", argument, app.settings().recall, shared)?,
@@ -187,7 +187,7 @@ fn stop_work(shared: &mut Shared) -> bool {
         shared.app.models().cancel_fetch();
         models::offer_if_none(shared);
     } else if shared.is_busy() {
-        shared.app.stop();
+        shared.app.replies().stop();
     } else {
         return false;
     }

@@ -31,7 +31,7 @@ pub fn perform(
         }
         SessionAction::Search => shared.open(Sessions::by_text(argument)),
         SessionAction::OpenAt(id, message) => {
-            shared.app.open_id(id)?;
+            shared.app.sessions().open_id(id)?;
             shared.focus = Focus::Composer;
             // As a second step, so that it overrides the session's own scroll position.
             let show = |id| Call::new(Action::Session(SessionAction::ShowMatch(id)), argument);
@@ -56,10 +56,10 @@ pub fn open(wanted: &str, shared: &mut Shared) -> Result<()> {
         shared.open(Sessions::by_name());
         return Ok(());
     }
-    let Err(unknown) = shared.app.open(wanted) else { return Ok(()) };
+    let Err(unknown) = shared.app.sessions().open(wanted) else { return Ok(()) };
     let (sessions, wanted) = (shared.app.sessions().list()?, wanted.to_lowercase());
     let titled = sessions.iter().find(|entry| entry.summary.label().to_lowercase() == wanted);
-    shared.app.open_id(titled.ok_or(unknown)?.summary.id)
+    shared.app.sessions().open_id(titled.ok_or(unknown)?.summary.id)
 }
 
 pub fn save_as(name: &str, shared: &mut Shared) -> Result<()> {
@@ -72,7 +72,7 @@ pub fn save_as(name: &str, shared: &mut Shared) -> Result<()> {
 }
 
 fn show_match(message: MessageId, found: &str, panes: &mut Panes, app: &mut App) {
-    app.select(message);
+    app.replies().select(message);
     let tree = &app.session().tree;
     let last = tree.get(message).and_then(|hit| matches(&hit.text, found).last());
     panes.messages.transcript().show_match(tree, (message, last.map_or(0, |at| at.start)), found);
@@ -118,7 +118,7 @@ fn export(file: &str, shared: &mut Shared) -> Result<()> {
         true => (ExportFormat::Json, "JSON"),
         false => (ExportFormat::Markdown, "Markdown"),
     };
-    shared.app.export(&path, format)?;
+    shared.app.sessions().export(&path, format)?;
     shared.inform(format!("Exported as {name} to {}", path.display()));
     Ok(())
 }

@@ -30,7 +30,7 @@ pub fn set(argument: &str, shared: &mut Shared) -> Result<()> {
         bail!("{param} is {now}; to change it, add {}", param.valid_values());
     }
     let value = value.trim_start();
-    shared.app.set(name, value)?;
+    shared.app.tune().set(name, value)?;
     shared.inform(match Key::from_name(name) {
         Ok(key) => format!("{} is {}", key.name(), shared.app.settings().sampling.format(key)),
         Err(_) => format!("{name} is {}", if value.is_empty() { "none" } else { value }),
@@ -46,7 +46,7 @@ pub fn toggle(name: &str, argument: &str, is_on: bool, shared: &mut Shared) -> R
 
 pub fn set_system(text: &str, shared: &mut Shared) -> Result<()> {
     let none = text.is_empty() || text.eq_ignore_ascii_case("none");
-    shared.app.set("system", if none { "" } else { text })?;
+    shared.app.tune().set("system", if none { "" } else { text })?;
     shared.inform(if none { "System prompt removed" } else { "System prompt set" });
     Ok(())
 }
@@ -72,7 +72,7 @@ pub fn choose_preset(name: &str, panel_is_shown: bool, shared: &mut Shared) -> R
         shared.open(Picker::new("Sampling presets", presets));
         return Ok(());
     }
-    shared.app.set("preset", name)?;
+    shared.app.tune().set("preset", name)?;
     if !panel_is_shown {
         let preset = shared.app.settings().preset.as_deref().unwrap_or("none");
         shared.inform(format!("preset is {preset}"));
@@ -92,7 +92,7 @@ pub fn save_preset(name: &str, shared: &mut Shared) -> Result<()> {
 }
 
 pub fn write_preset(name: &str, shared: &mut Shared) -> Result<()> {
-    shared.app.save_preset(name)?;
+    shared.app.tune().save_preset(name)?;
     shared.inform(format!("Saved the preset {name} in the config file"));
     Ok(())
 }
@@ -100,9 +100,9 @@ pub fn write_preset(name: &str, shared: &mut Shared) -> Result<()> {
 /// Pausing opens the panel, since its bars are what there is to see.
 pub fn toggle_pause(shared: &mut Shared) {
     if shared.app.is_paused() {
-        return shared.app.resume();
+        return shared.app.replies().resume();
     }
-    shared.app.pause();
+    shared.app.replies().pause();
     if shared.app.activity() != Activity::Idle {
         show_candidates(shared);
     } else if shared.focus != Focus::Panel {
@@ -115,7 +115,7 @@ pub fn step_token(shared: &mut Shared) -> Result<()> {
         shared.app.activity() != Activity::Idle,
         "no reply is being written; /pause holds the next one at its first token"
     );
-    shared.app.step();
+    shared.app.replies().step();
     show_candidates(shared);
     Ok(())
 }
@@ -129,7 +129,7 @@ fn show_candidates(shared: &mut Shared) {
 
 pub fn break_loop(shared: &mut Shared) {
     let before = shared.app.settings().sampling.clone();
-    shared.app.break_loop();
+    shared.app.tune().break_loop();
     let changes = shared.app.settings().sampling.changes_from(&before);
     let changes: Vec<_> = changes.iter().map(ToString::to_string).collect();
     shared.inform(match changes.is_empty() {

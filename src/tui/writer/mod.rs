@@ -118,7 +118,7 @@ impl Writer {
             shared.inform("Corrected; /undelete undoes that");
             return Ok(Response::Done);
         }
-        shared.app.edit(id, self.content(), go_on)?;
+        shared.app.replies().edit(id, self.content(), go_on)?;
         self.cancel_edit(&mut shared.app);
         Ok(Action::WatchReply.into())
     }
@@ -336,7 +336,7 @@ impl Writer {
             }
             None if models::offer_if_failed(shared) || models::offer_templates(shared) => {}
             None => {
-                shared.app.send(content)?;
+                shared.app.replies().send(content)?;
                 self.composer.clear();
                 models::offer_if_none(shared);
                 return Ok(Action::WatchReply.into());

@@ -17,7 +17,7 @@ fn described(s: &Scripted) -> Vec<nkeep::engine::Prompt> {
 fn with_memories(s: &mut Scripted) {
     s.exchange("About quinces", "a");
     s.exchange("B", "b");
-    s.app.send("C").unwrap();
+    s.app.replies().send("C").unwrap();
     s.turn();
     let recalled = vec![Recalled { message: id_at(s, 0), start: 0, end: 5, offset: 0 }];
     let cut = Some(Cut { message: 4, ..Cut::default() });
@@ -79,7 +79,8 @@ fn any_deletions_and_corrections_are_stored_and_can_all_be_undone() {
             s.exchange(&format!("Q{turn}"), &format!("A{turn}"));
             if random.random_bool(0.4) {
                 let depth = random.random_range(0..s.transcript().len());
-                s.app.regenerate(id_at(&s, depth)).unwrap();
+                let message = id_at(&s, depth);
+                s.app.replies().regenerate(message).unwrap();
                 s.answer(&format!("Again {turn}"));
             }
         }
@@ -125,7 +126,7 @@ fn a_pin_holds_one_message_and_is_taken_back_if_it_cannot_fit() {
 #[test]
 fn a_reply_that_is_pinned_while_it_grows_is_measured_at_its_end() {
     let (_home, mut s) = ready();
-    s.app.send("A").unwrap();
+    s.app.replies().send("A").unwrap();
     s.begin("a");
     let reply = id_at(&s, 1);
     s.app.context().set_pinned(reply, true);
@@ -139,7 +140,7 @@ fn the_note_and_the_recall_switch_reach_the_prompt_and_the_store() {
     let (home, mut s) = ready();
     assert!(s.exchange("A", "a").prompt.conversation.recall.is_some());
     s.app.context().set_note(" Keep it dark. ");
-    s.app.set("recall", "off").unwrap();
+    s.app.tune().set("recall", "off").unwrap();
     let conversation = s.exchange("B", "b").prompt.conversation;
     assert!(conversation.recall.is_none());
     assert_eq!(conversation.note.as_deref(), Some("Keep it dark."));
@@ -168,10 +169,10 @@ fn an_image_is_prepared_as_a_draft_and_stays_there_if_the_model_cannot_see() {
     assert!(matches!(s.commands().last(), Some(Command::Draft(sent)) if *sent == draft));
     s.emit(Event::Encoding { done: 1, total: 4 });
     assert_eq!(s.app.stats().encoding, Some((1, 4)));
-    s.app.stop();
+    s.app.replies().stop();
     assert!(s.commands().iter().any(|command| matches!(command, Command::StopEncoding)));
 
-    assert!(s.app.send(&draft).unwrap_err().to_string().contains("cannot see"));
+    assert!(s.app.replies().send(&draft).unwrap_err().to_string().contains("cannot see"));
     assert!(*s.app.draft_content() == draft && s.transcript().is_empty());
     s.app.flush();
 }

@@ -35,7 +35,7 @@ fn remove_elsewhere(home: &Home, scripted: &Scripted) {
 #[test]
 fn a_message_is_committed_before_its_reply_is_asked_for() {
     let (home, mut s) = threaded();
-    s.app.send("Hi").unwrap();
+    s.app.replies().send("Hi").unwrap();
     assert_eq!(stored(&home), [["Hi"]]);
 }
 
@@ -51,7 +51,7 @@ fn the_app_goes_on_while_a_deletion_is_under_way() {
         s.app.sessions().list().unwrap().is_empty()
             && s.app.sessions().search("quinces", 9).unwrap().is_empty()
     );
-    assert!(s.app.open_id(id).is_err());
+    assert!(s.app.sessions().open_id(id).is_err());
     s.exchange("B", "b");
     assert_eq!(stored(&home), [["About quinces", "a"]]);
     drop(lock);
@@ -70,7 +70,7 @@ fn what_changes_during_a_slow_save_is_saved_after_it() {
     assert_eq!(s.exchange("C", "c").prompt.cache.unwrap().erasures, 1);
     delete_at(&mut s, 3).unwrap();
     let id = s.app.session().id;
-    s.app.new_session(None).unwrap();
+    s.app.sessions().open_new(None).unwrap();
     drop(lock);
     s.app.flush();
     assert_eq!(stored(&home), [["A", "a", "C"]]);
@@ -95,7 +95,7 @@ fn looking_at_a_session_that_was_removed_does_not_bring_it_back() {
     let touches: [fn(&mut Scripted); 4] = [
         |s| s.app.set_draft("/quit"),
         |s| s.app.set_scroll(Scroll::At { message: id_at(s, 0), line: 0 }),
-        |s| s.app.set("temp", "1").unwrap(),
+        |s| s.app.tune().set("temp", "1").unwrap(),
         pin_first,
     ];
     for touch in touches {
@@ -119,7 +119,7 @@ fn new_text_in_a_session_that_was_removed_goes_to_a_new_one() {
     let (home, mut s) = ready();
     s.exchange("A", "a");
     remove_elsewhere(&home, &s);
-    s.app.send("B").unwrap();
+    s.app.replies().send("B").unwrap();
     let turn = s.begin("old ");
     assert_eq!(prompt_of(&turn), ["B", ""]);
     s.app.flush();
@@ -150,7 +150,8 @@ fn a_message_that_another_process_deleted_is_not_answered_again() {
     let (home, mut s) = ready();
     s.exchange("About quinces", "a");
     remove_elsewhere(&home, &s);
-    assert!(s.app.regenerate(id_at(&s, 1)).is_err());
+    let reply = id_at(&s, 1);
+    assert!(s.app.replies().regenerate(reply).is_err());
     assert!(s.next_turn().is_none() && stored(&home).is_empty());
 }
 

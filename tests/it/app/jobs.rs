@@ -17,7 +17,7 @@ fn with_jobs(home: &Home, change: impl FnOnce(&mut Launch)) -> Scripted {
 
 /// An exchange that leaves the window nearly full.
 fn fill_window(s: &mut Scripted) {
-    s.app.send("More").unwrap();
+    s.app.replies().send("More").unwrap();
     s.turn();
     let mut accepted = accepted();
     if let TurnEvent::Accepted { usage, .. } = &mut accepted {
@@ -66,7 +66,7 @@ fn a_title_goes_with_a_deletion_by_a_process_that_never_saw_it() {
     let reply = id_at(&other, 1);
     other.app.context().delete_branch(reply).unwrap();
     assert!(!is_on_disk(&home, "Quince"));
-    s.app.send("Again").unwrap();
+    s.app.replies().send("Again").unwrap();
     assert!(s.app.session().label() == "What grows?" && !is_on_disk(&home, "Quince"));
 }
 
@@ -121,7 +121,7 @@ fn a_summary_is_written_near_a_full_window_and_holds_up_no_reply() {
     let home = Home::new();
     let mut s = with_jobs(&home, |launch| launch.start = Start::Named("story".into()));
     s.exchange("Hi", "a");
-    s.app.set("summary", "on").unwrap();
+    s.app.tune().set("summary", "on").unwrap();
     fill_window(&mut s);
     let (job, covers) = (s.begin("They met."), id_at(&s, 3));
     assert!(job.idle && s.app.is_summarising());
@@ -140,7 +140,7 @@ fn a_summary_is_asked_for_stopped_edited_and_cleared() {
     fill_window(&mut s);
     s.app.context().compact().unwrap();
     let job = s.turn();
-    s.app.stop();
+    s.app.replies().stop();
     assert_eq!(steers(&s), [(job.id, Steer::Stop)]);
     s.app.context().compact().unwrap();
     s.answer("Of quinces.");
@@ -176,7 +176,7 @@ fn every_part_of_a_document_is_read_before_the_answer_streams() {
     assert!(prompt_of(&s.answer("A book")).concat().contains("Noted."));
     assert_eq!(stored(&home), [[request.text(), "A book"]]);
 
-    s.app.continue_reply().unwrap();
+    s.app.replies().continue_reply().unwrap();
     let prompt = prompt_of(&s.answer(", in short")).concat();
     assert!(prompt.contains("Noted.") && prompt.ends_with("A book"), "{prompt}");
 }
@@ -192,6 +192,6 @@ fn a_reading_can_be_stopped_and_a_failed_one_hands_the_request_back() {
 
     read_a_book(&mut s);
     let part = s.turn();
-    s.app.stop();
+    s.app.replies().stop();
     assert_eq!((steers(&s), s.app.activity()), (vec![(part.id, Steer::Stop)], Activity::Idle));
 }

@@ -34,7 +34,7 @@ impl Live {
     /// Runs the app until a turn has an event that `wanted` takes.
     fn until<T>(&mut self, wanted: impl Fn(TurnEvent) -> Option<T>) -> T {
         self.until_update(|update| match update {
-            Update::Turn(_, event) => wanted(event),
+            Update::Turn(event) => wanted(event),
             _ => None,
         })
     }
@@ -94,27 +94,27 @@ fn a_reply_stopped_before_a_switch_or_by_a_quit_goes_on_from_its_snapshot() {
     for kind in Kind::ALL {
         let home = Home::new();
         let mut live = Live::start(&home, kind, letters);
-        live.app.set("endless", "on").unwrap();
-        live.app.send(&question).unwrap();
+        live.app.tune().set("endless", "on").unwrap();
+        live.app.replies().send(&question).unwrap();
         (0..12).for_each(|_| live.next_token());
         let first = live.app.session().id;
-        live.app.stop();
+        live.app.replies().stop();
         assert_eq!(live.finish().0, StopReason::Cancel);
-        live.app.new_session(None).unwrap();
-        live.app.send("Something else").unwrap();
+        live.app.sessions().open_new(None).unwrap();
+        live.app.replies().send("Something else").unwrap();
         assert_eq!(live.finish().0, StopReason::Limit);
 
-        live.app.open_id(first).unwrap();
-        live.app.continue_reply().unwrap();
+        live.app.sessions().open_id(first).unwrap();
+        live.app.replies().continue_reply().unwrap();
         let after_switch = live.finish().1;
-        live.app.set("endless", "on").unwrap();
-        live.app.continue_reply().unwrap();
+        live.app.tune().set("endless", "on").unwrap();
+        live.app.replies().continue_reply().unwrap();
         live.next_token();
         live.app.shutdown(live.events).unwrap();
 
         let mut live = Live::start(&home, kind, letters);
         assert_eq!(live.last().reply.unwrap().stop, Some(StopReason::Cancel));
-        live.app.continue_reply().unwrap();
+        live.app.replies().continue_reply().unwrap();
         for stats in [after_switch, live.finish().1] {
             assert!(
                 stats.reused_tokens > question.len() && stats.evaluated_tokens <= 1,
@@ -130,8 +130,8 @@ fn a_picked_alternative_starts_the_new_branch() {
     for kind in Kind::ALL {
         let home = Home::new();
         let mut live = Live::start(&home, kind, None);
-        live.app.set("seed", "1").unwrap();
-        live.app.send("Hi").unwrap();
+        live.app.tune().set("seed", "1").unwrap();
+        live.app.replies().send("Hi").unwrap();
         live.finish();
         let original = live.last();
         let tokens = original.tokens();
@@ -143,7 +143,7 @@ fn a_picked_alternative_starts_the_new_branch() {
             .find(|&id| id != token.odds.id && vocabulary.kind(id) == TokenKind::Text)
             .unwrap();
 
-        live.app.branch_at_token(original.id, index, Pick::Token(other)).unwrap();
+        live.app.replies().branch_at_token(original.id, index, Pick::Token(other)).unwrap();
         live.finish();
         let branch = live.last();
         assert_eq!(branch.tokens()[..index], tokens[..index]);
@@ -156,13 +156,13 @@ fn a_change_while_paused_applies_to_the_next_token() {
     let home = Home::new();
     let mut live = Live::start(&home, Kind::Plain, None);
     // Endless writing turns DRY on, and greedy would then not take the likeliest token.
-    live.app.set("dry-multiplier", "0").unwrap();
-    live.app.set("endless", "on").unwrap();
-    live.app.send("Hi").unwrap();
+    live.app.tune().set("dry-multiplier", "0").unwrap();
+    live.app.tune().set("endless", "on").unwrap();
+    live.app.replies().send("Hi").unwrap();
     live.next_token();
-    live.app.pause();
-    live.app.set("temp", "0").unwrap();
-    live.app.step();
+    live.app.replies().pause();
+    live.app.tune().set("temp", "0").unwrap();
+    live.app.replies().step();
     live.until(|event| matches!(event, TurnEvent::Tuned { .. }).then_some(()));
     live.next_token();
     assert_eq!(live.app.activity(), Activity::Paused);
@@ -181,9 +181,9 @@ fn a_change_while_paused_applies_to_the_next_token() {
 fn the_view_of_the_window_agrees_with_the_gauge_around_swaps() {
     let home = Home::new();
     let mut live = Live::start(&home, Kind::Plain, None);
-    live.app.set("ctx-size", "256").unwrap();
+    live.app.tune().set("ctx-size", "256").unwrap();
     for _ in 0..8 {
-        live.app.send("Tell me more.").unwrap();
+        live.app.replies().send("Tell me more.").unwrap();
         live.finish();
         live.app.set_draft("And then?");
         live.until_state(|app| app.stats().draft_tokens > 0);
@@ -198,10 +198,10 @@ fn the_view_of_the_window_agrees_with_the_gauge_around_swaps() {
 fn a_pinned_message_is_marked_as_kept_where_it_stands() {
     let home = Home::new();
     let mut live = Live::start(&home, Kind::Plain, Some("root ::= [0-9]+"));
-    live.app.set("system", "Rules.").unwrap();
-    live.app.set("recall", "off").unwrap();
+    live.app.tune().set("system", "Rules.").unwrap();
+    live.app.tune().set("recall", "off").unwrap();
     for question in ["First.", "Second.", "Third."] {
-        live.app.send(question).unwrap();
+        live.app.replies().send(question).unwrap();
         live.finish();
     }
     let [question, reply] = [2, 3].map(|depth| live.app.session().tree.branch()[depth].clone());
@@ -217,9 +217,9 @@ fn a_pinned_message_is_marked_as_kept_where_it_stands() {
 fn a_pin_past_half_the_window_is_refused_and_the_chat_goes_on() {
     let home = Home::new();
     let mut live = Live::start(&home, Kind::Plain, None);
-    live.app.set("ctx-size", "512").unwrap();
+    live.app.tune().set("ctx-size", "512").unwrap();
     for question in ["Hi".into(), "long ".repeat(60)] {
-        live.app.send(question).unwrap();
+        live.app.replies().send(question).unwrap();
         live.finish();
     }
     let long = live.app.session().tree.branch()[2].id;
@@ -229,7 +229,7 @@ fn a_pin_past_half_the_window_is_refused_and_the_chat_goes_on() {
     assert!(
         updates.iter().any(|it| matches!(it, Update::Error(why) if why.contains("not pinned")))
     );
-    live.app.send("And then?").unwrap();
+    live.app.replies().send("And then?").unwrap();
     live.finish();
 }
 
@@ -237,9 +237,9 @@ fn a_pin_past_half_the_window_is_refused_and_the_chat_goes_on() {
 fn the_gauge_is_full_while_the_draft_overflows() {
     let home = Home::new();
     let mut live = Live::start(&home, Kind::Plain, None);
-    live.app.set("ctx-size", "256").unwrap();
-    live.app.set("recall", "off").unwrap();
-    live.app.send("Hi").unwrap();
+    live.app.tune().set("ctx-size", "256").unwrap();
+    live.app.tune().set("recall", "off").unwrap();
+    live.app.replies().send("Hi").unwrap();
     live.finish();
     for (draft, overflows) in [("long ".repeat(100), true), ("short".into(), false)] {
         // The fixtures spell ASCII a byte to a token.
@@ -255,8 +255,8 @@ fn the_gauge_is_full_while_the_draft_overflows() {
 fn generation_waits_for_a_front_end_that_does_not_read_and_a_quit_still_ends_it() {
     let home = Home::new();
     let mut live = Live::start(&home, Kind::Recurrent, Some("root ::= [a-z]+"));
-    live.app.set("endless", "on").unwrap();
-    live.app.send("Hi").unwrap();
+    live.app.tune().set("endless", "on").unwrap();
+    live.app.replies().send("Hi").unwrap();
     live.next_token();
     while live.events.len() < EVENT_BACKLOG {
         std::thread::sleep(Duration::from_millis(10));

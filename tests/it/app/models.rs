@@ -29,7 +29,7 @@ fn a_first_run_has_no_model_and_the_next_has_the_last_one() {
     let home = Home::new();
     let mut s = Scripted::start(without_model(&home));
     assert!(matches!(s.app.model(), ModelState::None));
-    s.app.send("Hi").unwrap();
+    s.app.replies().send("Hi").unwrap();
     choose(&mut s, Kind::Hybrid);
     assert!(matches!(s.app.model(), ModelState::Loading { .. }));
     s.finish_loading();
@@ -42,15 +42,13 @@ fn a_failed_fetch_gives_the_reason_and_hands_the_message_back() {
     let home = Home::new();
     let mut s = Scripted::start(without_model(&home));
     s.app.models().choose(&home.path().join("absent.gguf").display().to_string()).unwrap();
-    s.app.send("Hi").unwrap();
+    s.app.replies().send("Hi").unwrap();
     while matches!(s.app.model(), ModelState::Fetching { .. }) {
         s.app.handle(s.events.blocking_recv().unwrap());
     }
-    assert!(
-        matches!(s.app.model(), ModelState::Failed { reason, .. } if reason.contains("absent"))
-    );
+    assert!(matches!(s.app.model(), ModelState::Failed { reason } if reason.contains("absent")));
     assert_eq!((s.transcript(), s.app.draft()), (vec![], "Hi"));
-    assert!(s.app.send("Hi").is_err());
+    assert!(s.app.replies().send("Hi").is_err());
 }
 
 #[test]
@@ -69,7 +67,7 @@ fn the_old_model_comes_back_when_a_new_one_fails() {
     s.exchange("Hi", "Hello");
     let before = s.app.session().model.clone();
     choose(&mut s, Kind::Sliding);
-    s.app.send("Who are you?").unwrap();
+    s.app.replies().send("Who are you?").unwrap();
     s.emit(Event::LoadFailed("it is truncated".into()));
     assert_eq!(s.finish_loading().0, fixture(Kind::Plain));
     assert!(s.messages().starts_with("it is truncated\nGoing back"));
@@ -80,9 +78,9 @@ fn the_old_model_comes_back_when_a_new_one_fails() {
 #[test]
 fn a_window_that_cannot_be_made_is_not_kept() {
     let (_home, mut s) = ready();
-    s.app.set("ctx-size", "256").unwrap();
+    s.app.tune().set("ctx-size", "256").unwrap();
     assert_eq!(s.finish_loading().1, Some(256));
-    s.app.set("ctx-size", "9000000").unwrap();
+    s.app.tune().set("ctx-size", "9000000").unwrap();
     s.emit(Event::LoadFailed("out of memory".into()));
     assert_eq!((s.finish_loading().1, s.app.settings().ctx_size), (Some(256), Some(256)));
 }
@@ -90,20 +88,20 @@ fn a_window_that_cannot_be_made_is_not_kept() {
 #[test]
 fn each_session_brings_its_model_and_window_and_only_the_last_load_counts() {
     let (_home, mut s) = ready();
-    s.app.new_session(Some("plain")).unwrap();
+    s.app.sessions().open_new(Some("plain")).unwrap();
     s.exchange("A", "a");
-    s.app.new_session(Some("other")).unwrap();
+    s.app.sessions().open_new(Some("other")).unwrap();
     choose(&mut s, Kind::Recurrent);
-    s.app.set("ctx-size", "128").unwrap();
+    s.app.tune().set("ctx-size", "128").unwrap();
     s.emit(Event::Loaded(model_info(Overrides::default())));
     assert!(s.app.model_info().is_none());
     s.finish_loading();
     s.exchange("B", "b");
 
-    s.app.open("plain").unwrap();
+    s.app.sessions().open("plain").unwrap();
     assert_eq!(s.transcript(), ["A", "a"]);
     assert_eq!(s.finish_loading(), (fixture(Kind::Plain), None));
-    s.app.open("other").unwrap();
+    s.app.sessions().open("other").unwrap();
     assert_eq!(s.finish_loading(), (fixture(Kind::Recurrent), Some(128)));
 }
 

@@ -36,7 +36,7 @@ fn server_of(s: &Scripted) -> Option<&str> {
 
 fn on_work(home: &Home) -> Scripted {
     let mut s = Scripted::ready(without_jobs(home));
-    s.app.new_session(Some("served")).unwrap();
+    s.app.sessions().open_new(Some("served")).unwrap();
     s.app.models().use_profile("work").unwrap();
     s.finish_loading();
     s.exchange("A question", "a");
@@ -54,11 +54,11 @@ fn the_server_of_the_flags_takes_new_sessions_but_no_import() {
             false => launch.server = Some(Server::new(SERVER, None).unwrap()),
         }
         let mut s = Scripted::ready(launch);
-        s.app.new_session(None).unwrap();
+        s.app.sessions().open_new(None).unwrap();
         assert!(server_of(&s).is_some());
         home.write("diary.json", r#"[{"role": "user", "content": "Private"}]"#);
         s.app.sessions().import(&home.path().join("diary.json")).unwrap();
-        s.app.continue_reply().unwrap();
+        s.app.replies().continue_reply().unwrap();
         assert!(matches!(s.app.model(), ModelState::None) && s.next_turn().is_none());
 
         let server = s.app.servers().remove(0);
@@ -102,11 +102,11 @@ fn leaving_a_server_is_stored_before_the_local_model_has_loaded() {
 fn a_session_shows_its_own_model_while_another_writes() {
     let home = Home::new();
     let mut s = on_work(&home);
-    s.app.new_session(None).unwrap();
+    s.app.sessions().open_new(None).unwrap();
     s.finish_loading();
-    s.app.send("Private").unwrap();
+    s.app.replies().send("Private").unwrap();
     s.begin("Still writing");
-    s.app.open("served").unwrap();
+    s.app.sessions().open("served").unwrap();
     assert!(matches!(s.app.model(), ModelState::Queued { spec: "server:work" }));
     assert!(s.app.model_info().is_none());
 }
@@ -127,10 +127,10 @@ fn a_kept_reply_starts_no_job_on_the_model_that_it_borrowed() {
     let mut s = Scripted::ready(configured(&home));
     s.exchange("A question", "a");
     s.answer("");
-    s.app.compare(&["other", "work"]).unwrap();
+    s.app.replies().compare(&["other", "work"]).unwrap();
     s.finish_loading();
     assert!(s.begin("b").prompt.cache.is_none());
-    s.app.keep_compared(0).unwrap();
+    s.app.replies().keep_compared(0).unwrap();
     s.play([done(StopReason::Eos)]);
     assert!(s.next_turn().is_none());
 }
@@ -140,7 +140,7 @@ fn a_comparison_goes_on_without_a_server_that_is_down() {
     let home = Home::new();
     let mut s = Scripted::ready(without_jobs(&home));
     s.exchange("A question", "a");
-    s.app.compare(&["work", "other"]).unwrap();
+    s.app.replies().compare(&["work", "other"]).unwrap();
     s.emit(Event::LoadFailed("it is down".into()));
     assert_eq!((s.messages(), s.finish_loading().0), ("it is down".into(), fixture(Kind::Hybrid)));
     s.answer("b");
@@ -151,13 +151,13 @@ fn a_comparison_goes_on_without_a_server_that_is_down() {
 fn a_profile_undoes_only_what_the_last_one_set() {
     let home = Home::new();
     let mut s = on_work(&home);
-    s.app.set("preset", "creative").unwrap();
+    s.app.tune().set("preset", "creative").unwrap();
     s.app.models().use_profile("plain").unwrap();
     let settings = &s.app.session().settings;
     assert_eq!((&settings.system, settings.preset.as_deref()), (&None, Some("creative")));
     assert!(settings.tools.is_empty());
 
-    s.app.set("preset", "precise").unwrap();
+    s.app.tune().set("preset", "precise").unwrap();
     s.app.models().use_profile("other").unwrap();
     assert_eq!(s.app.settings().preset.as_deref(), Some("precise"));
 }

@@ -15,9 +15,9 @@ fn named(home: &Home, name: &str) -> Scripted {
 #[test]
 fn an_untouched_session_is_never_stored() {
     let (home, mut s) = ready();
-    s.app.set("temp", "1").unwrap();
+    s.app.tune().set("temp", "1").unwrap();
     s.app.set_draft("/new");
-    s.app.new_session(None).unwrap();
+    s.app.sessions().open_new(None).unwrap();
     s.quit([]).unwrap();
     named(&home, "unused").quit([]).unwrap();
     assert!(stored(&home).is_empty());
@@ -32,8 +32,8 @@ fn drafts_and_scroll_positions_stay_with_their_sessions() {
     let scroll = Scroll::At { message: id_at(&s, 0), line: 2 };
     s.app.set_scroll(scroll);
     s.app.set_draft("unsent");
-    assert!(s.app.new_session(Some("First")).is_err());
-    s.app.new_session(Some("second")).unwrap();
+    assert!(s.app.sessions().open_new(Some("First")).is_err());
+    s.app.sessions().open_new(Some("second")).unwrap();
     assert_eq!(s.app.draft(), "");
     s.quit([]).unwrap();
 
@@ -48,8 +48,8 @@ fn the_library_lists_searches_exports_and_deletes() {
     let id = s.app.session().id;
     s.emit(Event::Warm(vec![id.to_string()]));
     let file = home.path().join("lisbon.json");
-    s.app.export(&file, ExportFormat::Json).unwrap();
-    assert!(s.app.export(&file, ExportFormat::Markdown).is_err());
+    s.app.sessions().export(&file, ExportFormat::Json).unwrap();
+    assert!(s.app.sessions().export(&file, ExportFormat::Markdown).is_err());
     s.app.sessions().import(&file).unwrap();
     assert_eq!(s.transcript(), ["About Lisbon", "Go to Alfama"]);
     let entries = s.app.sessions().list().unwrap();
@@ -83,7 +83,7 @@ fn unable_to_save() -> (Home, Scripted) {
     home.write("data", "");
     let mut s = Scripted::ready(launch(home.path()));
     s.exchange("A", "a");
-    s.app.new_session(Some("second")).expect("the switch needs no disk");
+    s.app.sessions().open_new(Some("second")).expect("the switch needs no disk");
     s.exchange("B", "b");
     (home, s)
 }
@@ -119,12 +119,12 @@ fn quitting_names_what_could_not_be_saved_and_leaves_a_copy() {
 fn no_save_keeps_its_sessions_in_memory_and_writes_nothing() {
     let home = Home::new();
     let mut s = Scripted::ready(Launch { no_save: true, ..launch(home.path()) });
-    s.app.new_session(Some("secret")).unwrap();
+    s.app.sessions().open_new(Some("secret")).unwrap();
     assert!(!s.exchange("A", "a").prompt.cache.unwrap().persistent);
-    s.app.new_session(None).unwrap();
+    s.app.sessions().open_new(None).unwrap();
     s.exchange("B", "b");
     assert_eq!(s.app.sessions().list().unwrap().len(), 2);
-    s.app.open("secret").unwrap();
+    s.app.sessions().open("secret").unwrap();
     assert_eq!((s.transcript(), s.app.next_tick()), (vec!["A", "a"], None));
     s.quit([]).unwrap();
     assert!(home.files().is_empty());

@@ -26,7 +26,7 @@ fn each_layer_beats_those_below_and_only_the_users_changes_are_stored() {
     let home = Home::new();
     let mut first = Scripted::ready(launch(home.path()));
     for param in &params[2..] {
-        first.app.set_param(*param, 0.3).unwrap();
+        first.app.tune().set_param(*param, 0.3).unwrap();
     }
     first.exchange("Hi", "Hello");
     first.quit([]).unwrap();
@@ -36,13 +36,13 @@ fn each_layer_beats_those_below_and_only_the_users_changes_are_stored() {
     second.flags.sampling = all_at(0.4, &params[3..]);
     let mut s = Scripted::start(second);
     s.emit(Event::Loaded(model_info(all_at(0.1, &params))));
-    s.app.set("xtc_probability", "0.5").unwrap();
+    s.app.tune().set("xtc_probability", "0.5").unwrap();
     assert_eq!(values(&s, params), [0.1, 0.2, 0.3, 0.4, 0.5]);
 
     let id = s.app.session().id;
-    s.app.new_session(None).unwrap();
+    s.app.sessions().open_new(None).unwrap();
     assert_eq!(values(&s, params), [0.1, 0.2, 0.2, 0.4, 0.4]);
-    s.app.open_id(id).unwrap();
+    s.app.sessions().open_id(id).unwrap();
     assert_eq!(values(&s, params), [0.1, 0.2, 0.3, 0.4, 0.5]);
     let kept = store(&home).load(id).unwrap().settings.sampling;
     assert_eq!(params.map(|param| kept.get(param)), [None, None, Some(0.3), Some(0.4), Some(0.5)]);
@@ -51,7 +51,7 @@ fn each_layer_beats_those_below_and_only_the_users_changes_are_stored() {
 #[test]
 fn a_session_that_is_opened_later_does_not_take_the_flags() {
     let (home, mut first) = ready();
-    first.app.set("system", "Be kind").unwrap();
+    first.app.tune().set("system", "Be kind").unwrap();
     first.exchange("Hi", "Hello");
     let (id, before) = (first.app.session().id, first.app.session().settings.clone());
     first.quit([]).unwrap();
@@ -60,7 +60,7 @@ fn a_session_that_is_opened_later_does_not_take_the_flags() {
     second.flags.system = Some("Be a pirate".into());
     second.flags.sampling = all_at(0.0, &[Param::Temperature]);
     let mut s = Scripted::ready(second);
-    s.app.open_id(id).unwrap();
+    s.app.sessions().open_id(id).unwrap();
     assert_eq!(s.app.settings().system.as_deref(), Some("Be kind"));
     assert_eq!(s.exchange("Again", "Yes").settings.get(Param::Temperature), 0.8);
     s.quit([]).unwrap();
@@ -84,10 +84,10 @@ fn a_conversation_keeps_its_system_prompt_and_date_when_the_config_changes() {
 #[test]
 fn a_change_mid_reply_is_sent_and_recorded_where_it_took_effect() {
     let (_home, mut s) = ready();
-    s.app.send("Hi").unwrap();
+    s.app.replies().send("Hi").unwrap();
     s.begin("One ");
     let warmer = Param::Temperature.step(s.app.settings().sampling.get(Param::Temperature), 2);
-    s.app.set_param(Param::Temperature, warmer).unwrap();
+    s.app.tune().set_param(Param::Temperature, warmer).unwrap();
     let [Command::Steer(_, Steer::Tune(settings))] = &s.commands()[..] else {
         panic!("expected one Tune")
     };
@@ -112,7 +112,7 @@ fn a_bad_setting_changes_nothing() {
         ("preset", "wild", "choose from precise"),
         ("logit-bias", "999+1", "from 0 to 255"),
     ] {
-        let error = s.app.set(name, text).unwrap_err().to_string();
+        let error = s.app.tune().set(name, text).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
     assert_eq!(s.app.settings(), &before);
@@ -122,18 +122,18 @@ fn a_bad_setting_changes_nothing() {
 fn presets_are_chosen_marked_reset_and_saved() {
     let (home, mut s) = ready();
     let temperature = Key::Param(Param::Temperature);
-    s.app.set("temp", "1.9").unwrap();
-    s.app.set("preset", "precise").unwrap();
+    s.app.tune().set("temp", "1.9").unwrap();
+    s.app.tune().set("preset", "precise").unwrap();
     let precise = s.app.settings().sampling.clone();
     assert!(!s.app.settings().any_differs_from_preset());
-    s.app.set("temp", "1.9").unwrap();
+    s.app.tune().set("temp", "1.9").unwrap();
     assert!(s.app.settings().differs_from_preset(temperature));
-    s.app.reset(temperature);
+    s.app.tune().reset(temperature);
     assert_eq!(s.app.settings().sampling, precise);
 
-    s.app.set("repeat-penalty", "1.2").unwrap();
+    s.app.tune().set("repeat-penalty", "1.2").unwrap();
     let mine = s.app.settings().sampling.clone();
-    s.app.save_preset("mine").unwrap();
+    s.app.tune().save_preset("mine").unwrap();
     assert_eq!(s.app.settings().baseline, mine);
     let mut later = launch(home.path());
     later.config = Config::load(&later.paths.config_file).unwrap();

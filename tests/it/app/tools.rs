@@ -66,9 +66,9 @@ fn has_finished(s: &mut Scripted) -> bool {
 fn a_call_runs_after_leave_and_the_model_answers_its_result_before_the_queue() {
     let home = Home::new();
     let mut s = start(&home, |_| {});
-    s.app.send("Sum?").unwrap();
+    s.app.replies().send("Sum?").unwrap();
     reply_with(&mut s, &[SUM, SUM]);
-    s.app.send("Queued").unwrap();
+    s.app.replies().send("Queued").unwrap();
     assert_eq!(s.app.wait_reason(), Some(Wait::Approval));
     assert!(server::calls(home.path()).is_empty() && s.next_turn().is_none());
     s.app.tools().answer(Answer::Deny).unwrap();
@@ -86,17 +86,17 @@ fn a_call_runs_after_leave_and_the_model_answers_its_result_before_the_queue() {
 fn stopping_gives_every_call_a_result_and_asks_for_no_reply() {
     let home = Home::new();
     let mut s = start(&home, |launch| launch.config.allowed_tools = vec!["test".into()]);
-    s.app.send("Wait").unwrap();
+    s.app.replies().send("Wait").unwrap();
     reply_with(&mut s, &[("hang", "{}"), SUM]);
     assert_eq!(s.app.wait_reason(), Some(Wait::Tool));
-    s.app.stop();
+    s.app.replies().stop();
     assert_eq!((errors(&s, 2), s.app.activity()), (vec![true, true], Activity::Idle));
 
     // The call was already on its way when the reply was stopped.
-    s.app.send("Sum?").unwrap();
+    s.app.replies().send("Sum?").unwrap();
     s.begin("Hm.");
     s.play([call(SUM, 0)]);
-    s.app.stop();
+    s.app.replies().stop();
     s.play([call(SUM, 1), done(StopReason::Eos)]);
     assert_eq!((errors(&s, 5), s.app.activity()), (vec![true], Activity::Idle));
     assert!(!server::calls(home.path()).iter().any(|call| call.starts_with("add")));
@@ -106,18 +106,18 @@ fn stopping_gives_every_call_a_result_and_asks_for_no_reply() {
 fn a_stored_call_never_runs_when_it_is_resumed_forked_or_edited() {
     let home = Home::new();
     let mut crashed = start(&home, |_| {});
-    crashed.app.send("Sum?").unwrap();
+    crashed.app.replies().send("Sum?").unwrap();
     reply_with(&mut crashed, &[SUM]);
     drop(crashed);
 
     let mut s = start(&home, |launch| launch.config.allowed_tools = vec!["test".into()]);
     let reply = s.app.session().tree.branch()[1].clone();
-    s.app.continue_reply().unwrap();
+    s.app.replies().continue_reply().unwrap();
     assert!(prompt_of(&s.answer("Sorry"))[2].contains("interrupted"));
-    s.app.edit(reply.id, reply.content(), true).unwrap();
+    s.app.replies().edit(reply.id, reply.content(), true).unwrap();
     s.answer("Sorry");
     assert_eq!(errors(&s, 2), [true]);
-    s.app.fork(reply.id).unwrap();
+    s.app.sessions().fork(reply.id).unwrap();
     s.exchange("Next", "Yes");
     assert_eq!((errors(&s, 2), server::calls(home.path())), (vec![true], vec![]));
 }
@@ -129,7 +129,7 @@ fn the_rounds_are_limited_for_each_message() {
         (launch.config.allowed_tools, launch.config.tool_rounds) = (vec!["test/add".into()], 2);
     });
     for message in 1..=2 {
-        s.app.send("Go on").unwrap();
+        s.app.replies().send("Go on").unwrap();
         for _ in 0..3 {
             reply_with(&mut s, &[SUM]);
             finish_calls(&mut s);
@@ -143,24 +143,24 @@ fn the_rounds_are_limited_for_each_message() {
 fn a_session_in_the_background_asks_and_keeps_the_leave_that_it_was_given() {
     let home = Home::new();
     let mut s = start(&home, |_| {});
-    s.app.send("Sum?").unwrap();
+    s.app.replies().send("Sum?").unwrap();
     let first = s.app.session().id;
-    s.app.new_session(None).unwrap();
+    s.app.sessions().open_new(None).unwrap();
     reply_with(&mut s, &[SUM]);
     assert!(s.app.approval().is_none() && s.messages().contains("asks to run a tool"));
     assert_eq!(s.app.session_status(first), SessionStatus::Asking);
 
-    s.app.open_id(first).unwrap();
+    s.app.sessions().open_id(first).unwrap();
     s.app.tools().answer(Answer::Session).unwrap();
-    s.app.new_session(None).unwrap();
+    s.app.sessions().open_new(None).unwrap();
     run_while(&mut s, |s| s.app.session_status(first) == SessionStatus::Waiting);
     s.answer("42");
-    s.app.send("Sum here?").unwrap();
+    s.app.replies().send("Sum here?").unwrap();
     reply_with(&mut s, &[SUM]);
     assert!(s.app.approval().is_some());
 
-    s.app.open_id(first).unwrap();
-    s.app.send("Again").unwrap();
+    s.app.sessions().open_id(first).unwrap();
+    s.app.replies().send("Again").unwrap();
     reply_with(&mut s, &[SUM]);
     assert_eq!(s.app.wait_reason(), Some(Wait::Tool));
 }
@@ -176,7 +176,7 @@ fn a_switch_is_stored_with_its_session_alone() {
     s.quit([]).unwrap();
     let mut s = start(&home, |_| {});
     assert_eq!(s.app.conversation().tools.len(), 1);
-    s.app.new_session(None).unwrap();
+    s.app.sessions().open_new(None).unwrap();
     assert!(s.app.conversation().tools.len() > 1);
 }
 
@@ -184,7 +184,7 @@ fn a_switch_is_stored_with_its_session_alone() {
 fn calls_and_results_are_corrected_and_deleted_together() {
     let home = Home::new();
     let mut s = start(&home, |launch| launch.config.allowed_tools = vec!["test".into()]);
-    s.app.send("Sum?").unwrap();
+    s.app.replies().send("Sum?").unwrap();
     reply_with(&mut s, &[SUM]);
     finish_calls(&mut s);
     s.answer("Done");
@@ -208,7 +208,7 @@ fn a_slow_server_holds_up_a_reply_for_two_seconds_at_most() {
     let (command, args) = (Some("sleep".into()), vec!["600".into()]);
     launch.config.mcp = vec![ServerConfig { command, args, ..ServerConfig::new("slow") }];
     let mut s = Scripted::ready(launch);
-    s.app.send("Hi").unwrap();
+    s.app.replies().send("Hi").unwrap();
     s.app.tick(Instant::now() + Duration::from_secs(2));
     assert!(s.next_turn().is_some() && s.messages().contains("without the tools of slow"));
 }

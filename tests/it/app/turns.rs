@@ -21,7 +21,7 @@ fn preparations(scripted: &Scripted) -> Vec<Preparation> {
 fn a_message_is_stored_at_once_and_its_reply_as_it_streams() {
     let (home, mut s) = ready();
     assert_eq!(s.app.next_tick(), None);
-    s.app.send("Hi").unwrap();
+    s.app.replies().send("Hi").unwrap();
     assert_eq!(stored(&home), [["Hi"]]);
 
     s.begin("Hello ");
@@ -39,8 +39,8 @@ fn a_message_is_stored_at_once_and_its_reply_as_it_streams() {
 fn messages_wait_for_the_model_and_for_each_other() {
     let home = Home::new();
     let mut s = Scripted::start(launch(home.path()));
-    s.app.send("One").unwrap();
-    s.app.send("Two").unwrap();
+    s.app.replies().send("One").unwrap();
+    s.app.replies().send("Two").unwrap();
     assert_eq!((s.app.wait_reason(), s.app.queued()), (Some(Wait::Model), &["Two".into()][..]));
     assert_eq!(store(&home).load(s.app.session().id).unwrap().draft, "Two");
 
@@ -53,11 +53,11 @@ fn messages_wait_for_the_model_and_for_each_other() {
 #[test]
 fn a_stop_shows_at_once_and_the_next_prompt_has_the_late_tokens() {
     let (_home, mut s) = ready();
-    s.app.send("Count").unwrap();
+    s.app.replies().send("Count").unwrap();
     s.begin("1 ");
-    s.app.stop();
+    s.app.replies().stop();
     assert_eq!((s.app.activity(), s.app.active_reply()), (Activity::Idle, None));
-    s.app.send("Enough").unwrap();
+    s.app.replies().send("Enough").unwrap();
     assert!(s.next_turn().is_none());
 
     s.play([token("2"), done(StopReason::Cancel)]);
@@ -67,7 +67,7 @@ fn a_stop_shows_at_once_and_the_next_prompt_has_the_late_tokens() {
 #[test]
 fn late_tokens_reach_their_reply_after_a_quit() {
     let (home, mut s) = ready();
-    s.app.send("A").unwrap();
+    s.app.replies().send("A").unwrap();
     s.begin("a ");
     s.quit([token("late"), done(StopReason::Cancel)]).unwrap();
     assert_eq!(stored(&home), [["A", "a late"]]);
@@ -76,11 +76,11 @@ fn late_tokens_reach_their_reply_after_a_quit() {
 #[test]
 fn a_stop_hands_the_queue_back() {
     let (_home, mut s) = ready();
-    s.app.send("One").unwrap();
+    s.app.replies().send("One").unwrap();
     s.begin("1");
-    s.app.send("Two").unwrap();
+    s.app.replies().send("Two").unwrap();
     s.app.set_draft("Three");
-    s.app.stop();
+    s.app.replies().stop();
     s.play([done(StopReason::Cancel)]);
     assert!(s.next_turn().is_none());
     assert_eq!((s.transcript(), s.app.draft()), (vec!["One", "1"], "Two\n\nThree"));
@@ -99,12 +99,12 @@ fn the_first_message_waits_for_the_model_and_leaves_the_draft() {
 #[test]
 fn a_reply_stopped_before_its_first_word_is_dropped_and_can_be_asked_for_again() {
     let (home, mut s) = ready();
-    s.app.send("Hi").unwrap();
+    s.app.replies().send("Hi").unwrap();
     s.begin("");
-    s.app.stop();
+    s.app.replies().stop();
     s.play([done(StopReason::Cancel)]);
     assert_eq!(stored(&home), [["Hi"]]);
-    s.app.continue_reply().unwrap();
+    s.app.replies().continue_reply().unwrap();
     s.answer("Hello");
     assert_eq!(s.transcript(), ["Hi", "Hello"]);
 }
@@ -113,8 +113,8 @@ fn a_reply_stopped_before_its_first_word_is_dropped_and_can_be_asked_for_again()
 fn a_refused_message_comes_back_with_those_queued_behind_it() {
     let (home, mut s) = ready();
     s.exchange("Hi", "Hello");
-    s.app.send("Too long").unwrap();
-    s.app.send("And this").unwrap();
+    s.app.replies().send("Too long").unwrap();
+    s.app.replies().send("And this").unwrap();
     s.app.set_draft("typing");
     s.turn();
     s.play([TurnEvent::Failed("it does not fit".into())]);
@@ -127,7 +127,7 @@ fn a_refused_message_comes_back_with_those_queued_behind_it() {
 #[test]
 fn a_failure_midway_keeps_the_reply_so_far() {
     let (home, mut s) = ready();
-    s.app.send("Hi").unwrap();
+    s.app.replies().send("Hi").unwrap();
     s.begin("Hel");
     s.play([TurnEvent::Failed("the logits are NaN".into())]);
     assert_eq!((stored(&home), s.app.draft()), (vec![vec!["Hi".into(), "Hel".into()]], ""));
@@ -136,13 +136,13 @@ fn a_failure_midway_keeps_the_reply_so_far() {
 #[test]
 fn the_default_limit_says_so_and_endless_mode_has_none() {
     let (_home, mut s) = ready();
-    s.app.send("Go").unwrap();
+    s.app.replies().send("Go").unwrap();
     assert_eq!(s.begin("on").limit, Some(DEFAULT_LIMIT));
     s.play([done(StopReason::Limit)]);
     assert!(s.messages().contains("32768 tokens"));
 
-    s.app.set("endless", "on").unwrap();
-    s.app.continue_reply().unwrap();
+    s.app.tune().set("endless", "on").unwrap();
+    s.app.replies().continue_reply().unwrap();
     let turn = s.turn();
     assert_eq!((turn.limit, turn.ignore_eos, prompt_of(&turn)), (None, true, vec!["Go", "on"]));
 }
@@ -159,7 +159,7 @@ fn a_key_sends_only_the_draft_and_the_prefill_agrees_with_the_turn() {
     let typed = s.commands();
     assert!(matches!(&typed[..], [Command::Draft(draft)] if *draft == "Why?"), "{typed:?}");
 
-    s.app.send("Why?").unwrap();
+    s.app.replies().send("Why?").unwrap();
     let turn = s.begin("So");
     assert!(ahead.evaluate);
     assert_eq!((ahead.prompt.reserve, turn.prompt.reserve), (103, 103));
@@ -171,11 +171,11 @@ fn a_key_sends_only_the_draft_and_the_prefill_agrees_with_the_turn() {
 #[test]
 fn stepping_pauses() {
     let (_home, mut s) = ready();
-    s.app.send("Hi").unwrap();
+    s.app.replies().send("Hi").unwrap();
     let id = s.begin("a").id;
-    s.app.step();
+    s.app.replies().step();
     assert_eq!(s.app.activity(), Activity::Paused);
-    s.app.resume();
+    s.app.replies().resume();
     assert_eq!(steers(&s), [(id, Steer::Step), (id, Steer::Resume)]);
     assert_eq!(s.app.activity(), Activity::Writing);
 }
@@ -187,14 +187,14 @@ fn repeat(scripted: &mut Scripted, tokens: usize) {
 #[test]
 fn a_loop_pauses_the_reply_and_its_remedy_resumes_it() {
     let (_home, mut s) = ready();
-    s.app.send("Hi").unwrap();
+    s.app.replies().send("Hi").unwrap();
     let id = s.begin("and so on ").id;
     assert!(!s.app.stats().looping);
     repeat(&mut s, 60);
     assert!(s.app.stats().looping);
     assert_eq!((s.app.activity(), steers(&s)), (Activity::Paused, vec![(id, Steer::Pause)]));
 
-    s.app.break_loop();
+    s.app.tune().break_loop();
     let [(_, Steer::Tune(to)), (_, Steer::Resume)] = &steers(&s)[..] else { panic!("no remedy") };
     assert!(to.get(Param::DryMultiplier) > 0.0);
     repeat(&mut s, LOOP_SPAN - 3);
@@ -210,7 +210,7 @@ fn a_loop_goes_on_in_endless_mode_and_where_nobody_could_resume_it() {
         let mut launch = Launch { interactive, ..launch(home.path()) };
         launch.reply.endless = endless;
         let mut s = Scripted::ready(launch);
-        s.app.send("Hi").unwrap();
+        s.app.replies().send("Hi").unwrap();
         s.begin("");
         repeat(&mut s, 90);
         assert_eq!((s.app.stats().looping, s.app.activity()), (true, Activity::Writing));
@@ -220,7 +220,7 @@ fn a_loop_goes_on_in_endless_mode_and_where_nobody_could_resume_it() {
 #[test]
 fn reasoning_is_timed_until_it_closes() {
     let (_home, mut s) = ready();
-    s.app.send("Hi").unwrap();
+    s.app.replies().send("Hi").unwrap();
     s.turn();
     s.play([accepted()]);
     for (second, text) in (0..).zip(["<think>", "a", "b", "</think>", "Yes", "."]) {

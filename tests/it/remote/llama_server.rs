@@ -85,24 +85,24 @@ fn a_real_server_answers_swaps_and_is_steered() {
     let home = Home::new();
     let mut rig = Rig::new(&home, &server.url);
     for (name, value) in [("temperature", "0"), ("n-predict", "30")] {
-        rig.app.set(name, value).unwrap();
+        rig.app.tune().set(name, value).unwrap();
     }
-    rig.app.send("Count from 1 to 50, with commas.").unwrap();
+    rig.app.replies().send("Count from 1 to 50, with commas.").unwrap();
     let straight = rig.finish().clone();
 
     // Greedy text is the same however many requests it is written in.
-    rig.app.regenerate(straight.id).unwrap();
+    rig.app.replies().regenerate(straight.id).unwrap();
     rig.until(|rig| rig.last().tokens().len() >= 3);
-    rig.app.step();
-    rig.app.set("top-k", "1").unwrap();
-    rig.app.resume();
+    rig.app.replies().step();
+    rig.app.tune().set("top-k", "1").unwrap();
+    rig.app.replies().resume();
     let steered = rig.finish().clone();
     let record = steered.reply.as_ref().unwrap();
     assert_eq!((&steered.text, record.changes.len()), (&straight.text, 1));
     assert_eq!(record.stop, Some(StopReason::Limit));
 
     let second = steered.tokens()[0].token.alternatives[1].id;
-    rig.app.branch_at_token(steered.id, 0, Pick::Token(second)).unwrap();
+    rig.app.replies().branch_at_token(steered.id, 0, Pick::Token(second)).unwrap();
     let picked = record.token_text(second, None).unwrap();
     assert!(rig.finish().text.strip_prefix(&*picked).is_some_and(|rest| !rest.is_empty()));
     assert_eq!(rig.told, "");

@@ -45,7 +45,7 @@ impl Rig {
             for update in self.app.take_updates() {
                 match update {
                     Update::Notice(text) | Update::Error(text) => self.told += &(text + "\n"),
-                    Update::Turn(_, TurnEvent::Swapped { .. }) => self.swaps += 1,
+                    Update::Turn(TurnEvent::Swapped { .. }) => self.swaps += 1,
                     _ => {}
                 }
             }
@@ -55,7 +55,7 @@ impl Rig {
     /// Sends a message, and waits until the reply ends with `text`.
     #[track_caller]
     pub fn begin(&mut self, text: &str) {
-        self.app.send("Question").unwrap();
+        self.app.replies().send("Question").unwrap();
         self.until(|rig| rig.last().text.ends_with(text));
     }
 

@@ -27,7 +27,7 @@ fn hesitant(make: Make) -> (Mock, Rig, Home) {
 fn a_change_takes_effect_at_once_where_the_server_can_continue() {
     for make in [Make::Llama, Make::Vllm] {
         let (mock, mut rig, _home) = hesitant(make);
-        rig.app.set("temperature", "0.25").unwrap();
+        rig.app.tune().set("temperature", "0.25").unwrap();
         let message = rig.finish();
         assert_eq!(message.text, "One two three four");
         assert_eq!(message.reply.as_ref().unwrap().changes[0].offset, "One two".len());
@@ -42,13 +42,13 @@ fn a_change_takes_effect_at_once_where_the_server_can_continue() {
 #[test]
 fn a_server_that_cannot_continue_says_so_and_keeps_the_reply() {
     let (mock, mut rig, _home) = hesitant(Make::Plain);
-    rig.app.set("temperature", "0.25").unwrap();
+    rig.app.tune().set("temperature", "0.25").unwrap();
     rig.until(|rig| {
         rig.told.contains("cannot continue a reply, so the change applies from the next")
     });
-    rig.app.stop();
+    rig.app.replies().stop();
     assert!(rig.finish().reply.as_ref().unwrap().changes.is_empty());
-    rig.app.continue_reply().unwrap();
+    rig.app.replies().continue_reply().unwrap();
     assert_eq!(rig.finish().text, "One two");
     assert!(rig.told.contains("regenerate it instead"));
     assert_eq!(mock.completions().len(), 1);
@@ -57,21 +57,21 @@ fn a_server_that_cannot_continue_says_so_and_keeps_the_reply() {
 #[test]
 fn stopping_hangs_up_on_a_silent_server() {
     let (mock, mut rig, _home) = hesitant(Make::Llama);
-    rig.app.stop();
+    rig.app.replies().stop();
     assert_eq!(rig.finish().reply.as_ref().unwrap().stop, Some(StopReason::Cancel));
     rig.until(|_| mock.hang_ups() == 1);
-    rig.app.continue_reply().unwrap();
+    rig.app.replies().continue_reply().unwrap();
     assert_eq!(rig.finish().text, "One two three four");
 }
 
 #[test]
 fn a_pause_stops_the_server_and_a_step_writes_one_token() {
     let (mock, mut rig, _home) = hesitant(Make::Vllm);
-    rig.app.pause();
+    rig.app.replies().pause();
     rig.until(|_| mock.hang_ups() == 1);
-    rig.app.step();
+    rig.app.replies().step();
     rig.until(|rig| rig.last().text.ends_with("three"));
-    rig.app.resume();
+    rig.app.replies().resume();
     assert_eq!(rig.finish().text, "One two three three four");
 }
 
@@ -97,7 +97,7 @@ fn keep_alive_comments_alone_time_out() {
     let (mut server, home) = (Server::new(&mock.url, None).unwrap(), Home::new());
     server.stall_timeout = Duration::from_millis(50);
     let mut rig = Rig::on(&home, server);
-    rig.app.send("Question").unwrap();
+    rig.app.replies().send("Question").unwrap();
     rig.until(|rig| rig.told.contains("stopped answering"));
 }
 
@@ -114,7 +114,7 @@ fn an_alternative_can_be_read_and_picked_after_a_restart() {
     let texts = [chosen, other].map(|odds| stored.token_text(odds.id, None).unwrap());
     assert_eq!(texts, [" b", " other"]);
     assert!((other.p - 0.135).abs() < 0.001 && rest.p == 0.0);
-    rig.app.branch_at_token(id, 1, Pick::Token(other.id)).unwrap();
+    rig.app.replies().branch_at_token(id, 1, Pick::Token(other.id)).unwrap();
     let message = rig.finish();
     assert_eq!(message.text, " a other a b");
     for record in message.tokens() {
@@ -133,7 +133,7 @@ fn reasoning_is_a_block_that_can_be_cut_short_and_is_not_sent_again() {
     let home = Home::new();
     let mut rig = Rig::new(&home, &mock.url);
     rig.begin("Hm");
-    rig.app.answer_now();
+    rig.app.replies().answer_now();
     let parts = rig.finish().split_reasoning();
     assert_eq!((parts.reasoning, parts.answer), (Some("Hm"), "Yes"));
     assert_eq!(mock.completions()[1]["prompt"], "rendered<think>\nHm</think>\n\n");

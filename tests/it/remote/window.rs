@@ -49,12 +49,12 @@ fn old_turns_leave_the_window_and_the_head_stays() {
     for make in [Make::Llama, Make::Vllm, Make::Plain] {
         let (mock, home) = (counting(make, 20), Home::new());
         let mut rig = Rig::new(&home, &mock.url);
-        rig.app.set("system", "Head.").unwrap();
-        rig.app.set("ctx-size", &WINDOW.to_string()).unwrap();
+        rig.app.tune().set("system", "Head.").unwrap();
+        rig.app.tune().set("ctx-size", &WINDOW.to_string()).unwrap();
         rig.until(|rig| rig.app.model_info().is_some());
         for turn in 0..12 {
             // Far more tokens than so few letters usually are.
-            rig.app.send(format!("{}turn{turn}", "a ".repeat(30))).unwrap();
+            rig.app.replies().send(format!("{}turn{turn}", "a ".repeat(30))).unwrap();
             assert!(rig.finish().text.ends_with(" 20"), "{}", rig.told);
             assert_eq!(rig.app.session().tree.branch().len(), 2 * turn + 2, "{}", rig.told);
         }

@@ -68,9 +68,9 @@ fn letters(text: &str, stop: StopReason) -> Vec<TurnEvent> {
 #[test]
 fn a_request_runs_behind_the_chat_and_leaves_no_trace_in_it() {
     let mut shared = Shared::new();
-    shared.chat.app.set("system", "Private.").unwrap();
-    shared.chat.app.set("temperature", "1.7").unwrap();
-    shared.chat.app.send("Mine").unwrap();
+    shared.chat.app.tune().set("system", "Private.").unwrap();
+    shared.chat.app.tune().set("temperature", "1.7").unwrap();
+    shared.chat.app.replies().send("Mine").unwrap();
     let own = shared.chat.turn();
     let (turn, answer) =
         shared.exchange(&question("Hi", json!({})), letters("Yo", StopReason::Eos));

@@ -229,7 +229,7 @@ impl Monkey {
     fn finish(self) {
         let Self { ui, mut events, owed, inputs, during_replies, .. } = self;
         let mut app = ui.into_app();
-        app.stop();
+        app.replies().stop();
         while app.has_open_turn() {
             app.handle(events.blocking_recv().unwrap());
         }

@@ -182,7 +182,7 @@ impl Scripted {
     }
 
     pub fn exchange(&mut self, question: &str, answer: &str) -> Turn {
-        self.app.send(question).expect("the message is taken");
+        self.app.replies().send(question).expect("the message is taken");
         self.answer(answer)
     }
 

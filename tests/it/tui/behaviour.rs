@@ -275,7 +275,7 @@ fn keys_in_a_large_draft_reach_the_app_in_a_pause_or_before_they_could_be_missed
     assert!(app.draft() == format!("One\n\n{large}?"));
     let others = app.sessions().list().unwrap().into_iter().map(|entry| entry.summary.id);
     let left = others.into_iter().find(|&id| id != app.session().id).unwrap();
-    app.open_id(left).unwrap();
+    app.sessions().open_id(left).unwrap();
     assert!(app.draft() == format!("{large}Why?!"));
 }
 

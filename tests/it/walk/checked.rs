@@ -126,7 +126,7 @@ impl Checked {
 
     /// Waits until every reply of the session on screen has ended.
     pub fn finish(&mut self) {
-        self.app.resume();
+        self.app.replies().resume();
         self.until(Self::is_at_rest);
     }
 
@@ -153,12 +153,12 @@ impl Checked {
             others.filter(|&id| self.app.session_status(id) == SessionStatus::Waiting).collect();
         let was_blank = self.app.session().is_blank();
         for &id in &waiting {
-            self.app.open_id(id).unwrap();
-            self.app.resume();
+            self.app.sessions().open_id(id).unwrap();
+            self.app.replies().resume();
         }
-        if self.app.open_id(here).is_err() {
+        if self.app.sessions().open_id(here).is_err() {
             assert!(was_blank, "the session was lost");
-            self.app.new_session(None).unwrap();
+            self.app.sessions().open_new(None).unwrap();
         }
     }
 
@@ -220,13 +220,13 @@ impl Checked {
         }
         self.app.handle(event);
         if self.app.stats().looping && self.app.activity() == Activity::Paused {
-            self.app.resume();
+            self.app.replies().resume();
         }
         for update in self.app.take_updates() {
             match update {
                 Update::Error(error) => self.errors.push(error),
                 Update::Notice(notice) if notice.contains("repeating itself") => {
-                    self.app.resume();
+                    self.app.replies().resume();
                     self.resume_all();
                 }
                 _ => {}

@@ -24,7 +24,7 @@ fn plain_launch(home: &Home, kind: Kind, template: Template) -> Launch {
 }
 
 fn ask(live: &mut Checked, question: &str) -> TurnStats {
-    live.app.send(question).unwrap();
+    live.app.replies().send(question).unwrap();
     live.finish();
     assert_eq!(live.errors, [""; 0]);
     live.finished.pop().unwrap()
@@ -47,14 +47,14 @@ fn a_switch_or_a_restart_evaluates_the_new_turn_and_a_rewritten_reply() {
         };
         let mut live = start(1 << 26, false);
         for name in ["a", "b"] {
-            live.app.new_session(Some(name)).unwrap();
+            live.app.sessions().open_new(Some(name)).unwrap();
             ask(&mut live, &format!("{name}: {LONG_QUESTION}"));
         }
         let rewritten = "| assistant\n".len() + REPLY_TOKENS;
         let most = new_turn("Next", template) + rewritten * template as usize;
         for (snapshot_ram, type_ahead) in [(0, false), (1 << 26, true), (0, true), (0, false)] {
             for name in ["a", "b"] {
-                live.app.open(name).unwrap();
+                live.app.sessions().open(name).unwrap();
                 let stats = ask(&mut live, "Next");
                 assert!(stats.evaluated_tokens <= most, "{kind:?}, {template:?}: {stats:?}");
             }
@@ -103,7 +103,7 @@ fn a_comparison_evaluates_its_prompt_once() {
         let home = Home::new();
         let mut live = Checked::start(plain_launch(&home, kind, Template::Verbatim));
         ask(&mut live, LONG_QUESTION);
-        live.app.compare(&["precise", "balanced", "creative"]).unwrap();
+        live.app.replies().compare(&["precise", "balanced", "creative"]).unwrap();
         live.finish();
         let evaluated: Vec<_> = live.finished.iter().map(|stats| stats.evaluated_tokens).collect();
         // Memory that cannot rewind goes back to before the generation prompt.
@@ -143,7 +143,7 @@ fn a_continued_reply_keeps_its_reasoning_and_its_answer_under_another_template()
         ask(&mut live, "Hi");
         live.quit();
         let mut live = start(second);
-        live.app.continue_reply().unwrap();
+        live.app.replies().continue_reply().unwrap();
         live.finish();
         let reply = &live.app.session().tree.branch()[1];
         assert_eq!(reply.split_reasoning().reasoning.is_some(), first == Template::Reasoning);

@@ -47,7 +47,7 @@ const OTHER: [Action; 20] = [
     ("compact", |walker| drop(walker.live().app.context().compact())),
     ("correct", Walker::correct),
     ("take out", Walker::take_out),
-    ("stop", |walker| walker.live().app.stop()),
+    ("stop", |walker| walker.live().app.replies().stop()),
     ("type", Walker::type_some),
     ("type ahead", |walker| drop(walker.type_sentence())),
     ("edit only", |walker| walker.edit(false)),
@@ -105,12 +105,12 @@ impl Walker {
             self.act(&OTHER);
         }
         let limit = self.one_of(&["1", "5", "20", "40", "60", "250"]);
-        self.live().app.set("n-predict", limit).unwrap();
+        self.live().app.tune().set("n-predict", limit).unwrap();
         self.act(&ASKING);
         match self.rng.random_range(0..9) {
             // The prompt's evaluation is broken off, and taken up again.
             0 => {
-                self.live().app.stop();
+                self.live().app.replies().stop();
                 self.live().finish();
                 self.go_on();
                 self.live().finish();
@@ -120,13 +120,13 @@ impl Walker {
             // It goes on behind another session.
             8 => {
                 self.write_some();
-                self.live().app.resume();
+                self.live().app.replies().resume();
                 self.switch();
                 self.live().await_tokens(0);
             }
             3..6 => {
                 self.write_some();
-                self.live().app.answer_now();
+                self.live().app.replies().answer_now();
                 self.live().finish();
             }
             _ => self.live().finish(),
@@ -145,9 +145,9 @@ impl Walker {
     fn write_some(&mut self) {
         let count = self.rng.random_range(1..15);
         let live = self.live();
-        (0..count).for_each(|_| live.app.step());
+        (0..count).for_each(|_| live.app.replies().step());
         if !live.app.queued().is_empty() || live.app.comparison().is_some() {
-            live.app.resume();
+            live.app.replies().resume();
         }
         live.await_tokens(count);
     }
@@ -164,7 +164,7 @@ impl Walker {
         for error in std::mem::take(&mut live.errors) {
             assert!(error.ends_with("raise --ctx-size"), "{error}");
             self.tally.refusals += 1;
-            live.app.set("keep", "auto").unwrap();
+            live.app.tune().set("keep", "auto").unwrap();
             let branch = live.app.session().tree.branch().to_vec();
             branch
                 .iter()
@@ -200,8 +200,8 @@ impl Walker {
 
     fn send_text(&mut self, text: &str) {
         let app = &mut self.live().app;
-        app.send(text).unwrap();
-        app.resume();
+        app.replies().send(text).unwrap();
+        app.replies().resume();
     }
 
     /// A file that is larger than any of the windows.
@@ -211,8 +211,8 @@ impl Walker {
         content.push_file("a.txt", &lines.join("\n"));
         content.push_text(&self.text());
         let app = &mut self.live().app;
-        app.send(content).unwrap();
-        app.resume();
+        app.replies().send(content).unwrap();
+        app.replies().resume();
     }
 
     /// With the words of an earlier question, typed first or not.
@@ -269,19 +269,19 @@ impl Walker {
 
     fn go_on(&mut self) {
         let app = &mut self.live().app;
-        app.stop();
+        app.replies().stop();
         if app.session().tree.is_empty() {
             self.send();
         } else if app.activity() == Activity::Idle {
             // A stopped reply that is still empty is about to be removed.
             self.live().finish();
-            self.live().app.continue_reply().unwrap();
+            self.live().app.replies().continue_reply().unwrap();
         }
     }
 
     fn regenerate(&mut self) {
         match self.message() {
-            Some(message) => self.live().app.regenerate(message.id).unwrap(),
+            Some(message) => self.live().app.replies().regenerate(message.id).unwrap(),
             None => self.send(),
         }
     }
@@ -291,7 +291,7 @@ impl Walker {
         let at = message.text.floor_char_boundary(self.rng.random_range(0..=message.text.len()));
         let (start, end) = message.text.split_at(at);
         let text = [start, &self.text(), self.one_of(&["", end])].concat();
-        self.live().app.edit(message.id, &text, go_on).unwrap();
+        self.live().app.replies().edit(message.id, &text, go_on).unwrap();
     }
 
     fn pick(&mut self) {
@@ -302,7 +302,7 @@ impl Walker {
         // The fixtures' ids from 5 on are text.
         let picks = [Pick::Token(self.rng.random_range(5..356)), Pick::Text(self.text())];
         let pick = picks.choose(&mut self.rng).unwrap().clone();
-        self.live().app.branch_at_token(reply.id, index, pick).unwrap();
+        self.live().app.replies().branch_at_token(reply.id, index, pick).unwrap();
     }
 
     /// Each reply is held before its first token, so that they all go on together.
@@ -310,9 +310,9 @@ impl Walker {
         for _ in 0..2 {
             let text = self.text();
             let app = &mut self.live().app;
-            app.stop();
-            app.pause();
-            app.send(text.as_str()).unwrap();
+            app.replies().stop();
+            app.replies().pause();
+            app.replies().send(text.as_str()).unwrap();
             self.live().await_tokens(0);
             self.new_session();
         }
@@ -323,14 +323,14 @@ impl Walker {
 
     /// Talks on until a window has had passages, a summary and excerpts.
     pub fn remember(&mut self) {
-        self.live().app.set("ctx-size", "512").unwrap();
-        self.live().app.set("n-predict", "60").unwrap();
+        self.live().app.tune().set("ctx-size", "512").unwrap();
+        self.live().app.tune().set("n-predict", "60").unwrap();
         self.attach();
         for _ in 0..30 {
             self.live().finish();
             self.take_stock();
             if !self.tally.recalling.contains(&0) {
-                return self.live().app.new_session(None).unwrap();
+                return self.live().app.sessions().open_new(None).unwrap();
             }
             self.write_summary();
             self.ask_about_the_past();
@@ -342,8 +342,8 @@ impl Walker {
     pub fn forget(&mut self) {
         self.live().finish();
         self.live().finish_all();
-        self.live().app.new_session(None).unwrap();
-        self.live().app.set("n-predict", "5").unwrap();
+        self.live().app.sessions().open_new(None).unwrap();
+        self.live().app.tune().set("n-predict", "5").unwrap();
         self.send();
         self.live().finish();
         let marked = self.live().app.session().tree.branch()[0].id;
@@ -356,7 +356,7 @@ impl Walker {
         let words = self.one_of::<&[_]>(&[&["precise", "creative"], &["3"]]);
         let app = &mut self.live().app;
         if app.session().tree.branch().iter().any(|message| message.role == Role::User) {
-            app.compare(words).unwrap();
+            app.replies().compare(words).unwrap();
         } else {
             self.send();
         }
@@ -365,7 +365,7 @@ impl Walker {
     fn step_sibling(&mut self) {
         let step = self.one_of(&[-1, -1, 1]);
         if let Some(message) = self.message() {
-            self.live().app.step_sibling(message.id, step);
+            self.live().app.replies().step_sibling(message.id, step);
         }
     }
 
@@ -394,20 +394,20 @@ impl Walker {
         ]);
         let value = self.one_of(values);
         println!("  {name} {value}");
-        self.live().app.set(name, value).unwrap();
+        self.live().app.tune().set(name, value).unwrap();
     }
 
     fn new_session(&mut self) {
         match self.message().filter(|_| self.rng.random_bool(0.7)) {
-            Some(message) => self.live().app.fork(message.id).unwrap(),
-            None => self.live().app.new_session(None).unwrap(),
+            Some(message) => self.live().app.sessions().fork(message.id).unwrap(),
+            None => self.live().app.sessions().open_new(None).unwrap(),
         }
     }
 
     fn switch(&mut self) {
         let sessions = self.live().app.sessions().list().unwrap();
         if let Some(entry) = sessions[..sessions.len().min(4)].choose(&mut self.rng) {
-            self.live().app.open_id(entry.summary.id).unwrap();
+            self.live().app.sessions().open_id(entry.summary.id).unwrap();
         }
     }
 
@@ -476,7 +476,7 @@ impl Walker {
         self.start();
         let app = &mut self.live().app;
         for message in before.iter().filter(|message| !message.text.is_empty()) {
-            app.open_id(id).unwrap();
+            app.sessions().open_id(id).unwrap();
             let stored = app.session().tree.get(message.id).expect("the message was saved");
             assert!(
                 stored.text.starts_with(&message.text) && stored.is_pinned() == message.is_pinned()
