@@ -74,6 +74,11 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
         .with_context(|| format!("{} is not valid", path.display()))
 }
 
+/// The default if there is no such file.
+pub fn read_json_or_default<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
+    if path.exists() { read_json(path) } else { Ok(T::default()) }
+}
+
 /// Makes the folder that `path` goes in.
 pub fn make_parent(path: &Path) -> Result<&Path> {
     let parent = path.parent().unwrap_or(path);

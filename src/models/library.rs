@@ -7,42 +7,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::hub::{self, Client, HubCache, HubSpec, RepoCache, Revision, Subject};
 use super::import::{self, Description, ImportCache, Origin, Quant};
 use super::progress::Watch;
-use super::{Cancel, Environment, ModelSpec, Progress, ollama, projector, variant};
+use super::{Cancel, Environment, ModelSpec, Progress, Resolved, ollama, projector, variant};
 use crate::names::nearest_above;
-
-/// A model that is ready to load.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Resolved {
-    pub path: PathBuf,
-    /// The spec to remember: it names this model from any working directory.
-    pub spec: String,
-}
-
-/// Starts the spec of a server's model: `server:NAME/MODEL`.
-const SERVED: &str = "server:";
-
-impl Resolved {
-    /// A model of the server that goes by `name`. An empty one is the first that it lists.
-    pub fn served(name: &str, model: &str) -> Self {
-        let slash = if model.is_empty() { "" } else { "/" };
-        Self { path: model.into(), spec: format!("{SERVED}{name}{slash}{model}") }
-    }
-
-    /// The server's name and its model's, if `spec` is of that kind.
-    pub fn split_served(spec: &str) -> Option<(&str, &str)> {
-        let rest = spec.strip_prefix(SERVED)?;
-        Some(rest.split_once('/').unwrap_or((rest, "")))
-    }
-
-    /// The name of the server that runs it, unless this machine does.
-    pub fn server(&self) -> Option<&str> {
-        Self::split_served(&self.spec).map(|(name, _)| name)
-    }
-
-    fn file(path: PathBuf) -> Self {
-        Self { spec: path.display().to_string(), path }
-    }
-}
 
 /// The models on this machine, and the way to more.
 #[derive(Clone, Debug)]
@@ -109,6 +75,17 @@ impl Library {
             Target::Name => {
                 self.find_named(spec.as_str()).or_else(|| self.find_without_owner(spec.as_str()))
             }
+        }
+    }
+
+    /// The projector that lies beside `model`, or that ollama pulled with it.
+    pub fn projector(&self, model: &Path) -> Option<PathBuf> {
+        let store = self.environment.ollama_stores.iter().find(|store| model.starts_with(store));
+        match store {
+            Some(store) => ollama::projector(store, model),
+            // A repository may keep each quantisation in a folder of its own.
+            None if model.starts_with(&self.hub.root) => projector::beside(model, 2),
+            None => projector::beside(model, 1),
         }
     }
 

@@ -3,30 +3,22 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use super::disk;
 use super::gguf::Metadata;
 use super::variant::{self, Variant};
-use super::{Library, disk, ollama};
 
 /// Best first. The others lose detail, or are only larger.
 const PREFERRED: [&str; 4] = ["F16", "BF16", "Q8_0", "F32"];
 const WIDTH_KEY: &str = "clip.vision.projection_dim";
 
-impl Library {
-    /// The projector that lies beside `model`, or that ollama pulled with it.
-    pub fn projector(&self, model: &Path) -> Option<PathBuf> {
-        let store = self.environment.ollama_stores.iter().find(|store| model.starts_with(store));
-        if let Some(store) = store {
-            return ollama::projector(store, model);
-        }
-        // A repository may keep each quantisation in a folder of its own.
-        let folders = if model.starts_with(&self.hub.root) { 2 } else { 1 };
-        model.ancestors().skip(1).take(folders).find_map(|folder| {
-            let files = disk::children(folder);
-            let names: Vec<_> = files.iter().map(|file| disk::file_name(file).to_owned()).collect();
-            let candidates = candidates(disk::file_name(model), &names).into_iter();
-            candidates.map(|name| folder.join(name)).find(|projector| feeds(projector, model))
-        })
-    }
+/// The projector for `model` in the nearest of so many `folders` above it.
+pub(super) fn beside(model: &Path, folders: usize) -> Option<PathBuf> {
+    model.ancestors().skip(1).take(folders).find_map(|folder| {
+        let files = disk::children(folder);
+        let names: Vec<_> = files.iter().map(|file| disk::file_name(file).to_owned()).collect();
+        let candidates = candidates(disk::file_name(model), &names).into_iter();
+        candidates.map(|name| folder.join(name)).find(|projector| feeds(projector, model))
+    })
 }
 
 /// The files of a repository that make up `model`. The projector comes first, since a model that

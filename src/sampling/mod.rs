@@ -1,5 +1,6 @@
 //! Logits in, token out.
 
+mod error;
 mod explain;
 mod facts;
 mod field;
@@ -21,16 +22,16 @@ mod stored;
 
 use serde::{Deserialize, Serialize};
 
+pub use error::SampleError;
 pub use facts::VocabFacts;
 pub use inspect::{inspect, inspect_top};
-pub use kernel::exp2;
 pub use key::Key;
 pub use looping::{LOOP_SPAN, is_looping, loop_prevention, loop_remedy};
 pub use order::Order;
 pub use overrides::Overrides;
 pub use param::{Group, Param, Spec};
 pub use presets::Presets;
-pub use sampler::{Mask, SampleError, Sampler};
+pub use sampler::{Mask, Sampler};
 pub use settings::{Change, Settings};
 
 pub type TokenId = u32;

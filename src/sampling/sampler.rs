@@ -10,29 +10,13 @@ use super::filters::{self, Trace};
 use super::order::Step;
 use super::penalties::Penalties;
 use super::reordered::{Reordered, Run};
-use super::{Param, Settings, Stage, TokenId, VocabFacts};
+use super::{Param, SampleError, Settings, Stage, TokenId, VocabFacts};
 
 /// A grammar: which tokens may come next.
 pub trait Mask {
     fn allows(&mut self, token: TokenId) -> bool;
     /// Sets the logit of every refused token to minus infinity. It may be slow.
     fn apply(&mut self, logits: &mut [f32]);
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum SampleError {
-    #[error(
-        "the model produced NaN or infinite logits; its file may be damaged, \
-         so download it again or try another quantization"
-    )]
-    BrokenLogits,
-    #[error("every possible token is banned; clear logit-bias or drop --ignore-eos")]
-    NothingLeft,
-    #[error(
-        "the grammar allows no token that can be drawn here; \
-         check the grammar, logit-bias and --ignore-eos"
-    )]
-    GrammarStuck,
 }
 
 pub struct Sampler {

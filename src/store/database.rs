@@ -9,19 +9,16 @@ use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
 
 use super::sql::{self, first};
 use super::unsaved::{self, Erased};
-use super::{Fault, SessionId, StoreError, legacy};
+use super::{FORMAT, Fault, SessionId, StoreError, legacy};
 
 pub const DATABASE_FILE: &str = "sessions.db";
 
 /// Entry `n` takes a store from format `n` to `n + 1`.
-const MIGRATIONS: [Migration; 2] =
+const MIGRATIONS: [Migration; FORMAT as usize] =
     [(include_str!("format_1.sql"), |_| Ok(())), (include_str!("format_2.sql"), legacy::migrate)];
 
 /// Changes to the schema, and then to the rows.
 type Migration = (&'static str, fn(&Connection) -> Result<(), Fault>);
-
-/// The `user_version` that this build writes.
-pub const FORMAT: i64 = MIGRATIONS.len() as i64;
 
 /// "nkep", which tells our file from any other SQLite database.
 const APPLICATION_ID: i64 = 0x6e6b_6570;

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use super::baseline::Header;
-use super::library::usable_name;
+use super::name::usable_name;
 use super::reply::{StoredReply, is_default};
 use super::session::now;
 use super::spans::{self, StoredSpan};

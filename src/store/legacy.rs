@@ -20,6 +20,21 @@ pub(super) fn spans_of(role: Role, text: &str) -> Vec<Span> {
     spans
 }
 
+/// `column` is the message's `spans`, which a store of format 1 lacks.
+pub(super) fn read_spans(
+    db: &Connection,
+    is_legacy: bool,
+    role: Role,
+    text: &str,
+    column: Option<String>,
+) -> Result<Vec<Span>, Fault> {
+    match column {
+        Some(json) => spans::read(db, serde_json::from_str(&json)?),
+        None if is_legacy => Ok(spans_of(role, text)),
+        None => Ok(Vec::new()),
+    }
+}
+
 pub(super) fn draft_of(text: String) -> Content {
     let spans = spans_of(Role::User, &text);
     Content::with_spans(text, spans)

@@ -10,10 +10,8 @@ use super::content::ContentReader;
 use super::messages::role_named;
 use super::reply::ReplyReader;
 use super::sql::{format, lookup, read_field};
-use super::{
-    Fault, Session, SessionId, Store, StoreError, Synced, draft, legacy, repair, spans, title,
-};
-use crate::chat::{Message, MessageId, Reply, Role, Span, Tree};
+use super::{Fault, Session, SessionId, Store, StoreError, Synced, draft, legacy, repair, title};
+use crate::chat::{Message, MessageId, Reply, Tree};
 
 impl Store {
     pub fn load(&self, id: SessionId) -> Result<Session, StoreError> {
@@ -61,10 +59,6 @@ impl Store {
             Err(error) => Err(error),
         }
     }
-}
-
-pub(super) fn revision_of(db: &Connection, id: SessionId) -> Result<Option<i64>, Fault> {
-    lookup(db, "SELECT revision FROM sessions WHERE id = ?", [id.0])
 }
 
 fn erasures_of(db: &Connection, id: SessionId) -> Result<Option<u64>, Fault> {
@@ -160,7 +154,7 @@ fn read_messages(db: &Connection, session: &Session) -> Result<Stored, Fault> {
                 let (key, role, created) = (row.get(8)?, row.get::<_, String>(9)?, row.get(10)?);
                 let details: Option<String> = row.get(11)?;
                 let (role, text) = (role_named(&role)?, content.text(key)?);
-                let spans = read_spans(db, is_legacy, role, &text, row.get(7)?)?;
+                let spans = legacy::read_spans(db, is_legacy, role, &text, row.get(7)?)?;
                 let reply = match &details {
                     Some(json) => {
                         Some(Reply { tokens: content.records(key)?, ..replies.read(json)? })
@@ -189,19 +183,4 @@ fn read_messages(db: &Connection, session: &Session) -> Result<Stored, Fault> {
         stored.selections.extend(selected.map(MessageId));
     }
     Ok(stored)
-}
-
-/// `column` is the message's `spans`, which a store of format 1 lacks.
-pub(super) fn read_spans(
-    db: &Connection,
-    is_legacy: bool,
-    role: Role,
-    text: &str,
-    column: Option<String>,
-) -> Result<Vec<Span>, Fault> {
-    match column {
-        Some(json) => spans::read(db, serde_json::from_str(&json)?),
-        None if is_legacy => Ok(legacy::spans_of(role, text)),
-        None => Ok(Vec::new()),
-    }
 }

@@ -7,12 +7,14 @@ mod database;
 mod draft;
 mod error;
 mod export;
+mod id;
 mod import;
 mod legacy;
 mod library;
 mod load;
 mod markdown;
 mod messages;
+mod name;
 mod openai;
 mod repair;
 mod reply;
@@ -25,18 +27,21 @@ mod terms;
 mod title;
 mod unsaved;
 
-pub use database::{DATABASE_FILE, FORMAT, Store};
+pub use database::{DATABASE_FILE, Store};
 pub use error::{Fault, StoreError};
 pub use export::to_json;
+pub use id::SessionId;
 pub use import::{
     Import, ImportError, MAX_IMPORT_BYTES, MAX_IMPORT_MESSAGES, parse_messages, parse_session,
-    parse_sessions, read_messages, read_session, read_sessions,
+    parse_sessions, read_messages, read_sessions,
 };
-pub use library::check_name;
 pub use markdown::to_markdown;
+pub use name::check_name;
 pub use openai::{Transcript, to_messages_json};
 pub use save::Synced;
 pub use search::SearchHit;
-pub use session::{Scroll, Session, SessionId, SessionSettings, SessionSummary};
-pub use title::ModelTitle;
+pub use session::{ModelTitle, Scroll, Session, SessionSettings, SessionSummary};
 pub use unsaved::write_unsaved_copy;
+
+/// The database's `user_version`, as this build writes it.
+pub const FORMAT: i64 = 2;

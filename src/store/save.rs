@@ -6,11 +6,10 @@ use rusqlite::Connection;
 
 use super::baseline::{Baseline, Header, Mark};
 use super::conflicts::{Conflicts, inserted};
-use super::library::{free_name, id_named, set_name};
-use super::load::revision_of;
 use super::messages::MessageWriter;
+use super::name::{free_name, id_named, set_name};
 use super::session::now;
-use super::sql::{first, lookup, run, write_field};
+use super::sql::{first, lookup, revision_of, run, write_field};
 use super::unsaved::Erased;
 use super::{Fault, Session, SessionId, Store, StoreError, draft, title};
 use crate::chat::MessageId;
@@ -93,18 +92,13 @@ impl Store {
             gone: false,
         };
         self.needs_scrub.set(self.needs_scrub.get() || synced.erased);
-        settle(session, receipt);
+        apply_receipt(session, receipt);
         session.baseline.conflicts = conflicts;
         Ok(synced)
     }
 
-    /// Stores a session that came from a file as a new one, under another id and name if its own
+    /// Stores all of these sessions from a file, or none. Each gets another id and name if its own
     /// are in use.
-    pub fn import(&self, session: Session) -> Result<Session, StoreError> {
-        Ok(self.import_all(vec![session])?.remove(0))
-    }
-
-    /// Imports all of the sessions, or none.
     pub fn import_all(&self, sessions: Vec<Session>) -> Result<Vec<Session>, StoreError> {
         self.import_while(sessions, &|| true)
     }
@@ -123,7 +117,10 @@ impl Store {
             };
             sessions.iter().map(import).collect::<Result<Vec<_>, _>>()
         })?;
-        sessions.iter_mut().zip(receipts).for_each(|(session, receipt)| settle(session, receipt));
+        sessions
+            .iter_mut()
+            .zip(receipts)
+            .for_each(|(session, receipt)| apply_receipt(session, receipt));
         Ok(sessions)
     }
 }
@@ -289,7 +286,7 @@ fn next_time(db: &Connection) -> Result<i64, Fault> {
     Ok(lookup(db, sql, [now])?.unwrap_or(now))
 }
 
-fn settle(session: &mut Session, receipt: Receipt) {
+fn apply_receipt(session: &mut Session, receipt: Receipt) {
     (session.id, session.name) = (receipt.id, receipt.name);
     (session.updated, session.fork) = (receipt.updated, receipt.fork);
     let header = Header::of(session);

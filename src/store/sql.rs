@@ -51,3 +51,8 @@ pub(super) fn write_field(
     let json = serde_json::to_string(value)?;
     run(db, "REPLACE INTO session_fields VALUES (?, ?, ?)", (id.0, field, json)).map(drop)
 }
+
+/// `None` if there is no such session.
+pub(super) fn revision_of(db: &Connection, id: SessionId) -> Result<Option<i64>, Fault> {
+    lookup(db, "SELECT revision FROM sessions WHERE id = ?", [id.0])
+}

@@ -1,27 +1,12 @@
-//! The title that a model gave a session. It tells of some messages, and goes with any of them.
+//! The stored title that a model gave a session. It could give away a deleted message.
 
 use rusqlite::Connection;
-use serde::{Deserialize, Serialize};
 
 use super::messages::find_row;
 use super::sql::{read_field, run};
-use super::{Fault, SessionId};
-use crate::chat::{MessageId, Tree};
+use super::{Fault, ModelTitle, SessionId};
 
 pub(super) const FIELD: &str = "title";
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ModelTitle {
-    pub text: String,
-    /// The messages that the model had read.
-    pub sources: Vec<MessageId>,
-}
-
-impl ModelTitle {
-    pub(super) fn holds_in(&self, tree: &Tree) -> bool {
-        self.sources.iter().all(|&id| tree.get(id).is_some())
-    }
-}
 
 /// The stored title, which another process may have written. It is erased if a source has been.
 pub(super) fn stored_or_erase(db: &Connection, id: SessionId) -> Result<Option<ModelTitle>, Fault> {

@@ -5,15 +5,28 @@ use std::ops::Range;
 
 use serde_json::{Map, Value as Json};
 
-use super::{PromptError, PromptPart};
+use super::PromptError;
 use crate::chat::calls::Call;
 use crate::chat::encoder::Encoder;
 use crate::chat::template::{TemplateMessage, marked};
-use crate::chat::{Conversation, Image, Message, Role, Span, SpanKind, ToolCall, ToolResult};
+use crate::chat::{
+    Content, Conversation, Image, Message, Role, Span, SpanKind, ToolCall, ToolResult,
+};
 use crate::sampling::TokenId;
 
 /// Templates expect a result for every call.
 const NO_RESULT: &str = "This call was not run.";
+
+/// One message of a prompt.
+#[derive(Clone)]
+pub enum PromptPart<'a> {
+    /// The message at this depth, from this byte on.
+    Message { depth: usize, skip: usize },
+    /// A user's message that is not in the conversation.
+    Question(&'a str),
+    /// A message as the window wrote or rewrote it.
+    Written { role: Role, content: Content },
+}
 
 /// What belongs at a place in the rendering.
 pub enum Anchor<'a> {

@@ -1,5 +1,6 @@
 //! Turns chosen messages into the tokens of a prompt.
 
+mod error;
 mod messages;
 
 use std::ops::Range;
@@ -8,74 +9,14 @@ use super::encoder::{Encoder, Passage, Run, Tokenizer};
 use super::message::whole_prefix;
 use super::template::marked::{self, Unmarked};
 use super::template::{RenderOptions, Template, TemplateError};
-use super::{
-    CallFormat, Content, Conversation, Message, ReplyFormat, Role, ToolSpec, Vocabulary,
-    common_prefix,
-};
+use super::{CallFormat, Conversation, Message, ReplyFormat, ToolSpec, Vocabulary, common_prefix};
 use crate::sampling::TokenId;
+pub use error::PromptError;
+pub use messages::PromptPart;
 use messages::{Anchor, Messages};
 
 /// Stands for an image in a prompt's text, as it does in llama.cpp.
 const IMAGE: &str = "<__media__>";
-
-const TOO_LONG: &str = "the message does not fit";
-
-#[derive(Debug, thiserror::Error)]
-pub enum PromptError {
-    #[error(
-        "this model has no chat template; continue plain text with --raw, or choose one with \
-         --chat-template, --chat-template-file or /template"
-    )]
-    NoTemplate,
-    #[error(transparent)]
-    Template(#[from] TemplateError),
-    #[error("this model has too many control tokens to index: {0}")]
-    Markers(#[from] aho_corasick::BuildError),
-    #[error("{0}")]
-    Image(String),
-    #[error("there is no text to continue; write some first")]
-    Empty,
-    #[error(
-        "the system prompt, pinned turns and kept text take {head}, over half of the {size}-token \
-         window; shorten or unpin them, lower --keep (in a chat it keeps whole turns), or raise \
-         --ctx-size"
-    )]
-    HeadTooLong { head: String, size: usize },
-    #[error(
-        "the tools, system prompt and pinned turns take {head}, over two thirds of the \
-         {size}-token window; raise --ctx-size, or switch tools off with /tools or --no-tools"
-    )]
-    ToolsTooLong { head: String, size: usize },
-    #[error(
-        "{TOO_LONG}: the prompt needs {needed}, of which {kept} tokens are kept, and \
-         the window holds {size}; shorten the message or raise --ctx-size"
-    )]
-    MessageTooLong { needed: String, kept: usize, size: usize },
-    /// For a conversation that may not be cut.
-    #[error(
-        "the prompt does not fit: it needs {needed}, and the window holds {size} tokens; shorten \
-         it or raise --ctx-size"
-    )]
-    PromptTooLong { needed: String, size: usize },
-}
-
-impl PromptError {
-    /// Whether a turn's reason for failing is [`Self::MessageTooLong`].
-    pub fn says_too_long(reason: &str) -> bool {
-        reason.contains(TOO_LONG)
-    }
-}
-
-/// One message of a prompt.
-#[derive(Clone)]
-pub enum PromptPart<'a> {
-    /// The message at this depth, from this byte on.
-    Message { depth: usize, skip: usize },
-    /// A user's message that is not in the conversation.
-    Question(&'a str),
-    /// A message as the window wrote or rewrote it.
-    Written { role: Role, content: Content },
-}
 
 pub(super) struct Encoded {
     pub tokens: Vec<TokenId>,

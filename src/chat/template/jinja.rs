@@ -3,7 +3,6 @@
 use minijinja::machinery::{Token, tokenize};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, Value};
-use serde_json::Value as Json;
 
 use super::python;
 use super::sandbox::{self, Size};
@@ -106,19 +105,6 @@ fn without_mutation(source: &str, syntax: SyntaxConfig) -> Result<String, Error>
         copied = spans[at + last].end_offset as usize;
     }
     Ok(adapted + &source[copied..])
-}
-
-pub fn value(json: &Json) -> Value {
-    match json {
-        Json::Null => Value::from(()),
-        Json::Bool(flag) => Value::from(*flag),
-        Json::Number(number) => number.as_i64().map_or(Value::from(number.as_f64()), Value::from),
-        Json::String(text) => Value::from(text.as_str()),
-        Json::Array(items) => items.iter().map(value).collect(),
-        Json::Object(fields) => {
-            Value::from_pairs(fields.iter().map(|(name, field)| (name.as_str(), value(field))))
-        }
-    }
 }
 
 fn failure(message: impl ToString) -> Error {

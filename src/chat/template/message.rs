@@ -3,7 +3,7 @@
 use minijinja::Value;
 use serde_json::Value as Json;
 
-use super::{jinja, python};
+use super::{python};
 use crate::chat::Role;
 use crate::chat::calls::Call;
 
@@ -87,7 +87,7 @@ fn call_value(call: &Call, wanted: Fields) -> Value {
         arguments = python::dumps(&arguments).into();
     }
     let function = serde_json::json!({"name": call.name, "arguments": arguments});
-    jinja::value(&serde_json::json!({"id": call.id, "type": "function", "function": function}))
+    python::from_json(&serde_json::json!({"id": call.id, "type": "function", "function": function}))
 }
 
 /// The same text in the shape that the strictest templates demand: at most one system message,

@@ -374,10 +374,10 @@ impl Template {
         ];
         let mut bytes: usize = options.tools.iter().map(|tool| tool.to_string().len()).sum();
         if !options.tools.is_empty() {
-            variables.push(("tools", options.tools.iter().map(jinja::value).collect()));
+            variables.push(("tools", options.tools.iter().map(python::from_json).collect()));
         }
         for (name, json) in options.kwargs.into_iter().flatten() {
-            variables.extend(variable_names(name).map(|name| (name, jinja::value(json))));
+            variables.extend(variable_names(name).map(|name| (name, python::from_json(json))));
             bytes += json.to_string().len();
         }
         if let Some(thinking) = options.thinking {

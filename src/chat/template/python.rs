@@ -4,7 +4,20 @@ use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Error, Output, State, Value};
 use serde_json::Value as Json;
 
-use super::{jinja, marked, sandbox};
+use super::{marked, sandbox};
+
+pub fn from_json(json: &Json) -> Value {
+    match json {
+        Json::Null => Value::from(()),
+        Json::Bool(flag) => Value::from(*flag),
+        Json::Number(number) => number.as_i64().map_or(Value::from(number.as_f64()), Value::from),
+        Json::String(text) => Value::from(text.as_str()),
+        Json::Array(items) => items.iter().map(from_json).collect(),
+        Json::Object(fields) => {
+            Value::from_pairs(fields.iter().map(|(name, field)| (name.as_str(), from_json(field))))
+        }
+    }
+}
 
 /// The options of `json.dumps`.
 #[derive(Default)]
@@ -34,7 +47,7 @@ pub fn tojson(value: &Value, options: Kwargs) -> Result<String, Error> {
 }
 
 pub fn dumps(json: &Json) -> String {
-    JsonStyle::default().dumps(&jinja::value(json))
+    JsonStyle::default().dumps(&from_json(json))
 }
 
 /// For `{{ value }}`.

@@ -126,7 +126,7 @@ impl<'a> Layout<'a> for ChatLayout<'a> {
             let most = [size - 2 * eighth, size - 1];
             // The reply's markers do not count, or one written after a forecast would move the cut.
             let clipped = self.clip_turn(current, most, |bare| {
-                // Nor do its passages, which take their room from the newer half.
+                // Its passages do not count either: they take their room from the newer half.
                 let blocks = self.composer.blocks(Cut { offset: usize::MAX, ..bare });
                 Ok(planner.target(self.composer.encode(&blocks, true)?.tokens.len()))
             })?;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
 use super::family::Family;
-use super::{Unsupported, require};
+use super::unsupported::{Unsupported, require};
 use crate::models::disk;
 use crate::models::gguf::{Header, Value};
 

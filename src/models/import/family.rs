@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::{Unsupported, require};
+use super::unsupported::{Unsupported, require};
 use crate::models::gguf::Value;
 
 #[derive(Clone, Copy, Default)]

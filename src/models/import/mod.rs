@@ -5,8 +5,10 @@
 mod cache;
 mod config;
 mod family;
+mod quant;
 mod tensors;
 mod tokenizer;
+mod unsupported;
 mod vision;
 mod weights;
 
@@ -14,16 +16,16 @@ use std::fs::File;
 use std::io::BufWriter;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
-use super::gguf::{Header, TensorType, Value};
+use super::gguf::{Header, Value};
 use super::progress::Watch;
 use super::{Stage, disk};
 pub use cache::{ImportCache, Origin};
 use config::Config;
 use family::Family;
+pub use quant::Quant;
 use tensors::Plan;
 use vision::Vision;
 use weights::Weights;
@@ -41,49 +43,6 @@ pub const DESCRIPTION_FILES: [&str; 9] = [
     vision::PREPROCESSOR,
     weights::INDEX,
 ];
-
-/// What an import can produce.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Quant {
-    pub name: &'static str,
-    matrices: TensorType,
-    /// The embedding, the output matrix and a vision encoder, which suffer most from 4 bits.
-    sensitive: TensorType,
-}
-
-impl Quant {
-    const ALL: [Self; 3] = [
-        Self { name: "Q8_0", matrices: TensorType::Q8_0, sensitive: TensorType::Q8_0 },
-        Self { name: "F16", matrices: TensorType::F16, sensitive: TensorType::F16 },
-        Self { name: "Q4_0", matrices: TensorType::Q4_0, sensitive: TensorType::Q8_0 },
-    ];
-
-    pub fn named(name: Option<&str>) -> Result<Self> {
-        let Some(name) = name else { return Ok(Self::ALL[0]) };
-        let found = Self::ALL.into_iter().find(|quant| quant.name.eq_ignore_ascii_case(name));
-        found.with_context(|| {
-            format!("safetensors can be imported as Q8_0, F16 or Q4_0, but not {name}; name one of those")
-        })
-    }
-}
-
-/// The model is sound, but beyond this importer.
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "{0}; use a GGUF build of it (look for a repository ending in -GGUF), or convert it with llama.cpp's convert_hf_to_gguf.py"
-)]
-struct Unsupported(String);
-
-fn require(supported: bool, reason: impl FnOnce() -> String) -> Result<()> {
-    if !supported {
-        bail!(Unsupported(reason()));
-    }
-    Ok(())
-}
-
-fn read_optional<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
-    if path.exists() { disk::read_json(path) } else { Ok(T::default()) }
-}
 
 /// `generation_config.json`: the recommended sampling, and the tokens that end a reply.
 #[derive(Default, Deserialize)]
@@ -122,7 +81,8 @@ impl Description {
         header.set("general.file_type", Value::U32(file_type));
         header.set("general.quantization_version", Value::U32(2));
 
-        let generation: Generation = read_optional(&folder.join("generation_config.json"))?;
+        let generation: Generation =
+            disk::read_json_or_default(&folder.join("generation_config.json"))?;
         for (key, value) in [
             ("temp", generation.temperature.map(Value::F32)),
             ("top_p", generation.top_p.map(Value::F32)),

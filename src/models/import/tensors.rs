@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::config::Config;
 use super::family::Family;
-use super::vision::Vision;
+use super::quant::Quant;
+use super::unsupported::require;
 use super::weights::{Tensor, Weights};
-use super::{Quant, require};
 use crate::models::gguf::{Header, TensorType};
 
 /// Numbers converted at a time, which bounds memory whatever the model's size.
@@ -32,6 +32,11 @@ struct Step<'a> {
     rotary: Option<usize>,
 }
 
+/// Whether it belongs in the projector's file.
+pub fn is_vision_tensor(name: &str) -> bool {
+    name.starts_with("model.vision_model.") || name.starts_with("model.connector.")
+}
+
 impl<'a> Plan<'a> {
     /// An empty plan, which has to use every tensor that it `owns`.
     pub fn new(weights: &'a Weights, owns: impl Fn(&str) -> bool) -> Self {
@@ -48,7 +53,7 @@ impl<'a> Plan<'a> {
         let (prefix, sees) = (family.prefix(), matches!(family, Family::SmolVlm));
         // Old checkpoints saved the rotary frequencies, which follow from the configuration.
         let mut plan = Self::new(weights, |name| {
-            !(name.ends_with(".rotary_emb.inv_freq") || sees && Vision::owns(name))
+            !(name.ends_with(".rotary_emb.inv_freq") || sees && is_vision_tensor(name))
         });
         plan.rope_divisors = config.rope_divisors();
 

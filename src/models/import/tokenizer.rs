@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::config::Config;
-use super::{Unsupported, read_optional, require};
+use super::unsupported::{Unsupported, require};
 use crate::models::disk;
 use crate::models::gguf::{Header, Value};
 
@@ -55,7 +55,7 @@ pub fn describe(
     let path = folder.join("tokenizer.json");
     require(path.exists(), || "it has no tokenizer.json".into())?;
     let mut tokenizer: Tokenizer = disk::read_json(&path)?;
-    let settings: Json = read_optional(&folder.join("tokenizer_config.json"))?;
+    let settings: Json = disk::read_json_or_default(&folder.join("tokenizer_config.json"))?;
     // Tokens added in fine-tuning may be listed only here.
     for (id, token) in settings["added_tokens_decoder"].as_object().into_iter().flatten() {
         let token = AddedToken::deserialize(token).ok().zip(id.parse().ok());
@@ -69,7 +69,7 @@ pub fn describe(
     let ids: HashMap<&str, u32> = tokens.iter().map(String::as_str).zip(0..).collect();
     ensure!(ids.len() == tokens.len(), "its tokenizer.json gives one token two ids");
 
-    let names: Json = read_optional(&folder.join("special_tokens_map.json"))?;
+    let names: Json = disk::read_json_or_default(&folder.join("special_tokens_map.json"))?;
     let named = |key: &str| {
         let text = [&settings[key], &names[key]]
             .into_iter()
@@ -249,7 +249,7 @@ fn chat_template(folder: &Path, settings: &Json) -> Result<Option<String>> {
     if own_file.exists() {
         return disk::read_text(&own_file).map(Some);
     }
-    let older_file: Json = read_optional(&folder.join("chat_template.json"))?;
+    let older_file: Json = disk::read_json_or_default(&folder.join("chat_template.json"))?;
     Ok([settings, &older_file].into_iter().find_map(|file| {
         let template = &file["chat_template"];
         let default =

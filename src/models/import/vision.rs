@@ -6,9 +6,10 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::config::{MAX_LAYERS, MAX_SIZE};
-use super::tensors::Plan;
+use super::quant::Quant;
+use super::tensors::{Plan, is_vision_tensor};
+use super::unsupported::require;
 use super::weights::Weights;
-use super::{Quant, require};
 use crate::models::disk;
 use crate::models::gguf::{Header, TensorType, Value};
 
@@ -92,10 +93,6 @@ impl Vision {
         Ok(Self { encoder, scale_factor, images, text_width })
     }
 
-    pub fn owns(tensor: &str) -> bool {
-        tensor.starts_with("model.vision_model.") || tensor.starts_with("model.connector.")
-    }
-
     pub fn header(&self) -> Header {
         let (mut header, Self { encoder, images, .. }) = (Header::default(), self);
         header.set("general.architecture", "clip");
@@ -131,7 +128,7 @@ impl Vision {
             self.scale_factor,
         ]
         .map(|size| size as usize);
-        let mut plan = Plan::new(weights, Self::owns);
+        let mut plan = Plan::new(weights, is_vision_tensor);
         let mut with_bias = |from: &str, to: &str, shape: &[usize]| {
             [("weight", shape), ("bias", &shape[..1])].into_iter().try_for_each(|(part, shape)| {
                 let from = format!("model.vision_model.{from}.{part}");

@@ -11,7 +11,7 @@ use half::{bf16, f16};
 use safetensors::tensor::{Dtype, Metadata};
 use serde::Deserialize;
 
-use super::require;
+use super::unsupported::require;
 use crate::models::disk;
 
 const SINGLE: &str = "model.safetensors";

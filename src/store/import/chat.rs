@@ -9,7 +9,7 @@ use crate::chat::{
     Content, Image, Message, MessageId, Part, Reply, Role, StopReason, Summary, ToolCall,
     ToolResult,
 };
-use crate::store::library::usable_name;
+use crate::store::name::usable_name;
 use crate::store::session::now;
 use crate::store::{Session, repair};
 

@@ -3,6 +3,7 @@
 mod apps;
 mod chat;
 mod chatgpt;
+mod error;
 mod json;
 mod llama_cpp;
 mod lm_studio;
@@ -19,6 +20,8 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use self::apps::App;
+use self::error::EXPECTED;
+pub use self::error::ImportError;
 pub(super) use self::json::is_empty;
 use super::Session;
 use super::export::{EXPORT_FORMAT, EXPORT_VERSION, Export};
@@ -27,12 +30,6 @@ use crate::chat::Message;
 
 pub const MAX_IMPORT_BYTES: u64 = 512 << 20;
 pub const MAX_IMPORT_MESSAGES: usize = 500_000;
-
-/// Errors quote the file, which could hold anything.
-const MAX_ERROR_CHARS: usize = 300;
-
-const EXPECTED: &str = "nkeep reads its own JSON export, a JSON array of {\"role\", \"content\"}, and \
-    the exports of llama.cpp's web UI, ChatGPT, Open WebUI, LM Studio and SillyTavern";
 
 /// What a file holds.
 #[derive(Clone, Debug)]
@@ -57,33 +54,9 @@ impl Import {
     }
 }
 
-/// One line with the cause and the next step.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct ImportError(String);
-
-impl ImportError {
-    pub(super) fn new(cause: impl ToString, next_step: &str) -> Self {
-        let cause = cause.to_string();
-        let cause: String = super::session::one_line(&cause).take(MAX_ERROR_CHARS).collect();
-        Self(format!("{cause}; {next_step}"))
-    }
-}
-
-impl From<serde_json::Error> for ImportError {
-    fn from(error: serde_json::Error) -> Self {
-        Self::new(error, EXPECTED)
-    }
-}
-
 /// Every conversation in a file of any format; `-` is standard input.
 pub fn read_sessions(path: &Path) -> Result<Import, ImportError> {
     read(path, |bytes| parse(bytes, Some(path).filter(|&path| path != Path::new("-"))))
-}
-
-/// The one conversation in a file, if all of it can be kept.
-pub fn read_session(path: &Path) -> Result<Session, ImportError> {
-    read(path, parse_session)
 }
 
 /// The current branch of the one conversation in a file, if all of it can be kept.
@@ -122,7 +95,7 @@ fn read<T>(
         source.take(MAX_IMPORT_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
         parse(&bytes)
     };
-    parsed().map_err(|error| ImportError(format!("cannot read {}: {error}", path.display())))
+    parsed().map_err(|error| error.in_file(path))
 }
 
 fn check_size(bytes: u64) -> Result<(), ImportError> {

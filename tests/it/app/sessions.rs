@@ -111,7 +111,7 @@ fn quitting_names_what_could_not_be_saved_and_leaves_a_copy() {
     let error = s.quit([]).unwrap_err().to_string();
     assert!(error.contains("\"second\" and \"A\" were not saved"), "{error}");
     assert!(error.contains(copy.to_str().unwrap()), "{error}");
-    assert_eq!(nkeep::store::read_session(&copy).unwrap().tree.branch()[1].text, "b");
+    assert_eq!(nkeep::store::read_sessions(&copy).unwrap().sessions[0].tree.branch()[1].text, "b");
     assert_eq!(fs::read_to_string(earlier).unwrap(), "an earlier run's");
 }
 

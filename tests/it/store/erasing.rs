@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use nkeep::store::{Fault, read_session, write_unsaved_copy};
+use nkeep::store::{Fault, read_sessions, write_unsaved_copy};
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -226,10 +226,10 @@ fn unsaved_copies_lose_what_is_deleted_and_keep_the_rest() {
     store.save(&mut session).unwrap();
     store.scrub().unwrap();
     assert!(!folder.holds("zqx"));
-    assert_eq!(branch(&read_session(&copy).unwrap().tree), ["q", "only in the copy"]);
+    assert_eq!(branch(&read_sessions(&copy).unwrap().sessions[0].tree), ["q", "only in the copy"]);
 
     // This takes another id, since its own is in use.
-    let imported = store.import(read_session(&copy).unwrap()).unwrap();
+    let imported = store.import_all(read_sessions(&copy).unwrap().sessions).unwrap().remove(0);
     let second_copy = write_unsaved_copy(dir, &session).unwrap();
     store.delete(imported.id).unwrap();
     assert!(!copy.exists() && !second_copy.exists() && other.exists());

@@ -1,5 +1,5 @@
 use nkeep::store::{
-    MAX_IMPORT_BYTES, MAX_IMPORT_MESSAGES, parse_messages, parse_session, read_session,
+    MAX_IMPORT_BYTES, MAX_IMPORT_MESSAGES, parse_messages, parse_session, read_messages,
     to_markdown, to_messages_json,
 };
 use rand::seq::IndexedRandom;
@@ -22,7 +22,8 @@ fn an_export_comes_back_whole() {
     let folder = Folder::new();
     let store = folder.open();
     let [first, second] = [(); 2].map(|()| {
-        store.load(store.import(parse_session(json.as_bytes()).unwrap()).unwrap().id).unwrap()
+        let imported = store.import_all(vec![parse_session(json.as_bytes()).unwrap()]).unwrap();
+        store.load(imported[0].id).unwrap()
     });
     assert_eq!(to_json(&first), json);
     assert_eq!(second.name.as_deref(), Some("Trip to Lisbon (2)"));
@@ -104,7 +105,7 @@ fn an_inconsistent_export_is_refused() {
 fn a_file_past_the_limit_is_refused_unread() {
     let file = tempfile::NamedTempFile::new().unwrap();
     file.as_file().set_len(MAX_IMPORT_BYTES + 1).unwrap();
-    assert!(read_session(file.path()).unwrap_err().to_string().contains("limit of 512 MiB"));
+    assert!(read_messages(file.path()).unwrap_err().to_string().contains("limit of 512 MiB"));
 }
 
 /// Replaces one value somewhere inside `value`.
@@ -163,7 +164,7 @@ fn random_damage_is_refused_on_one_line_or_imports_soundly() {
         match parse_session(&bytes) {
             Err(error) => assert!(!error.to_string().contains(char::is_control), "{error}"),
             Ok(session) => {
-                let session = store.import(session).unwrap();
+                let session = store.import_all(vec![session]).unwrap().remove(0);
                 assert_stored(&store, &session);
                 for message in session.tree.messages() {
                     assert!(message.tokens().iter().all(|r| message.text.get(r.range()).is_some()));

@@ -7,8 +7,6 @@ use std::time::{Duration, Instant};
 use minijinja::value::ValueKind;
 use minijinja::{Environment, Error, ErrorKind, Value};
 
-use super::{too_large, too_slow};
-
 /// What an item of a list or map counts towards the size of a value.
 pub const ITEM_WEIGHT: usize = 8;
 /// What it takes in memory.
@@ -195,4 +193,12 @@ pub fn weigh(value: &Value, depth: usize, limit: usize) -> Result<usize, Error> 
         }
     }
     if weight > limit { Err(too_large()) } else { Ok(weight) }
+}
+
+pub fn too_large() -> Error {
+    ErrorKind::WriteFailure.into()
+}
+
+fn too_slow() -> Error {
+    ErrorKind::OutOfFuel.into()
 }

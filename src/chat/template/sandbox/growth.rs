@@ -5,8 +5,7 @@ use std::sync::LazyLock;
 use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
 use minijinja::{Environment, Error, State, Value};
 
-use super::budget::{DEEPEST, ITEM_BYTES, ITEM_WEIGHT, weigh};
-use super::too_large;
+use super::budget::{DEEPEST, ITEM_BYTES, ITEM_WEIGHT, too_large, weigh};
 
 /// The most bytes that one operation may add to its operands.
 const MOST_GROWTH: usize = 64 << 20;

@@ -15,7 +15,7 @@ use minijinja::machinery::{self, Instruction, Instructions};
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, Template, Value};
 
 pub use budget::Size;
-use budget::{Budget, Check};
+use budget::{Budget, Check, too_large};
 pub use growth::{ensure_room, ensure_room_to_indent};
 
 /// Raw text shorter than this costs no more than the step that prints it.
@@ -57,14 +57,6 @@ pub fn run(
     )?;
     drop(output);
     if text.len() > size.largest_value() { Err(too_large()) } else { Ok(text) }
-}
-
-fn too_large() -> Error {
-    ErrorKind::WriteFailure.into()
-}
-
-fn too_slow() -> Error {
-    ErrorKind::OutOfFuel.into()
 }
 
 /// What to tell the user, if the template ran into a limit.
