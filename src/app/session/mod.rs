@@ -18,6 +18,7 @@ mod request;
 pub(super) mod rounds;
 pub(super) mod sending;
 mod setup;
+mod sharing;
 pub(super) mod siblings;
 pub(super) mod summariser;
 mod title;

@@ -8,9 +8,8 @@ use super::jobs::Jobs;
 use super::replies::Replies;
 use super::request::{OnRefusal, ReplyRequest};
 use super::setup::Setup;
-use super::turn::ActiveTurn;
 use super::turns::{Activity, Turns, Wait};
-use super::{rounds, sending};
+use super::{rounds, sending, sharing};
 use crate::app::models::{Models, Target};
 use crate::app::outbox::{Outbox, Update};
 use crate::app::persistence::Persistence;
@@ -18,7 +17,7 @@ use crate::app::reply_options::ReplyOptions;
 use crate::app::services::Services;
 use crate::app::settings::{Choices, Defaults};
 use crate::chat::{Content, Message, MessageId, Role};
-use crate::engine::{Command, DraftRefusal, ModelInfo, Prepared, Steer, Turn};
+use crate::engine::{Command, DraftRefusal, Prepared};
 use crate::models::Resolved;
 use crate::store::{Session, SessionId, StoreError, Synced};
 
@@ -206,9 +205,7 @@ impl OpenSession {
         let Some(good) = good else { return false };
         if self.setup.model() == Some(&good.model) {
             // The size was at fault, and the session must not ask for it again.
-            let automatic = with.defaults.config().layer.ctx_size.map(|_| 0);
-            self.document.session_mut().settings.ctx_size = good.ctx_size.or(automatic);
-            self.resolve_settings(&with.defaults);
+            self.setup.set_ctx_size(good.ctx_size, self.document.session_mut(), &with.defaults);
         }
         self.use_model(good.model.clone(), false, with);
         true
@@ -293,12 +290,9 @@ impl OpenSession {
     // Running turns.
 
     pub fn wait_reason(&self, models: &Models) -> Option<Wait> {
-        let wanted = self.target(models);
-        (self.replies.turns.activity() == Activity::Waiting).then(|| match models.target() {
-            _ if self.replies.turns.approval().is_some() => Wait::Approval,
-            _ if self.replies.turns.running_tool().is_some() => Wait::Tool,
-            _ if self.replies.turns.has_live() => Wait::Memory,
-            Some(held) if wanted.is_some_and(|wanted| wanted != *held) => Wait::OtherReplies,
+        let (wanted, held) = (self.target(models), models.target());
+        self.replies.turns.wait_reason(|| match wanted.zip(held) {
+            Some((wanted, held)) if wanted != *held => Wait::OtherReplies,
             _ => self.jobs.reading().unwrap_or(Wait::Model),
         })
     }
@@ -388,30 +382,18 @@ impl OpenSession {
             self.check_pins(with);
             let (session, setup, shown) = (self.document.session(), &self.setup, self.on_screen);
             if can_start && self.jobs.read(session, setup, model.window, shown, with).is_ready() {
-                self.start_due(&model, with);
+                self.settle(&with.defaults);
+                with.tools.name_late_servers(&mut with.outbox);
+                self.replies.start_due(
+                    self.document.session(),
+                    &self.setup,
+                    &self.jobs,
+                    &model,
+                    with,
+                );
             }
         }
         has_finished && self.replies.turns.is_idle()
-    }
-
-    fn start_due(&mut self, model: &ModelInfo, with: &mut Services) {
-        self.settle(&with.defaults);
-        with.tools.name_late_servers(&mut with.outbox);
-        let (session, watch) = (self.document.session(), self.on_screen && with.watch);
-        let mut commands = Vec::new();
-        self.replies.turns.start_due(|mut request, paused| {
-            request.notes = self.jobs.notes_for(request.reply, &session.tree);
-            let (turn, preset) = self.setup.turn(session, &request, with);
-            let (foreground, watch) = (self.on_screen, watch && commands.is_empty());
-            let turn = Turn { paused, foreground, watch, ..turn };
-            tracing::debug!(turn = turn.id, session = %session.id, "generating");
-            let active =
-                ActiveTurn::new(&turn, request, model, preset, self.setup.options().limit());
-            commands.push(Command::Generate(Box::new(turn)));
-            active
-        });
-        // Sent back to back, they share one evaluation of their prompt.
-        commands.into_iter().for_each(|command| with.outbox.command(command));
     }
 
     pub(super) fn notice(&self, text: &str, outbox: &mut Outbox) {
@@ -430,7 +412,7 @@ impl OpenSession {
 
     pub fn save(&mut self, with: &mut Services) {
         let synced = self.document.save(&mut with.persistence);
-        self.follow_store(synced, with);
+        sharing::follow_store(self, synced, with);
     }
 
     pub fn finish_save(
@@ -440,62 +422,11 @@ impl OpenSession {
         with: &mut Services,
     ) {
         let synced = self.document.finish_save(copy, result, &mut with.persistence);
-        self.follow_store(synced, with);
+        sharing::follow_store(self, synced, with);
     }
 
     pub(super) fn refresh(&mut self, with: &mut Services) {
         let synced = self.document.refresh(&mut with.persistence);
-        self.follow_store(synced, with);
-    }
-
-    /// Reacts to what other processes have done to the session.
-    fn follow_store(&mut self, synced: Option<Synced>, with: &mut Services) {
-        let Some(synced) = synced else { return };
-        self.replies.turns.follow_moves(&synced.moved);
-        if synced.changed && self.on_screen {
-            with.outbox.unprepare();
-        }
-        if synced.gone {
-            self.replace_deleted_session(with);
-        } else if synced.dropped {
-            let tree = self.document.tree_mut();
-            self.replies.turns.cancel_unless(
-                |id, tree| tree.get(id).is_some(),
-                tree,
-                &mut with.outbox,
-            );
-            self.replies.end_comparison();
-            self.jobs.cancel(with);
-            self.notice("Another nkeep has deleted messages from this session", &mut with.outbox);
-        }
-    }
-
-    fn replace_deleted_session(&mut self, with: &mut Services) {
-        if self.replies.turns.has_active() {
-            // The save after the last event comes back here, with all that was written.
-            if with.interactive {
-                self.replies.turns.steer(Steer::Stop, &mut with.outbox);
-            }
-            return;
-        }
-        let was_due = self.replies.turns.has_due();
-        self.cancel_active_reply(with);
-        self.jobs.cancel(with);
-        with.outbox.command(Command::Forget(self.id().to_string()));
-        let notice =
-            "Another nkeep has deleted this session; anything written since is in a new one";
-        let notice = self.attributed(notice);
-        self.document = self.document.salvage();
-        self.replies.reset();
-        self.resolve_settings(&with.defaults);
-        if self.on_screen {
-            with.outbox.update(Update::SessionSwitched);
-        }
-        with.outbox.notice(notice);
-        if was_due {
-            sending::commit_and_answer(self, OnRefusal::DropEmpty, with)
-        } else {
-            self.save(with)
-        }
+        sharing::follow_store(self, synced, with);
     }
 }

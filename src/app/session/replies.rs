@@ -5,13 +5,17 @@ use anyhow::{Context, Result};
 
 use super::comparison::Comparison;
 use super::document::Document;
+use super::jobs::Jobs;
 use super::request::ReplyRequest;
+use super::setup::Setup;
 use super::turn::ActiveTurn;
 use super::turns::Turns;
 use crate::app::outbox::Outbox;
+use crate::app::services::Services;
 use crate::app::stats::Stats;
 use crate::chat::{MessageId, Tree};
-use crate::engine::{Command, DraftRefusal, Prepared, Steer, TurnEvent, TurnId};
+use crate::engine::{Command, DraftRefusal, ModelInfo, Prepared, Steer, Turn, TurnEvent, TurnId};
+use crate::store::Session;
 
 #[derive(Default)]
 pub(in crate::app) struct Replies {
@@ -75,6 +79,30 @@ impl Replies {
     /// For when the statistics and the comparison no longer describe the session.
     pub(super) fn reset(&mut self) {
         (self.comparison, self.stats) = (None, Stats::default());
+    }
+
+    /// Sends the engine a turn for each reply that is due on this model.
+    pub(super) fn start_due(
+        &mut self,
+        session: &Session,
+        setup: &Setup,
+        jobs: &Jobs,
+        model: &ModelInfo,
+        with: &mut Services,
+    ) {
+        let (foreground, mut commands) = (self.turns.is_on_screen(), Vec::new());
+        self.turns.start_due(|mut request, paused| {
+            request.notes = jobs.notes_for(request.reply, &session.tree);
+            let (turn, preset) = setup.turn(session, &request, with);
+            let watch = foreground && with.watch && commands.is_empty();
+            let turn = Turn { paused, foreground, watch, ..turn };
+            tracing::debug!(turn = turn.id, session = %session.id, "generating");
+            let active = ActiveTurn::new(&turn, request, model, preset, setup.options().limit());
+            commands.push(Command::Generate(Box::new(turn)));
+            active
+        });
+        // Sent back to back, they share one evaluation of their prompt.
+        commands.into_iter().for_each(|command| with.outbox.command(command));
     }
 
     pub fn steer(&mut self, steer: Steer, outbox: &mut Outbox) {

@@ -125,6 +125,18 @@ impl Setup {
         self.resolve(session, defaults);
     }
 
+    /// `None` lets the engine choose, even if the config file names a size.
+    pub(super) fn set_ctx_size(
+        &mut self,
+        size: Option<usize>,
+        session: &mut Session,
+        defaults: &Defaults,
+    ) {
+        let automatic = defaults.config().layer.ctx_size.map(|_| 0);
+        session.settings.ctx_size = size.or(automatic);
+        self.resolve(session, defaults);
+    }
+
     pub(super) fn take_back_flags(&mut self, session: &mut Session) {
         if let Some(settings) = self.settings_before_flags.take() {
             session.settings = settings;

@@ -82,6 +82,21 @@ impl Turns {
         }
     }
 
+    /// `before_start` says what holds up a reply that is due.
+    pub(super) fn wait_reason(&self, before_start: impl FnOnce() -> Wait) -> Option<Wait> {
+        (self.activity() == Activity::Waiting).then(|| {
+            if self.approval().is_some() {
+                Wait::Approval
+            } else if self.running_tool().is_some() {
+                Wait::Tool
+            } else if self.has_live() {
+                Wait::Memory
+            } else {
+                before_start()
+            }
+        })
+    }
+
     pub fn is_idle(&self) -> bool {
         self.active.is_empty() && self.due.is_empty() && self.calls.is_none()
     }
@@ -91,7 +106,7 @@ impl Turns {
         !self.active.is_empty()
     }
 
-    /// A `Load` would cut a reply short.
+    /// Some turn is running or paused, so a `Load` would cut it short.
     pub fn has_live(&self) -> bool {
         self.live().next().is_some()
     }

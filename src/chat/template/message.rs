@@ -3,7 +3,7 @@
 use minijinja::Value;
 use serde_json::Value as Json;
 
-use super::{python};
+use super::python;
 use crate::chat::Role;
 use crate::chat::calls::Call;
 
