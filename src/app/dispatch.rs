@@ -94,7 +94,7 @@ fn on_imported(result: Result<Import, String>, state: &mut AppState) {
             let is_typing =
                 !open.document().draft().is_empty() || !open.session().unsent_edit.is_empty();
             let switches = open.id() == import.asker && open.turns().is_idle() && !is_typing;
-            with.outbox.unprepare();
+            with.outbox.invalidate_prefill();
             sessions.add_imported(imported, switches, with);
         }
         Err(reason) => with.outbox.error(reason),

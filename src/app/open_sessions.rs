@@ -43,7 +43,7 @@ pub(super) struct OpenSessions {
     background: Vec<OpenSession>,
     unread: HashSet<SessionId>,
     warm: HashSet<String>,
-    /// What the session on screen cannot have loaded yet, as the user has been told.
+    /// The load that the session on screen waits for. The user is told of it once.
     deferred: Option<Target>,
     revision: u64,
 }
@@ -233,7 +233,7 @@ impl OpenSessions {
         if id == self.current.id() {
             self.open_new(None, with);
         }
-        self.background.extract_if(.., |open| open.id() == id).for_each(free);
+        self.background.extract_if(.., |open| open.id() == id).for_each(drop_without_stalling);
         self.warm.remove(&id.to_string());
         self.unread.remove(&id);
         self.revision += 1;
@@ -351,7 +351,9 @@ impl OpenSessions {
         self.stop_paused_blockers(with);
         self.load_wanted_model(with);
         prefill::prepare(&self.current, with);
-        self.background.extract_if(.., |open| open.can_close(&with.persistence)).for_each(free);
+        self.background
+            .extract_if(.., |open| open.can_close(&with.persistence))
+            .for_each(drop_without_stalling);
     }
 
     /// Stops the paused replies in the background, if they alone keep a message from its model.
@@ -372,8 +374,8 @@ impl OpenSessions {
         due.filter_map(|open| open.target(models)).collect()
     }
 
-    /// A reply that is due goes before a session that is only looked at, and one for the model in
-    /// the engine before one for another. No reply is cut short for either.
+    /// Keeps the loaded model while any reply is running or due on it. Otherwise it loads the model
+    /// of a reply that is due, or else that of the session on screen.
     fn load_wanted_model(&mut self, with: &mut Services) {
         let models = &with.models;
         let due = self.due_targets(models);
@@ -395,7 +397,7 @@ impl OpenSessions {
     }
 }
 
-fn free(open: OpenSession) {
+fn drop_without_stalling(open: OpenSession) {
     if open.document().message_count() > QUICK_TO_FREE {
         std::thread::spawn(move || drop(open));
     }

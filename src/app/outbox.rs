@@ -52,7 +52,7 @@ pub(super) struct Outbox {
     engine: Option<Box<dyn Engine>>,
     updates: Vec<Update>,
     last_turn: TurnId,
-    /// The engine's last `Prepare` is true of the session on screen, apart from its draft.
+    /// The last `Prepare` still describes the session on screen, apart from its draft.
     prepared: bool,
     /// One for each `Describe` that is not yet answered; `None` is for the front end.
     describing: VecDeque<Option<PinCheck>>,
@@ -67,7 +67,9 @@ impl Outbox {
     pub fn command(&mut self, command: Command) {
         match command {
             Command::Prepare(_) => self.prepared = true,
-            Command::Load { .. } | Command::Generate(_) | Command::Forget(_) => self.unprepare(),
+            Command::Load { .. } | Command::Generate(_) | Command::Forget(_) => {
+                self.invalidate_prefill()
+            }
             _ => {}
         }
         if let Some(engine) = &self.engine {
@@ -94,11 +96,11 @@ impl Outbox {
         self.last_turn
     }
 
-    pub fn is_prepared(&self) -> bool {
+    pub fn has_valid_prefill(&self) -> bool {
         self.prepared
     }
 
-    pub fn unprepare(&mut self) {
+    pub fn invalidate_prefill(&mut self) {
         self.prepared = false;
     }
 

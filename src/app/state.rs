@@ -37,7 +37,7 @@ impl AppState {
         &mut self,
         action: impl FnOnce(&mut OpenSessions, &mut Services) -> T,
     ) -> T {
-        self.services.outbox.unprepare();
+        self.services.outbox.invalidate_prefill();
         let result = action(&mut self.sessions, &mut self.services);
         self.tick(Instant::now());
         result

@@ -74,7 +74,7 @@ impl Tooling {
         self.toolbox.handle(event).into_iter().for_each(|notice| to.notice(notice));
         // A server lists its tools again after each call.
         if was_starting || self.toolbox.tools() != before {
-            to.unprepare();
+            to.invalidate_prefill();
             model.into_iter().for_each(|model| self.measure(model, to));
         }
     }

@@ -32,7 +32,7 @@ impl Pace {
     }
 
     /// Whether the next token must wait.
-    pub fn is_held(self) -> bool {
+    pub fn is_paused(self) -> bool {
         self == Self::Paused { steps: 0 }
     }
 

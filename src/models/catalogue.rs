@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{Capacity, Fit};
 
-/// The most bytes of weights for each token that a CPU reads faster than people do.
+/// A model that reads at most this many bytes for each token runs at reading speed on a CPU.
 const QUICK_ON_A_CPU: u64 = 2_600_000_000;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

@@ -24,7 +24,7 @@ pub(super) struct Baseline {
     pub tree_erasures: u64,
     pub header: Header,
     pub messages: HashMap<MessageId, Mark>,
-    /// What the last save met, for the session that this one is a copy of.
+    /// What the last save found. After a save on another thread, the original must resolve it too.
     pub conflicts: Conflicts,
 }
 

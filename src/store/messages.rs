@@ -97,8 +97,8 @@ impl<'a> MessageWriter<'a> {
         Ok(deleted)
     }
 
-    /// The message's row. If another process has deleted it but spared an end that we had seen,
-    /// the row of that end, which is known by the stamp that the whole message had.
+    /// The message's row. Another process may have deleted the start that it knew, and kept the
+    /// rest as a new message. This then finds that one, by the stamp that the whole message had.
     fn find_with_end(&self, id: MessageId, mark: &Mark) -> Result<Option<(MessageId, Row)>, Fault> {
         if let Some(row) = find_row(self.db, self.id, id)? {
             return Ok(Some((id, row)));
@@ -109,7 +109,7 @@ impl<'a> MessageWriter<'a> {
     }
 
     fn move_children(&self, from: MessageId, to: Option<i64>) -> Result<(), Fault> {
-        // Every summary beneath the message tells of it.
+        // Every summary beneath the message may quote it, so those go too.
         let sql = "WITH RECURSIVE beneath (key, id) AS (
                        SELECT key, id FROM messages WHERE session = ?1 AND parent = ?2
                        UNION SELECT messages.key, messages.id FROM beneath

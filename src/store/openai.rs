@@ -41,7 +41,7 @@ impl Transcript {
 }
 
 #[derive(Deserialize)]
-struct Request {
+struct RequestBody {
     messages: Vec<Incoming>,
     /// Where Anthropic's and ollama's requests put the system prompt.
     system: Option<Content>,
@@ -210,7 +210,7 @@ fn answered(id: Option<&str>, open: &mut OpenCalls) -> Result<ToolResult, &'stat
 /// Reads a bare array, or a request that holds one.
 pub(super) fn parse(json: &str) -> Result<Transcript, ImportError> {
     let request = if json.trim_start().starts_with('[') {
-        Request { messages: serde_json::from_str(json)?, system: None }
+        RequestBody { messages: serde_json::from_str(json)?, system: None }
     } else {
         serde_json::from_str(json)?
     };

@@ -50,7 +50,7 @@ struct Target {
     id: SessionId,
     /// Its row was made by this save.
     is_new: bool,
-    /// It holds nothing that we have not seen.
+    /// No other process has written to it since we last read it.
     is_known: bool,
 }
 

@@ -85,9 +85,9 @@ pub struct Session {
     pub unsent_edit: Content,
     pub scroll: Scroll,
     pub tree: Tree,
-    /// What tells a fork's title from its parent's; 0 if it is no fork.
+    /// The number in a title such as "Fork 2: …"; 0 if the session is not a fork.
     pub(super) fork: u32,
-    /// It outlives its sources here, so that an undo brings it back.
+    /// It stays in memory after its sources are deleted, so that an undo brings it back.
     pub(super) model_title: Option<ModelTitle>,
     pub(super) baseline: Baseline,
 }

@@ -9,7 +9,7 @@ mod process;
 mod supervisor;
 mod toolbox;
 
-pub use config::{SERVER_KEYS, ServerConfig};
+pub use config::ServerConfig;
 pub use json::parse_servers;
 pub use output::Output;
 pub use permissions::{Permissions, check_server};

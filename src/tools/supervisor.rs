@@ -41,7 +41,7 @@ pub struct ServerEvent {
 
 pub(super) type Sink = Arc<dyn Fn(ToolEvent) + Send + Sync>;
 
-pub(super) enum Request {
+pub(super) enum ServerCommand {
     /// Starts the server if it is not running, as a call does too.
     Start,
     Call(Call),
@@ -146,7 +146,7 @@ impl Supervisor {
     /// Runs until the sender of `alive` is dropped, and then ends the server.
     pub async fn run(
         mut self,
-        mut requests: mpsc::UnboundedReceiver<Request>,
+        mut requests: mpsc::UnboundedReceiver<ServerCommand>,
         mut alive: watch::Receiver<()>,
     ) {
         let serving = async {
@@ -162,7 +162,11 @@ impl Supervisor {
     }
 
     /// One life of the server.
-    async fn serve(&mut self, first: Request, requests: &mut mpsc::UnboundedReceiver<Request>) {
+    async fn serve(
+        &mut self,
+        first: ServerCommand,
+        requests: &mut mpsc::UnboundedReceiver<ServerCommand>,
+    ) {
         let (patience, lost) = (self.client.config.start_timeout, Arc::new(Notify::new()));
         let opened = timeout(patience, self.open(lost.clone())).await.unwrap_or_else(|_| {
             Err(anyhow!("it did not answer in {patience:?}; check it, or raise its start-timeout"))
@@ -171,7 +175,7 @@ impl Supervisor {
             Ok(peer) => peer,
             Err(error) => {
                 self.fail(format!("{error:#}")).await;
-                if let Request::Call(call) = first {
+                if let ServerCommand::Call(call) = first {
                     let output = Output::error("Not run: the tool's server could not be started.");
                     (self.client.sink)(ToolEvent::Result(call.id, output));
                 }
@@ -180,7 +184,7 @@ impl Supervisor {
         };
         let mut next = Some(first);
         while let Some(request) = next {
-            if let Request::Call(call) = request {
+            if let ServerCommand::Call(call) = request {
                 tokio::spawn(self.client.clone().call(call, peer.clone(), lost.clone()));
             }
             next = tokio::select! {

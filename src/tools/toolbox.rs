@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::config::ServerConfig;
 use super::output::Output;
 use super::permissions::{Permissions, is_about};
-use super::supervisor::{Call, Request, RunId, ServerEvent, Sink, Supervisor, ToolEvent};
+use super::supervisor::{Call, RunId, ServerCommand, ServerEvent, Sink, Supervisor, ToolEvent};
 use crate::chat::ToolSpec;
 use crate::names::nearest;
 
@@ -33,7 +33,7 @@ pub struct Server {
     pub name: String,
     pub state: ServerState,
     listed: Vec<rmcp::model::Tool>,
-    requests: mpsc::UnboundedSender<Request>,
+    requests: mpsc::UnboundedSender<ServerCommand>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -85,7 +85,7 @@ impl Toolbox {
         let (mut servers, mut supervisors) = (Vec::new(), Vec::new());
         for (index, config) in configs.iter().filter(|config| config.enabled).enumerate() {
             let (requests, received) = mpsc::unbounded_channel();
-            requests.send(Request::Start).ok();
+            requests.send(ServerCommand::Start).ok();
             let (name, state) = (config.name.clone(), ServerState::Starting);
             servers.push(Server { name, state, listed: Vec::new(), requests });
             let supervisor = Supervisor::new(index, config.clone(), sink.clone());
@@ -184,7 +184,7 @@ impl Toolbox {
     pub fn restart(&mut self, name: &str) {
         let has_failed = |server: &&mut Server| matches!(server.state, ServerState::Failed(_));
         for server in self.servers.iter_mut().filter(has_failed).filter(|s| s.name == name) {
-            if server.requests.send(Request::Start).is_ok() {
+            if server.requests.send(ServerCommand::Start).is_ok() {
                 server.state = ServerState::Starting;
             }
         }
@@ -194,7 +194,7 @@ impl Toolbox {
     pub fn run(&self, tool: &Tool, arguments: JsonObject) -> Run {
         let (id, (wanted, _wanted)) =
             (self.last_run.fetch_add(1, Ordering::Relaxed), oneshot::channel());
-        let call = Request::Call(Call { id, tool: tool.name.clone(), arguments, wanted });
+        let call = ServerCommand::Call(Call { id, tool: tool.name.clone(), arguments, wanted });
         let server = self.servers.iter().find(|server| server.name == tool.server);
         if server.is_none_or(|server| server.requests.send(call).is_err()) {
             (self.sink)(ToolEvent::Result(

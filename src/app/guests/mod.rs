@@ -17,7 +17,7 @@ use crate::app::services::Services;
 use crate::config::Config;
 use crate::engine::{Command, ModelInfo, Steer, Turn, TurnEvent, TurnId};
 use crate::sampling::Settings;
-use queue::{Place, QUIET_SPELL, Queue};
+use queue::{ALONE_AFTER, Place, Queue};
 
 /// Running and waiting together.
 pub const MOST_GUESTS: usize = 256;
@@ -61,10 +61,10 @@ pub struct GuestTurn {
 }
 
 #[derive(Debug)]
-pub struct GuestRequest(Request);
+pub struct GuestRequest(GuestCommand);
 
 #[derive(Debug)]
-enum Request {
+enum GuestCommand {
     Model(oneshot::Sender<GuestModel>),
     Start(Box<Waiting>, Instant),
     /// Some guest has dropped its turn, or could take a spare place.
@@ -88,7 +88,7 @@ struct Guest {
 impl GuestHandle {
     pub async fn model(&self) -> Result<GuestModel, GuestError> {
         let (answer, model) = oneshot::channel();
-        send(&self.sender, Request::Model(answer));
+        send(&self.sender, GuestCommand::Model(answer));
         model.await.map_err(|_| GuestError::NoModel)
     }
 
@@ -98,8 +98,8 @@ impl GuestHandle {
         let (events, received) = mpsc::channel(GUEST_BACKLOG);
         let waiting = Waiting { turn, model: model.info.clone(), guest: Guest { events, _permit } };
         let (sender, now) = (self.sender.clone(), Instant::now());
-        send(&sender, Request::Start(Box::new(waiting), now));
-        Ok(GuestTurn { events: received, sender, alone_at: Some(now + QUIET_SPELL) })
+        send(&sender, GuestCommand::Start(Box::new(waiting), now));
+        Ok(GuestTurn { events: received, sender, alone_at: Some(now + ALONE_AFTER) })
     }
 }
 
@@ -109,7 +109,7 @@ impl GuestTurn {
         if let Some(due) = self.alone_at.take() {
             match tokio::time::timeout_at(due.into(), self.events.recv()).await {
                 Ok(event) => return event.ok_or(GuestError::CutOff),
-                Err(_) => send(&self.sender, Request::Review),
+                Err(_) => send(&self.sender, GuestCommand::Review),
             }
         }
         self.events.recv().await.ok_or(GuestError::CutOff)
@@ -119,11 +119,11 @@ impl GuestTurn {
 impl Drop for GuestTurn {
     fn drop(&mut self) {
         self.events.close();
-        send(&self.sender, Request::Review);
+        send(&self.sender, GuestCommand::Review);
     }
 }
 
-fn send(sender: &EventSender, request: Request) {
+fn send(sender: &EventSender, request: GuestCommand) {
     sender.send(AppEvent::Guest(GuestRequest(request)));
 }
 
@@ -188,12 +188,12 @@ impl Guests {
 
 pub(super) fn on_request(GuestRequest(request): GuestRequest, with: &mut Services) {
     match request {
-        Request::Model(answer) => {
+        GuestCommand::Model(answer) => {
             let model = local_model(&with.models).map(|it| describe(it, with.defaults.config()));
             model.and_then(|model| answer.send(model).ok());
         }
-        Request::Start(waiting, came) => with.guests.waiting.push(*waiting, came),
-        Request::Review => {}
+        GuestCommand::Start(waiting, came) => with.guests.waiting.push(*waiting, came),
+        GuestCommand::Review => {}
     }
     with.guests.advance(&with.models, &mut with.outbox);
 }

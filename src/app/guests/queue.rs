@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 /// A request counts as alone once none has followed it for this long.
-pub const QUIET_SPELL: Duration = Duration::from_millis(250);
+pub const ALONE_AFTER: Duration = Duration::from_millis(250);
 const SPARE_PLACES: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +49,7 @@ impl<T> Queue<T> {
         }
         let may_start = |&mut (_, came): &mut (T, Instant)| {
             Some(came) == self.last_arrival
-                && now >= came + QUIET_SPELL
+                && now >= came + ALONE_AFTER
                 && count(Place::Spare) < SPARE_PLACES
         };
         Some((self.waiting.pop_back_if(may_start)?.0, Place::Spare))

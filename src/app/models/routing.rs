@@ -118,8 +118,9 @@ impl Routing {
         found
     }
 
-    /// The flags choose their server for new sessions. `--server` is not stored, so it also takes
-    /// back a session whose last reply came from a server.
+    /// Whether `session` may use the model of the session that was `left`. A local model always
+    /// may. A server must be the one in the flags, and the session must be new, or have had its last
+    /// reply from a `--server`, which is never stored.
     fn may_follow(&self, session: &Session, left: &Resolved) -> bool {
         let is_flags = self.flag_model().is_some_and(|flag| flag.server() == left.server());
         let last_reply = session.tree.branch().iter().rev().find_map(|it| it.reply.as_ref());

@@ -18,13 +18,13 @@ pub struct Abilities {
     /// A model that failed may answer at the next try.
     pub reconnects: bool,
     /// Background jobs cost the user nothing.
-    pub idles: bool,
+    pub runs_idle_jobs: bool,
 }
 
 impl Abilities {
     pub(super) fn of(server: Option<&Server>) -> Self {
         let is_local = server.is_none();
-        Self { reconnects: !is_local, idles: is_local }
+        Self { reconnects: !is_local, runs_idle_jobs: is_local }
     }
 }
 

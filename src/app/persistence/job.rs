@@ -54,8 +54,8 @@ pub(super) fn open(paths: &Paths, wait: Duration) -> Result<Store, StoreError> {
     Ok(Store::open(&paths.data, wait)?.with_unsaved_copies(&paths.cache))
 }
 
-/// For after a deletion has committed, since from then on the guard lets no process write the old
-/// tokens again. The engine in use may never have seen the file.
+/// Call it after the deletion commits: from then on [`snapshot_guard`] lets no process write the
+/// old tokens again. It is not left to the engine, which may be a server's.
 pub(super) fn remove_snapshot(paths: &Paths, id: SessionId) -> Result<(), String> {
     let dir = paths.snapshots();
     snapshots::remove(&dir, &id.to_string()).map_err(|error| {

@@ -31,10 +31,11 @@ const SCRUB_DELAY: Duration = Duration::from_millis(500);
 /// SQLite's own checkpoints would sync the disk in the middle of a small save.
 const SAVES_PER_CHECKPOINT: usize = 100;
 
-/// Waits for another process's lock: where keys wait too, where only a signal does, and on a
-/// thread that the exit may have to wait for.
+/// How long a write waits for another process's lock on the TUI's thread, which reads no keys then.
 const FRAME_WAIT: Duration = Duration::from_millis(5);
+/// The same in `ask`, where it holds up only a signal.
 const BLOCKING_WAIT: Duration = Duration::from_millis(200);
+/// The same on the worker thread, which the exit may have to wait for.
 const JOB_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -410,7 +411,7 @@ impl Persistence {
         }
     }
 
-    /// The last word: copies to files what the database did not take, and names it.
+    /// At exit: copies to files what the database did not take, and names it.
     pub fn close<'a>(&self, open: impl Iterator<Item = &'a Session>) -> Result<()> {
         let is_unsaved = |session: &&Session| session.is_dirty() || self.is_saving(session.id);
         let unsaved: Vec<_> = open.filter(is_unsaved).collect();

@@ -5,7 +5,7 @@ use crate::chat::{Conversation, Message, Role, StopReason, ToolChoice};
 use crate::engine::{CacheKey, Command, Prompt, Steer, Turn, TurnEvent, TurnId};
 use crate::sampling::{Overrides, Param, Settings};
 
-/// The session's own sampling may be set for invention, and a job reports what is there.
+/// A job should report facts, however creative the session's own sampling is.
 const TEMPERATURE: f64 = 0.3;
 
 pub(super) enum Urgency {
@@ -35,7 +35,7 @@ impl Job {
             Urgency::Awaited => (false, None),
         };
         // Turning thinking off would change some system prompts, and so lose the cached prefix.
-        let reasoning_budget = with.models.abilities().idles.then_some(0);
+        let reasoning_budget = with.models.abilities().runs_idle_jobs.then_some(0);
         if reasoning_budget.is_none() {
             conversation.thinking = Some(false);
         }

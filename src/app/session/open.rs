@@ -135,12 +135,12 @@ impl OpenSession {
 
     pub fn fork(&mut self, message: MessageId, defaults: &Defaults) -> Result<Session> {
         self.document.message(message)?;
-        self.settle(defaults);
+        self.store_system_prompt(defaults);
         Ok(self.session().fork(message))
     }
 
-    pub(super) fn settle(&mut self, defaults: &Defaults) {
-        self.setup.settle(self.document.session_mut(), defaults);
+    pub(super) fn store_system_prompt(&mut self, defaults: &Defaults) {
+        self.setup.store_system_prompt(self.document.session_mut(), defaults);
     }
 
     // Settings and the model.
@@ -196,9 +196,9 @@ impl OpenSession {
     /// True if the session goes back to the last `good` model. In a comparison, the other models
     /// still answer.
     pub fn on_load_failed(&mut self, good: Option<&Target>, with: &mut Services) -> bool {
-        if self.setup.is_borrowing() {
+        if self.setup.is_comparing_model() {
             self.replies.turns.take_next().iter().for_each(|request| self.withdraw(request, with));
-            self.setup.borrow(self.replies.turns.borrowed_model());
+            self.setup.set_compared_model(self.replies.turns.compared_model());
             return false;
         }
         self.withdraw_due(with);
@@ -371,7 +371,7 @@ impl OpenSession {
             self.refresh(with);
             sending::send_next_queued(self, with);
         }
-        self.setup.borrow(self.replies.turns.borrowed_model());
+        self.setup.set_compared_model(self.replies.turns.compared_model());
         let watch = self.on_screen && with.watch;
         self.replies.follow_screen(self.on_screen, watch, &mut with.outbox);
         self.jobs.stop_reading_unless(|reply| self.replies.turns.is_writing(reply), with);
@@ -382,7 +382,7 @@ impl OpenSession {
             self.check_pins(with);
             let (session, setup, shown) = (self.document.session(), &self.setup, self.on_screen);
             if can_start && self.jobs.read(session, setup, model.window, shown, with).is_ready() {
-                self.settle(&with.defaults);
+                self.store_system_prompt(&with.defaults);
                 with.tools.name_late_servers(&mut with.outbox);
                 self.replies.start_due(
                     self.document.session(),

@@ -8,7 +8,7 @@ use crate::engine::{Command, Preparation};
 /// Does nothing if the engine has been told already.
 pub(in crate::app) fn prepare(open: &OpenSession, with: &mut Services) {
     let (session, setup) = (open.session(), open.setup());
-    let is_wanted = with.interactive && open.turns().is_idle() && !with.outbox.is_prepared();
+    let is_wanted = with.interactive && open.turns().is_idle() && !with.outbox.has_valid_prefill();
     if is_wanted && setup.is_ready(session, &with.models) {
         let (prompt, draft) =
             (setup.branch_prompt(session, with), open.document().drafted_message());
@@ -25,7 +25,7 @@ pub(in crate::app) fn set_draft(open: &mut OpenSession, draft: Content, with: &m
         document.set_draft(draft);
         with.persistence.save_soon();
         let message = document.drafted_message();
-        if with.outbox.is_prepared() && !(was_empty && message.is_empty()) {
+        if with.outbox.has_valid_prefill() && !(was_empty && message.is_empty()) {
             with.outbox.command(Command::Draft(message));
         }
     }

@@ -24,7 +24,7 @@ pub(super) enum OnRefusal {
     DropEmpty,
     /// This message and all after it are removed, and `typed` returns to the draft.
     Remove { from: MessageId, typed: Option<Content> },
-    /// The edit stays where it is in the tree, which the draft could not tell.
+    /// The edit stays in the tree, since the draft cannot record which message it replaces.
     KeepEdit,
 }
 
@@ -39,7 +39,7 @@ pub(super) struct ReplyRequest {
     pub variant: Option<Variant>,
     /// Draw a seed even if one is set.
     pub new_seed: bool,
-    /// Of tool calls; `None` until the first of them.
+    /// The rounds of tool calls that are left; `None` before the first.
     pub rounds_left: Option<usize>,
     /// What is answered instead of the branch, after a document was read in parts.
     pub notes: Option<Box<Conversation>>,

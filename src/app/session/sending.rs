@@ -72,7 +72,7 @@ fn append_and_answer(
     typed: Option<Content>,
     with: &mut Services,
 ) {
-    open.settle(&with.defaults);
+    open.store_system_prompt(&with.defaults);
     if let Some(from) = open.document_mut().append(messages) {
         commit_and_answer(open, OnRefusal::Remove { from, typed }, with);
     }

@@ -25,14 +25,14 @@ pub(in crate::app) struct Setup {
     effective: Effective,
     /// What a single question puts back if it is refused, since a flag may have been the cause.
     settings_before_flags: Option<SessionSettings>,
-    /// It may only stand in for the one that the session has stored.
+    /// It differs from the one that the session has stored if that is missing.
     model: Option<Resolved>,
     /// The user chose `model`, so it is stored once it has loaded.
     model_is_chosen: bool,
     recall: Recall,
     permissions: Permissions,
     /// The model of the compared replies that are being written, or are next.
-    borrowed: Option<Resolved>,
+    compared_model: Option<Resolved>,
 }
 
 impl Setup {
@@ -43,7 +43,7 @@ impl Setup {
             settings_before_flags: (!with.interactive).then(|| session.settings.clone()),
             model: None,
             model_is_chosen: false,
-            borrowed: None,
+            compared_model: None,
             recall: Recall::default(),
             permissions: Permissions::default(),
         };
@@ -78,7 +78,7 @@ impl Setup {
     /// A server may charge for each request, so there it takes the session's own switch.
     pub fn writes_summaries(&self, with: &Services) -> bool {
         let by_default =
-            with.defaults.config().summary == Some(true) && with.models.abilities().idles;
+            with.defaults.config().summary == Some(true) && with.models.abilities().runs_idle_jobs;
         with.interactive && self.effective.recall && self.effective.summary.unwrap_or(by_default)
     }
 
@@ -96,7 +96,7 @@ impl Setup {
 
     /// Its own model, or the one that a comparison needs now.
     pub fn wanted(&self) -> Option<&Resolved> {
-        self.borrowed.as_ref().or(self.model.as_ref())
+        self.compared_model.as_ref().or(self.model.as_ref())
     }
 
     /// Takes the reply options of the session that was `left`, and its model if this has none.
@@ -119,7 +119,7 @@ impl Setup {
 
     /// Stores a system prompt that came from the config file, so that a later change there does
     /// not rewrite this conversation.
-    pub(super) fn settle(&mut self, session: &mut Session, defaults: &Defaults) {
+    pub(super) fn store_system_prompt(&mut self, session: &mut Session, defaults: &Defaults) {
         let system = &mut session.settings.system;
         *system = system.take().or(self.effective.system.clone());
         self.resolve(session, defaults);
@@ -147,12 +147,12 @@ impl Setup {
         (self.model, self.model_is_chosen) = (Some(model), is_chosen);
     }
 
-    pub(super) fn borrow(&mut self, model: Option<&Resolved>) {
-        self.borrowed = model.cloned();
+    pub(super) fn set_compared_model(&mut self, model: Option<&Resolved>) {
+        self.compared_model = model.cloned();
     }
 
-    pub(super) fn is_borrowing(&self) -> bool {
-        self.borrowed.is_some()
+    pub(super) fn is_comparing_model(&self) -> bool {
+        self.compared_model.is_some()
     }
 
     /// What must be loaded for it; `None` while it has no model, or waits for a download.
@@ -170,9 +170,9 @@ impl Setup {
         (self.target(session, models)? == loaded.target).then(|| loaded.info.clone())
     }
 
-    /// Stores the model once it has loaded, if the user chose it, or if it `answers` a session that
-    /// has none. One whose model is missing, as on an unplugged disk, keeps it for when it is back.
-    /// Leaving a server is stored at once, so that no failure or exit sends the session back there.
+    /// Stores the model in the session once it has loaded, if the user chose it, or if it `answers`
+    /// a session that has none. A stand-in for a missing model, as on an unplugged disk, is not
+    /// stored. Leaving a server is stored at once, so that no failure or exit undoes it.
     pub(super) fn record_model(
         &mut self,
         session: &mut Session,

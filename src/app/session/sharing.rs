@@ -13,7 +13,7 @@ pub(super) fn follow_store(open: &mut OpenSession, synced: Option<Synced>, with:
     let Some(synced) = synced else { return };
     open.turns_mut().follow_moves(&synced.moved);
     if synced.changed && open.is_on_screen() {
-        with.outbox.unprepare();
+        with.outbox.invalidate_prefill();
     }
     if synced.gone {
         replace_deleted_session(open, with);

@@ -58,7 +58,7 @@ pub(in crate::app) fn edit(
     let message = open.document().message(id)?;
     let text = if message.role == Role::Tool { carry_over(&message, text)? } else { text };
     stale_attachments(&text).for_each(|notice| with.outbox.notice(notice));
-    open.settle(&with.defaults);
+    open.store_system_prompt(&with.defaults);
     open.cancel_active_reply(with);
     open.document_mut().tree_mut().add(message.edited(text));
     if answer {

@@ -81,7 +81,7 @@ impl Summariser {
         }
         tree.update(covers, |message| message.summary = Some(summary));
         with.persistence.save_soon();
-        with.outbox.unprepare();
+        with.outbox.invalidate_prefill();
         is_asked_for.then(|| "The summary is written; /summary shows it".into())
     }
 

@@ -34,7 +34,7 @@ impl Titler {
         with: &mut Services,
     ) {
         // A server may charge for each request, and the user did not ask for this one.
-        let is_free = with.interactive && with.models.abilities().idles;
+        let is_free = with.interactive && with.models.abilities().runs_idle_jobs;
         let is_allowed = is_free && with.defaults.config().titles && !setup.effective().raw;
         let branch = session.tree.branch();
         let mut questions = branch.iter().filter(|message| message.role == Role::User);

@@ -149,7 +149,7 @@ impl ActiveTurn {
     pub fn follow(&mut self, event: &TurnEvent, tree: &mut Tree) {
         let next = match event {
             TurnEvent::Candidates(_) => return,
-            // The next message may follow the reply already, where the call's result would go.
+            // The reply was stopped, and a new message may stand where the call's result would go.
             TurnEvent::ToolCall(_) if !self.is_live() => return,
             TurnEvent::ToolCall(span) => {
                 if let SpanKind::ToolCall(call) = &span.kind {

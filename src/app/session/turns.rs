@@ -205,14 +205,14 @@ impl Turns {
     }
 
     /// The model that a comparison needs now. The session's own goes first, since it is loaded.
-    pub(super) fn borrowed_model(&self) -> Option<&Resolved> {
+    pub(super) fn compared_model(&self) -> Option<&Resolved> {
         let next = || self.due.iter().min_by_key(|request| request.model().is_some());
         self.live().map(|turn| &turn.request).next().or_else(next)?.model()
     }
 
     /// The due requests for the model that is needed now.
     pub(super) fn take_next(&mut self) -> Vec<ReplyRequest> {
-        let model = self.borrowed_model().cloned();
+        let model = self.compared_model().cloned();
         self.due.extract_if(.., |request| request.model() == model.as_ref()).collect()
     }
 

@@ -2,6 +2,7 @@
 
 mod embeddings;
 mod fingerprint;
+mod kv_cache;
 mod ledger;
 mod limits;
 mod sequence;
@@ -10,13 +11,12 @@ mod slots;
 mod snapshot;
 mod snapshot_files;
 mod snapshots;
-mod table;
 
 pub use embeddings::Embeddings;
 pub use fingerprint::of_weights as fingerprint_weights;
+pub use kv_cache::KvCache;
 pub use limits::standby_share;
 pub use sequence::{Goal, Sequence, Step};
 pub use slot::Owner;
 pub use snapshot_files::{remove as remove_snapshot, stored_keys};
 pub use snapshots::Snapshots;
-pub use table::KvCache;

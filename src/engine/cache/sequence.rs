@@ -14,7 +14,7 @@ use crate::sampling::TokenId;
 /// Checkpoints past this many bytes or this number are dropped, oldest first.
 const CHECKPOINT_BYTES: usize = 256 << 20;
 const MOST_CHECKPOINTS: usize = 64;
-/// The head's and one turn's stay, whatever they weigh.
+/// Enough for the end of the kept tokens and for one turn. So many stay, whatever their size.
 const FEWEST_CHECKPOINTS: usize = 4;
 
 /// What a sequence should hold.
@@ -61,7 +61,7 @@ pub struct Sequence {
     ledger: Ledger,
     /// Shortest first, and none longer than the ledger.
     checkpoints: Vec<Checkpoint>,
-    /// Those after each of the ledger's last tokens, copied because any batch overwrites llama.cpp's.
+    /// One row for each of the ledger's last tokens. It is a copy, since every batch overwrites them.
     logits: Vec<Vec<f32>>,
 }
 
@@ -221,7 +221,7 @@ impl Sequence {
             (CHECKPOINT_BYTES / state.len().max(1)).clamp(FEWEST_CHECKPOINTS, MOST_CHECKPOINTS);
         let logits = self.logits_after(length).unwrap_or_default().into();
         self.checkpoints.push(Checkpoint { length, state: state.into(), logits });
-        // The first is the head's, which every swap goes back to.
+        // The first is at the end of the kept tokens, which every swap goes back to.
         self.checkpoints.drain(1..1 + self.checkpoints.len().saturating_sub(most));
     }
 

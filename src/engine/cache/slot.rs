@@ -31,7 +31,8 @@ impl Owner {
         }
     }
 
-    /// A request is told how many of its tokens were cached, by which it could spell out a chat.
+    /// A request reuses only other requests' tokens. It is told how many were cached, and could
+    /// find out a chat's text from that count, one token at a time.
     pub fn may_read(&self, other: &Self) -> bool {
         *self != Self::Request || *other == Self::Request
     }
@@ -108,7 +109,7 @@ impl Slot {
         self.state = Use::Claimed { reserved: length };
     }
 
-    /// `conversation` is all that a snapshot may spell.
+    /// `conversation` is all that a snapshot may hold.
     pub fn release(&mut self, conversation: &[TokenId]) {
         let ledger = self.sequence.ledger();
         self.state = Use::Idle { sent: ledger.whole(ledger.matching(conversation)) };
@@ -149,7 +150,7 @@ impl Slot {
             return;
         }
         self.sequence.rewind(context, sent);
-        // Noted even on failure, which would otherwise be retried at every quiet spell.
+        // Noted even on failure, which would otherwise be retried whenever the engine is idle.
         self.stored = self.sequence.ledger().tokens().to_vec();
         self.state = Use::Idle { sent: self.stored.len() };
         match self.sequence.snapshot(context, fingerprint) {

@@ -44,11 +44,11 @@ impl Slots {
     /// Whether the slot keeps what it holds when `newcomer` claims one.
     pub fn stays(&self, id: SequenceId, newcomer: &Owner) -> bool {
         let slot = &self[id.0];
-        let is_guest = matches!(newcomer, Owner::Request | Owner::Job);
+        let has_no_session = matches!(newcomer, Owner::Request | Owner::Job);
         let is_kept = match slot.owner() {
             Owner::Request | Owner::Job => true,
-            Owner::Nobody => is_guest,
-            session => is_guest || (self.keeps_sessions && session != newcomer),
+            Owner::Nobody => has_no_session,
+            session => has_no_session || (self.keeps_sessions && session != newcomer),
         };
         slot.is_claimed() || (is_kept && !slot.is_vacant())
     }

@@ -19,7 +19,7 @@ use crate::sampling::{Mask, TokenId};
 /// llama.cpp parses by recursion, so both the size and the nesting are limited.
 const MOST_BYTES: usize = 1 << 20;
 const DEEPEST: usize = 256;
-/// llama.cpp follows every way to read the reply apart, and an ambiguous grammar can double them
+/// llama.cpp tracks each possible parse of the reply, and an ambiguous grammar can double them
 /// with each token. An ordinary grammar takes under a tenth of this.
 const TIME_FOR_A_TOKEN: Duration = Duration::from_secs(3);
 /// llama.cpp cannot be interrupted, so it gets the vocabulary in parts.
@@ -84,7 +84,7 @@ impl Mask for GbnfMatcher {
         for (first, part) in (0..).step_by(TOKENS_AT_ONCE).zip(logits.chunks_mut(TOKENS_AT_ONCE)) {
             self.mask(first, part);
         }
-        // A token from half a vocabulary would be a wrong one.
+        // The mask is unfinished, so any token drawn from it could be wrong.
         if self.failure().is_some() {
             return logits.fill(f32::NEG_INFINITY);
         }

@@ -137,7 +137,7 @@ mod tests {
         assert!(follow(&mut matcher, "\"") && matcher.allows(END));
     }
 
-    /// Following each choice apart would take 4^200 steps.
+    /// Tracking each choice separately would take 4^200 steps.
     #[test]
     fn a_recursive_schema_goes_to_any_depth() {
         let branches = ["+", "-", "*", "/"].map(|op| {

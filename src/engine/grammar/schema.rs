@@ -35,7 +35,7 @@ const TYPED: [(&str, &[&str]); 4] = [
 /// These give the value's own schema, or a part of it.
 const APPLICATORS: [&str; 6] = ["$ref", "allOf", "anyOf", "oneOf", "const", "enum"];
 const STRUCTURE: [&str; 4] = ["$defs", "definitions", "$id", "$anchor"];
-/// These rule out no value. Nor does a keyword that starts with `x-`.
+/// These only describe a value, as does any keyword that starts with `x-`.
 const ANNOTATIONS: [&str; 14] = [
     "$schema",
     "$comment",

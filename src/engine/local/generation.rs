@@ -87,12 +87,12 @@ impl<'a> Generation<'a> {
 
     /// Whether it is paused, with nothing left to evaluate.
     pub fn is_resting(&self, cache: &KvCache) -> bool {
-        self.writer.is_held()
+        self.writer.is_paused()
             && self.claim.sequence().is_some_and(|id| cache.sequence(id).holds(self.goal()))
     }
 
     pub fn priority(&self) -> Priority {
-        self.claim.priority(self.writer.is_held())
+        self.claim.priority(self.writer.is_paused())
     }
 
     pub fn steer(&mut self, steer: Steer) {
@@ -106,8 +106,8 @@ impl<'a> Generation<'a> {
         self.claim.sequence().is_some()
     }
 
-    /// Whether `leader` is still evaluating this very prompt or a long start of it, which can then
-    /// be forked from it.
+    /// Whether `leader` is still evaluating the same prompt, or a long prefix of it. This turn then
+    /// waits, and forks the leader's sequence.
     pub fn can_follow(&self, leader: &Self, cache: &KvCache) -> bool {
         let may_read = self.claim.owner().may_read(leader.claim.owner());
         let Some(id) = leader.claim.sequence().filter(|_| may_read) else { return false };
@@ -147,7 +147,7 @@ impl<'a> Generation<'a> {
         if self.drop_standby(cache) {
             self.next_window = NextWindow::NotDue;
         }
-        // Any steering has a paused reply show its candidates again.
+        // This changes nothing, but any steering makes a paused reply send its candidates again.
         self.steer(Steer::Foreground(self.claim.foreground));
     }
 
@@ -180,7 +180,7 @@ impl<'a> Generation<'a> {
             let (tokens, window_size) = (&self.window.tokens, self.runtime.planner.size);
             let logits = cache.sequence(id).logits_after(tokens.len());
             let logits = logits.context("the model gave no logits")?;
-            if !self.writer.is_held() {
+            if !self.writer.is_paused() {
                 (self.runtime.observer)(Observation {
                     turn: self.id(),
                     tokens,

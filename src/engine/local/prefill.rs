@@ -31,7 +31,7 @@ enum Stage {
 pub struct Prefill<'a> {
     runtime: Runtime<'a>,
     key: Option<CacheKey>,
-    /// False only measures.
+    /// If false, the draft is only measured.
     evaluates: bool,
     draft: DraftWindow<'a>,
     checkpoints: Vec<usize>,
@@ -102,7 +102,8 @@ impl<'a> Prefill<'a> {
     /// Goes through its stages until one needs a batch or a wait.
     pub fn advance(&mut self, cache: &mut KvCache) {
         loop {
-            if matches!(self.stage, Stage::Settled | Stage::Finishing) && !self.is_held(cache) {
+            if matches!(self.stage, Stage::Settled | Stage::Finishing) && !self.is_stage_done(cache)
+            {
                 return;
             }
             self.stage = match self.stage {
@@ -124,7 +125,7 @@ impl<'a> Prefill<'a> {
         }
     }
 
-    /// The rest is evaluated on a guess, so only where a wrong one is cheap to take back.
+    /// The draft's last word may still change, so it is evaluated only if the cache can rewind.
     fn may_finish(&self) -> bool {
         self.evaluates
             && !self.draft.is_blank()
@@ -166,7 +167,7 @@ impl<'a> Prefill<'a> {
 
     /// Whether the stage needs no batch. If it does, the sequence is readied for one. Without room
     /// for that, or without the images, nothing is evaluated.
-    fn is_held(&mut self, cache: &mut KvCache) -> bool {
+    fn is_stage_done(&mut self, cache: &mut KvCache) -> bool {
         if self.evaluates && self.sequence.is_none() {
             self.claim(cache);
         }
@@ -178,7 +179,7 @@ impl<'a> Prefill<'a> {
         !(cache.reserve(id, self.goal().tokens.len()) && self.request_images(cache, id))
     }
 
-    /// False if they will not come. An error waits for the turn itself.
+    /// False if they will not come. Sending the draft will report any error.
     fn request_images(&self, cache: &KvCache, id: SequenceId) -> bool {
         let (tokens, held) = (self.goal().tokens, cache.sequence(id).ledger().len());
         if !self.encodes {
@@ -203,7 +204,7 @@ impl<'a> Prefill<'a> {
             && self.runtime.setup.swap == SwapMode::Shift
             && self.draft.window().is_some_and(|window| window.is_swapped())
         {
-            // An error waits for the turn itself.
+            // Sending the draft will meet the same error, and report it.
             cache.shift_for(id, tokens).ok();
         }
     }

@@ -24,9 +24,9 @@ use crate::engine::protocol::{Command, Event, Prompt, Steer, Turn, TurnEvent, Wi
 use crate::sampling::TokenId;
 
 /// How long the engine must be idle before it stores a snapshot unasked.
-const QUIET_SPELL: Duration = Duration::from_secs(20);
+const SNAPSHOT_DELAY: Duration = Duration::from_secs(20);
 /// The same for a session that the user has left.
-const SHORT_SPELL: Duration = Duration::from_secs(2);
+const SNAPSHOT_DELAY_AFTER_SWITCH: Duration = Duration::from_secs(2);
 /// How often to look for news from the image encoder.
 const ENCODER_POLL: Duration = Duration::from_millis(15);
 
@@ -42,7 +42,7 @@ pub struct Scheduler<'a> {
     draft_model: Option<Rc<DraftModel<'a>>>,
     tuning: Tuning<'a>,
     /// Each notice is given once.
-    told: HashSet<String>,
+    notices_given: HashSet<String>,
 }
 
 impl<'a> Scheduler<'a> {
@@ -60,7 +60,7 @@ impl<'a> Scheduler<'a> {
             is_encoding_stopped: false,
             draft_model: draft_model.map(Rc::new),
             tuning: Tuning::new(runtime.setup),
-            told: HashSet::new(),
+            notices_given: HashSet::new(),
         }
     }
 
@@ -75,7 +75,7 @@ impl<'a> Scheduler<'a> {
             match inbox.next(patience.or_else(|| self.until_storing())) {
                 Ok(load @ Command::Load { .. }) => break Some(load),
                 Ok(command) => {
-                    self.obey(command);
+                    self.handle(command);
                     is_busy = true;
                 }
                 Err(RecvTimeoutError::Timeout) if patience.is_some() => is_busy = self.step(),
@@ -99,7 +99,7 @@ impl<'a> Scheduler<'a> {
         poll.into_iter().chain(self.prefill.as_ref().and_then(Prefill::until_due)).min()
     }
 
-    /// The session on screen, if one that the user has left lacks its snapshot.
+    /// The session on screen, but only while one that the user has left lacks its snapshot.
     fn session_after_unsaved<'p>(
         prefill: &'p Option<Prefill>,
         cache: &KvCache,
@@ -109,8 +109,8 @@ impl<'a> Scheduler<'a> {
 
     fn until_storing(&self) -> Option<Duration> {
         match Self::session_after_unsaved(&self.prefill, &self.cache) {
-            Some(_) => Some(SHORT_SPELL),
-            None => self.cache.wants_storing().then_some(QUIET_SPELL),
+            Some(_) => Some(SNAPSHOT_DELAY_AFTER_SWITCH),
+            None => self.cache.wants_storing().then_some(SNAPSHOT_DELAY),
         }
     }
 
@@ -130,13 +130,13 @@ impl<'a> Scheduler<'a> {
                 Goal { tokens: &[0], logits: true, draft_tokens: &filler, ..Goal::default() };
             let Some(id) = self.cache.claim(&Owner::Nobody, goal.tokens, size) else { return };
             let mut steps = Vec::from_iter(self.cache.sequence(id).plan(goal, size));
-            // An error waits for the first turn.
+            // The first turn will meet the same error, and report it.
             self.cache.commit(&mut steps, self.tuning.threads(size), Abort::Never).ok();
             self.cache.discard(id);
         }
     }
 
-    fn obey(&mut self, command: Command) {
+    fn handle(&mut self, command: Command) {
         match command {
             Command::Generate(turn) => self.start(*turn),
             Command::Steer(id, steer) => {
@@ -197,14 +197,16 @@ impl<'a> Scheduler<'a> {
     fn start(&mut self, turn: Turn) {
         let (id, session) = (turn.id, turn.prompt.cache.as_ref().map(|key| &key.name));
         let (is_idle, conversation) = (turn.idle, &turn.prompt.conversation);
-        // Neither a background job nor another program's request is the user's concern.
+        // Only the user's own turns end the draft's prefill, or are worth a notice.
         if !is_idle && !conversation.uncut {
             self.is_encoding_stopped = false;
             if self.prefill.as_ref().is_some_and(|prefill| prefill.session() == session) {
                 self.drop_prefill();
             }
             let ignored = self.runtime.planner.prompter.ignored_options(conversation);
-            for notice in ignored.into_iter().filter(|notice| self.told.insert(notice.clone())) {
+            for notice in
+                ignored.into_iter().filter(|notice| self.notices_given.insert(notice.clone()))
+            {
                 (self.runtime.emit)(Event::Notice(notice));
             }
         }
@@ -239,7 +241,7 @@ impl<'a> Scheduler<'a> {
     fn step(&mut self) -> bool {
         let count = self.generations.len();
         self.runtime.vision.collect();
-        if !self.idle.is_empty() && self.is_needed() {
+        if !self.idle.is_empty() && self.has_urgent_work() {
             self.idle.suspend(&mut self.cache);
         }
         self.advance_generations();
@@ -255,7 +257,7 @@ impl<'a> Scheduler<'a> {
         let (draft, setup) = (self.prefill.as_ref(), self.runtime.setup);
         let mut steps = batch::plan(&mut self.generations, draft, &self.cache, setup, &self.tuning);
         let mut abort = Abort::ForUrgent;
-        if steps.is_empty() && !self.is_needed() {
+        if steps.is_empty() && !self.has_urgent_work() {
             steps.extend(self.idle.plan(&mut self.cache, setup.idle_batch));
             abort = Abort::ForWork;
         }
@@ -279,8 +281,8 @@ impl<'a> Scheduler<'a> {
         true
     }
 
-    /// Whether a background job would be in the way.
-    fn is_needed(&self) -> bool {
+    /// Whether a reply or the draft needs batches, which a background job would delay.
+    fn has_urgent_work(&self) -> bool {
         self.generations.iter().any(|job| !job.is_resting(&self.cache))
             || self.prefill.as_ref().is_some_and(Prefill::is_working)
     }
@@ -329,8 +331,8 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    /// Takes a sequence from a job that matters less than this one. False if there is none, and
-    /// then this one waits unless it has a sequence.
+    /// Takes a sequence from a job that matters less than the one at `index`. If there is none, it
+    /// returns false, and queues that job unless it has a sequence already.
     fn make_room(&mut self, index: usize) -> bool {
         let cache = &mut self.cache;
         self.idle.suspend(cache);
@@ -339,7 +341,7 @@ impl<'a> Scheduler<'a> {
         }
         let job = &self.generations[index];
         let (priority, is_admitted) = (job.priority(), job.is_admitted());
-        // Were one that waits to displace its equal, the two would take turns for ever.
+        // A queued job may not displace its equal, or the two would displace each other for ever.
         let gives_way = |job: &Generation| {
             job.priority() < priority || (is_admitted && job.priority() == priority)
         };
@@ -359,7 +361,7 @@ impl<'a> Scheduler<'a> {
         true
     }
 
-    /// The prefill's error waits for the turn itself.
+    /// The draft's prefill gives up silently: sending the draft will meet the same error.
     fn fail_batch(&mut self, steps: &[Step], error: &anyhow::Error) {
         tracing::warn!("a batch failed: {error:#}");
         if let Some(prefill) = &mut self.prefill {

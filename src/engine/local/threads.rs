@@ -8,12 +8,12 @@ use std::time::Duration;
 
 /// Batches are judged in stretches this long, to span several of the system's time slices.
 const STRETCH: Duration = Duration::from_millis(50);
-/// The running time between failed trials doubles, from one of the first two to the third. A trial
-/// of fewer threads costs little, and fails by chance if the system leaves one beside the rival.
+/// The wait after a failed trial doubles each time, up to a limit. A trial of fewer threads comes
+/// back sooner: it costs little, and fails by chance if one thread still shares a busy core.
 const FIRST_WAIT_FOR_FEWER: Duration = Duration::from_millis(60);
 const FIRST_WAIT_FOR_MORE: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(8);
-/// Getting this many cores fewer than there are threads suggests a rival.
+/// Getting this many cores fewer than there are threads suggests that another program is busy.
 const SHORTFALL: f32 = 0.25;
 
 /// What some batches took.

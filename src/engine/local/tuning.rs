@@ -21,7 +21,7 @@ impl Stopwatch {
 
 pub struct Tuning<'a> {
     setup: &'a ContextSetup,
-    /// False while a seed must give the same text again, and the clock could change the bits.
+    /// False under a fixed seed, if batch sizes or threads chosen by timing could change the logits.
     is_timed: bool,
     assumed: BatchCosts,
     measured: BatchCosts,

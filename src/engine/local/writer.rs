@@ -41,12 +41,12 @@ pub struct Writer<'a> {
     limit: usize,
     /// How many more tokens of reasoning are allowed.
     reasoning_budget: Option<usize>,
-    /// The model has been left to choose between an answer and a call once already.
+    /// Its reasoning has been closed for it once. After a second time it must answer, not call.
     was_cut_short: bool,
     /// Tokens to take instead of drawing.
     forced: VecDeque<TokenId>,
     pace: Pace,
-    held_since: Option<Instant>,
+    paused_since: Option<Instant>,
     /// `None` while nobody watches the candidates.
     explain_at: Option<Instant>,
     wants_top_odds: bool,
@@ -103,7 +103,7 @@ impl<'a> Writer<'a> {
             was_cut_short: false,
             forced: turn.first_token.into_iter().collect(),
             pace: Pace::new(turn.paused),
-            held_since: None,
+            paused_since: None,
             explain_at: turn.watch.then_some(requested),
             wants_top_odds: turn.wants_top_odds,
         };
@@ -150,8 +150,8 @@ impl<'a> Writer<'a> {
         self.sampler.settings().seed.is_some()
     }
 
-    pub fn is_held(&self) -> bool {
-        self.pace.is_held()
+    pub fn is_paused(&self) -> bool {
+        self.pace.is_paused()
     }
 
     /// Applies the event to the reply here, and sends it to the front end.
@@ -189,11 +189,11 @@ impl<'a> Writer<'a> {
 
     fn try_draw(&mut self, logits: &[f32], used: usize) -> Result<Option<Drawn>> {
         self.show_candidates(logits)?;
-        if self.pace.is_held() {
-            self.held_since.get_or_insert_with(Instant::now);
+        if self.pace.is_paused() {
+            self.paused_since.get_or_insert_with(Instant::now);
             return Ok(None);
         }
-        if let Some(since) = self.held_since.take() {
+        if let Some(since) = self.paused_since.take() {
             self.output.leave_out(since.elapsed());
         }
         self.pace.count_token();
@@ -263,7 +263,8 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Qwen 3.5 often ends a turn so. That call does not count, so the model may make it again.
+    /// Qwen 3.5 often writes a call inside its reasoning and ends the turn. Such a call does not
+    /// count, so the reasoning is closed instead, and the model may make the call again.
     fn has_call_in_open_reasoning(&self) -> bool {
         let reply = self.conversation.open_reply().filter(|_| !self.was_cut_short);
         self.is_reasoning()
@@ -296,11 +297,11 @@ impl<'a> Writer<'a> {
     /// A paused reply shows each token's candidates once, and again after each change.
     fn show_candidates(&mut self, logits: &[f32]) -> Result<()> {
         let (Some(due), now) = (self.explain_at, Instant::now()) else { return Ok(()) };
-        let is_newly_held = self.pace.is_held() && self.held_since.is_none();
-        if is_newly_held || now >= due {
+        let is_newly_paused = self.pace.is_paused() && self.paused_since.is_none();
+        if is_newly_paused || now >= due {
             let never = Duration::from_secs(u32::MAX.into());
             self.explain_at =
-                Some(now + if self.pace.is_held() { never } else { CANDIDATES_EVERY });
+                Some(now + if self.pace.is_paused() { never } else { CANDIDATES_EVERY });
             let candidates = self.sampler.explain(logits, mask(&mut self.grammar), CANDIDATES)?;
             self.announce(TurnEvent::Candidates(candidates));
         }

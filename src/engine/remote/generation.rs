@@ -338,7 +338,7 @@ impl<'a> Generation<'a> {
         loop {
             let steer = match self.steering.has(|_| true) {
                 true => self.steering.next(),
-                false if self.pace.is_held() => self.wait_while_paused(),
+                false if self.pace.is_paused() => self.wait_while_paused(),
                 false => return true,
             };
             match steer {

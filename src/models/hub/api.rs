@@ -110,11 +110,11 @@ struct Listing {
 /// month, the highest first.
 pub fn search(client: &Client, words: &str, most: usize) -> Result<Vec<(Repo, u64)>> {
     // Some of the results are embedding or image models.
-    let mut found = writers_named(client, words, most * 3)?;
+    let mut found = text_models_named(client, words, most * 3)?;
     // The hub promises only to find its text within a name, where no space can be.
     let longest = words.split_whitespace().max_by_key(|word| word.len()).unwrap_or(words);
     if found.is_empty() && longest != words {
-        found = writers_named(client, longest, LISTINGS_TO_SIFT)?;
+        found = text_models_named(client, longest, LISTINGS_TO_SIFT)?;
         found.retain(|(repo, _)| {
             let name = repo.to_string().to_lowercase();
             words.split_whitespace().all(|word| name.contains(&word.to_lowercase()))
@@ -124,7 +124,7 @@ pub fn search(client: &Client, words: &str, most: usize) -> Result<Vec<(Repo, u6
     Ok(found)
 }
 
-fn writers_named(client: &Client, text: &str, limit: usize) -> Result<Vec<(Repo, u64)>> {
+fn text_models_named(client: &Client, text: &str, limit: usize) -> Result<Vec<(Repo, u64)>> {
     const WRITERS: [&str; 4] =
         ["text-generation", "image-text-to-text", "any-to-any", "text2text-generation"];
     let (mut url, limit) = (client.url("api/models"), limit.to_string());

@@ -40,11 +40,11 @@ pub(super) struct Node {
     pub summary: String,
     /// The name of an attachment that the file lacks, to stand in an otherwise empty message.
     missing: Option<String>,
-    entries: Vec<Entry>,
+    entries: Vec<PendingMessage>,
 }
 
 /// One of our messages to be.
-struct Entry {
+struct PendingMessage {
     role: Role,
     reasoning: String,
     reasoning_ms: Option<u64>,
@@ -115,17 +115,17 @@ impl Node {
         self.missing = Some(name.into());
     }
 
-    fn entry(&mut self, role: Role) -> &mut Entry {
+    fn entry(&mut self, role: Role) -> &mut PendingMessage {
         if self.entries.last().is_none_or(|last| last.role != role) {
             let (reasoning, reasoning_ms, content) = Default::default();
-            self.entries.push(Entry { role, reasoning, reasoning_ms, content });
+            self.entries.push(PendingMessage { role, reasoning, reasoning_ms, content });
         }
         let last = self.entries.len() - 1;
         &mut self.entries[last]
     }
 
     /// Puts `earlier`, the start of the same reply, in front.
-    fn continue_from(&mut self, mut earlier: Entry, model: &str) {
+    fn continue_from(&mut self, mut earlier: PendingMessage, model: &str) {
         if self.model.is_empty() {
             self.model = model.into();
         }
@@ -137,7 +137,7 @@ impl Node {
     }
 }
 
-impl Entry {
+impl PendingMessage {
     fn into_message(self, parent: Option<MessageId>, model: &str) -> Message {
         let mut content = self.content;
         if !self.reasoning.is_empty() {

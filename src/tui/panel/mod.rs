@@ -12,7 +12,7 @@ use ratatui::layout::{Position, Rect};
 
 use bars::Bars;
 use knob::{Knob, Slider, Values, parse_scale};
-use sliders::{Request, Sliders};
+use sliders::{SliderAction, Sliders};
 
 use crate::app::{Activity, App};
 use crate::tui::commands::{Action, Scope};
@@ -57,16 +57,16 @@ impl Panel {
         Rect { width: rest.width.saturating_sub(1), ..rest }
     }
 
-    fn grant(&mut self, request: Option<Request>, shared: &mut Shared) -> Result<Response> {
+    fn grant(&mut self, request: Option<SliderAction>, shared: &mut Shared) -> Result<Response> {
         let app = &mut shared.app;
         match request {
-            Some(Request::Slide(Slider::Param(param), value)) => {
+            Some(SliderAction::Slide(Slider::Param(param), value)) => {
                 app.tune().set_param(param, value)?
             }
-            Some(Request::Slide(Slider::Adapter(index), to)) => {
+            Some(SliderAction::Slide(Slider::Adapter(index), to)) => {
                 app.models().scale_adapter(index, to as f32)?
             }
-            Some(Request::Typed(knob, text)) => {
+            Some(SliderAction::Typed(knob, text)) => {
                 match knob {
                     Knob::Setting(key) => app.tune().set(key.name(), &text)?,
                     Knob::Adapter(index) => {
@@ -75,10 +75,12 @@ impl Panel {
                 }
                 self.sliders.cancel_typing();
             }
-            Some(Request::Reset(Knob::Setting(key))) => app.tune().reset(key),
-            Some(Request::Reset(Knob::Adapter(index))) => app.models().scale_adapter(index, 1.0)?,
-            Some(Request::Focus) => shared.focus = Focus::Panel,
-            Some(Request::Presets) => return Ok(Action::Preset.into()),
+            Some(SliderAction::Reset(Knob::Setting(key))) => app.tune().reset(key),
+            Some(SliderAction::Reset(Knob::Adapter(index))) => {
+                app.models().scale_adapter(index, 1.0)?
+            }
+            Some(SliderAction::Focus) => shared.focus = Focus::Panel,
+            Some(SliderAction::Presets) => return Ok(Action::Preset.into()),
             None => {}
         }
         Ok(Response::Done)

@@ -21,7 +21,7 @@ const HELP_ROWS: u16 = 3;
 const FEWEST_ROWS: u16 = 4;
 
 /// What the user asked of the panel.
-pub enum Request {
+pub enum SliderAction {
     Slide(Slider, f64),
     /// What was typed stays in the panel until [`Sliders::cancel_typing`].
     Typed(Knob, String),
@@ -78,20 +78,20 @@ impl Sliders {
         self.typed = None;
     }
 
-    pub fn act(&mut self, action: Action, values: Values) -> Option<Request> {
+    pub fn act(&mut self, action: Action, values: Values) -> Option<SliderAction> {
         match (action, self.knob(values), &mut self.typed) {
             (Action::Previous, ..) => self.step_selection(-1, values),
             (Action::Next, ..) => self.step_selection(1, values),
             (Action::Choose, _, None) => self.typed = Some(Field::default()),
             (Action::Choose, knob, Some(typed)) if knob.is_list() || !typed.text().is_empty() => {
-                return Some(Request::Typed(knob, typed.text().into()));
+                return Some(SliderAction::Typed(knob, typed.text().into()));
             }
             (Action::Choose, ..) => self.typed = None,
             (_, _, Some(typed)) => typed.act(action),
             (Action::Slide(steps), knob, _) => {
-                return knob.slider().map(|it| Request::Slide(it, it.stepped(values, steps)));
+                return knob.slider().map(|it| SliderAction::Slide(it, it.stepped(values, steps)));
             }
-            (Action::ResetSetting, knob, _) => return Some(Request::Reset(knob)),
+            (Action::ResetSetting, knob, _) => return Some(SliderAction::Reset(knob)),
             _ => {}
         }
         None
@@ -104,7 +104,12 @@ impl Sliders {
     }
 
     /// Moving a slider leaves the keys where they are, so that the user can go on writing.
-    pub fn mouse(&mut self, kind: MouseEventKind, at: Position, values: Values) -> Option<Request> {
+    pub fn mouse(
+        &mut self,
+        kind: MouseEventKind,
+        at: Position,
+        values: Values,
+    ) -> Option<SliderAction> {
         let track = paint::split_left(self.list, TRACK_START).1;
         let row = self.list.contains(at).then(|| usize::from(at.y - self.list.y));
         let knob = row.and_then(|row| self.entries.get(row)?.knob());
@@ -113,12 +118,12 @@ impl Sliders {
             MouseEventKind::Down(MouseButton::Left) => {
                 self.held = slider;
                 let Some(knob) = knob else {
-                    return (at.y == self.area.y).then_some(Request::Presets);
+                    return (at.y == self.area.y).then_some(SliderAction::Presets);
                 };
                 self.selected = values.knobs().position(|other| other == knob)?;
                 self.typed = None;
                 if slider.is_none() {
-                    return Some(Request::Focus);
+                    return Some(SliderAction::Focus);
                 }
             }
             MouseEventKind::Drag(MouseButton::Left) => {}
@@ -126,7 +131,7 @@ impl Sliders {
                 let up = if kind == MouseEventKind::ScrollUp { 1 } else { -1 };
                 match slider {
                     Some(slider) => {
-                        return Some(Request::Slide(slider, slider.stepped(values, up)));
+                        return Some(SliderAction::Slide(slider, slider.stepped(values, up)));
                     }
                     None if self.focused => self.step_selection(-up as isize, values),
                     None => self.top = self.top.saturating_add_signed(-up as isize),
@@ -136,7 +141,7 @@ impl Sliders {
             _ => self.held = None,
         }
         let position = f64::from(at.x.saturating_sub(track.x)) / f64::from(track.width.max(2) - 1);
-        self.held.map(|slider| Request::Slide(slider, slider.at(position)))
+        self.held.map(|slider| SliderAction::Slide(slider, slider.at(position)))
     }
 
     /// An empty `area` hides the panel.

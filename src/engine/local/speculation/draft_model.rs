@@ -183,7 +183,7 @@ impl Drafter for ModelDrafter<'_> {
             self.unchecked.push_back((id, class));
             self.tokens_since_draft = 0;
             all_right *= self.odds[class];
-            // One more must be likelier to give a token than its time is without it.
+            // Draft another only if its odds are worth the time that it adds.
             let next_cost = cost + offer.cost(draft.len() + 1) - offer.cost(draft.len());
             if all_right * self.mean_odds < expected * next_cost {
                 break;

@@ -34,8 +34,8 @@ pub struct KvCache<'a> {
     base_fingerprint: u128,
     /// With the adapters at their present scales.
     fingerprint: u128,
-    /// Whether `warm_keys` may have changed since it was last called.
-    has_news: bool,
+    /// Since the last [`Self::take_warm_keys`].
+    warm_keys_changed: bool,
 }
 
 impl<'a> KvCache<'a> {
@@ -67,7 +67,7 @@ impl<'a> KvCache<'a> {
             adapters,
             base_fingerprint: fingerprint,
             fingerprint,
-            has_news: false,
+            warm_keys_changed: false,
         })
     }
 
@@ -82,7 +82,7 @@ impl<'a> KvCache<'a> {
         let adapters = scaled().map(|((adapter, _), scale)| (adapter, scale)).collect();
         self.context.set_adapters(adapters);
         self.slots.iter_mut().for_each(|slot| slot.invalidate(&mut self.context));
-        (self.fingerprint, self.has_news) = (fingerprint, true);
+        (self.fingerprint, self.warm_keys_changed) = (fingerprint, true);
         true
     }
 
@@ -109,7 +109,7 @@ impl<'a> KvCache<'a> {
         let newcomer = owner.session().filter(|_| chosen.owner() != owner);
         let snapshot = newcomer.and_then(|key| self.snapshots.get(key, self.fingerprint));
         let snapshot = snapshot.filter(|snapshot| snapshot.tokens().len() <= self.window);
-        self.has_news |= newcomer.is_some();
+        self.warm_keys_changed |= newcomer.is_some();
 
         let id = self.take(choice, owner, tokens)?;
         self.slots[id.0].hand_to(owner, snapshot.as_ref().map_or(&[], |found| found.tokens()));
@@ -200,19 +200,20 @@ impl<'a> KvCache<'a> {
         Some(id)
     }
 
-    /// A vacant slot for a fork. Growing stalls every reply, so idle ones give way before that,
-    /// except that a session does not for a guest, and nor do the first few requests.
+    /// A vacant slot for a fork. Growing the cache stalls every reply, so an idle slot is evicted
+    /// instead. A turn without a session grows it rather than evict a session, or one of the first
+    /// [`KEPT_FOR_REQUESTS`] requests.
     fn vacancy(&mut self, original: SequenceId) -> Option<SequenceId> {
         let vacant = self.slots.first_vacant(Some(original));
         if vacant.is_some_and(|id| id.0 < self.context.capacity().sequences) {
             return vacant;
         }
         let may_grow = vacant.is_some_and(|id| id.0 < self.most.sequences);
-        let is_for_guest = self.slots[original.0].session().is_none();
+        let has_no_session = self.slots[original.0].session().is_none();
         let are_few = vacant.is_some_and(|id| id.0 < KEPT_FOR_REQUESTS);
         let is_spared = |id: &SequenceId| match self.slots[id.0].owner() {
-            Owner::Session(_) => may_grow && is_for_guest,
-            Owner::Request => may_grow && is_for_guest && are_few,
+            Owner::Session(_) => may_grow && has_no_session,
+            Owner::Request => may_grow && has_no_session && are_few,
             Owner::Nobody | Owner::Job => false,
         };
         let evicted = self.slots.first_to_go(Some(original)).filter(|id| !is_spared(id));
@@ -265,13 +266,13 @@ impl<'a> KvCache<'a> {
         outcome
     }
 
-    /// Leaves the sequence idle, for its owner's next prompt. A snapshot of it spells only the
-    /// start that it shares with `conversation`.
+    /// Leaves the sequence idle, for its owner's next prompt. A snapshot of it holds only the
+    /// prefix that it shares with `conversation`.
     pub fn release(&mut self, id: SequenceId, conversation: &[TokenId]) {
         self.slots[id.0].release(conversation);
     }
 
-    /// The same at the end of a reply, which continuing comes back to.
+    /// The same at the end of a reply, with a checkpoint there in case the reply is continued.
     pub fn release_after_reply(&mut self, id: SequenceId, conversation: &[TokenId]) {
         let sequence = &mut self.slots[id.0].sequence;
         sequence.rewind(&mut self.context, sequence.ledger().matching(conversation));
@@ -309,12 +310,12 @@ impl<'a> KvCache<'a> {
     pub fn forget(&mut self, name: &str) {
         self.disown(|owner| owner.name == name);
         self.snapshots.forget(name);
-        self.has_news = true;
+        self.warm_keys_changed = true;
     }
 
     /// The sessions that have a snapshot or a sequence, if that may have changed.
     pub fn take_warm_keys(&mut self) -> Option<Vec<String>> {
-        std::mem::take(&mut self.has_news).then(|| {
+        std::mem::take(&mut self.warm_keys_changed).then(|| {
             let mut keys = self.snapshots.keys();
             keys.extend(self.slots.iter().filter_map(|slot| Some(slot.session()?.name.clone())));
             keys.sort();
@@ -323,7 +324,7 @@ impl<'a> KvCache<'a> {
         })
     }
 
-    /// What has no owner is never stored, but a later prompt may still start with it.
+    /// A sequence with no owner gets no snapshot, but a later prompt may still reuse its tokens.
     fn disown(&mut self, is_stale: impl Fn(&CacheKey) -> bool) {
         let stale = self.slots.iter_mut().filter(|slot| slot.session().is_some_and(&is_stale));
         stale.for_each(|slot| slot.hand_to(&Owner::Nobody, &[]));
