@@ -228,7 +228,7 @@ fn write_session(
     let values = (updated, growth, session.unsaved_erasures() as i64, revision, id.0);
     let erasures = db.prepare_cached(sql)?.query_row(values, first::<u32>)?.into();
 
-    let discarded = session.is_blank() && target.is_known;
+    let discarded = session.is_blank() && target.is_known && draft::read(db, id)?.is_empty();
     if discarded {
         run(db, "DELETE FROM sessions WHERE id = ?", [id.0])?;
     }

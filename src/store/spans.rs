@@ -11,7 +11,7 @@ use super::{Fault, SessionId};
 use crate::chat::{Image, Span, SpanKind, ToolCall, ToolResult};
 
 /// A span in JSON. An image's bytes are kept elsewhere, once, under their digest.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct StoredSpan {
     start: usize,
     end: usize,
@@ -19,7 +19,7 @@ pub(super) struct StoredSpan {
     kind: StoredKind,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum StoredKind {
     File { name: String, body: (usize, usize) },

@@ -18,7 +18,7 @@ impl Folder {
         String::from_utf8_lossy(&bytes.concat()).into_owned()
     }
 
-    fn holds(&self, trace: &str) -> bool {
+    pub fn holds(&self, trace: &str) -> bool {
         self.contents().contains(trace)
     }
 }

@@ -96,9 +96,12 @@ fn drafts_survive_random_edits_by_two_processes() {
         }
         sessions[who].draft = (&text).into();
         stores[who].save(&mut sessions[who]).unwrap();
-        assert!(stores[0].load(sessions[0].id).unwrap().draft.text() == text, "step {step}");
+        let other = &sessions[1 - who].draft;
+        let both = Content::paragraphs([other, &sessions[who].draft]);
+        assert!(stores[0].load(sessions[0].id).unwrap().draft == both, "step {step}");
+        let bytes = (other.len() + text.len()) as i64;
         let sql = "SELECT sum(octet_length(text)) FROM draft_pieces";
-        assert_eq!(folder.sql().query_row(sql, [], |row| row.get(0)), Ok(text.len() as i64));
+        assert_eq!(folder.sql().query_row(sql, [], |row| row.get(0)), Ok(bytes));
     }
 }
 

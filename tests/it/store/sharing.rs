@@ -39,6 +39,29 @@ fn a_refresh_follows_an_end_that_extends_ours() {
 }
 
 #[test]
+fn each_process_keeps_its_draft_until_it_erases_it() {
+    let Shared { stores: [one, two], a, b, folder } = &mut shared(&["q", "a"]);
+    let id = a.id;
+    let save = |store: &Store, session: &mut Session, draft: Content| {
+        session.draft = draft;
+        store.save(session).unwrap();
+        store.load(id).unwrap().draft
+    };
+    let mut pictured = Content::from("zqxfirst");
+    pictured.push_image(nkeep::chat::Image::new("dot.png", "image/png", &b"pixels"[..]));
+    save(one, a, pictured.clone());
+    let both = Content::paragraphs([pictured, "second".into()]);
+    assert_eq!(save(two, b, "second".into()), both);
+    assert_eq!(save(one, a, Content::default()).text(), "second");
+    one.scrub().unwrap();
+    assert!(!folder.holds("zqxfirst") && !folder.holds("pixels"));
+
+    assert_eq!(save(one, a, "third".into()).text(), "second\n\nthird");
+    let mut later = two.load(id).unwrap();
+    assert_eq!(save(two, &mut later, "both rewritten".into()).text(), "both rewritten");
+}
+
+#[test]
 fn turns_sent_at_once_become_siblings_and_each_keeps_its_own() {
     let Shared { stores: [one, two], a, b, .. } = &mut shared(&["q", "a"]);
     say(&mut a.tree, "from a");
