@@ -108,10 +108,6 @@ impl Overrides {
         self.dry_breakers = above.dry_breakers.clone().or(self.dry_breakers.take());
         self.samplers = above.samplers.or(self.samplers);
     }
-
-    pub fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
 }
 
 fn add_once(list: &mut Option<Vec<String>>, text: &str) {

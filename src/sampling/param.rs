@@ -14,9 +14,6 @@ pub enum Group {
 }
 
 impl Group {
-    pub const ALL: [Self; 5] =
-        [Self::Basics, Self::Penalties, Self::Dry, Self::Filters, Self::Adaptive];
-
     pub fn title(self) -> &'static str {
         match self {
             Self::Basics => "Basics",

@@ -1,13 +1,8 @@
 //! What other processes did to the messages that we hold, and how our copy gives way.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use rusqlite::Connection;
-
-use super::baseline::Mark;
-use super::messages::{details, find_row};
-use super::sql::first;
-use super::{Fault, Scroll, Session, SessionId};
+use super::{Scroll, Session};
 use crate::chat::{Content, MessageId, common_prefix};
 
 #[derive(Clone, Debug, Default)]
@@ -19,30 +14,6 @@ pub(super) struct Conflicts {
 }
 
 impl Conflicts {
-    pub fn find(db: &Connection, stored: SessionId, session: &Session) -> Result<Self, Fault> {
-        let (mut conflicts, baseline) = (Self::default(), &session.baseline);
-        for &id in &session.tree.changes().written {
-            let (Some(message), Some(row)) = (session.tree.get(id), find_row(db, stored, id)?)
-            else {
-                continue;
-            };
-            let ours = Mark::new(message, details(message)?.as_deref(), 0);
-            let mark = baseline.messages.get(&id);
-            if !mark.is_some_and(|mark| mark.stamp == row.stamp || mark.same_content(&ours)) {
-                conflicts.moved.push((id, MessageId::random()));
-            }
-        }
-        let sql = "SELECT erasures != ? OR messages < ? FROM sessions WHERE id = ?";
-        let known = (baseline.erasures as i64, baseline.messages.len() as i64, stored.0);
-        if db.prepare_cached(sql)?.query_row(known, first::<bool>)? {
-            let mut rows = db.prepare_cached("SELECT id FROM messages WHERE session = ?")?;
-            let ids: HashSet<i64> = rows.query_map([stored.0], first)?.collect::<Result<_, _>>()?;
-            let held = baseline.lengths().filter(|&(id, _)| session.tree.get(id).is_some());
-            conflicts.deleted = held.filter(|(id, _)| !ids.contains(&id.0)).collect();
-        }
-        Ok(conflicts)
-    }
-
     pub fn is_empty(&self) -> bool {
         self.moved.is_empty() && self.deleted.is_empty()
     }

@@ -3,7 +3,7 @@
 use rusqlite::{CachedStatement, Connection};
 
 use super::Fault;
-use super::baseline::Mark;
+use super::mark::Mark;
 use super::reply::{PACKED_BYTES, pack, unpack};
 use super::sql::{lookup, run};
 use super::terms::index_form;

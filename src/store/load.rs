@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use rusqlite::{Connection, OptionalExtension};
 
-use super::baseline::{Annotations, Baseline, Header, Mark};
+use super::baseline::{Baseline, Header};
 use super::content::ContentReader;
+use super::mark::{Annotations, Mark};
 use super::messages::role_named;
 use super::reply::ReplyReader;
 use super::sql::{format, lookup, read_field};

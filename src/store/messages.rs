@@ -4,16 +4,17 @@ use std::collections::HashSet;
 
 use rusqlite::{Connection, OptionalExtension};
 
-use super::baseline::Mark;
+use super::conflicts::Conflicts;
 use super::content::{ContentReader, ContentWriter};
+use super::mark::Mark;
 use super::reply::StoredReply;
-use super::sql::run;
+use super::sql::{first, run};
 use super::{Fault, Session, SessionId, spans};
 use crate::chat::{Message, MessageId, Role};
 
 pub(super) struct Row {
     key: i64,
-    pub stamp: i64,
+    stamp: i64,
 }
 
 pub(super) fn find_row(
@@ -27,8 +28,36 @@ pub(super) fn find_row(
     Ok(rows.query_row((session.0, id.0), row).optional()?)
 }
 
+/// What other processes have done to the messages of `session`, whose row is `stored`.
+pub(super) fn find_conflicts(
+    db: &Connection,
+    stored: SessionId,
+    session: &Session,
+) -> Result<Conflicts, Fault> {
+    let (mut conflicts, baseline) = (Conflicts::default(), &session.baseline);
+    for &id in &session.tree.changes().written {
+        let (Some(message), Some(row)) = (session.tree.get(id), find_row(db, stored, id)?) else {
+            continue;
+        };
+        let ours = Mark::new(message, details(message)?.as_deref(), 0);
+        let mark = baseline.messages.get(&id);
+        if !mark.is_some_and(|mark| mark.stamp == row.stamp || mark.same_content(&ours)) {
+            conflicts.moved.push((id, MessageId::random()));
+        }
+    }
+    let sql = "SELECT erasures != ? OR messages < ? FROM sessions WHERE id = ?";
+    let known = (baseline.erasures as i64, baseline.messages.len() as i64, stored.0);
+    if db.prepare_cached(sql)?.query_row(known, first::<bool>)? {
+        let mut rows = db.prepare_cached("SELECT id FROM messages WHERE session = ?")?;
+        let ids: HashSet<i64> = rows.query_map([stored.0], first)?.collect::<Result<_, _>>()?;
+        let held = baseline.lengths().filter(|&(id, _)| session.tree.get(id).is_some());
+        conflicts.deleted = held.filter(|(id, _)| !ids.contains(&id.0)).collect();
+    }
+    Ok(conflicts)
+}
+
 /// The `reply` column.
-pub(super) fn details(message: &Message) -> serde_json::Result<Option<String>> {
+fn details(message: &Message) -> serde_json::Result<Option<String>> {
     let reply = message.reply.as_ref().map(StoredReply::without_tokens);
     reply.as_ref().map(serde_json::to_string).transpose()
 }

@@ -12,6 +12,7 @@ mod import;
 mod legacy;
 mod library;
 mod load;
+mod mark;
 mod markdown;
 mod messages;
 mod name;

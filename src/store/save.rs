@@ -4,9 +4,10 @@ use std::borrow::Cow;
 
 use rusqlite::Connection;
 
-use super::baseline::{Baseline, Header, Mark};
+use super::baseline::{Baseline, Header};
 use super::conflicts::{Conflicts, inserted};
-use super::messages::MessageWriter;
+use super::mark::Mark;
+use super::messages::{MessageWriter, find_conflicts};
 use super::name::{free_name, id_named, set_name};
 use super::session::now;
 use super::sql::{first, lookup, revision_of, run, write_field};
@@ -67,7 +68,7 @@ impl Store {
         let receipt = self.write(|db| {
             let Some(target) = find_target(db, &resolved)? else { return Ok(None) };
             if !target.is_known {
-                conflicts = Conflicts::find(db, target.id, &resolved)?;
+                conflicts = find_conflicts(db, target.id, &resolved)?;
             }
             if !conflicts.is_empty() {
                 conflicts.resolve(resolved.to_mut());

@@ -7,7 +7,7 @@ use super::layer;
 fn refusal(name: &str, text: &str) -> String {
     let mut layer = Overrides::default();
     let error = layer.set(name, text).expect_err("a refusal").to_string();
-    assert!(layer.is_empty() && !error.contains(char::is_control), "{error}");
+    assert!(layer == Overrides::default() && !error.contains(char::is_control), "{error}");
     error
 }
 
@@ -106,7 +106,7 @@ fn higher_layers_win_and_replace_whole_lists() {
     );
     assert!(settings.with(&layer("stop=")).stop.is_empty());
     Key::all().for_each(|key| merged.unset_key(key));
-    assert!(merged.is_empty());
+    assert_eq!(merged, Overrides::default());
 }
 
 #[test]
