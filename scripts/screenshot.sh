@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Remakes the pictures in assets/ by chatting with real models in a pseudo-terminal.
-# Usage: scripts/screenshot.sh [MODEL [COLUMNS ROWS]]
+# Usage: scripts/screenshot.sh [MODEL [SCENE...]]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -11,4 +11,4 @@ model=$(pull "${1:-HuggingFaceTB/SmolLM2-360M-Instruct}")
 vision_model=$(pull HuggingFaceTB/SmolVLM-256M-Instruct)
 tool_model=$(pull ibm-granite/granite-4.0-350m)
 cargo run --release --example screenshot -- \
-    "$nkeep" "$model" "$vision_model" "$tool_model" assets "${2:-120}" "${3:-35}"
+    "$nkeep" "$model" "$vision_model" "$tool_model" assets "${@:2}"

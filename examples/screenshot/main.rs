@@ -1,7 +1,8 @@
 //! Chats with real models through the real binary, and draws the screen as `screenshot.svg`,
-//! mid-reply, and as `inspector.svg`, `image.svg` and `approval.svg`, each with a `-light` twin.
+//! `inspector.svg`, `image.svg` and `approval.svg`, and as the film `tuning.svg`.
 //! `scripts/screenshot.sh` runs it.
 
+mod film;
 mod landscape;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/it/support/pty.rs"]
@@ -11,13 +12,15 @@ mod svg;
 
 use std::path::{Path, PathBuf, absolute};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
+use film::Film;
 use pty::Pty;
+
+const COLUMNS: u16 = 100;
 
 struct Studio {
     binary: PathBuf,
     folder: PathBuf,
-    columns: u16,
 }
 
 impl Studio {
@@ -27,17 +30,17 @@ impl Studio {
         command.env("COLORTERM", "truecolor");
         command.arg("-m");
         command.arg(absolute(model)?);
-        let mut nkeep = Pty::spawn(command, self.columns, rows);
+        let mut nkeep = Pty::spawn(command, COLUMNS, rows);
         nkeep.wait_for("tok/s");
         Ok(nkeep)
     }
 
     fn save(&self, nkeep: &Pty, name: &str) -> Result<()> {
-        for (suffix, palette) in [("", &svg::DARK), ("-light", &svg::LIGHT)] {
-            let path = self.folder.join(format!("{name}{suffix}.svg"));
-            std::fs::write(path, svg::draw(nkeep.screen(), palette))?;
-        }
-        Ok(())
+        self.write(name, svg::draw(nkeep.screen()))
+    }
+
+    fn write(&self, name: &str, picture: String) -> Result<()> {
+        Ok(std::fs::write(self.folder.join(format!("{name}.svg")), picture)?)
     }
 }
 
@@ -46,14 +49,62 @@ fn main() -> Result<()> {
     if arguments == ["mcp"] {
         return server::serve();
     }
-    let [binary, model, vision_model, tool_model, folder, columns, rows] = &arguments[..] else {
-        bail!("usage: screenshot NKEEP MODEL VISION_MODEL TOOL_MODEL FOLDER COLUMNS ROWS");
+    let [binary, model, vision_model, tool_model, folder, scenes @ ..] = &arguments[..] else {
+        bail!("usage: screenshot NKEEP MODEL VISION_MODEL TOOL_MODEL FOLDER [SCENE...]");
     };
-    let studio =
-        Studio { binary: absolute(binary)?, folder: folder.into(), columns: columns.parse()? };
-    image_chat(&studio, vision_model)?;
-    approval(&studio, tool_model)?;
-    steering(&studio, model, rows.parse()?)
+    let studio = Studio { binary: absolute(binary)?, folder: folder.into() };
+    let all = ["tuning", "steering", "image", "approval"].map(String::from);
+    for scene in if scenes.is_empty() { &all[..] } else { scenes } {
+        match scene.as_str() {
+            "tuning" => tuning(&studio, model)?,
+            "steering" => steering(&studio, model)?,
+            "image" => image_chat(&studio, vision_model)?,
+            "approval" => approval(&studio, tool_model)?,
+            _ => bail!("there is no scene {scene}; choose from {}", all.join(", ")),
+        }
+    }
+    Ok(())
+}
+
+/// The tokens in the window, as the gauge in the bottom row has them.
+fn tokens(nkeep: &Pty) -> Option<u32> {
+    nkeep.text().lines().last()?.rsplit_once('/')?.0.rsplit(' ').next()?.parse().ok()
+}
+
+/// Each token lasts one tick of the film, so it plays evenly however fast the model ran.
+fn tuning(studio: &Studio, model: &str) -> Result<()> {
+    const RIGHT: &str = "\x1b[C";
+    let home = tempfile::tempdir()?;
+    // One thread and no drafts, so that the screen keeps up with single tokens.
+    let flags = "--session Lighthouse -c 1024 -t 1 --no-speculate \
+                 --temp 0.2 --top-k 0 --top-p 1 --min-p 0.001";
+    let flags: Vec<_> = flags.split(' ').collect();
+    let mut nkeep = studio.start(home.path(), model, &flags, 28)?;
+    nkeep.send("Tell me a long story about a lighthouse keeper.\r");
+    nkeep.wait_for("first token");
+    // How many tokens each act lasts, its first key, and the key for each of its tokens.
+    let acts = [
+        (24, "", "", "A reply streams at a low temperature"),
+        (22, "\t", "", "Tab opens the panel, with the next token's candidates"),
+        (32, "", RIGHT, "→ raises the temperature, in the middle of the reply"),
+        (54, "", "", "The odds flatten, and the story goes astray"),
+    ];
+    let mut film = Film::default();
+    let mut before = tokens(&nkeep).context("no gauge")?;
+    for (length, first_key, key, caption) in acts {
+        let end = before + length;
+        nkeep.send(first_key);
+        while before < end {
+            let screen = nkeep.screen().clone();
+            nkeep.wait_until("another token", |nkeep| tokens(nkeep) > Some(before));
+            let now = tokens(&nkeep).context("no gauge")?;
+            nkeep.send(&key.repeat((now.min(end) - before) as usize));
+            film.add(&screen, caption, now - before);
+            before = now;
+        }
+    }
+    film.add(nkeep.screen(), acts[acts.len() - 1].3, 24);
+    studio.write("tuning", film.finish(nkeep.screen()))
 }
 
 fn image_chat(studio: &Studio, model: &str) -> Result<()> {
@@ -81,14 +132,14 @@ fn approval(studio: &Studio, model: &str) -> Result<()> {
     nkeep.send("Save a note called Shopping that says to buy quinces and oat milk.\r");
     nkeep.wait_for("Enter answer");
     nkeep.send("\x1b[B");
-    nkeep.wait_for("› F6");
+    nkeep.wait_for("› F");
     studio.save(&nkeep, "approval")
 }
 
-fn steering(studio: &Studio, model: &str, rows: u16) -> Result<()> {
+fn steering(studio: &Studio, model: &str) -> Result<()> {
     let home = tempfile::tempdir()?;
     let flags = ["--session", "Prime numbers", "--preset", "precise", "-c", "1024"];
-    let mut nkeep = studio.start(home.path(), model, &flags, rows)?;
+    let mut nkeep = studio.start(home.path(), model, &flags, 35)?;
     nkeep.send("Write a short Python function that tests for a prime. Only the code.\r");
     nkeep.wait_for("first token");
     nkeep.wait_for_no("Esc stop");
@@ -105,7 +156,7 @@ fn steering(studio: &Studio, model: &str, rows: u16) -> Result<()> {
 
     nkeep.send(pty::ESC);
     nkeep.wait_for_no("Esc stop");
-    nkeep.resize(studio.columns, 20);
+    nkeep.resize(COLUMNS, 20);
     nkeep.send("/new Lisbon\r/preset balanced\r/set n-predict 170\r");
     nkeep.send("Describe an autumn day in Lisbon, in two short paragraphs.\r");
     nkeep.wait_for("Esc stop");

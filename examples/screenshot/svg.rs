@@ -9,71 +9,74 @@ const MARGIN: f32 = 14.0;
 const CRISP: &str = r#" shape-rendering="crispEdges"/>"#;
 const FONT: &str = r#"font-family="'DejaVu Sans Mono',Menlo,Consolas,monospace" font-size="15""#;
 
-pub struct Palette {
-    background: &'static str,
-    foreground: &'static str,
-    /// Black, red, green, yellow, blue, magenta, cyan and white.
-    colours: [&'static str; 8],
+const BACKGROUND: &str = "#16181d";
+const FOREGROUND: &str = "#d7dae0";
+/// Black, red, green, yellow, blue, magenta, cyan and white.
+const COLOURS: [&str; 8] =
+    ["#3f4451", "#e06c75", "#98c379", "#e5c07b", "#61afef", "#c678dd", "#56b6c2", FOREGROUND];
+pub const CAPTION_ROWS: u16 = 2;
+
+pub fn draw(screen: &Screen) -> String {
+    picture(screen, 0, &elements(screen))
 }
 
-pub const DARK: Palette = Palette {
-    background: "#16181d",
-    foreground: "#d7dae0",
-    colours: [
-        "#3f4451", "#e06c75", "#98c379", "#e5c07b", "#61afef", "#c678dd", "#56b6c2", "#d7dae0",
-    ],
-};
-
-pub const LIGHT: Palette = Palette {
-    background: "#fafafa",
-    foreground: "#2a2c33",
-    colours: [
-        "#2a2c33", "#ca1243", "#3f953a", "#a06d00", "#2f5af3", "#950095", "#0184bc", "#bbbbbb",
-    ],
-};
-
-pub fn draw(screen: &Screen, palette: &Palette) -> String {
+fn size(screen: &Screen, more_rows: u16) -> (f32, f32) {
     let (rows, columns) = screen.size();
     let width = f32::from(columns.get()) * CELL_WIDTH + 2.0 * MARGIN;
-    let height = f32::from(rows.get()) * CELL_HEIGHT + 2.0 * MARGIN;
-    let mut svg = format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {width} {height}\" width=\"{width}\" {FONT}>\n\
-         <rect width=\"{width}\" height=\"{height}\" rx=\"10\" fill=\"{}\"/>\n",
-        palette.background
-    );
+    (width, f32::from(rows.get() + more_rows) * CELL_HEIGHT + 2.0 * MARGIN)
+}
+
+/// `body` on a background of the screen's size, with `more_rows` under it.
+pub fn picture(screen: &Screen, more_rows: u16, body: &str) -> String {
+    let (width, height) = size(screen, more_rows);
+    format!(
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {width} {height}\" width=\"{width}\" {FONT} fill=\"{FOREGROUND}\">\n\
+         <rect width=\"{width}\" height=\"{height}\" rx=\"10\" fill=\"{BACKGROUND}\"/>\n{body}</svg>\n"
+    )
+}
+
+pub fn caption(screen: &Screen, text: &str) -> String {
+    let (width, height) = size(screen, CAPTION_ROWS);
+    let (x, y, fill) = (width / 2.0, height - MARGIN - 2.0, COLOURS[3]);
+    format!(
+        "<text x=\"{x}\" y=\"{y}\" text-anchor=\"middle\" font-family=\"sans-serif\" font-size=\"18\" fill=\"{fill}\">{text}</text>\n"
+    )
+}
+
+/// One on each line.
+pub fn elements(screen: &Screen) -> String {
+    let ((rows, columns), mut svg) = (screen.size(), String::new());
     for row in 0..rows.get() {
         let cells: Vec<_> =
             (0..columns.get()).filter_map(|column| screen.cell(row, column)).collect();
         let (mut x, y) = (MARGIN, MARGIN + f32::from(row) * CELL_HEIGHT);
-        for run in cells.chunk_by(|a, b| joins(a, b, palette)) {
+        for run in cells.chunk_by(|a, b| joins(a, b)) {
             let width = run.len() as f32 * CELL_WIDTH;
-            let inverse = run[0].inverse().then(|| colour(run[0], palette));
+            let inverse = run[0].inverse().then(|| colour(run[0]));
             if let Some(fill) = inverse.or(true_colour(run[0].bgcolor())) {
                 svg += &format!(
                     "<rect x=\"{x}\" y=\"{y}\" width=\"{width}\" height=\"{CELL_HEIGHT}\" fill=\"{fill}\" shape-rendering=\"crispEdges\"/>\n"
                 );
             }
-            svg += &draw_run(run, (x, y, width), palette);
+            svg += &draw_run(run, (x, y, width));
             x += width;
         }
     }
-    svg + "</svg>\n"
+    svg
 }
 
 /// A word, or a horizontal rule, is drawn as one element.
-fn joins(a: &Cell, b: &Cell, palette: &Palette) -> bool {
+fn joins(a: &Cell, b: &Cell) -> bool {
     let letter =
         |cell: &Cell| matches!(cell.contents().as_bytes(), [byte] if byte.is_ascii_graphic());
     let rule = a.contents() == b.contents() && matches!(a.contents(), "─" | "━" | "█" | "▀");
-    (rule || letter(a) && letter(b))
-        && a.bgcolor() == b.bgcolor()
-        && attributes(a, palette) == attributes(b, palette)
+    (rule || letter(a) && letter(b)) && a.bgcolor() == b.bgcolor() && attributes(a) == attributes(b)
 }
 
-fn colour(cell: &Cell, palette: &Palette) -> String {
+fn colour(cell: &Cell) -> String {
     match cell.fgcolor() {
-        Color::Idx(index @ ..16) => palette.colours[usize::from(index % 8)].into(),
-        other => true_colour(other).unwrap_or(palette.foreground.into()),
+        Color::Idx(index @ ..16) => COLOURS[usize::from(index % 8)].into(),
+        other => true_colour(other).unwrap_or(FOREGROUND.into()),
     }
 }
 
@@ -82,25 +85,29 @@ fn true_colour(colour: Color) -> Option<String> {
     Some(format!("#{red:02x}{green:02x}{blue:02x}"))
 }
 
-fn attributes(cell: &Cell, palette: &Palette) -> String {
-    let colour = if cell.inverse() { palette.background.into() } else { colour(cell, palette) };
+fn attributes(cell: &Cell) -> String {
+    let colour = if cell.inverse() { BACKGROUND.into() } else { colour(cell) };
+    let styles = styles(cell);
+    if colour == FOREGROUND { styles } else { format!(r#" fill="{colour}"{styles}"#) }
+}
+
+fn styles(cell: &Cell) -> String {
     let styles = [
         (cell.dim(), r#" opacity=".55""#),
         (cell.bold(), r#" font-weight="bold""#),
         (cell.italic(), r#" font-style="italic""#),
         (cell.underline(), r#" text-decoration="underline""#),
     ];
-    let styles: String = styles.iter().filter(|(on, _)| *on).map(|(_, style)| *style).collect();
-    format!(r#"fill="{colour}"{styles}"#)
+    styles.iter().filter(|(on, _)| *on).map(|(_, style)| *style).collect()
 }
 
 /// Lines and blocks are shapes, as in most terminals, since fonts leave gaps between them.
-fn draw_run(run: &[&Cell], (x, y, width): (f32, f32, f32), palette: &Palette) -> String {
-    let style = attributes(run[0], palette);
+fn draw_run(run: &[&Cell], (x, y, width): (f32, f32, f32)) -> String {
+    let style = attributes(run[0]);
     let text: String = run.iter().map(|cell| cell.contents()).collect();
     let rect = |left: f32, top: f32, width: f32, height: f32| {
         format!(
-            "<rect x=\"{}\" y=\"{}\" width=\"{width}\" height=\"{height}\" {style}/>\n",
+            "<rect x=\"{}\" y=\"{}\" width=\"{width}\" height=\"{height}\"{style}/>\n",
             x + left,
             y + top
         )
@@ -108,7 +115,7 @@ fn draw_run(run: &[&Cell], (x, y, width): (f32, f32, f32), palette: &Palette) ->
     // A quarter ring from the middle of the side at `dx` to the middle of the edge at `dy`.
     let corner = |dx: f32, dy: f32| {
         let (cx, cy) = (x + CELL_WIDTH / 2.0, y + CELL_HEIGHT / 2.0);
-        let stroke = style.replacen("fill", "fill=\"none\" stroke", 1);
+        let stroke = format!(r#"fill="none" stroke="{}"{}"#, colour(run[0]), styles(run[0]));
         let (side, bend, edge) =
             (cx + dx * CELL_WIDTH / 2.0, cy + dy * 5.0, cy + dy * CELL_HEIGHT / 2.0);
         format!("<path d=\"M{side} {cy}Q{cx} {cy} {cx} {bend}V{edge}\" {stroke}/>\n")
@@ -136,7 +143,7 @@ fn draw_run(run: &[&Cell], (x, y, width): (f32, f32, f32), palette: &Palette) ->
             let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
             let fit =
                 if run.len() > 1 { format!(" textLength=\"{width}\"") } else { String::new() };
-            format!("<text x=\"{x}\" y=\"{}\"{fit} {style}>{text}</text>\n", y + BASELINE)
+            format!("<text x=\"{x}\" y=\"{}\"{fit}{style}>{text}</text>\n", y + BASELINE)
         }
     }
 }
