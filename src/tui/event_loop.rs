@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::shared::Effect;
-use super::shell::Ui;
+use super::shell::{Ui, presses};
 use super::terminal::{Input, Terminal};
 use super::theme::Colours;
 use crate::app::{App, Events, sleep_until};
@@ -28,6 +28,9 @@ pub enum Exit {
 /// Runs until the user quits. However it ends, the terminal is restored and the session saved.
 pub fn run(app: App, mut events: Events) -> Result<Exit> {
     let mut ui = Ui::new(app, Colours::from_env())?;
+    if has_mac_keyboard() {
+        ui.name_mac_keys();
+    }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     let (mut terminal, mut inputs) =
         Terminal::open(ui.app().config().ui.mouse).context("cannot use this terminal")?;
@@ -39,6 +42,12 @@ pub fn run(app: App, mut events: Events) -> Result<Exit> {
     drop(terminal);
     saved?;
     exit
+}
+
+/// iTerm2 also names itself over SSH.
+fn has_mac_keyboard() -> bool {
+    let is = |name, value: &str| std::env::var_os(name).is_some_and(|set| set == value);
+    cfg!(target_os = "macos") || is("TERM_PROGRAM", "Apple_Terminal") || is("LC_TERMINAL", "iTerm2")
 }
 
 async fn drive(
@@ -91,7 +100,7 @@ async fn drive(
             biased;
             input = inputs.recv() => {
                 match input.unwrap_or(Input::HangUp) {
-                    Input::Burst(events) => burst = events.into(),
+                    Input::Burst(events) => burst = presses(&events),
                     Input::Suspend => carry_out(Effect::Suspend, ui, terminal)?,
                     Input::Terminate | Input::HangUp => return Ok(Exit::Interrupted),
                     Input::Panicked => bail!("stopped by the internal error above; the session is saved"),

@@ -173,10 +173,11 @@ impl Question {
             let more = format!("↓ {} of the arguments below", text::counted(below, "more row"));
             paint::lines(buffer, gap, [Line::from(Span::styled(more, theme.changed.bold()))]);
         }
+        let key = |verdict| look.keymap.first(Action::Approve(verdict)).unwrap_or_default();
+        let width = ANSWERS.iter().map(|&(verdict, _)| key(verdict).len()).max().unwrap_or(0);
         let answers = ANSWERS.map(|(verdict, label)| {
-            let action = Action::Approve(verdict);
-            let key = look.keymap.first(action).unwrap_or_default();
-            Item::new(format!("{key:<4} {label}"), "", action.into())
+            let label = format!("{:width$}  {label}", key(verdict));
+            Item::new(label, "", Action::Approve(verdict).into())
         });
         Item::draw_list(&answers.each_ref(), self.selected, buffer, list, theme);
         buffer.set_style(list, if is_ready { Style::new() } else { theme.muted });

@@ -28,6 +28,15 @@ const NAMED: [(&str, KeyCode); 15] = [
     ("Right", KeyCode::Right),
 ];
 
+/// A Mac laptop lacks these keys, and sends them for Fn and another.
+const WITH_FN: [(KeyCode, KeyCode); 5] = [
+    (KeyCode::PageUp, KeyCode::Up),
+    (KeyCode::PageDown, KeyCode::Down),
+    (KeyCode::Home, KeyCode::Left),
+    (KeyCode::End, KeyCode::Right),
+    (KeyCode::Delete, KeyCode::Delete),
+];
+
 /// With Ctrl, these are the very bytes of other keys.
 const SAME_BYTE: [(char, &str); 3] = [('m', "Enter"), ('i', "Tab"), ('[', "Esc")];
 
@@ -50,6 +59,8 @@ impl From<KeyEvent> for Key {
             KeyCode::Char(c) if cfg!(windows) && is_alt_gr(c, modifiers) => {
                 (code, KeyModifiers::NONE)
             }
+            // With Caps Lock, Shift types a small letter.
+            KeyCode::Char(_) if modifiers == shift => (code, KeyModifiers::NONE),
             KeyCode::Char(c) if modifiers.contains(shift) => {
                 (KeyCode::Char(c.to_ascii_uppercase()), modifiers - shift)
             }
@@ -77,6 +88,7 @@ impl Key {
         let named = NAMED.iter().find(|(name, _)| name.eq_ignore_ascii_case(rest));
         let code = match (named, rest.parse::<char>()) {
             (Some(&(_, code)), _) => code,
+            (_, Ok(c)) if modifiers == KeyModifiers::SHIFT => KeyCode::Char(c.to_ascii_uppercase()),
             // `Ctrl+X` is how people write Ctrl and the x key.
             (_, Ok(c)) if text.starts_with(char::is_uppercase) && !modifiers.is_empty() => {
                 KeyCode::Char(c.to_ascii_lowercase())
@@ -92,6 +104,15 @@ impl Key {
     fn is_chord(self) -> bool {
         self.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT)
             || matches!(self.code, KeyCode::F(_))
+    }
+
+    /// What to press for it on a Mac laptop.
+    fn mac_name(self) -> String {
+        let pressed = match self.code {
+            KeyCode::F(_) => Some(self.code),
+            code => WITH_FN.iter().find(|(sent, _)| *sent == code).map(|(_, pressed)| *pressed),
+        };
+        pressed.map_or_else(|| self.to_string(), |code| format!("Fn+{}", Self { code, ..self }))
     }
 
     /// The character that it types.
@@ -115,14 +136,18 @@ impl fmt::Display for Key {
 }
 
 #[derive(Clone, Debug)]
-pub struct Keymap(Vec<(Key, &'static Command)>);
+pub struct Keymap {
+    bindings: Vec<(Key, &'static Command)>,
+    /// Keys are named as a Mac laptop has them.
+    pub is_mac: bool,
+}
 
 impl Default for Keymap {
     fn default() -> Self {
         let bindings = |command: &'static Command| {
             command.keys.split_whitespace().filter_map(Key::parse).map(move |key| (key, command))
         };
-        Self(COMMANDS.iter().flat_map(bindings).collect())
+        Self { bindings: COMMANDS.iter().flat_map(bindings).collect(), is_mac: false }
     }
 }
 
@@ -130,7 +155,7 @@ impl Keymap {
     /// `rebound` replaces the keys of the commands that it names, and takes those keys from the
     /// commands that would get in their way. A key that could never reach its command is refused.
     pub fn new(rebound: &BTreeMap<String, Vec<String>>) -> Result<Self, String> {
-        let Self(mut bindings) = Self::default();
+        let mut bindings = Self::default().bindings;
         bindings.retain(|(_, command)| !rebound.contains_key(command.name));
         let mut chosen = Vec::new();
         for (name, keys) in rebound {
@@ -154,7 +179,7 @@ impl Keymap {
                 chosen.push((text, key, command));
             }
         }
-        let keymap = Self(bindings);
+        let keymap = Self { bindings, is_mac: false };
         for (text, key, command) in chosen {
             if let Some(why) = keymap.why_useless(key, command) {
                 let name = command.name;
@@ -201,23 +226,31 @@ impl Keymap {
         let chords = [Scope::Messages, Scope::Panel].into_iter().filter(|_| key.is_chord());
         let everywhere = [Scope::Anywhere].into_iter().chain(chords);
         let mut scopes = scopes.iter().copied().chain(everywhere);
-        let bound =
-            |scope| self.0.iter().find(|(bound, command)| *bound == key && command.scope == scope);
+        let bound = |scope| {
+            self.bindings.iter().find(|(bound, command)| *bound == key && command.scope == scope)
+        };
         scopes.find_map(bound).map(|(_, command)| command.action)
     }
 
     fn keys(&self, action: Action) -> impl Iterator<Item = Key> {
-        self.0.iter().filter(move |(_, command)| command.action == action).map(|(key, _)| *key)
+        self.bindings
+            .iter()
+            .filter(move |(_, command)| command.action == action)
+            .map(|(key, _)| *key)
+    }
+
+    fn name(&self, key: Key) -> String {
+        if self.is_mac { key.mac_name() } else { key.to_string() }
     }
 
     pub fn first(&self, action: Action) -> Option<String> {
-        self.keys(action).next().map(|key| key.to_string())
+        self.keys(action).next().map(|key| self.name(key))
     }
 
     /// The first key that works while writing.
     pub fn while_writing(&self, action: Action) -> Option<String> {
         let works = |key: &Key| self.action(*key, &[Scope::Writing]) == Some(action);
-        self.keys(action).find(works).map(|key| key.to_string())
+        self.keys(action).find(works).map(|key| self.name(key))
     }
 
     /// To follow `key` in a hint: the slash command, if the key needs Alt, which Option on a Mac
@@ -229,7 +262,7 @@ impl Keymap {
     }
 
     pub fn all(&self, action: Action) -> String {
-        self.keys(action).map(|key| key.to_string()).collect::<Vec<_>>().join(", ")
+        self.keys(action).map(|key| self.name(key)).collect::<Vec<_>>().join(", ")
     }
 }
 
@@ -258,6 +291,22 @@ mod tests {
         for command in COMMANDS.iter().filter(|command| command.argument.is_none()) {
             assert!(!command.keys.starts_with("alt+"), "{}", command.name);
         }
+    }
+
+    #[test]
+    fn a_mac_is_told_which_keys_need_fn() {
+        let keymap = Keymap { is_mac: true, ..Keymap::default() };
+        let names = [Action::PageDown, Action::Top, Action::Delete, Action::Help, Action::Palette];
+        let names = names.map(|action| keymap.all(action));
+        assert_eq!(names, ["Fn+Down", "Fn+Ctrl+Left", "Fn+Delete", "Fn+F1", "Ctrl+P"]);
+    }
+
+    #[test]
+    fn alt_gr_types_symbols_and_leaves_chords_alone() {
+        let both = KeyModifiers::CONTROL | KeyModifiers::ALT;
+        assert!("@{[\\~€ą".chars().all(|typed| is_alt_gr(typed, both)));
+        assert!(is_alt_gr('Ą', both | KeyModifiers::SHIFT));
+        assert!(!is_alt_gr('k', both) && !is_alt_gr('/', KeyModifiers::ALT));
     }
 
     #[test]

@@ -13,6 +13,8 @@ use crate::tui::{paint, text};
 const WIDTH: u16 = 104;
 const USAGE_COLUMNS: usize = 21;
 const KEY_COLUMNS: usize = 18;
+const MAC_NOTE: &str = "Option is Alt only if the terminal is set so. In place of any Alt key, type \
+    the command or press the other key beside it.";
 
 pub struct Help {
     first: Scope,
@@ -49,7 +51,12 @@ impl Overlay for Help {
         let columns = usize::from(self.area.width.saturating_sub(4));
         let mut scopes = Scope::ALL;
         scopes.sort_by_key(|&scope| scope != self.first);
-        self.lines = scopes.into_iter().flat_map(|scope| section(scope, columns, look)).collect();
+        self.lines.clear();
+        if look.keymap.is_mac {
+            self.lines = text::wrap(MAC_NOTE, look.theme.muted, columns.max(2));
+            self.lines.push(Line::default());
+        }
+        self.lines.extend(scopes.into_iter().flat_map(|scope| section(scope, columns, look)));
         self.lines.pop();
         self.top = self.top.min(self.lines.len().saturating_sub(self.page()));
     }
@@ -70,20 +77,25 @@ impl Overlay for Help {
 }
 
 fn section(scope: Scope, columns: usize, Look { theme, keymap, .. }: &Look) -> Vec<Line<'static>> {
-    let slashes = scope.commands().any(|command| command.argument.is_some());
-    let (keys, usage) =
-        if slashes { (KEY_COLUMNS, USAGE_COLUMNS) } else { (KEY_COLUMNS + USAGE_COLUMNS, 0) };
+    let indent = KEY_COLUMNS + 1 + USAGE_COLUMNS;
     let mut lines = vec![Span::styled(scope.title(), theme.heading).into()];
     for command in scope.commands() {
-        let mut lead = vec![
-            Span::styled(text::pad(&keymap.all(command.action), keys) + " ", theme.accent),
-            Span::styled(text::pad(&command.usage(), usage), theme.muted),
-        ];
-        for mut line in
-            text::wrap(command.help, Style::new(), columns.saturating_sub(keys + usage + 1).max(12))
-        {
-            let margin = vec![" ".repeat(keys + usage + 1).into()];
-            line.spans.splice(0..0, std::mem::replace(&mut lead, margin));
+        let (keys, usage) = (keymap.all(command.action), command.usage());
+        // Without a slash form, the keys have its column too.
+        let key_columns = if usage.is_empty() { indent - 1 } else { KEY_COLUMNS };
+        let keys = text::breaks(&keys, key_columns).into_iter().map(|row| keys[row].trim_end());
+        let keys: Vec<_> = keys.collect();
+        let help = text::wrap(command.help, Style::new(), columns.saturating_sub(indent).max(12));
+        for row in 0..keys.len().max(help.len()) {
+            let usage = if row == 0 { &usage } else { "" };
+            let mut line = Line::from(vec![
+                Span::styled(
+                    text::pad(keys.get(row).unwrap_or(&""), key_columns) + " ",
+                    theme.accent,
+                ),
+                Span::styled(text::pad(usage, indent - 1 - key_columns), theme.muted),
+            ]);
+            line.spans.extend(help.get(row).into_iter().flat_map(|help| help.spans.clone()));
             lines.push(line);
         }
     }

@@ -17,10 +17,11 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use anyhow::Result;
-use crossterm::event::{Event as Input, KeyEventKind, MouseEvent, MouseEventKind};
+use crossterm::event::{Event as Input, MouseEvent, MouseEventKind};
 use ratatui::Frame;
 use ratatui::layout::{Position, Rect};
 
+pub(super) use burst::presses;
 use command_line::CommandLine;
 use panes::Panes;
 
@@ -63,6 +64,10 @@ impl Ui {
         ui.take_updates();
         models::offer_if_none(&mut ui.shared);
         Ok(ui)
+    }
+
+    pub(super) fn name_mac_keys(&mut self) {
+        self.shared.look.keymap.is_mac = true;
     }
 
     pub fn app(&self) -> &App {
@@ -246,7 +251,7 @@ impl Ui {
 
     pub fn input(&mut self, event: Input) {
         let done = match event {
-            Input::Key(key) if key.kind != KeyEventKind::Release => self.key(key.into()),
+            Input::Key(key) => self.key(key.into()),
             Input::Mouse(mouse) => self.mouse(mouse),
             Input::Paste(text) => self.paste(&text),
             Input::FocusGained | Input::FocusLost => {
@@ -257,7 +262,6 @@ impl Ui {
                 self.forget_graphics();
                 Ok(())
             }
-            _ => Ok(()),
         };
         self.settle(done);
     }
