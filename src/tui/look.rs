@@ -10,6 +10,7 @@ use super::theme::{Colours, Theme};
 use crate::config::Config;
 
 const ARROWS: [(&str, &str); 4] = [("Left", "←"), ("Right", "→"), ("Up", "↑"), ("Down", "↓")];
+const HINT_GAP: &str = "  ";
 
 /// An action, and a word or two for what it does in this view.
 pub type Hint = (Action, &'static str);
@@ -44,21 +45,28 @@ impl Look {
         Ok(())
     }
 
-    /// As many of `hints` as fit, in order. Those that have no key are left out.
+    /// As many of `hints` as fit, in order. Those that have no key are left out. Help, which leads
+    /// to the rest, gets its room first.
     pub fn hints(&self, hints: &[Hint], columns: usize) -> Line<'static> {
-        let mut line = Line::default();
-        for &(action, label) in hints {
-            let Some(key) = self.keymap.first(action) else { continue };
-            let label = label.to_owned() + &Keymap::other_way(&key, action);
-            let key =
-                ARROWS.iter().find(|(name, _)| *name == key).map_or(&*key, |(_, arrow)| arrow);
-            let gap = if line.spans.is_empty() { "" } else { "  " };
-            let key = Span::styled(format!("{gap}{key}"), self.theme.accent);
-            if line.width() + key.width() + label.len() < columns {
-                line.spans.extend([key, Span::styled(format!(" {label}"), self.theme.muted)]);
-            }
-        }
-        line
+        let is_help = |(action, _): &&Hint| *action == Action::Help;
+        let help = hints.iter().find(is_help).and_then(|&hint| self.hint(hint));
+        let mut room =
+            (columns + HINT_GAP.len()).saturating_sub(help.as_ref().map_or(0, Line::width));
+        let others = hints.iter().filter(|hint| !is_help(hint)).filter_map(|&hint| self.hint(hint));
+        let fits = |hint: &Line| room.checked_sub(hint.width()).map(|left| room = left).is_some();
+        others.filter(fits).chain(help).flat_map(|hint| hint.spans).skip(1).collect()
+    }
+
+    /// With the gap that goes before it.
+    fn hint(&self, (action, label): Hint) -> Option<Line<'static>> {
+        let key = self.keymap.first(action)?;
+        let label = format!(" {label}{}", Keymap::other_way(&key, action));
+        let key = ARROWS.iter().find(|(name, _)| *name == key).map_or(&*key, |(_, arrow)| arrow);
+        Some(Line::from(vec![
+            HINT_GAP.into(),
+            Span::styled(key.to_owned(), self.theme.accent),
+            Span::styled(label, self.theme.muted),
+        ]))
     }
 }
 

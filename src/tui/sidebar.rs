@@ -21,7 +21,7 @@ const WIDTH: u16 = 29;
 const TITLE_ROWS: u16 = 1;
 /// From this width on, the sidebar is shown without being asked for, as it then takes no room
 /// from the conversation.
-const VERY_WIDE: u16 = 190;
+const VERY_WIDE: u16 = 200;
 
 #[derive(Default)]
 pub struct Sidebar {
@@ -138,9 +138,9 @@ impl Pane for Sidebar {
     fn hints(&self, _: &Shared) -> &'static [Hint] {
         &[
             (Action::Choose, "open"),
+            (Action::Stop, "back"),
             (Action::Session(SessionAction::Rename(None)), "rename"),
             (Action::Session(SessionAction::Delete(None)), "delete"),
-            (Action::Session(SessionAction::Focus), "back"),
             (Action::Session(SessionAction::Search), "search"),
         ]
     }

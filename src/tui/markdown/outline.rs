@@ -115,6 +115,10 @@ fn whole_line(text: &str) -> Option<&str> {
     Some(&text[..[". ", "。", " "].into_iter().find_map(after).unwrap_or(limit)])
 }
 
+fn starts_word(text: &str) -> bool {
+    text.starts_with(char::is_alphabetic)
+}
+
 impl Scanner {
     fn fence(&self) -> Option<&Fence> {
         match &self.open.as_ref()?.kind {
@@ -146,7 +150,7 @@ impl Scanner {
         let step = if self.mid_line { Step::Code } else { self.nesting.step(fence, line) };
         *closed = step != Step::Code;
         // Highlighting starts afresh after a cut, so wait a while for a top-level line.
-        let limit = if line.starts_with(char::is_alphabetic) { CODE_BYTES } else { 2 * CODE_BYTES };
+        let limit = if starts_word(line) { CODE_BYTES } else { 2 * CODE_BYTES };
         match step {
             Step::MayClose => {}
             Step::Closes | Step::Outside => {
@@ -220,7 +224,9 @@ impl Scanner {
             Some(_) => 2 * BLOCK_BYTES,
             None => BLOCK_BYTES,
         };
-        self.extend(bytes, Kind::Prose, limit, finished);
+        // Some models start with the space that follows `Assistant:`.
+        let is_stray = bytes.start == 0 && line.strip_prefix(' ').is_some_and(starts_word);
+        self.extend(bytes.start + usize::from(is_stray)..bytes.end, Kind::Prose, limit, finished);
         self.maths_closer = match self.maths_closer {
             Some(closer) => Some(closer).filter(|closer| !text.contains(closer)),
             None => unclosed_display(text),

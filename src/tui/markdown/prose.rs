@@ -141,7 +141,7 @@ struct Reader<'a> {
     elements: Vec<Element>,
     /// The colour of the alert that the current quote is.
     alert: Option<Style>,
-    /// The block has lines that start with `+`, so those with `-` are their opposites.
+    /// The block is a diff or has lines that start with `+`, so those with `-` are their opposites.
     has_plus: bool,
 }
 
@@ -159,7 +159,9 @@ pub fn read(block: &str, mid_line: bool, theme: &Theme) -> Vec<Element> {
         lines.push(Line { whole, start, marks, text });
         start += line.len();
     }
-    let has_plus = lines.iter().any(|line| line.marks.contains(&Mark::Item("+")));
+    let has_plus = lines
+        .iter()
+        .any(|line| line.marks.contains(&Mark::Item("+")) || line.whole.starts_with("@@ "));
     let mut reader = Reader { lines, theme, elements: Vec::new(), alert: None, has_plus };
     let mut next = if mid_line { reader.paragraph(0) } else { 0 };
     while next < reader.lines.len() {

@@ -21,8 +21,9 @@ use crate::tui::pane::{Pane, Response};
 use crate::tui::shared::{Focus, Shared};
 use crate::tui::{paint, transcript};
 
-/// From this width on, the panel is shown without being asked for.
-const WIDE: u16 = 110;
+/// From this width on, the panel is shown without being asked for, as it then leaves the
+/// conversation a screen of 100 columns.
+const WIDE: u16 = 140;
 /// It grows wider than this only once the conversation has all the room that it can use.
 const USUAL_WIDTH: u16 = 40;
 

@@ -80,7 +80,10 @@ pub fn list_recalled(reply: Option<MessageId>, panes: &Panes, shared: &mut Share
         Item::new(passage.source, words.join(" "), Call::from(show))
     });
     let items: Vec<_> = items.collect();
-    ensure!(!items.is_empty(), "nothing was recalled for this reply; F4 shows what the model sees");
+    ensure!(
+        !items.is_empty(),
+        "nothing was recalled for this reply; /context shows what the model sees"
+    );
     let hints = &[(Action::Choose, "go to it"), (Action::Stop, "close")];
     shared.open(Picker::new("Recalled passages", items).with_hints(hints));
     Ok(())

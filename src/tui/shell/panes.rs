@@ -166,12 +166,15 @@ impl Panes {
     fn hints(&self, shared: &Shared) -> Vec<Hint> {
         let pane = self.get(shared.focus);
         // Esc cancels typing first, then stops a reply, and only then goes back.
-        let key = if self.question.is_some() { Action::Interrupt } else { Action::Stop };
+        let only_goes_back = shared.focus == Focus::Sessions && self.question.is_none();
+        let is_taken = only_goes_back || self.question.is_some();
+        let key = if is_taken { Action::Interrupt } else { Action::Stop };
         let stop = (shared.is_busy() && !pane.is_typing()).then_some((key, "stop"));
         let is_thinking = shared.focus == Focus::Composer && self.messages.shows_thinking();
         let answer = is_thinking.then_some((Action::AnswerNow, "answer now"));
         let own = pane.hints(shared).iter().copied();
-        let own = own.filter(|(action, _)| stop.is_none() || *action != Action::Stop);
+        let own =
+            own.filter(|(action, _)| stop.is_none() || only_goes_back || *action != Action::Stop);
         stop.into_iter().chain(answer).chain(own).chain([(Action::Help, "help")]).collect()
     }
 

@@ -159,7 +159,8 @@ fn escape(panes: &mut Panes, shared: &mut Shared) {
     if pane.is_typing() {
         return pane.cancel_typing();
     }
-    if stop_work(shared) || panes.writer.dismiss() {
+    // The list of sessions closes as an overlay does, and leaves the reply alone.
+    if shared.focus != Focus::Sessions && (stop_work(shared) || panes.writer.dismiss()) {
         return;
     }
     if shared.focus != Focus::Composer {

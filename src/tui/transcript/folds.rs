@@ -71,7 +71,7 @@ pub fn recalled(reply: &Message, tree: &Tree, is_open: bool, canvas: Canvas) -> 
     }
     let title = format!("recalled {}", counted(passages.len(), "passage"));
     let detail = match passages.iter().filter(|passage| passage.is_excerpt).count() {
-        _ if is_open => "/recalled jumps to them".into(),
+        _ if is_open => "/recalled goes to the source".into(),
         0 => String::new(),
         all if all == passages.len() => "excerpts of what is attached".into(),
         some => format!("{some} from what is attached"),
@@ -84,6 +84,7 @@ pub fn recalled(reply: &Message, tree: &Tree, is_open: bool, canvas: Canvas) -> 
             lines.push(line);
         }
     }
+    lines.extend(is_open.then(Line::default));
     lines
 }
 

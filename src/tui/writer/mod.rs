@@ -420,6 +420,12 @@ impl Pane for Writer {
             None if self.starts_command("") => &[(Action::Send, "run")],
             None if self.composer.draft.mention_at_cursor().is_some() => &[(Action::Send, "send")],
             None if shared.is_busy() => &[TUNE, COMMANDS],
+            None if !self.is_empty() => &[
+                (Action::Edit(Edit::NewLine), "new line"),
+                TUNE,
+                (Action::Window, "context"),
+                COMMANDS,
+            ],
             None => &[TUNE, (Action::Open, "sessions"), (Action::Window, "context"), COMMANDS],
         }
     }

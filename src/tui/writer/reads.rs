@@ -167,9 +167,12 @@ fn attach(
 /// Refuses a draft with an image that the model would not see.
 pub fn check_sight(draft: &Draft, shared: &Shared) -> Result<()> {
     let mut parts = draft.folded().attachments().flat_map(|(content, _)| content.parts());
+    // A command cannot be typed behind a draft.
+    let palette = shared.look.keymap.first(Action::Palette).map(|key| format!("{key} and "));
     ensure!(
         sees(shared) || !parts.any(|part| matches!(part, Part::Image(_))),
-        "This model cannot see images; choose one that can with /model, or delete the image"
+        "This model cannot see images; choose one that can with {}/model, or delete the image",
+        palette.unwrap_or_default()
     );
     Ok(())
 }

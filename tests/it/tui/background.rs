@@ -60,9 +60,9 @@ fn the_lists_show_what_each_session_is_doing() {
 #[test]
 fn the_sidebar_with_replies_under_way() {
     let mut stage = three_sessions();
-    stage.draw(190, 14);
+    stage.draw(200, 14);
     stage.ui.tick(Instant::now());
-    check("background", &mut stage, 190, 14);
+    check("background", &mut stage, 200, 14);
 }
 
 #[test]
@@ -81,4 +81,14 @@ fn a_finished_reply_rings_only_while_the_user_is_in_another_window() {
     assert_eq!(stage.play(1).finish(StopReason::Eos).ui.take_effects(), [Effect::Bell]);
     stage.ui.input(Input::FocusGained);
     assert_eq!(stage.play(2).stream("The end").finish(StopReason::Eos).ui.take_effects(), []);
+}
+
+#[test]
+fn esc_leaves_the_sidebar_and_lets_the_reply_go_on() {
+    let mut stage = Stage::new();
+    stage.enter("Count").accept().stream("One");
+    stage.press("f2").shows("Ctrl+C stop").shows("Esc back");
+    let screen = stage.press("esc").screen();
+    assert!(screen.contains("Esc stop") && !screen.contains("Sessions"), "{screen}");
+    assert_eq!(stage.ui.app().activity(), nkeep::app::Activity::Writing);
 }

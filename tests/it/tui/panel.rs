@@ -61,9 +61,9 @@ fn paused_at_80_by_24() {
 #[test]
 fn streaming_marks_the_token_that_was_drawn() {
     let mut stage = mid_reply();
-    stage.draw(120, 35);
+    stage.draw(140, 35);
     offer_candidates(&mut stage).write(&[(" Alfama", 0.3), (" the", 0.5)]);
-    check("bars_streaming", &mut stage, 120, 35);
+    check("bars_streaming", &mut stage, 140, 35);
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn a_refused_value_stays_to_be_corrected() {
 #[test]
 fn the_mouse_moves_a_slider_and_leaves_the_keys_with_the_draft() {
     let mut stage = mid_reply();
-    let (value_x, y) = stage.find("0.80 ━", 120, 35);
+    let (value_x, y) = stage.find("0.80 ━", 140, 35);
     let x = value_x + 5;
     assert_eq!(temperature(stage.mouse(Down(Left), (x, y))), 0.0);
     assert_eq!(temperature(stage.mouse(Drag(Left), (x + 11, y + 3))), 2.0);
@@ -112,7 +112,7 @@ fn the_mouse_moves_a_slider_and_leaves_the_keys_with_the_draft() {
     assert_eq!(sent_to_engine(&stage, Param::Temperature), Some(0.05));
     assert_eq!(stage.type_text("r").ui.app().draft(), "r");
 
-    let name = stage.find("top-k", 120, 35);
+    let name = stage.find("top-k", 140, 35);
     stage.mouse(Down(Left), name).enter("7");
     assert_eq!(value(&stage, Key::Param(Param::TopK)), "7");
 }
@@ -132,8 +132,8 @@ fn candidates_are_watched_only_while_they_are_on_screen() {
     assert_eq!(after("tab", 80, 24), Some(true));
     assert_eq!(after("down", 80, 24), None);
     assert_eq!(after("down", 80, 10), Some(false));
-    assert_eq!(after("tab", 120, 35), Some(true));
-    assert_eq!(after("alt+i", 120, 35), Some(false));
+    assert_eq!(after("tab", 140, 35), Some(true));
+    assert_eq!(after("alt+i", 140, 35), Some(false));
 }
 
 #[test]

@@ -39,12 +39,12 @@ fn label(stage: &Stage) -> String {
 #[test]
 fn the_sidebar_is_read_after_the_first_frame_and_opens_on_a_click() {
     let mut stage = library();
-    assert!(!stage.draw(190, 14).to_string().contains("Cover letter"));
+    assert!(!stage.draw(200, 14).to_string().contains("Cover letter"));
     assert!(stage.ui.next_tick().is_some_and(|due| due <= Instant::now()));
     stage.ui.tick(Instant::now());
-    check("sidebar_wide", &mut stage, 190, 14);
+    check("sidebar_wide", &mut stage, 200, 14);
 
-    stage.draw(190, 14);
+    stage.draw(200, 14);
     let kind = MouseEventKind::Down(MouseButton::Left);
     let modifiers = KeyModifiers::NONE;
     stage.ui.input(Input::Mouse(MouseEvent { kind, column: 5, row: 4, modifiers }));

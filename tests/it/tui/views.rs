@@ -33,7 +33,18 @@ fn empty_session() {
 
 #[test]
 fn wide_chat() {
-    check("wide_chat", chat().type_text("And for dinner?"), 120, 30);
+    check("wide_chat", chat().type_text("And for dinner?"), 140, 30);
+}
+
+#[test]
+fn side_panes_appear_by_themselves_only_where_the_text_keeps_its_room() {
+    let mut stage = Stage::new();
+    stage.enter(&"x".repeat(400));
+    for (columns, least) in [(80, 76), (100, 96), (120, 116), (140, 96), (160, 116), (200, 120)] {
+        let screen = stage.draw(columns, 30).to_string();
+        let widest = screen.lines().skip(1).map(|row| row.matches('x').count()).max();
+        assert!(widest >= Some(least), "{columns}: {screen}");
+    }
 }
 
 #[test]

@@ -9,6 +9,7 @@ fn lines_keep_their_numbers_signs_and_indentation() {
         "Title\n=====\nOther\n---",
         "12\n- 7\n= 5",
         "- old\n+ new",
+        "@@ -1,2 +1 @@\n- old\n kept",
         "Code:\n\n    # *a*\n    - `b`\n\nDone",
         "if a:\n    # b\n    c",
         "# of items: 5",
@@ -109,4 +110,9 @@ fn a_line_that_is_cut_starts_no_markup() {
         let text = format!("{} {mark}{}", "a".repeat(3500), "b".repeat(3500));
         assert!(shown(&text).contains(&format!("\n{}\n", mark.trim())), "{mark}");
     }
+}
+
+#[test]
+fn the_space_before_a_replys_first_word_is_no_indentation() {
+    assert_shown(&[(" It is red.\nOr not.", "It is red.\nOr not.")]);
 }
