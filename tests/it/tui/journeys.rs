@@ -23,7 +23,7 @@ fn an_attachment_reaches_the_window_and_its_session_is_warm_after_a_restart() {
     assert!(nkeep.wait_for_exit().success());
 
     let mut nkeep = start(command(home.path(), &fixture(Kind::ALL[0]), &[]));
-    nkeep.resize(190, 30);
+    nkeep.resize(200, 30);
     nkeep.wait_for("● Price @~/my list.txt");
     nkeep.send(CTRL_O);
     nkeep.send("quinces\r");
