@@ -77,7 +77,7 @@ fn tuning(studio: &Studio, model: &str) -> Result<()> {
     let home = tempfile::tempdir()?;
     // One thread and no drafts, so that the screen keeps up with single tokens.
     let flags = "--session Lighthouse -c 1024 -t 1 --no-speculate \
-                 --temp 0.2 --top-k 0 --top-p 1 --min-p 0.001";
+                 --temp 0.2 --top-k 0 --top-p 1 --min-p 0.0001";
     let flags: Vec<_> = flags.split(' ').collect();
     let mut nkeep = studio.start(home.path(), model, &flags, 28)?;
     nkeep.send("Tell me a long story about a lighthouse keeper.\r");
@@ -86,7 +86,7 @@ fn tuning(studio: &Studio, model: &str) -> Result<()> {
     let acts = [
         (24, "", "", "A reply streams at a low temperature"),
         (22, "\t", "", "Tab opens the panel, with the next token's candidates"),
-        (32, "", RIGHT, "→ raises the temperature, in the middle of the reply"),
+        (36, "", RIGHT, "→ raises the temperature, in the middle of the reply"),
         (54, "", "", "The odds flatten, and the story goes astray"),
     ];
     let mut film = Film::default();
