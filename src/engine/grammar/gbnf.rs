@@ -115,9 +115,16 @@ pub fn check(source: &str) -> Result<(), String> {
 
 /// Runs llama.cpp's parser, and turns its complaint into one line that says where.
 fn parse<T, E: ToString>(source: &str, run: impl FnOnce() -> Result<T, E>) -> Result<T, String> {
-    if source.len() > MOST_BYTES || nesting(source) > DEEPEST {
+    let syntax = syntax(source);
+    if source.len() > MOST_BYTES || nesting(&syntax) > DEEPEST {
         return Err(format!(
             "the grammar is over {MOST_BYTES} bytes or {DEEPEST} parentheses deep; simplify it"
+        ));
+    }
+    // llama.cpp would add rules until memory runs out.
+    if let Some((least, most)) = repetitions(&syntax).find(|(least, most)| least > most) {
+        return Err(format!(
+            "bad grammar: {{{least},{most}}} is reversed; write {{{most},{least}}}"
         ));
     }
     if source.trim().is_empty() {
@@ -152,26 +159,39 @@ fn locate(source: &str, complaint: &str) -> String {
     format!("{place}: {}", reason.lines().next().unwrap_or_default())
 }
 
-/// The depth of parentheses, leaving out those in literals, classes, tokens and comments.
-fn nesting(source: &str) -> usize {
-    let (mut bytes, mut depth, mut deepest) = (source.bytes(), 0_usize, 0);
-    // The bytes that would end the stretch being skipped, and whether it has escapes.
-    let mut skipping: Option<(&[u8], bool)> = None;
-    while let Some(byte) = bytes.next() {
-        match (skipping, byte) {
-            (Some((_, true)), b'\\') => drop(bytes.next()),
-            (Some((ends, _)), _) => skipping = skipping.filter(|_| !ends.contains(&byte)),
-            (None, b'"') => skipping = Some((b"\"", true)),
-            (None, b'[') => skipping = Some((b"]", true)),
-            (None, b'<') => skipping = Some((b">", false)),
-            (None, b'#') => skipping = Some((b"\r\n", false)),
-            (None, b'(') => depth += 1,
-            (None, b')') => depth = depth.saturating_sub(1),
-            (None, _) => {}
+/// The source without its literals, classes, tokens, comments and white space.
+fn syntax(source: &str) -> String {
+    let (mut chars, mut syntax) = (source.chars(), String::new());
+    // The characters that would end the stretch being skipped, and whether it has escapes.
+    let mut skipping: Option<(&str, bool)> = None;
+    while let Some(next) = chars.next() {
+        match (skipping, next) {
+            (Some((_, true)), '\\') => drop(chars.next()),
+            (Some((ends, _)), _) => skipping = skipping.filter(|_| !ends.contains(next)),
+            (None, '"') => skipping = Some(("\"", true)),
+            (None, '[') => skipping = Some(("]", true)),
+            (None, '<') => skipping = Some((">", false)),
+            (None, '#') => skipping = Some(("\r\n", false)),
+            (None, _) => syntax.extend(Some(next).filter(|c| !c.is_whitespace())),
         }
-        deepest = deepest.max(depth);
     }
-    deepest
+    syntax
+}
+
+fn nesting(syntax: &str) -> usize {
+    let depths = syntax.chars().scan(0_usize, |depth, next| {
+        *depth = (*depth + usize::from(next == '(')).saturating_sub((next == ')').into());
+        Some(*depth)
+    });
+    depths.max().unwrap_or(0)
+}
+
+/// The two numbers of each `{m,n}`.
+fn repetitions(syntax: &str) -> impl Iterator<Item = (u64, u64)> {
+    syntax.split('{').skip(1).filter_map(|rest| {
+        let (least, most) = rest.split_once('}')?.0.split_once(',')?;
+        least.parse().ok().zip(most.parse().ok())
+    })
 }
 
 #[cfg(test)]
@@ -185,6 +205,7 @@ mod tests {
             ("root ::= (\"a\"", "at line 1, column 14: expecting ')'"),
             ("root ::= \"a", "at line 1, column 12: unexpected end of input"),
             ("root ::= \"a\" rest", "at line 1, column 14: Undefined rule identifier 'rest'"),
+            ("root ::= \"{9,1}\"{ 3, 1 }", "{3,1} is reversed"),
             ("start ::= \"a\"", "'root'"),
             ("root ::= root \"a\"", "left recursion"),
         ] {

@@ -34,6 +34,9 @@ fn compile(factory: &ParserFactory, source: &str) -> Result<llguidance::Matcher,
             return "the JSON schema has a `oneOf` whose choices may overlap, which cannot be \
                     enforced; use `anyOf`, or give each choice a required `const`"
                 .into();
+        } else if reason.contains("NoExtensionBias") {
+            return "no value fits the JSON schema; check for a `$ref` that leads only to itself"
+                .into();
         } else if reason.contains("regex") && !reason.contains("range:") {
             "change its `pattern`"
         } else {
@@ -79,6 +82,8 @@ mod tests {
             (r#"{"pattern": "^[\\w.-]+\\s\\D$"}"#, r#""a.b c""#, "1"),
             (r#"{"type": "number", "minimum": 0.5, "maximum": 2}"#, "1.5", "2.5"),
             (r#"{"type": "integer"}"#, "-1234567890123456", "123456789012345678"),
+            (r#"{"type": "integer", "minimum": -9223372036854775808, "maximum": 9}"#, "-70", "10"),
+            (r#"{"minimum": -1.7e308, "maximum": 1.7e308}"#, "0.5", "null"),
             (r#"{"format": "date"}"#, r#""2024-02-29""#, r#""2024-13-01""#),
             (
                 r#"{"format": "uuid4"}"#,
@@ -168,7 +173,8 @@ mod tests {
             (r#"{"pattern": "^(a)\\1$"}"#, "`pattern`"),
             (r#"{"$ref": "other.json"}"#, "other.json"),
             (r##"{"$ref": "#/$defs/none"}"##, "none"),
-            (r##"{"$ref": "#"}"##, "cannot be enforced"),
+            (r##"{"$ref": "#"}"##, "no value fits"),
+            (r#"{"enum": [[-9223372036854775808]]}"#, "huge number in `enum`"),
             (r#"{"type": "integer", "minimum": 2, "maximum": 1}"#, "minimum"),
         ] {
             let error = check_schema(schema).expect_err(schema);

@@ -14,6 +14,10 @@ const MOST_BYTES: usize = 1 << 20;
 const MOST_PROPERTIES: usize = 500;
 /// An integer with no bounds stays within this, so that its digits end.
 const LARGEST_INTEGER: i64 = 10_000_000_000_000_000;
+/// llguidance counts in 64 bits, and overflows its stack at the very end of them.
+const LARGEST_BOUND: i64 = 9_000_000_000_000_000_000;
+/// It reads a constant as a float, which rounds a larger one.
+const LARGEST_CONSTANT: i64 = 1 << 53;
 
 /// The keywords that are enforced and apply to one type, which they imply.
 const TYPED: [(&str, &[&str]); 4] = [
@@ -68,6 +72,7 @@ pub fn read(source: &str) -> Result<Value, String> {
     visit(&mut root, "", &mut |schema, path| {
         schema.retain(|keyword, value| !is_annotation(keyword, value));
         expand_uuid_version(schema);
+        narrow_huge_bounds(schema);
         is_composed |= composes(schema);
         refusal(schema).map_or(Ok(()), |(what, advice)| {
             let place = if path.is_empty() { String::new() } else { format!(" at {path}") };
@@ -183,6 +188,18 @@ fn refusal(schema: &Schema) -> Option<(String, String)> {
         let advice = format!("remove it, or use `pattern` or one of {}", FORMATS.join(", "));
         return Some((format!("format `{}`", format.escape_debug()), advice));
     }
+    if let Some((keyword, _)) = schema.iter().find(|(keyword, value)| match keyword.as_str() {
+        "const" | "enum" => exceeds(value, LARGEST_CONSTANT),
+        "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" => {
+            exceeds(value, LARGEST_BOUND)
+        }
+        _ => false,
+    }) {
+        return Some((
+            format!("huge number in `{keyword}`"),
+            "make it smaller, or a string".into(),
+        ));
+    }
     let lists_items = schema.get("items").is_some_and(Value::is_array);
     if schema.contains_key(if lists_items { "prefixItems" } else { "additionalItems" }) {
         let advice = "use `prefixItems` for the first items, and one `items` for the rest";
@@ -194,6 +211,14 @@ fn refusal(schema: &Schema) -> Option<(String, String)> {
     })
 }
 
+fn exceeds(value: &Value, largest: i64) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(|item| exceeds(item, largest)),
+        Value::Object(fields) => fields.values().any(|field| exceeds(field, largest)),
+        _ => value.as_f64().is_some_and(|number| number.abs() > largest as f64),
+    }
+}
+
 /// `uuid4` is `uuid` with a 4 for its version.
 fn expand_uuid_version(schema: &mut Schema) {
     let version = schema.get("format").and_then(|format| format.as_str()?.strip_prefix("uuid"));
@@ -202,6 +227,20 @@ fn expand_uuid_version(schema: &mut Schema) {
     {
         let pattern = format!("^.{{14}}{version}.{{4}}[89ab]");
         schema.extend([("pattern".into(), pattern.into()), ("format".into(), "uuid".into())]);
+    }
+}
+
+/// Generated schemas give the whole range of a 64-bit type.
+fn narrow_huge_bounds(schema: &mut Schema) {
+    for (keyword, bound) in schema {
+        let sign = match keyword.as_str() {
+            "minimum" | "exclusiveMinimum" => -1,
+            "maximum" | "exclusiveMaximum" => 1,
+            _ => continue,
+        };
+        if bound.as_f64().is_some_and(|bound| bound * sign as f64 > LARGEST_BOUND as f64) {
+            *bound = (sign * LARGEST_BOUND).into();
+        }
     }
 }
 
