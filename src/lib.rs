@@ -16,5 +16,6 @@ mod private;
 pub mod sampling;
 pub mod server;
 pub mod store;
+mod surrogates;
 pub mod tools;
 pub mod tui;

@@ -107,11 +107,17 @@ fn text(value: &Value) -> Result<String, String> {
 
 fn texts_by_name(value: &Value) -> Result<BTreeMap<String, String>, String> {
     let entries = value.as_object().ok_or("expected names, each with its text")?;
-    entries.iter().map(|(name, value)| Ok((name.clone(), text(value)?))).collect()
+    let given = entries.iter().filter(|(_, value)| !value.is_null());
+    given.map(|(name, value)| Ok((name.clone(), text(value)?))).collect()
+}
+
+/// It may be in quotes.
+pub(super) fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.parse().ok())
 }
 
 fn seconds(value: &Value) -> Result<Duration, String> {
-    let seconds = value.as_f64().filter(|&seconds| seconds > 0.0);
+    let seconds = number(value).filter(|&seconds| seconds > 0.0);
     let seconds = seconds.ok_or("expected a number of seconds above 0")?;
     Ok(Duration::from_secs_f64(seconds.min(LONGEST_TIMEOUT_SECS)))
 }

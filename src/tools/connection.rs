@@ -17,11 +17,16 @@ use rmcp::transport::streamable_http_client::{
     StreamableHttpClientTransportConfig, StreamableHttpError,
 };
 use rmcp::{ClientHandler, RoleClient};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
+use tokio::process::ChildStdout;
 
 use super::config::{ServerConfig, expand};
 use super::process::Process;
 use crate::engine::http;
+use crate::surrogates::without_lone_surrogates;
 
+/// rmcp refuses a longer one.
+const LONGEST_LINE: u64 = 16 << 20;
 const MOST_REDIRECTS: usize = 5;
 const MOST_RECONNECTS: usize = 4;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
@@ -54,7 +59,22 @@ async fn handshake<C: ClientHandler + Clone>(
     };
     let (started, stdout, stdin) = Process::spawn(program, config)?;
     *process = Some(started);
-    Ok(serve_client_with_lifecycle(client.clone(), (stdout, stdin), mode).await)
+    Ok(serve_client_with_lifecycle(client.clone(), (mended(stdout), stdin), mode).await)
+}
+
+/// rmcp skips a line that is not valid Unicode, which would leave its call to time out.
+fn mended(stdout: ChildStdout) -> DuplexStream {
+    let ((mut sink, mended), mut stdout) = (tokio::io::duplex(64 << 10), BufReader::new(stdout));
+    tokio::spawn(async move {
+        let mut line = Vec::new();
+        while (&mut stdout).take(LONGEST_LINE).read_until(b'\n', &mut line).await? > 0 {
+            let text = without_lone_surrogates(&String::from_utf8_lossy(&line));
+            sink.write_all(text.as_bytes()).await?;
+            line.clear();
+        }
+        std::io::Result::Ok(())
+    });
+    mended
 }
 
 fn over_http(config: &ServerConfig) -> Result<StreamableHttpClientTransport<reqwest::Client>> {

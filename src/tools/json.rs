@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
-use super::config::{SERVER_KEYS, ServerConfig};
+use super::config::{SERVER_KEYS, ServerConfig, number};
 use crate::names::normal_key;
 
 /// Some apps count `timeout` in seconds and others in milliseconds.
@@ -30,7 +30,7 @@ fn server(name: &str, keys: &Value, folder: &Path) -> Result<ServerConfig> {
     let keys = keys.as_object().context(r#"expected {"command": …} or {"url": …}"#)?;
     for (typed, value) in keys.iter().filter(|(_, value)| !value.is_null()) {
         let key = normal_key(typed);
-        let (key, value) = match (key.as_str(), value.as_f64()) {
+        let (key, value) = match (key.as_str(), number(value)) {
             ("serverurl" | "httpurl", _) => ("url", value.clone()),
             ("disabled", _) => ("enabled", value.as_bool().map(|off| !off).into()),
             ("timeout-ms", Some(number)) => ("timeout", (number / 1000.0).into()),

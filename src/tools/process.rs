@@ -16,6 +16,8 @@ use super::config::{ServerConfig, expand};
 /// A server gets a variable with such a word in its name only through its own `env`, since a tool
 /// may show its environment to the model.
 const SECRETS: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL"];
+/// These are the ends of harmless words too, so they count only whole.
+const SHORT_SECRETS: [&str; 5] = ["PAT", "PASS", "PASSPHRASE", "PWD", "DSN"];
 /// How long a server gets after its stdin is closed, and again after SIGTERM.
 const GRACE: Duration = Duration::from_millis(120);
 const TAIL_BYTES: usize = 4096;
@@ -45,7 +47,7 @@ impl Process {
         let mut command = rmcp::transport::which_command(&program)?;
         #[cfg(not(windows))]
         let mut command = Command::new(&program);
-        for (name, _) in std::env::vars_os().filter(|(name, _)| is_secret(name)) {
+        for (name, _) in std::env::vars_os().filter(|(name, value)| is_secret(name, value)) {
             command.env_remove(name);
         }
         for arg in &config.args {
@@ -89,10 +91,16 @@ impl Process {
     }
 }
 
-fn is_secret(variable: &OsStr) -> bool {
+fn is_secret(variable: &OsStr, value: &OsStr) -> bool {
     let name = variable.to_string_lossy().to_uppercase();
-    let mut words = name.split('_').map(|word| word.trim_end_matches('S'));
-    words.any(|word| SECRETS.iter().any(|secret| word.ends_with(secret)))
+    let is_telling = |word: &str| {
+        SHORT_SECRETS.contains(&word)
+            || SECRETS.iter().any(|secret| word.trim_end_matches('S').ends_with(secret))
+    };
+    let url = reqwest::Url::parse(&value.to_string_lossy());
+    // Without its proxy, a launcher such as npx could not fetch the server.
+    let is_login = url.is_ok_and(|url| url.password().is_some()) && !name.ends_with("_PROXY");
+    is_login || (name != "PWD" && name.split('_').any(is_telling))
 }
 
 #[cfg(unix)]
@@ -129,4 +137,20 @@ fn last_words(stderr: &str) -> Option<String> {
         Vec::from_iter(lines.map(|line| String::from_iter(line.chars().take(TAIL_LINE_CHARS))));
     lines.reverse();
     (!lines.is_empty()).then(|| format!("its stderr ends: {}", lines.join(" | ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_are_known_by_their_names_or_a_password_in_an_address() {
+        let is_secret = |entry: &str| {
+            let (name, value) = entry.split_once('=').unwrap_or((entry, ""));
+            is_secret(name.as_ref(), value.as_ref())
+        };
+        let secret = ["api_keys", "GH_PAT", "MYSQL_PWD", "SMTP_PASS", "DB=postgres://a:b@db/c"];
+        let plain = ["PATH", "PWD", "OLDPWD", "DB=postgres://db/c", "https_proxy=http://a:b@c"];
+        assert_eq!((secret.map(is_secret), plain.map(is_secret)), ([true; 5], [false; 5]));
+    }
 }

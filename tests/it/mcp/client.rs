@@ -253,3 +253,23 @@ fn a_server_over_http_gets_its_headers_and_its_url_stays_secret() {
     let [notice] = &rig.notices[..] else { panic!("{:?}", rig.notices) };
     assert!(notice.contains("asks for a key") && !notice.contains("secret"), "{notice}");
 }
+
+#[cfg(unix)]
+#[test]
+fn a_result_that_is_cut_inside_a_character_still_arrives() {
+    let script = r#"while read -r line; do
+        case $line in
+            *'"initialize"'*) result='"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"a","version":"1"}';;
+            *tools/list*) result='"tools":[{"name":"cut","inputSchema":{"type":"object"}}]';;
+            *tools/call*) result='"content":[{"type":"text","text":"a\\ud83d b\351"}]';;
+            *) continue;;
+        esac
+        id=${line#*'"id":'}
+        printf '{"jsonrpc":"2.0","id":%s,"result":{'"$result"'}}\n' "${id%%[,\}]*}"
+    done"#;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, script).unwrap();
+    let (command, args) = (Some("sh".into()), vec![file.path().display().to_string()]);
+    let mut rig = Rig::new(&[ServerConfig { command, args, ..ServerConfig::new("kit") }], &["kit"]);
+    assert_eq!(rig.run(&["cut {}"]), ["a\u{fffd} b\u{fffd}"]);
+}
