@@ -84,25 +84,28 @@ async fn get(url: &Url, name: &str) -> Result<(String, Vec<u8>)> {
 }
 
 fn redirect(attempt: Attempt) -> reqwest::redirect::Action {
-    let started_in_public = attempt.previous().first().is_some_and(|url| !is_private(url));
+    let leaves_public = |first: &Url| {
+        first.host() != attempt.url().host() && !is_private(first) && is_private(attempt.url())
+    };
     if attempt.previous().len() > MOST_REDIRECTS {
         attempt.error("it redirects too often")
-    } else if started_in_public && is_private(attempt.url()) {
+    } else if attempt.previous().first().is_some_and(leaves_public) {
         attempt.error("it redirects to a private address")
     } else {
         attempt.follow()
     }
 }
 
-/// The host is spelled as this machine, or as an address on its own network.
+/// The host is this machine, or on its own network. A name is looked up.
 fn is_private(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']', '.']);
-    match host.parse().map(|address: IpAddr| address.to_canonical()) {
-        Ok(address) if address.is_loopback() || address.is_unspecified() => true,
-        Ok(IpAddr::V4(address)) => address.is_private() || address.is_link_local(),
-        Ok(IpAddr::V6(address)) => address.is_unique_local() || address.is_unicast_link_local(),
-        Err(_) => host.rsplit('.').next() == Some("localhost"),
-    }
+    let host = url.host_str().unwrap_or_default().trim_end_matches('.');
+    let addresses = || url.socket_addrs(|| None).unwrap_or_default();
+    host.rsplit('.').next() == Some("localhost")
+        || addresses().iter().any(|socket| match socket.ip().to_canonical() {
+            address if address.is_loopback() || address.is_unspecified() => true,
+            IpAddr::V4(address) => address.is_private() || address.is_link_local(),
+            IpAddr::V6(address) => address.is_unique_local() || address.is_unicast_link_local(),
+        })
 }
 
 #[cfg(test)]
@@ -114,6 +117,6 @@ mod tests {
         let is_private = |host| is_private(&Url::parse(&format!("http://{host}/")).unwrap());
         let private = ["localhost.", "a.localhost", "0x7f.1", "[::ffff:10.0.0.1]", "[fe80::1]"];
         assert!(private.into_iter().all(is_private));
-        assert!(!["example.com", "192.0.2.1", "localhost.example"].into_iter().any(is_private));
+        assert!(!["192.0.2.1", "[2001:db8::1]"].into_iter().any(is_private));
     }
 }

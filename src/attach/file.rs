@@ -71,7 +71,8 @@ impl<'a> FileReader<'a> {
                 return self.take_pages(name, pages);
             }
             Kind::Document(format) => {
-                let text = self.converter.text(name, format, bytes)?;
+                let Page { text, has_pictures, .. } = self.converter.whole(name, format, bytes)?;
+                attached.notes.extend(has_pictures.then(|| pictures_note(name)));
                 ensure!(!text.trim().is_empty(), "{name} has no text; attach a screenshot of it");
                 text
             }
@@ -111,6 +112,11 @@ impl<'a> FileReader<'a> {
             let list = listed(&numbers, ", ", 40);
             attached.notes.extend((!list.is_empty()).then(|| format!("{note} ({list}); {advice}")));
         }
+        let figures = pages.iter().filter(|page| page.has_pictures);
+        let list = listed(&Vec::from_iter(figures.map(|page| page.number.to_string())), ", ", 40);
+        attached
+            .notes
+            .extend((!list.is_empty()).then(|| pictures_note(&format!("{name} ({list})"))));
         let numbered = |page: &Page| {
             let stand_in = match page.kind {
                 PageKind::Scan if page.jpeg.is_some() => "[Scanned, and attached as an image]\n",
@@ -179,6 +185,10 @@ fn lines(text: &str, excerpt: Option<Excerpt>) -> Result<&str, String> {
     let picked = excerpt.within(text.lines().count(), "line")?;
     let bytes = |lines| text.split_inclusive('\n').take(lines).map(str::len).sum::<usize>();
     Ok(&text[bytes(picked.start() - 1)..bytes(*picked.end())])
+}
+
+fn pictures_note(place: &str) -> String {
+    format!("Pictures are left out of {place}; attach a screenshot of any that matters")
 }
 
 fn unreadable(name: &str) -> anyhow::Error {

@@ -29,13 +29,19 @@ pub fn convert_if_asked() -> Option<ExitCode> {
 }
 
 fn convert(job: Job, bytes: Vec<u8>) -> Result<(), String> {
+    let holds = |sign: &[u8]| bytes.windows(sign.len()).any(|window| window == sign);
+    let has_pictures = match job.format {
+        Format::Docx => holds(b"word/media/"),
+        Format::Notebook => holds(b"\"image/"),
+        Format::Pdf | Format::Html => false,
+    };
     let text = match job.format {
         Format::Pdf => return pdf::read(bytes, job, |page| send(&Message::Page(page))),
         Format::Docx => docx(bytes).map(unescaped),
         Format::Html => html::to_markdown(&bytes).map(unescaped),
         Format::Notebook => notebook::to_markdown(&bytes),
     }?;
-    send(&Message::Page(Page { number: 1, kind: PageKind::Text, text, jpeg: None }));
+    send(&Message::Page(Page { number: 1, kind: PageKind::Text, text, has_pictures, jpeg: None }));
     Ok(())
 }
 

@@ -23,7 +23,6 @@ pub fn to_markdown(bytes: &[u8]) -> Result<String, String> {
         bullet_list_marker: BulletListMarker::Dash,
         ul_bullet_spacing: 1,
         ol_number_spacing: 1,
-        pad_table_cells: false,
         bare_pre_as_code_block: true,
         ..Options::default()
     };
@@ -33,6 +32,7 @@ pub fn to_markdown(bytes: &[u8]) -> Result<String, String> {
         .skip_tags(vec!["script", "style", "svg", "template", "iframe"])
         .add_handler(vec!["a"], link_text)
         .add_handler(vec!["img"], image_text)
+        .add_handler(vec!["table"], super::html_table::to_markdown)
         .add_handler(vec!["sup"], raised_text)
         .add_handler(vec!["del", "s", "strike"], struck_text)
         .build();

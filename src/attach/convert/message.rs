@@ -33,6 +33,8 @@ pub struct Page {
     pub number: usize,
     pub kind: PageKind,
     pub text: String,
+    /// Beside its text. The model does not see them.
+    pub has_pictures: bool,
     /// A scan that was rendered.
     pub jpeg: Option<Vec<u8>>,
 }

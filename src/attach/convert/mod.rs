@@ -3,6 +3,8 @@
 
 mod child;
 mod html;
+mod html_table;
+mod indentation;
 mod message;
 mod notebook;
 mod page_text;
@@ -44,10 +46,10 @@ impl<'a> Converter<'a> {
         Self { program, cancel }
     }
 
-    /// The document as Markdown.
-    pub fn text(self, name: &str, format: Format, bytes: Vec<u8>) -> Result<String> {
+    /// The document as one page of Markdown.
+    pub fn whole(self, name: &str, format: Format, bytes: Vec<u8>) -> Result<Page> {
         let job = Job { format, pages: Excerpt::ALL, renders_scans: false };
-        Ok(self.run(name, job, bytes)?.pop().map(|page| page.text).unwrap_or_default())
+        self.run(name, job, bytes)?.pop().with_context(|| format!("{name} has no text"))
     }
 
     pub fn pages(

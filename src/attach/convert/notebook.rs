@@ -2,10 +2,13 @@
 
 use serde_json::Value;
 
+use crate::surrogates::without_lone_surrogates;
+
 pub fn to_markdown(bytes: &[u8]) -> Result<String, String> {
     let damaged = || "is damaged, or no notebook; save it again from Jupyter".to_owned();
     let (json, ..) = encoding_rs::UTF_8.decode(bytes);
-    let notebook: Value = serde_json::from_str(&json).map_err(|_| damaged())?;
+    let notebook: Value =
+        serde_json::from_str(&without_lone_surrogates(&json)).map_err(|_| damaged())?;
     // Format 3 keeps its cells in a worksheet.
     let cells = [&notebook["cells"], &notebook["worksheets"][0]["cells"]];
     let cells = cells.into_iter().find_map(Value::as_array).ok_or_else(damaged)?;

@@ -10,6 +10,7 @@ use hayro::hayro_syntax::object::{Dict, String as PdfString};
 use hayro::kurbo::{Affine, BezPath, Point, Vec2};
 use unicode_normalization::UnicodeNormalization;
 
+use super::indentation::{Cell, CodeLine, Margin};
 use super::message::PageKind;
 
 /// The units of a glyph's own coordinates.
@@ -40,6 +41,10 @@ pub struct PageText {
     text: String,
     /// The text of each glyph of the line that is being drawn.
     line: Vec<String>,
+    /// Those of the line, and the spaces that it starts with.
+    cells: Vec<Cell>,
+    leading_spaces: usize,
+    code: Vec<CodeLine>,
     /// Steps forwards on this line, less steps backwards.
     progress: isize,
     last: Option<Place>,
@@ -60,7 +65,12 @@ struct Place {
 }
 
 impl PageText {
-    pub fn finish(mut self, page_area: f64) -> (PageKind, String) {
+    /// A smaller image is a logo, and a larger one a background or the scan under recognised text.
+    pub fn has_figure(&self, page_area: f64) -> bool {
+        (0.03..0.8).contains(&(self.image_area / page_area))
+    }
+
+    pub fn finish(mut self, page_area: f64, margin: &mut Margin) -> (PageKind, String) {
         self.end_line();
         let letters = self.text.chars().filter(|c| c.is_alphanumeric()).count();
         let is_picture = self.image_area > page_area / 2.0 && letters < FEWEST_LETTERS;
@@ -72,7 +82,8 @@ impl PageText {
             0 => PageKind::Blank,
             _ => PageKind::Text,
         };
-        (kind, self.text.trim().nfc().collect())
+        let text = margin.indent(&self.text, &self.code);
+        (kind, text.trim_start_matches('\n').trim_end().nfc().collect())
     }
 
     fn add(&mut self, mut text: String, place: Place) {
@@ -101,6 +112,10 @@ impl PageText {
             }
             self.progress += if along > behind { 1 } else { -1 };
         }
+        if text.starts_with(|c: char| c.is_ascii_graphic()) {
+            self.cells.push(place.cell(text.len()));
+        }
+        self.leading_spaces += usize::from(text == " " && self.line.is_empty());
         self.push(text);
     }
 
@@ -136,7 +151,15 @@ impl PageText {
                 reverse_runs(&mut line, is_rtl, is_ltr);
             }
         }
-        self.text.push_str(line.concat().trim());
+        let (line, cells) = (line.concat(), std::mem::take(&mut self.cells));
+        let (line, spaces) = (line.trim(), std::mem::take(&mut self.leading_spaces));
+        match CodeLine::new(line, self.text.len(), &cells) {
+            Some(code) => self.code.push(code),
+            // In other fonts only spaces that were typed are known to be indentation.
+            None if spaces > 1 && !line.is_empty() => self.text.push_str(&" ".repeat(spaces)),
+            None => {}
+        }
+        self.text.push_str(line);
     }
 
     fn text_of(&mut self, glyph: &Glyph) -> String {
@@ -205,6 +228,12 @@ impl Place {
             size => size,
         };
         Self { start, end: start + advance, direction: direction.normalize(), size }
+    }
+
+    /// A ligature in a fixed-width font is as wide as its `letters`.
+    fn cell(self, letters: usize) -> Cell {
+        let width = (self.end - self.start).hypot() / letters as f64;
+        Cell { start: self.start.to_vec2().dot(self.direction), width }
     }
 
     /// The page's second axis points down.

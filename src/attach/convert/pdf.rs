@@ -9,6 +9,7 @@ use hayro::vello_cpu::color::palette::css::WHITE;
 use hayro::{PixmapSettings, RenderCache, RenderSettings};
 use image::RgbImage;
 
+use super::indentation::Margin;
 use super::message::{Job, Page, PageKind};
 use super::page_text::PageText;
 use crate::picture;
@@ -32,12 +33,12 @@ pub fn read(bytes: Vec<u8>, job: Job, mut send: impl FnMut(Page)) -> Result<(), 
     }
     let numbers = job.pages.within(pdf.pages().len(), "page")?;
     let renders = job.renders_scans && numbers.clone().count() <= MOST_RENDERED_PAGES;
-    let cache = InterpreterCache::new();
+    let (cache, mut margin) = (InterpreterCache::new(), Margin::default());
     for number in numbers {
         let page = &pdf.pages()[number - 1];
-        let (kind, text) = text_of(page, &cache);
+        let (kind, text, has_pictures) = text_of(page, &cache, &mut margin);
         let jpeg = (renders && kind == PageKind::Scan).then(|| render(page)).flatten();
-        send(Page { number, kind, text, jpeg });
+        send(Page { number, kind, text, has_pictures, jpeg });
     }
     Ok(())
 }
@@ -48,10 +49,15 @@ fn is_cut_short(bytes: &[u8]) -> bool {
     !bytes[end.saturating_sub(4096)..end].windows(5).any(|word| word == b"%%EOF")
 }
 
-fn text_of<'a>(page: &PdfPage<'a>, cache: &InterpreterCache<'a>) -> (PageKind, String) {
+/// Its kind, its text, and whether it has a figure beside that.
+fn text_of<'a>(
+    page: &PdfPage<'a>,
+    cache: &InterpreterCache<'a>,
+    margin: &mut Margin,
+) -> (PageKind, String, bool) {
     let has_contents = page.raw().contains_key(b"Contents");
     if has_contents && page.page_stream().is_none() {
-        return (PageKind::Damaged, String::new());
+        return (PageKind::Damaged, String::new(), false);
     }
     let (width, height) = page.render_dimensions();
     let area = Rect::new(0.0, 0.0, width.into(), height.into());
@@ -59,7 +65,9 @@ fn text_of<'a>(page: &PdfPage<'a>, cache: &InterpreterCache<'a>) -> (PageKind, S
     let mut context = Context::new(upright.to_kurbo(), area, cache, page.xref(), settings);
     let mut text = PageText::default();
     interpret_page(page, &mut context, &mut text);
-    text.finish(area.area())
+    let has_figure = text.has_figure(area.area());
+    let (kind, text) = text.finish(area.area(), margin);
+    (kind, text, has_figure && kind == PageKind::Text)
 }
 
 fn render(page: &PdfPage) -> Option<Vec<u8>> {

@@ -26,6 +26,22 @@ fn words_and_lines_come_from_where_the_glyphs_are() {
 }
 
 #[test]
+fn code_keeps_its_indentation_also_on_the_next_page() {
+    let first = "BT /F 10 Tf 200 700 Td (A title) Tj /M 10 Tf -110 -12 Td (def f:) Tj \
+        24 -12 Td (if a:) Tj -24 -12 Td (        b) Tj ET";
+    let second = "BT /M 10 Tf 138 700 Td (c) Tj -24 -12 Td (d) Tj \
+        /F 10 Tf -42 -12 Td (Prose) Tj 0 -12 Td (   typed in) Tj ET";
+    let numbered = "BT /F 6 Tf 72 700 Td (9) Tj /M 9 Tf 9 0 Td (if a:) Tj \
+        /F 6 Tf -12 -12 Td (10) Tj /M 9 Tf 33.6 0 Td (b) Tj ET";
+    assert_eq!(
+        body(read_saved("a.pdf", pdf(&[first, second, numbered]), false)),
+        "[Page 1]\nA title\ndef f:\n    if a:\n        b\n\
+         \x0c[Page 2]\n        c\n    d\nProse\n   typed in\n\
+         \x0c[Page 3]\n9 if a:\n10     b"
+    );
+}
+
+#[test]
 fn a_scan_becomes_images_or_is_refused_as_a_scan() {
     let scan = pdf(&[&format!("{} {SCANNED}", typeset("Scanned by a phone"))]);
     assert_refused(read_saved("a.pdf", &scan, false), "is a scan");
@@ -54,6 +70,19 @@ fn scanned_pages_among_others_are_shown_or_named() {
 }
 
 #[test]
+fn the_user_is_told_of_pictures_that_the_model_does_not_see() {
+    let figure = SCANNED.replace("612 0 0 792", "300 0 0 200");
+    let file = pdf(&[&typeset("One"), &format!("{} {figure}", typeset("Two"))]);
+    let notebook = r#"{"cells": [{"source": "a", "outputs": [{"data": {"image/png": "AA"}}]}]}"#;
+    for (name, bytes, place) in
+        [("a.pdf", file, "a.pdf (2);"), ("a.ipynb", notebook.into(), "a.ipynb;")]
+    {
+        let note = read_saved(name, bytes, true).unwrap().listing(500).concat();
+        assert!(note.starts_with("Pictures are left out") && note.contains(place), "{note}");
+    }
+}
+
+#[test]
 fn a_docx_file_keeps_its_headings_and_tables() {
     let file = docx("# Fruit\n\nQuinces are ripe.\n\n| Kind | Price |\n|---|---|\n| Pear | 3 |\n");
     let text = body(read_saved("a.DOCX", file, false));
@@ -75,6 +104,18 @@ fn a_page_is_its_text_unless_its_lines_are_named() {
     let listing = read_saved("a.htm", marks, false).unwrap().listing(500);
     assert!(listing[0].ends_with("a.htm:1- attaches its source"), "{listing:?}");
     assert_eq!(body(read_saved("a.html:1-", "<b>bold</b>", false)), "<b>bold</b>");
+}
+
+#[test]
+fn a_table_keeps_every_cell_in_its_column() {
+    let table = "<table><caption>Fruit<thead><tr><th rowspan=2>Kind<th colspan=2>Price\
+        <tr><th>May<th>June<tbody><tr><th>Pear<td>3|4<td><p>5<p>each</table>";
+    assert_eq!(
+        body(read_saved("a.html", table, false)),
+        "Fruit\n\n| Kind | Price |  |\n| - | - | - |\n|  | May | June |\n| Pear | 3\\|4 | 5 each |"
+    );
+    let layout = "<table><tr><th>Code<td><pre>if a:\n  b</pre></table>";
+    assert_eq!(body(read_saved("a.html", layout, false)), "Code\n\n```\nif a:\n  b\n```");
 }
 
 #[test]

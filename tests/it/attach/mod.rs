@@ -16,12 +16,12 @@ fn reader(sees: bool) -> Reader {
     Reader::new(sees).converting_with(env!("CARGO_BIN_EXE_nkeep"))
 }
 
-fn read(named: impl AsRef<Path>, sees: bool) -> Result<Attached, String> {
+pub fn read(named: impl AsRef<Path>, sees: bool) -> Result<Attached, String> {
     reader(sees).read(&Source::named(named)).map_err(|error| format!("{error:#}"))
 }
 
 /// Saves `bytes` as `name`, and attaches it with any range that follows the name.
-fn read_saved(name: &str, bytes: impl AsRef<[u8]>, sees: bool) -> Result<Attached, String> {
+pub fn read_saved(name: &str, bytes: impl AsRef<[u8]>, sees: bool) -> Result<Attached, String> {
     let home = Home::new();
     home.write(name.split(':').next().unwrap_or(name), bytes);
     read(home.path().join(name), sees)

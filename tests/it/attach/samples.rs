@@ -27,7 +27,7 @@ pub fn pdf(pages: &[&str]) -> Vec<u8> {
 /// Each page has entries for its stream's dictionary, and `trailer` has more for the file's.
 pub fn pdf_with(pages: &[(&str, &[u8])], trailer: &str) -> Vec<u8> {
     let kids: String = (0..pages.len()).map(|page| format!("{} 0 R ", 3 + 2 * page)).collect();
-    let font = "/Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>";
+    let font = "/Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>/M<</Type/Font/Subtype/Type1/BaseFont/Courier>>>>";
     let tree = format!("/Kids[{kids}]/Count {}/MediaBox[0 0 612 792]", pages.len());
     let mut objects = vec![
         b"<</Type/Catalog/Pages 2 0 R>>".to_vec(),
