@@ -45,6 +45,8 @@ struct RequestBody {
     messages: Vec<Incoming>,
     /// Where Anthropic's and ollama's requests put the system prompt.
     system: Option<Content>,
+    #[serde(flatten)]
+    others: serde_json::Map<String, Value>,
 }
 
 #[derive(Deserialize)]
@@ -207,18 +209,26 @@ fn answered(id: Option<&str>, open: &mut OpenCalls) -> Result<ToolResult, &'stat
     Ok(ToolResult { call: call.id, name: call.name, is_error: false })
 }
 
-/// Reads a bare array, or a request that holds one.
-pub(super) fn parse(json: &str) -> Result<Transcript, ImportError> {
+/// Reads a bare array, or a request that holds one. Also gives the keys that it passed over.
+pub(super) fn parse(json: &str) -> Result<(Transcript, Vec<String>), ImportError> {
     let request = if json.trim_start().starts_with('[') {
-        RequestBody { messages: serde_json::from_str(json)?, system: None }
+        RequestBody {
+            messages: serde_json::from_str(json)?,
+            system: None,
+            others: Default::default(),
+        }
     } else {
         serde_json::from_str(json)?
     };
+    let is_named = |it: &Incoming| it.role() != Ok(Role::Tool) && it.others.contains_key("name");
+    let names = request.messages.iter().any(is_named).then(|| "each speaker's name".to_owned());
+    let settings = request.others.into_iter().filter(|(_, value)| !is_empty(value));
+    let unread = settings.map(|(key, _)| key).chain(names).collect();
     let transcript = read(request.messages, request.system.map(|system| system.0.text().into()))?;
     if transcript.messages.is_empty() {
         return Err(ImportError::new("it has no user or assistant message", "add one"));
     }
-    Ok(transcript)
+    Ok((transcript, unread))
 }
 
 /// Leading system messages become the prompt, and the results for one reply become one message.

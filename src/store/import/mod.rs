@@ -23,6 +23,7 @@ use self::apps::App;
 use self::error::EXPECTED;
 pub use self::error::ImportError;
 pub(super) use self::json::is_empty;
+use self::notes::{Loss, Notes};
 use super::Session;
 use super::export::{EXPORT_FORMAT, EXPORT_VERSION, Export};
 use super::openai::{self, Transcript};
@@ -40,7 +41,25 @@ pub struct Import {
     pub notes: Vec<String>,
 }
 
+/// What becomes of the keys that an OpenAI request has beside its messages.
+#[derive(Clone, Copy, PartialEq)]
+enum Settings {
+    Noted,
+    /// The caller has its own.
+    Ignored,
+}
+
 impl Import {
+    fn of_request(text: &str, settings: Settings) -> Result<Self, ImportError> {
+        let ((transcript, unread), mut notes) = (openai::parse(text)?, Notes::default());
+        unread
+            .iter()
+            .filter(|_| settings == Settings::Noted)
+            .for_each(|key| notes.add(Loss::Setting, key));
+        let sessions = vec![transcript.into_session()];
+        Ok(Self { sessions, notes: notes.into_lines() })
+    }
+
     /// For a caller that can take only one conversation, and has nowhere to show notes.
     fn into_only(mut self) -> Result<Session, ImportError> {
         let next_step = "add it with `nkeep sessions import`";
@@ -56,7 +75,9 @@ impl Import {
 
 /// Every conversation in a file of any format; `-` is standard input.
 pub fn read_sessions(path: &Path) -> Result<Import, ImportError> {
-    read(path, |bytes| parse(bytes, Some(path).filter(|&path| path != Path::new("-"))))
+    read(path, |bytes| {
+        parse(bytes, Some(path).filter(|&path| path != Path::new("-")), Settings::Noted)
+    })
 }
 
 /// The current branch of the one conversation in a file, if all of it can be kept.
@@ -65,11 +86,11 @@ pub fn read_messages(path: &Path) -> Result<Transcript, ImportError> {
 }
 
 pub fn parse_sessions(bytes: &[u8]) -> Result<Import, ImportError> {
-    parse(bytes, None)
+    parse(bytes, None, Settings::Noted)
 }
 
 pub fn parse_session(bytes: &[u8]) -> Result<Session, ImportError> {
-    parse_sessions(bytes)?.into_only()
+    parse(bytes, None, Settings::Ignored)?.into_only()
 }
 
 pub fn parse_messages(bytes: &[u8]) -> Result<Transcript, ImportError> {
@@ -134,7 +155,7 @@ type Format = Lenient<String>;
 type Version = Lenient<u64>;
 
 /// `file` is where the bytes came from, for an app that keeps part of a conversation there.
-fn parse(bytes: &[u8], file: Option<&Path>) -> Result<Import, ImportError> {
+fn parse(bytes: &[u8], file: Option<&Path>, settings: Settings) -> Result<Import, ImportError> {
     check_size(bytes.len() as u64)?;
     if bytes.starts_with(b"PK\x03\x04") {
         let next_step = "unpack it, and import its conversations.json or each .jsonl file";
@@ -155,29 +176,25 @@ fn parse(bytes: &[u8], file: Option<&Path>) -> Result<Import, ImportError> {
     if let Some(app) = records.first().map(|first| App::that_wrote(first)).transpose()?.flatten() {
         return app.read(&records, file);
     }
-    let session = if text.trim_start().starts_with('[') {
+    if text.trim_start().starts_with('[') {
         check_count(records.len())?;
-        openai::parse(&text)?.into_session()
+        Import::of_request(&text, settings)
     } else if records.len() == 1 {
-        parse_object(&text)?
+        parse_object(&text, settings)
     } else {
-        return Err(ImportError::new(
-            "it is JSON Lines from an app that nkeep does not know",
-            EXPECTED,
-        ));
-    };
-    Ok(Import { sessions: vec![session], notes: Vec::new() })
+        Err(ImportError::new("it is JSON Lines from an app that nkeep does not know", EXPECTED))
+    }
 }
 
 /// Our own export, or a request that holds OpenAI-style messages.
-fn parse_object(text: &str) -> Result<Session, ImportError> {
+fn parse_object(text: &str, settings: Settings) -> Result<Import, ImportError> {
     let outline: Outline = serde_json::from_str(text)?;
     let Some(messages) = outline.messages else {
         return Err(ImportError::new(r#"it has no "messages""#, EXPECTED));
     };
     check_count(messages.len())?;
     if !matches!(outline.format, Some(Lenient::Known(format)) if format == EXPORT_FORMAT) {
-        return openai::parse(text).map(Transcript::into_session);
+        return Import::of_request(text, settings);
     }
     if let Some(Lenient::Known(version)) = outline.version
         && version > EXPORT_VERSION
@@ -191,5 +208,5 @@ fn parse_object(text: &str) -> Result<Session, ImportError> {
     if session.is_blank() {
         return Err(ImportError::new("it has no messages", "export a session that has some"));
     }
-    Ok(session)
+    Ok(Import { sessions: vec![session], notes: Vec::new() })
 }
