@@ -274,7 +274,11 @@ pub const ENGINE_KEYS: &[EngineKey] = &[
         help: "A Jinja template to use instead of the model's own",
         set: |o, path| {
             let source = read_text_file(&expand_home(path), TEXT_LIMIT);
-            o.chat_template = Some(source.map_err(|error| format!("{error:#}"))?);
+            let source = source.map_err(|error| format!("{error:#}"))?;
+            if source.trim().is_empty() {
+                return Err("the file is empty; check that it was saved".into());
+            }
+            o.chat_template = Some(source);
             Ok(())
         },
     },

@@ -149,7 +149,7 @@ impl Reader<'_> {
             "profiles" => {
                 for (name, keys) in table(value)? {
                     let profile = profile(name.get_ref(), keys)?.anchored(self.folder);
-                    if config.profiles.find(&profile.name).is_some() {
+                    if !self.seen.insert(format!("profiles.{}", profile.name.to_lowercase())) {
                         return Err(Mistake::at(keys, "this profile is set twice; remove one"));
                     }
                     config.profiles.0.push(profile);
