@@ -1,10 +1,11 @@
-//! Seeded input for the parsers' tests.
+//! Seeded input for the parsers' tests. The integration tests include this file by its path.
 
 use std::ops::Range;
 
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
+use serde_json::{Value, json};
 
 pub fn rng() -> Xoshiro256PlusPlus {
     Xoshiro256PlusPlus::seed_from_u64(1)
@@ -34,4 +35,49 @@ pub fn damaged(rng: &mut Xoshiro256PlusPlus, whole: &[u8]) -> Vec<u8> {
         }
     }
     bytes
+}
+
+/// `whole` with one value left out, or replaced by an odd one or by another of its own.
+pub fn damaged_json(rng: &mut Xoshiro256PlusPlus, whole: &Value) -> Value {
+    let mut places = Vec::new();
+    pointers(whole, String::new(), &mut places);
+    let odd = json!([
+        null,
+        true,
+        -1,
+        0,
+        4,
+        23,
+        0.5,
+        1e39,
+        i64::MAX,
+        i64::MIN,
+        u64::MAX,
+        "",
+        "é\u{1b}\n",
+        [],
+        {}
+    ]);
+    let [place, other] = [(); 2].map(|()| &places[rng.random_range(0..places.len())]);
+    let (mut damaged, (parent, key)) = (whole.clone(), place.rsplit_once('/').unwrap_or_default());
+    let replacement = match (rng.random_range(0..4), damaged.pointer_mut(parent)) {
+        (0, Some(Value::Object(fields))) => {
+            fields.shift_remove(key);
+            return damaged;
+        }
+        (1, _) => whole.pointer(other),
+        _ => odd.as_array().and_then(|odd| odd.choose(rng)),
+    };
+    *damaged.pointer_mut(place).expect("a place") = replacement.expect("a value").clone();
+    damaged
+}
+
+fn pointers(value: &Value, own: String, all: &mut Vec<String>) {
+    for (index, item) in value.as_array().into_iter().flatten().enumerate() {
+        pointers(item, format!("{own}/{index}"), all);
+    }
+    for (key, item) in value.as_object().into_iter().flatten() {
+        pointers(item, format!("{own}/{}", key.replace('~', "~0").replace('/', "~1")), all);
+    }
+    all.push(own);
 }

@@ -68,3 +68,32 @@ impl From<CallToolResult> for Output {
         output
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_result_still_says_something_of_each_part() {
+        let whole = serde_json::json!({"isError": false, "structuredContent": {"a": 1}, "content": [
+            {"type": "text", "text": "Noon"},
+            {"type": "image", "mimeType": "image/gif", "data": "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"},
+            {"type": "audio", "mimeType": "audio/wav", "data": "AAAA"},
+            {"type": "resource_link", "name": "a", "uri": "file:///a"},
+            {"type": "resource", "resource": {"uri": "file:///b", "text": "b"}},
+            {"type": "resource", "resource": {"uri": "file:///c", "mimeType": "text/plain", "blob": "Yw=="}},
+        ]});
+        let (mut rng, mut read) = (crate::fuzz::rng(), 0);
+        for _ in crate::fuzz::rounds(1000) {
+            let damaged = crate::fuzz::damaged_json(&mut rng, &whole);
+            let Ok(result) = serde_json::from_value::<CallToolResult>(damaged) else { continue };
+            let parts = result.content.iter().filter(|part| part.as_text().is_none()).count();
+            let Output { text, images, .. } = result.into();
+            assert!(
+                images.len() + text.lines().filter(|line| line.starts_with('[')).count() >= parts
+            );
+            read += 1;
+        }
+        assert!(read > 100);
+    }
+}

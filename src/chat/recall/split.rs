@@ -58,7 +58,7 @@ pub fn split(text: &str, longest: usize) -> impl Iterator<Item = Piece<'_>> {
         // Code keeps its indentation.
         let from = text.floor_char_boundary(at.saturating_sub(1));
         let line = text[from..content].rfind(['\n', '\x0c']).map(|feed| from + feed + 1);
-        let start = line.filter(|line| content - line < longest / 2).unwrap_or(content);
+        let start = line.filter(|line| content - line < longest / 4).unwrap_or(content);
         let room = &text[start..text.floor_char_boundary(start + longest.max(8))];
         let section = next_section(room);
         let is_last = start + room.len() == text.len();
@@ -130,4 +130,52 @@ pub fn sentences(text: &str) -> impl Iterator<Item = Range<usize>> {
     let mut start = 0;
     let ranges = ends.chain([text.len()]).map(move |end| std::mem::replace(&mut start, end)..end);
     ranges.filter(|range| !range.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::chat::recall::query::Query;
+
+    #[test]
+    fn any_text_is_split_without_loss_and_can_be_searched_by() {
+        let pieces = [
+            "word ",
+            "Mr. ",
+            ". ",
+            "?",
+            "\n",
+            "\n\n",
+            "\r\n",
+            "\x0c",
+            "    ",
+            "\u{3000}",
+            "# ",
+            "fn ",
+            "// ",
+            "};\n",
+            "你的。",
+            "İß",
+            "e\u{301}",
+            "ﬃ",
+            "camelCase",
+            "ไทย",
+            "カナ",
+            "😀",
+            "my ",
+            "7",
+        ];
+        let (mut rng, ink) =
+            (crate::fuzz::rng(), |text: &str| text.replace(char::is_whitespace, ""));
+        for round in crate::fuzz::rounds(400) {
+            let (text, longest) = (crate::fuzz::text(&mut rng, &pieces, 120), 8 + round % 300);
+            let parts = Vec::from_iter(split(&text, longest).map(|piece| &text[piece.range]));
+            assert!(parts.iter().all(|part| (1..=longest).contains(&part.len())), "{text:?}");
+            assert_eq!(ink(&parts.concat()), ink(&text));
+            assert_eq!(String::from_iter(sentences(&text).map(|range| &text[range])), text);
+            for query in [Query::of(&text), Query::of_end(&text)] {
+                assert_eq!(query.matches(&text), query.terms().count(), "{text:?}");
+            }
+        }
+    }
 }

@@ -248,4 +248,41 @@ mod tests {
             ]
         );
     }
+
+    #[test]
+    fn any_line_is_taken_or_refused_on_one_line() {
+        let (top, mut rng) = (command(), crate::fuzz::rng());
+        let flags = known::all()
+            .flatten()
+            .filter(|flag| !["-h", "--help", "--usage", "--version"].contains(flag));
+        let flags = Vec::from_iter(flags.map(|flag| format!(" {flag}")));
+        let values = [
+            " ask",
+            " --",
+            " -é",
+            " ",
+            "=",
+            " 0",
+            " -1",
+            " 1e99",
+            " nan",
+            " 99999999999999999999",
+            " on",
+            " é",
+            ",",
+            ":",
+            "+",
+            "\\x",
+            " {",
+        ];
+        let values = values.iter().cycle().take(flags.len()).copied();
+        let pieces = Vec::from_iter(flags.iter().map(String::as_str).chain(values));
+        for _ in crate::fuzz::rounds(300) {
+            let text = format!("nkeep {}", crate::fuzz::text(&mut rng, &pieces, 3).trim_start());
+            let line =
+                CommandLine::read(&top, &Vec::from_iter(text.split(' ').map(OsString::from)));
+            let refusal = crate::cli::args::parse(&line).err().map(|error| format!("{error:#}"));
+            assert!(refusal.is_none_or(|text| text.lines().count() == 1), "{text}");
+        }
+    }
 }

@@ -13,7 +13,7 @@ use crate::mcp::server;
 use crate::support::binary::Home;
 use crate::support::{Kind, fixture, tool_model};
 
-const TEMPLATE: &str = "{% for t in tools or [] %}{{ t.function.name }} {% endfor %}\
+pub const TEMPLATE: &str = "{% for t in tools or [] %}{{ t.function.name }} {% endfor %}\
     {% for m in messages %}<|im_start|>{{ m.role }}: {{ m.content }}{% for c in m.tool_calls %}\
     <call={{ c.function.name }}>{% for k, v in c.function.arguments | items %}<p={{ k }}>{{ v }}</p>\
     {% endfor %}</call>{% endfor %}<|im_end|>{% endfor %}\

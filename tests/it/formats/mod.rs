@@ -1,6 +1,6 @@
 //! Chat templates, the replies of each model family, and constraints, through the binary.
 
-mod calls;
+pub mod calls;
 mod constraints;
 #[cfg(target_os = "linux")]
 mod runaway;

@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::hub::{Fault, Hub, REPO};
 use super::machine::{Machine, gguf};
-use crate::support::Kind;
 use crate::support::binary::Home;
+use crate::support::{Kind, fuzz};
 
 pub fn searchable_hub() -> Hub {
     let hub = Hub::serving([
@@ -96,4 +96,28 @@ fn the_picker_searches_only_on_request_and_downloads_what_is_chosen() {
     nkeep.wait_for_no("On huggingface.co");
     nkeep.send("Hi\r");
     nkeep.wait_for("tok/s");
+}
+
+#[test]
+fn damaged_answers_give_an_error_or_only_plain_names() {
+    let (hub, mut rng) = (searchable_hub(), fuzz::rng());
+    let file = |path| json!({"type": "file", "path": path, "size": 9, "lfs": {"oid": "a".repeat(64), "size": 9}});
+    let paths = [
+        "a/m-UD-Q4_K_M-00001-of-00002.gguf",
+        "a/m-UD-Q4_K_M-00002-of-00002.gguf",
+        "İ-f16.GGUF",
+        "mmproj.gguf",
+    ];
+    let answers =
+        [("search=", json!(hub.state().search_results)), ("repo/tree", json!(paths.map(file)))];
+    let (machine, mut offered) = (Machine::using(&hub), 0);
+    for round in fuzz::rounds(40) {
+        let (request, answer) = &answers[round % 2];
+        hub.fail(request, Fault::Body(fuzz::damaged_json(&mut rng, answer).to_string()));
+        for found in machine.library().search("repo", &Cancel::new()).unwrap_or_default() {
+            assert!(found.repo.starts_with("owner/"), "{found:?}");
+            offered += found.offers.map_or(0, |offers| offers.len());
+        }
+    }
+    assert!(offered > 0);
 }

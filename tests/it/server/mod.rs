@@ -1,7 +1,7 @@
 //! `nkeep serve` and `/serve`, through HTTP on loopback.
 
 mod api;
-mod client;
+pub mod client;
 mod guard;
 mod guests;
 mod limits;

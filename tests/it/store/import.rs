@@ -2,12 +2,11 @@ use nkeep::store::{
     MAX_IMPORT_BYTES, MAX_IMPORT_MESSAGES, parse_messages, parse_session, read_messages,
     to_markdown, to_messages_json,
 };
-use rand::seq::IndexedRandom;
-use rand::{RngExt, SeedableRng};
-use rand_xoshiro::Xoshiro256PlusPlus;
+use rand::RngExt;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::support::fuzz;
 
 const MESSAGES: &str = include_str!("../../fixtures/store/messages.json");
 
@@ -108,54 +107,28 @@ fn a_file_past_the_limit_is_refused_unread() {
     assert!(read_messages(file.path()).unwrap_err().to_string().contains("limit of 512 MiB"));
 }
 
-/// Replaces one value somewhere inside `value`.
-fn damage(mut value: &mut Value, random: &mut Xoshiro256PlusPlus) {
-    loop {
-        let count = value.as_array().map_or(value.as_object().map_or(0, |o| o.len()), Vec::len);
-        if count == 0 || random.random_ratio(1, 12) {
-            break;
-        }
-        let index = random.random_range(0..count);
-        let key = value.as_object().and_then(|fields| fields.keys().nth(index).cloned());
-        value = match key {
-            Some(key) => &mut value[key],
-            None if index % 2 == 0 => &mut value[index],
-            None => &mut value[count / 2],
-        };
-    }
-    let odd = json!([
-        null,
-        true,
-        -1,
-        0,
-        4,
-        23,
-        1e39,
-        i64::MAX,
-        i64::MIN,
-        u64::MAX,
-        "",
-        "é\u{1b}\n",
-        [],
-        {}
-    ]);
-    *value = odd.as_array().and_then(|odd| odd.choose(random)).cloned().unwrap_or_default();
+#[test]
+fn what_a_request_holds_beside_its_messages_is_named() {
+    let message = json!({"role": "user", "name": "Bob", "content": "Hi"});
+    let request = json!({"temperature": 0.1, "stream": false, "messages": [message]}).to_string();
+    let notes = nkeep::store::parse_sessions(request.as_bytes()).unwrap().notes;
+    assert_eq!(notes, ["Settings that were left out: 2 (temperature, each speaker's name)"]);
+    assert_eq!(parse_messages(request.as_bytes()).unwrap().messages.len(), 1);
 }
 
 #[test]
 fn random_damage_is_refused_on_one_line_or_imports_soundly() {
     let folder = Folder::new();
     let store = folder.open();
-    let mut random = Xoshiro256PlusPlus::seed_from_u64(3);
+    let mut random = fuzz::rng();
     let originals = [include_str!("../../fixtures/store/export-1.json"), MESSAGES];
     let mut accepted = 0;
-    let scale = crate::support::number_from_env("NKEEP_FUZZ", 1);
-    for round in 0..1500 * scale {
+    for round in fuzz::rounds(1500) {
         let mut value: Value =
             serde_json::from_str(originals[usize::from(round % 5 == 4)]).unwrap();
         let target =
             if value.is_object() && round % 4 > 0 { &mut value["messages"] } else { &mut value };
-        damage(target, &mut random);
+        *target = fuzz::damaged_json(&mut random, target);
         let mut bytes = value.to_string().into_bytes();
         if round % 7 == 0 {
             let index = random.random_range(0..bytes.len());
@@ -177,7 +150,7 @@ fn random_damage_is_refused_on_one_line_or_imports_soundly() {
             }
         }
     }
-    assert!((100..1400).contains(&(accepted / scale)), "{accepted}");
+    assert!((fuzz::rounds(100).end..fuzz::rounds(1400).end).contains(&accepted), "{accepted}");
 }
 
 #[test]
@@ -197,7 +170,7 @@ fn markdown_shows_the_branch_and_closes_a_cut_off_code_block() {
 fn random_damage_to_any_other_export_is_refused_on_one_line_or_imports_soundly() {
     let folder = Folder::new();
     let store = folder.open();
-    let mut random = Xoshiro256PlusPlus::seed_from_u64(4);
+    let mut random = fuzz::rng();
     let tavern = include_str!("../../fixtures/store/apps/silly-tavern.jsonl").lines();
     let originals = [
         include_str!("../../fixtures/store/export-2.json"),
@@ -208,9 +181,8 @@ fn random_damage_to_any_other_export_is_refused_on_one_line_or_imports_soundly()
         &format!("[{}]", tavern.collect::<Vec<_>>().join(",")),
     ];
     let mut accepted = 0;
-    for original in originals.iter().cycle().take(600) {
-        let mut value: Value = serde_json::from_str(original).unwrap();
-        damage(&mut value, &mut random);
+    for original in originals.iter().cycle().take(fuzz::rounds(600).end) {
+        let value = fuzz::damaged_json(&mut random, &serde_json::from_str(original).unwrap());
         match nkeep::store::parse_sessions(value.to_string().as_bytes()) {
             Err(error) => assert!(!error.to_string().contains(char::is_control), "{error}"),
             Ok(import) => {
@@ -224,5 +196,5 @@ fn random_damage_to_any_other_export_is_refused_on_one_line_or_imports_soundly()
             }
         }
     }
-    assert!((100..550).contains(&accepted), "{accepted}");
+    assert!((fuzz::rounds(100).end..fuzz::rounds(590).end).contains(&accepted), "{accepted}");
 }

@@ -1,11 +1,14 @@
 //! Abuse: random input, long runs, input past its limit, and a machine that fails.
 
+mod desk;
 mod faults;
 mod limits;
 mod monkey;
+mod parsers;
 mod soak;
 mod stopping;
 mod terminal;
+mod workday;
 
 use std::path::Path;
 
@@ -28,6 +31,13 @@ fn rerun(folder: &Path, part: &str) -> Pty {
 
 fn part_to_play() -> Option<String> {
     std::env::var(PART).ok()
+}
+
+/// What a process holds beside mapped files.
+fn resident_bytes(pid: impl std::fmt::Display) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+    line.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
 }
 
 /// nkeep, started by `shell`, which is given the command as `"$@"`.

@@ -2,52 +2,64 @@
 //!
 //! `NKEEP_MONKEY_ROUNDS` sets how many rounds of 1,000 events run, and `NKEEP_MONKEY_SEED` the first.
 //!
-//! Each round is a process of its own, offline and in an empty home. No text in play has a slash,
-//! a dot or a tilde, so no path can lead out of there; commands are reached through the palette.
-//! Effects, such as the editor, are dropped.
+//! Each round is a process of its own, offline and in an empty home. No text in play has a dot or a
+//! tilde, and a draft with a stray slash is emptied, so no path can lead out of there.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::TcpStream;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crossterm::event::{
-    Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
-};
-use nkeep::app::{Activity, AppEvent, Events, Limit, Start};
-use nkeep::chat::{Span, SpanKind, StopReason, ToolCall};
-use nkeep::cli::start_app;
-use nkeep::engine::{self, TurnEvent};
+use crossterm::event::{Event, KeyCode, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use nkeep::app::Activity;
 use nkeep::store::{Session, Store};
-use nkeep::tui::{Colours, Key, Ui};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
-use ratatui::Terminal;
-use ratatui::backend::TestBackend;
+use serde_json::json;
 
+use super::desk::{ATTACHMENTS, Desk, FEATURES, attaching, key};
 use super::{part_to_play, rerun};
+use crate::server::client::{CHAT, question};
 use crate::support::binary::Home;
-use crate::support::scripted::launch;
-use crate::support::{Kind, fixture, number_from_env};
+use crate::support::{Kind, number_from_env};
 use crate::tui::images::store_a_chat;
 
 const EVENTS: usize = 1000;
 const KEYS: &str = "enter enter enter esc esc tab shift+tab up up down down left right shift+left \
-    shift+right pageup pagedown home end ctrl+home ctrl+end backspace delete space f1 f2 f3 f4 f6 f8 \
+    shift+right pageup pagedown home end ctrl+home ctrl+end backspace delete space f1 f2 f3 f4 f6 f6 f7 f8 \
     ctrl+a ctrl+c ctrl+d ctrl+f ctrl+g ctrl+j ctrl+k ctrl+n ctrl+o ctrl+p ctrl+r ctrl+s ctrl+t \
     ctrl+u ctrl+w ctrl+y alt+a alt+b alt+c alt+d alt+e alt+i alt+l alt+m alt+n alt+p alt+s alt+y \
     alt+z alt+Z alt+, alt+. b c d e f h i j k l n o p r s u x y E 0 1 2 3 5 @ @ ? ` 你 😀 \u{301}";
 const COMMANDS: &str = "compare endless raw keep ctx-size template system set reset preset fork \
     delete undelete pin model export import rename delete-session sidebar theme inspect continue \
-    recall recalled summary compact note whole tools correct take-out save-code serve";
+    recall recalled summary compact note whole tools correct take-out save-code serve profile";
+const COMMAND_LINES: [&str; 14] = [
+    "/compare 3",
+    "/compare terse other",
+    "/compare precise creative",
+    "/profile terse",
+    "/profile other",
+    "/note Be brief",
+    "/summary on",
+    "/compact",
+    "/pin",
+    "/whole Sum it up",
+    "/serve on",
+    "/serve on",
+    "/new",
+    "/open disc",
+];
+/// From this many rounds on, each feature must have been used in one.
+const ROUNDS_FOR_ALL: u64 = 30;
 const PASTES: [&str; 9] =
     ["a\r\nb\rc", "\x1b]0;x\x07", "<think>", "<|im_end|>", "```\n", "👩‍👩‍👧\t字", "", "128", "@notes"];
 
 struct Monkey {
-    ui: Ui,
-    events: Events,
+    desk: Desk,
     rng: Xoshiro256PlusPlus,
-    screen: Terminal<TestBackend>,
+    /// To `/serve`. It is never read, and the next one hangs it up.
+    request: Option<TcpStream>,
     inputs: usize,
     during_replies: usize,
     /// The numbers of the messages that were sent, and not handed back or deleted since.
@@ -71,23 +83,14 @@ fn stored_marks() -> BTreeSet<usize> {
 
 impl Monkey {
     fn start(seed: u64) -> Self {
-        let mut launch = launch(Path::new("."));
-        launch.flags.model = Some(fixture(Kind::ALL[seed as usize % 4]).display().to_string());
-        launch.flags.ctx_size = Some(256);
-        launch.config.engine.threads = Some(1);
-        (launch.reply.limit, launch.reply.ignore_eos) = (Limit::Tokens(300), true);
-        launch.reply.constraint = Some(nkeep::engine::Constraint::Gbnf("root ::= [^/.~]*".into()));
-        launch.start = Start::Named("disc".into());
-        launch.config.serve.port = Some(0);
-        launch.config.mcp =
-            vec![crate::mcp::server::config("demo", &std::env::current_dir().unwrap())];
-        crate::mcp::server::only(&mut launch.config.mcp[0], "add");
-        let (app, events) = start_app(launch).unwrap();
         Self {
-            ui: Ui::new(app, Colours::Sixteen).unwrap(),
-            events,
+            desk: Desk::start(
+                Kind::ALL[seed as usize % 4],
+                [12, 300, 40, 12, 40][seed as usize % 5],
+                seed % 3 == 1,
+            ),
             rng: Xoshiro256PlusPlus::seed_from_u64(seed),
-            screen: Terminal::new(TestBackend::new(120, 35)).unwrap(),
+            request: None,
             inputs: 0,
             during_replies: 0,
             owed: BTreeSet::new(),
@@ -95,7 +98,7 @@ impl Monkey {
     }
 
     fn act(&mut self) {
-        match self.rng.random_range(0..40) {
+        match self.rng.random_range(0..46) {
             0..4 => self.say(),
             4 => {
                 let command = self.word_of(COMMANDS);
@@ -111,10 +114,21 @@ impl Monkey {
             7..11 => self.use_mouse(),
             11..13 => {
                 let (columns, rows) = (self.rng.random_range(0..170), self.rng.random_range(0..40));
-                self.screen.backend_mut().resize(columns, rows);
+                self.desk.screen.backend_mut().resize(columns, rows);
                 self.input(Event::Resize(columns, rows));
-                self.draw();
+                self.desk.draw();
             }
+            13..15 => self.run_a_command_line(),
+            15 => {
+                let name = ATTACHMENTS.choose(&mut self.rng).unwrap();
+                attaching(name).into_iter().for_each(|event| self.input(event));
+                self.say();
+            }
+            16 => {
+                let body = question("Hi", json!({"stream": self.rng.random::<bool>()})).to_string();
+                self.request = self.desk.client().map(|client| client.open(CHAT, "", &body));
+            }
+            17..19 => self.wait_a_while(),
             _ => {
                 let key = self.word_of(KEYS);
                 self.press(key);
@@ -126,11 +140,32 @@ impl Monkey {
         words.split_whitespace().collect::<Vec<_>>().choose(&mut self.rng).unwrap()
     }
 
+    /// The line is put in the composer, since a field could take it for a path.
+    fn run_a_command_line(&mut self) {
+        self.input(Event::Paste(String::new()));
+        self.desk.ui.edited(Ok(COMMAND_LINES.choose(&mut self.rng).unwrap().to_string()));
+        self.press("enter");
+    }
+
+    /// Mostly long enough for a reply to end.
+    fn wait_a_while(&mut self) {
+        for _ in 0..40 {
+            std::thread::sleep(Duration::from_millis(2));
+            self.catch_up();
+            if !matches!(self.desk.ui.app().activity(), Activity::Writing | Activity::Waiting) {
+                break;
+            }
+        }
+        if self.desk.ui.app().approval().is_some() {
+            self.press("f6");
+        }
+    }
+
     fn say(&mut self) {
         let mark = self.inputs;
-        if self.ui.app().draft().len() > 100 {
+        if self.desk.ui.app().draft().len() > 2000 {
             self.input(Event::Paste(String::new()));
-            self.ui.edited(Ok(String::new()));
+            self.desk.ui.edited(Ok(String::new()));
         }
         self.input(Event::Paste(format!("«{mark}»")));
         self.press("enter");
@@ -140,7 +175,7 @@ impl Monkey {
     }
 
     fn held_marks(&self) -> BTreeSet<usize> {
-        let app = self.ui.app();
+        let app = self.desk.ui.app();
         marks_in(app.session())
             .chain(app.queued().iter().flat_map(|queued| marks(queued.text())))
             .collect()
@@ -150,84 +185,59 @@ impl Monkey {
         use MouseEventKind::{Down, Drag, ScrollDown, ScrollUp, Up};
         let left = MouseButton::Left;
         let kinds = [Down(left), Drag(left), Up(left), ScrollUp, ScrollDown];
-        let (kind, size) = (*kinds.choose(&mut self.rng).unwrap(), self.screen.size().unwrap());
+        let (kind, size) =
+            (*kinds.choose(&mut self.rng).unwrap(), self.desk.screen.size().unwrap());
         let [column, row] = [size.width, size.height].map(|end| self.rng.random_range(0..end + 2));
         self.input(Event::Mouse(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE }));
     }
 
     fn press(&mut self, name: &str) {
-        let Key { code, modifiers } = Key::parse(name).unwrap();
-        self.input(Event::Key(KeyEvent::new(code, modifiers)));
+        self.input(key(name));
     }
 
     fn input(&mut self, event: Event) {
         self.catch_up();
         self.inputs += 1;
-        self.during_replies += usize::from(self.ui.app().activity() != Activity::Idle);
+        self.during_replies += usize::from(self.desk.ui.app().activity() != Activity::Idle);
         let code = event.as_key_event().map(|key| key.code);
-        self.ui.input(event);
-        self.ui.take_effects();
+        self.desk.input(event);
         self.release_draft();
+        if self.desk.ui.app().draft().replace("folder/", "").contains('/') {
+            self.desk.ui.edited(Ok(String::new()));
+        }
         if matches!(code, Some(KeyCode::Enter | KeyCode::Char('d' | 'x' | 'y'))) {
             self.release_deleted();
         }
         if self.rng.random_bool(0.2) {
-            self.draw();
+            self.desk.draw();
         }
     }
 
     fn catch_up(&mut self) {
-        for _ in 0..self.events.len() {
-            let mut event = self.events.try_recv().unwrap();
-            self.maybe_call_a_tool(&mut event);
-            self.ui.handle(event);
-        }
-        // Now and then the user has paused, so that a question takes an answer.
-        let pause = if self.rng.random_bool(0.3) { Duration::from_secs(1) } else { Duration::ZERO };
-        self.ui.tick(Instant::now() + pause);
+        let pause = Duration::from_secs(self.rng.random_bool(0.3).into());
+        self.desk.calls_a_tool = self.rng.random();
+        self.desk.catch_up(pause);
         self.release_draft();
-    }
-
-    /// A random model writes no calls, so some of its replies are given one.
-    fn maybe_call_a_tool(&mut self, event: &mut AppEvent) {
-        if let AppEvent::Engine(engine::Event::Turn(turn, TurnEvent::Done { stop, .. })) = event
-            && *stop == StopReason::Limit
-            && self.rng.random_bool(0.5)
-        {
-            let arguments = r#"{"a":1,"b":2,"c":"\u001b[2J\u200b"}"#.into();
-            let call = ToolCall { id: turn.to_string(), name: "add".into(), arguments };
-            let call = TurnEvent::ToolCall(Span { range: 0..0, kind: SpanKind::ToolCall(call) });
-            self.ui.handle(AppEvent::Engine(engine::Event::Turn(*turn, call)));
-            *stop = StopReason::Eos;
-        }
     }
 
     /// What is back in the draft is the user's to change.
     fn release_draft(&mut self) {
-        marks(self.ui.app().draft()).for_each(|mark| _ = self.owed.remove(&mark));
+        marks(self.desk.ui.app().draft()).for_each(|mark| _ = self.owed.remove(&mark));
     }
 
     fn release_deleted(&mut self) {
-        let mut screen = Terminal::new(TestBackend::new(60, 16)).unwrap();
-        self.ui.layout(screen.get_frame().area());
-        screen.draw(|frame| self.ui.render(frame)).unwrap();
-        let screen = screen.backend().to_string();
+        let screen = self.desk.shown(60, 16);
         if ["Deleted ", "Took out ", "Corrected"].iter().any(|notice| screen.contains(notice)) {
-            self.ui.save_now();
+            self.desk.ui.save_now();
             let left = &stored_marks() | &self.held_marks();
             self.owed.retain(|mark| left.contains(mark));
         }
     }
 
-    fn draw(&mut self) {
-        self.ui.layout(self.screen.size().unwrap().into());
-        let frame = self.screen.draw(|frame| self.ui.render(frame)).unwrap();
-        assert!(frame.buffer.content.iter().all(|cell| !cell.symbol().contains(char::is_control)));
-    }
-
     /// Checks that the engine still answers, and that every message is stored.
     fn finish(self) {
-        let Self { ui, mut events, owed, inputs, during_replies, .. } = self;
+        let Self { desk: Desk { ui, mut events, used, .. }, owed, inputs, during_replies, .. } =
+            self;
         let mut app = ui.into_app();
         app.replies().stop();
         while app.has_open_turn() {
@@ -236,13 +246,13 @@ impl Monkey {
         app.shutdown(events).unwrap();
         assert_eq!(&owed - &stored_marks(), BTreeSet::new(), "messages were lost");
         println!("{inputs} events, {during_replies} during replies, {} messages kept", owed.len());
+        println!("used: {}", Vec::from_iter(used).join(" "));
     }
 }
 
 #[test]
 fn random_input_during_replies_never_panics_hangs_or_loses_a_message() {
     if let Some(seed) = part_to_play() {
-        std::fs::write("notes", "Some notes").unwrap();
         store_a_chat(Path::new("."));
         let mut monkey = Monkey::start(seed.parse().unwrap());
         while monkey.inputs < EVENTS {
@@ -251,12 +261,18 @@ fn random_input_during_replies_never_panics_hangs_or_loses_a_message() {
         return monkey.finish();
     }
     let first = number_from_env("NKEEP_MONKEY_SEED", 0);
-    for seed in first..first + number_from_env("NKEEP_MONKEY_ROUNDS", 4) {
+    let rounds = number_from_env("NKEEP_MONKEY_ROUNDS", 4);
+    let mut uses = BTreeMap::from(FEATURES.map(|(name, _)| (name, 0)));
+    for seed in first..first + rounds {
         let home = Home::new();
         let mut round = rerun(home.path(), &seed.to_string());
         let (status, text) = (round.wait_for_exit(), round.text());
         let summary = text.lines().find(|line| line.contains("messages kept"));
         assert!(status.success() && summary.is_some(), "seed {seed}: {}", text.trim());
         println!("seed {seed}: {}", summary.unwrap_or_default());
+        let used = text.lines().find_map(|line| line.strip_prefix("used:")).unwrap_or_default();
+        used.split_whitespace().for_each(|name| *uses.get_mut(name).unwrap() += 1);
     }
+    println!("rounds that used each feature: {uses:?}");
+    assert!(rounds < ROUNDS_FOR_ALL || uses.values().all(|&count| count > 0));
 }

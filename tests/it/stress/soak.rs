@@ -12,7 +12,7 @@ use nkeep::chat::TokenRecord;
 use nkeep::store::DATABASE_FILE;
 use rusqlite::{Connection, OpenFlags};
 
-use super::NKEEP;
+use super::{NKEEP, resident_bytes};
 use crate::support::binary::Home;
 use crate::support::pty::{self, Pty};
 use crate::support::{Kind, fixture, number_from_env, real_model};
@@ -22,12 +22,6 @@ use crate::tui::terminal::{start, stored};
 const BYTES_PER_TOKEN: u64 = 2 * (size_of::<TokenRecord>() as u64 + 8);
 /// For caches that fill up to a bound, and for what the allocator keeps of outgrown buffers.
 const SLACK: u64 = 64 << 20;
-
-fn resident_bytes(nkeep: &Pty) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", nkeep.pid())).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
-    line.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
-}
 
 /// Waits until at least `wanted` tokens are stored, and returns how many are.
 fn wait_for_tokens(nkeep: &mut Pty, home: &Path, wanted: u64) -> u64 {
@@ -66,7 +60,7 @@ fn soak(model: PathBuf, tokens: u64, flags: &[&str]) {
         let count =
             wait_for_tokens(&mut nkeep, home.path(), (tokens * tenth / 10).max(earlier + 1));
         let rate = (count - earlier) as f64 / since.elapsed().as_secs_f64();
-        let memory = resident_bytes(&nkeep);
+        let memory = resident_bytes(nkeep.pid());
         println!("{count:9} {rate:9.1} {:5.1} MB", memory as f64 / 1e6);
         samples.push((count, Instant::now(), memory));
     }

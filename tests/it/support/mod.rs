@@ -3,6 +3,8 @@
 pub mod binary;
 pub mod docs;
 mod fixtures;
+#[path = "../../../src/fuzz.rs"]
+pub mod fuzz;
 mod oracle;
 #[cfg(unix)]
 pub mod pty;

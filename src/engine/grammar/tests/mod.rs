@@ -4,6 +4,7 @@
 //! `NAME.jinja`, it is the expected prompt for `round()`.
 
 mod families;
+mod random;
 mod rig;
 
 use std::sync::Arc;
