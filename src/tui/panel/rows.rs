@@ -98,6 +98,10 @@ impl PanelRow {
         let mut with_slider =
             |shown: String, position, (value_style, bar_style): (Style, Style)| {
                 let mut line = std::mem::take(&mut line);
+                // A long value takes its room from the blanks after the name.
+                if let Some(mark) = line.spans.last_mut() {
+                    mark.content = mark.content.trim_end().to_owned().into();
+                }
                 let room = NAME_END + VALUE_COLUMNS - line.width();
                 line.push_span(Span::styled(format!("{shown:>room$} "), value_style));
                 let track = columns.saturating_sub(line.width());
