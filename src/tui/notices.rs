@@ -121,8 +121,9 @@ fn loop_hint(app: &App, look: &Look) -> Option<String> {
     Some(format!("Paused, as the reply is repeating itself. {keys}, {} stops", key(Action::Stop)))
 }
 
-/// Errors from below advise flags, and some of those are commands here.
+/// Errors from below advise the command line, and some of that has a command here.
 fn with_commands(error: &str) -> String {
     let names = ["ctx-size", "keep", "raw"].iter();
-    names.fold(error.into(), |text, name| text.replace(&format!(" --{name}"), &format!(" /{name}")))
+    let error = error.replace("`nkeep sessions list`", "/open");
+    names.fold(error, |text, name| text.replace(&format!(" --{name}"), &format!(" /{name}")))
 }

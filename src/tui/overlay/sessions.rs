@@ -26,13 +26,15 @@ pub struct Sessions {
 }
 
 impl Sessions {
-    pub fn by_name() -> Self {
+    pub fn by_name(letters: &str) -> Self {
         let in_text = |words: &str| {
             let call = Call::new(Action::Session(SessionAction::Search), words);
             Item::new(format!("Search every message for “{words}”"), "", call)
         };
-        let picker = Picker::new("Sessions", Vec::new())
+        let mut picker = Picker::new("Sessions", Vec::new())
+            .waiting("Reading the sessions")
             .with_free_text("Type to search; ● is warm: its KV cache is at hand", in_text);
+        picker.type_text(letters);
         Self::new(picker, false)
     }
 

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use super::panes::Panes;
 use super::settings::switch;
-use crate::app::{App, ExportFormat};
+use crate::app::{App, ExportFormat, SessionEntry};
 use crate::chat::MessageId;
 use crate::config::expand_home;
 use crate::store::{SessionId, SessionSummary};
@@ -50,15 +50,20 @@ pub fn perform(
     Ok(Response::Done)
 }
 
-/// By name, id or title; without one, from a list.
+/// By name, id or title; for part of one, or nothing, from a list.
 pub fn open(wanted: &str, shared: &mut Shared) -> Result<()> {
     if wanted.is_empty() {
-        shared.open(Sessions::by_name());
+        shared.open(Sessions::by_name(""));
         return Ok(());
     }
     let Err(unknown) = shared.app.sessions().open(wanted) else { return Ok(()) };
     let (sessions, wanted) = (shared.app.sessions().list()?, wanted.to_lowercase());
-    let titled = sessions.iter().find(|entry| entry.summary.label().to_lowercase() == wanted);
+    let label = |entry: &SessionEntry| entry.summary.label().to_lowercase();
+    let titled = sessions.iter().find(|entry| label(entry) == wanted);
+    if titled.is_none() && sessions.iter().any(|entry| label(entry).contains(&wanted)) {
+        shared.open(Sessions::by_name(&wanted));
+        return Ok(());
+    }
     shared.app.sessions().open_id(titled.ok_or(unknown)?.summary.id)
 }
 
