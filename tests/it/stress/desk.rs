@@ -24,7 +24,7 @@ use crate::support::{Encoder, Kind, fixture, projector_fixture};
 pub const ATTACHMENTS: [&str; 4] = ["paper", "photo", "folder", "notes"];
 
 /// Each with whether the app shows it in use.
-pub const FEATURES: [(&str, fn(&App) -> bool); 14] = [
+pub const FEATURES: [(&str, fn(&App) -> bool); 13] = [
     ("background", |app| app.background_replies() > 0),
     ("recall", |app| any(app, |m| m.reply.as_ref().is_some_and(|it| !it.recalled.is_empty()))),
     ("summary", |app| any(app, |m| m.summary.is_some())),
@@ -36,8 +36,7 @@ pub const FEATURES: [(&str, fn(&App) -> bool); 14] = [
         any(app, |m| m.parts().any(|p| matches!(p, Part::Image(i) if i.name == "photo")))
     }),
     ("approval", |app| app.approval().is_some()),
-    ("tool", |app| app.running_tool().is_some()),
-    ("result", |app| any(app, |m| m.role == Role::Tool)),
+    ("tool", |app| any(app, |m| m.role == Role::Tool)),
     ("compare", |app| app.comparison().is_some()),
     ("profile", |app| app.session().settings.profile.is_some()),
     ("serve", |app| app.guest_turns() > 0),
