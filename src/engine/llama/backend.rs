@@ -9,6 +9,9 @@ use llama_cpp_2::llama_backend::LlamaBackend;
 use llama_cpp_2::{LlamaBackendDevice, LlamaBackendDeviceType};
 use llama_cpp_sys_2 as sys;
 
+/// The build of `make dist`, which is for any machine and so expects no particular hardware.
+pub const IS_PORTABLE: bool = cfg!(feature = "portable");
+
 /// llama.cpp's own variable for a back end that was compiled apart from the program.
 const BACKEND_LIBRARY: &str = "GGML_BACKEND_PATH";
 
@@ -26,12 +29,24 @@ pub fn init() -> &'static LlamaBackend {
             sys::llama_log_set(Some(keep_errors), std::ptr::null_mut());
             sys::mtmd_log_set(Some(keep_errors), std::ptr::null_mut());
         }
-        if let Some(path) = std::env::var(BACKEND_LIBRARY).ok().and_then(|p| CString::new(p).ok()) {
+        let named = || CString::new(std::env::var(BACKEND_LIBRARY).ok()?).ok();
+        if IS_PORTABLE {
+            // SAFETY: the path is a C string that outlives the call. It loads `named` too.
+            unsafe { sys::ggml_backend_load_all_from_path(bundled_libraries().as_ptr()) };
+        } else if let Some(path) = named() {
             load_library(&path);
         }
         // The only failure is that other code in this process has started llama.cpp already.
         LlamaBackend::init().unwrap_or(LlamaBackend {})
     })
+}
+
+/// Where scripts/dist.sh puts the back ends. Left to itself, llama.cpp would also load them from
+/// the current folder, which may be anyone's.
+fn bundled_libraries() -> CString {
+    let program = std::env::current_exe().unwrap_or_default();
+    let folder = program.with_file_name(if cfg!(windows) { "." } else { "../lib/nkeep" });
+    CString::new(folder.into_os_string().into_encoded_bytes()).unwrap_or_default()
 }
 
 fn load_library(path: &CStr) {

@@ -6,9 +6,9 @@ use anyhow::{Context as _, Result};
 use llama_cpp_2::LlamaBackendDevice;
 use llama_cpp_2::context::params::LlamaContextParams;
 
-use super::backend;
 use super::model::{self, Model};
 use super::weights::WeightParams;
+use super::{backend, system};
 use crate::engine::options::{EngineOptions, WeightOptions};
 
 /// The default window's upper limit, on a CPU and on a GPU.
@@ -114,7 +114,7 @@ fn plan(
     let gpus = chosen_gpus(options)?;
     let mut params = WeightParams::new(options, &gpus)?;
     let Some(gpu) = gpus.first() else {
-        let expected_one = !backend::wanted_back_ends().is_empty() || options.gpu_layers.is_some();
+        let expected_one = system::expects_gpu() || options.gpu_layers.is_some();
         let notice = (expected_one && !options.wants_no_gpu()).then(|| {
             "no usable GPU was found, so the model runs on the CPU; `nkeep doctor` says why".into()
         });

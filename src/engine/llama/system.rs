@@ -11,6 +11,8 @@ use crate::engine::kernels;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct System {
     pub llama_version: String,
+    /// Whether the back ends are chosen at run time, so that a rebuild would add nothing.
+    pub is_portable: bool,
     /// The GPU back ends that were compiled in or loaded.
     pub back_ends: Vec<String>,
     /// The vector instructions that llama.cpp was compiled with.
@@ -50,6 +52,7 @@ impl System {
         let devices = llama_cpp_2::list_llama_ggml_backend_devices();
         Self {
             llama_version: backend::llama_version(),
+            is_portable: backend::IS_PORTABLE,
             back_ends: backend::wanted_back_ends(),
             cpu_features: cpu_part
                 .split('|')
@@ -75,7 +78,7 @@ impl System {
         let mut problems = Vec::new();
         let unused: Vec<_> =
             self.cpu_offers.iter().filter(|f| !self.cpu_features.contains(f)).cloned().collect();
-        if !unused.is_empty() {
+        if !unused.is_empty() && !self.is_portable {
             problems.push(format!(
                 "this build leaves the CPU's {} unused, which costs speed; rebuild on this machine with `make build`",
                 unused.join(", ")
@@ -84,6 +87,11 @@ impl System {
         match (&self.back_ends[..], &self.installed_gpus[..]) {
             _ if !self.gpus.is_empty() => {}
             ([], []) => {}
+            (_, []) if self.is_portable => {}
+            (_, [(maker, _), ..]) if self.is_portable => problems.push(format!(
+                "no Vulkan driver was found for the {maker} GPU, so models run on the CPU; install it and the \
+                 Vulkan loader (libvulkan1 on Debian and Ubuntu)"
+            )),
             ([], [(maker, back_end), ..]) => problems.push(format!(
                 "this build has no GPU back end, so the {maker} GPU is unused; install the toolkit for {back_end} \
                  and run `make build GPU={back_end}`"
@@ -95,6 +103,14 @@ impl System {
             )),
         }
         problems
+    }
+}
+
+/// Whether running on the CPU alone is worth a notice.
+pub fn expects_gpu() -> bool {
+    match backend::IS_PORTABLE {
+        true => !installed_gpus().is_empty(),
+        false => !backend::wanted_back_ends().is_empty(),
     }
 }
 
@@ -113,9 +129,14 @@ fn installed_memory() -> Option<u64> {
     value(libc::_SC_PHYS_PAGES)?.checked_mul(value(libc::_SC_PAGESIZE)?)
 }
 
-#[cfg(not(unix))]
+#[cfg(windows)]
 fn installed_memory() -> Option<u64> {
-    None
+    use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
+
+    let mut status =
+        MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
+    // SAFETY: it writes to this one struct, whose size it is told.
+    (unsafe { GlobalMemoryStatusEx(&raw mut status) } != 0).then_some(status.ullTotalPhys)
 }
 
 /// Named as llama.cpp names them.
@@ -174,5 +195,18 @@ mod tests {
         let no_driver = System { back_ends: vec!["cuda".into()], ..no_back_end };
         assert!(no_driver.problems()[0].contains("check the driver"));
         assert!(System::default().problems().is_empty());
+    }
+
+    #[test]
+    fn a_portable_build_asks_only_for_the_driver_of_a_gpu_that_is_there() {
+        let no_gpu = System {
+            is_portable: true,
+            back_ends: vec!["vulkan".into()],
+            cpu_offers: vec!["AVX_VNNI".into()],
+            ..System::default()
+        };
+        assert_eq!(no_gpu.problems(), [""; 0]);
+        let no_driver = System { installed_gpus: vec![("AMD", "rocm")], ..no_gpu };
+        assert!(no_driver.problems()[0].contains("no Vulkan driver was found for the AMD GPU"));
     }
 }

@@ -111,20 +111,29 @@ impl ThreadTuner {
     }
 }
 
-/// The processor time that this process has had; zero where the platform does not say.
+/// The processor time that this process has had.
+#[cfg(unix)]
+#[allow(unsafe_code)]
 pub fn processor_time() -> Duration {
-    #[cfg(unix)]
-    {
-        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: it writes to this one struct.
-        #[allow(unsafe_code)]
-        unsafe {
-            libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &raw mut time)
-        };
-        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-    }
-    #[cfg(not(unix))]
-    Duration::ZERO
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it writes to this one struct.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &raw mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+#[cfg(windows)]
+#[allow(unsafe_code)]
+pub fn processor_time() -> Duration {
+    use windows_sys::Win32::Foundation::FILETIME;
+    use windows_sys::Win32::System::Threading::{GetCurrentProcess, GetProcessTimes};
+
+    let mut times = [FILETIME::default(); 4];
+    let [created, exited, kernel, user] = &mut times;
+    // SAFETY: it writes to these four structs.
+    unsafe { GetProcessTimes(GetCurrentProcess(), created, exited, kernel, user) };
+    let ticks =
+        |time: &FILETIME| u64::from(time.dwHighDateTime) << 32 | u64::from(time.dwLowDateTime);
+    Duration::from_nanos(100 * (ticks(kernel) + ticks(user)))
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Hands a draft to the user's editor.
 
+use std::path::Path;
 use std::process::{Child, Command};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -23,20 +24,31 @@ pub(super) fn edit(text: &str, ending: &AtomicBool) -> Result<String, String> {
 fn run(editor: &str, text: &str, ending: &AtomicBool) -> io::Result<String> {
     // Only the user can read it, and it is removed on return.
     let file = tempfile::Builder::new().prefix("nkeep-").suffix(".md").tempfile()?;
+    // On Windows, many editors cannot save a file that is open elsewhere.
+    let file = file.into_temp_path();
     fs::write(&file, text)?;
-    // By convention the variable is a shell command, such as `code --wait`.
-    let child = if cfg!(windows) {
-        Command::new("cmd").args(["/C", editor]).arg(file.path()).spawn()?
-    } else {
-        Command::new("sh")
-            .args(["-c", &format!("{editor} \"$1\""), "sh"])
-            .arg(file.path())
-            .spawn()?
-    };
-    wait(child, ending)?;
+    wait(shell_command(editor, &file).spawn()?, ending)?;
     let bytes = fs::read(&file)?;
     let (edited, ..) = encoding_rs::UTF_8.decode(&bytes);
     Ok(edited.replace("\r\n", "\n").trim_end_matches('\n').into())
+}
+
+/// By convention the variable is a shell command, such as `code --wait`.
+#[cfg(unix)]
+fn shell_command(editor: &str, file: &Path) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(file);
+    command
+}
+
+#[cfg(windows)]
+fn shell_command(editor: &str, file: &Path) -> Command {
+    use std::os::windows::process::CommandExt;
+
+    // cmd does not read the escapes that `arg` would put before the editor's own quotes.
+    let mut command = Command::new("cmd");
+    command.raw_arg(format!(r#"/S /C "{editor} "%NKEEP_DRAFT%"""#)).env("NKEEP_DRAFT", file);
+    command
 }
 
 fn wait(mut editor: Child, ending: &AtomicBool) -> io::Result<()> {

@@ -10,6 +10,8 @@ mod output;
 mod query;
 #[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -60,6 +62,8 @@ impl Terminal {
         let (held, ending) = <(Arc<AtomicBool>, Arc<AtomicBool>)>::default();
         #[cfg(unix)]
         unix::watch(&held, &ending, &sender)?;
+        #[cfg(windows)]
+        windows::watch(&held, &ending, &sender)?;
         restore_on_panic(held.clone(), sender.clone());
 
         let output = Output::start(sender.clone())?;
@@ -186,7 +190,7 @@ impl Terminal {
         Ok(Graphics {
             protocol,
             cell: cell.unwrap_or(Graphics::default().cell),
-            true_colour: matches!(&*var("COLORTERM"), "truecolor" | "24bit"),
+            true_colour: cfg!(windows) || matches!(&*var("COLORTERM"), "truecolor" | "24bit"),
         })
     }
 

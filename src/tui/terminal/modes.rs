@@ -8,8 +8,9 @@ use crossterm::execute;
 
 /// The alternate screen, bracketed paste, reports of the window's focus, and key codes that tell
 /// Shift+Enter from Enter. A terminal ignores what it lacks, so asking first would only delay the
-/// first frame.
-pub(super) const ENTER: &str = "\x1b[?1049h\x1b[?2004h\x1b[?1004h\x1b[>1u";
+/// first frame. A console on Windows reports keys and focus as records, never as escape codes.
+pub(super) const ENTER: &str =
+    if cfg!(windows) { "\x1b[?1049h" } else { "\x1b[?1049h\x1b[?2004h\x1b[?1004h\x1b[>1u" };
 /// Buttons, drags and the wheel. Reports of plain motion would wake an idle app.
 pub(super) const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1002h\x1b[?1006h";
 pub(super) const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1002l\x1b[?1000l";
