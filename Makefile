@@ -1,5 +1,6 @@
 # make run [ARGS='-m model.gguf']   build nkeep for this machine and open it
 # make install [PREFIX=~/.local]    build it, and install it with its man page and completions
+# make dist                         write an archive that runs on other machines, under dist/
 # make test [ARGS=filter]           run the tests
 # make lint                         check formatting, and run clippy
 # make bench ARGS=model.gguf        time nkeep beside its peers; BENCH=name picks another benchmark
@@ -22,6 +23,10 @@ CARGO_FLAGS := --release --locked $(FEATURES) $(CARGO_ARGS)
 ifeq ($(findstring target-cpu=,$(RUSTFLAGS)),)
 override RUSTFLAGS += -C target-cpu=native
 endif
+# On musl, Rust links statically by default, and then the build cannot load libclang.
+ifneq ($(wildcard /etc/alpine-release),)
+override RUSTFLAGS += -C target-feature=-crt-static
+endif
 export RUSTFLAGS
 
 # llama.cpp takes this variable as a sign of a distribution's build, and drops SIMD.
@@ -38,24 +43,30 @@ PREFIX ?= $(HOME)/.local
 DEST := $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
 NKEEP := $(or $(CARGO_TARGET_DIR),target)/release/nkeep
 
-.PHONY: run build install test lint bench screenshots programs deps
+# CMake keeps a failed configuration, so a second try needs a clean start.
+EXPLAIN_GPU_FAILURE = { printf '%s\n' '' 'The build with the GPU back end $(GPU) failed; the cause is above.' \
+	'  To go on with the CPU alone:  make $(or $(MAKECMDGOALS),run) GPU=none' \
+	'  To try again after a fix:     cargo clean --release -p llama-cpp-sys-2 && make $(or $(MAKECMDGOALS),run) GPU=$(GPU)' \
+	>&2; exit 1; }
 
-run: deps
-	$(CARGO) run $(CARGO_FLAGS) -- $(ARGS)
+.PHONY: run build install dist test lint bench screenshots programs deps
+
+run: build
+	$(CARGO) run --quiet $(CARGO_FLAGS) -- $(ARGS)
 
 build: deps
-	$(CARGO) build $(CARGO_FLAGS)
+	@$(CARGO) build $(CARGO_FLAGS) $(if $(FEATURES),|| $(EXPLAIN_GPU_FAILURE))
 
 install: build
-	mkdir -p "$(DEST)/bin" "$(DEST)/share/man/man1" "$(DEST)/share/bash-completion/completions" \
-		"$(DEST)/share/zsh/site-functions" "$(DEST)/share/fish/vendor_completions.d"
+	mkdir -p "$(DEST)/bin"
 	install -m 755 "$(NKEEP)" "$(DEST)/bin/nkeep"
-	"$(NKEEP)" man >"$(DEST)/share/man/man1/nkeep.1"
-	"$(NKEEP)" completions bash >"$(DEST)/share/bash-completion/completions/nkeep"
-	"$(NKEEP)" completions zsh >"$(DEST)/share/zsh/site-functions/_nkeep"
-	"$(NKEEP)" completions fish >"$(DEST)/share/fish/vendor_completions.d/nkeep.fish"
+	scripts/install-manual.sh "$(NKEEP)" "$(DEST)"
 	@echo "Installed $(DEST)/bin/nkeep"
 	@case ":$$PATH:" in *":$(DEST)/bin:"*) ;; *) echo "Add $(DEST)/bin to your PATH to run it by name" ;; esac
+
+dist:
+	@scripts/install-deps.sh
+	scripts/dist.sh
 
 test: deps
 	$(CARGO) test $(CARGO_FLAGS) $(ARGS)

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Prints the back end to build: cuda, rocm, vulkan, metal or none.
-# A toolkit counts only beside its driver, since the program would not start without one.
+# A toolkit counts only beside its driver, since its long compile would gain nothing without one.
 set -u
 
 has() { command -v "$1" >/dev/null 2>&1; }
@@ -11,12 +11,7 @@ has_nvcc() {
 
 has_hipcc() { has hipcc || [ -x "${ROCM_PATH:-/opt/rocm}/bin/hipcc" ]; }
 
-# llama.cpp's shaders need glslc, the SPIR-V headers and newer Vulkan headers than Debian 12's.
-has_vulkan_sdk() {
-    include=${VULKAN_SDK:-/usr}/include
-    has glslc && [ -d "$include/spirv" ] &&
-        grep -qs VK_EXT_layer_settings "$include/vulkan/vulkan_core.h"
-}
+has_vulkan_sdk() { "$(dirname "$0")/vulkan-sdk.sh" >/dev/null; }
 
 if [ "$(uname -sm)" = "Darwin arm64" ]; then
     echo metal

@@ -1,7 +1,9 @@
 #!/bin/sh
 # Installs what the build needs and this machine lacks: cmake, make, a C++ compiler and libclang.
+# Given the argument `vulkan`, it also installs the shader compiler and its headers.
 # It is plain sh because Alpine has no bash.
 set -eu
+extra=${1:-}
 
 has() { command -v "$1" >/dev/null 2>&1; }
 
@@ -38,6 +40,11 @@ find_missing() {
     has make || missing="$missing make"
     has "${CXX:-c++}" || missing="$missing c++"
     has_libclang || missing="$missing libclang"
+    if [ "$extra" = vulkan ]; then
+        has glslc || missing="$missing glslc"
+        [ -d /usr/include/vulkan ] || missing="$missing vulkan-headers"
+        [ -d /usr/include/spirv ] || missing="$missing spirv-headers"
+    fi
 }
 
 package() {
@@ -50,6 +57,12 @@ package() {
         pacman:libclang) echo clang ;;
         apk:libclang) echo clang-dev ;;
         brew:c++ | brew:libclang) echo llvm ;;
+        pacman:glslc | zypper:glslc) echo shaderc ;;
+        apt-get:vulkan-headers) echo libvulkan-dev ;;
+        dnf:vulkan-headers) echo vulkan-loader-devel ;;
+        pacman:vulkan-headers) echo vulkan-headers vulkan-icd-loader ;;
+        zypper:vulkan-headers) echo vulkan-devel ;;
+        dnf:spirv-headers) echo spirv-headers-devel ;;
         *) echo "$1" ;;
     esac
 }
