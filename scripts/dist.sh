@@ -19,7 +19,7 @@ case $host in
     *) echo "error: there is no archive for $host; use \`make install\`" >&2 && exit 1 ;;
 esac
 
-if [ $system = linux ]; then
+if [ "$system" = linux ]; then
     VULKAN_SDK=$(scripts/vulkan-sdk.sh "$build/vulkan")
     # shellcheck disable=SC2016 # The loader expands it.
     export VULKAN_SDK CMAKE_PREFIX_PATH="$VULKAN_SDK" CMAKE_INSTALL_RPATH='$ORIGIN'
@@ -27,7 +27,7 @@ fi
 # llama.cpp would link it for a downloader that nkeep does not use.
 export CMAKE_DISABLE_FIND_PACKAGE_OpenSSL=ON
 
-cargo build --release --locked --features $features \
+cargo build --release --locked --features "$features" \
     --message-format json-render-diagnostics >"$build/messages.json"
 llama=$(sed -n '/"build-script-executed".*llama-cpp-sys-2/s/.*"out_dir":"\([^"]*\)".*/\1/p' \
     "$build/messages.json" | sed 's|\\\\|/|g')
@@ -59,9 +59,9 @@ esac
 
 scripts/install-manual.sh "$root/bin/nkeep" "$root"
 cp -R README.md CHANGELOG.md LICENSE config.example.toml docs "$root/share/doc/nkeep/"
-scripts/licences.sh $features >"$root/share/doc/nkeep/THIRD-PARTY-LICENCES"
+scripts/licences.sh "$features" >"$root/share/doc/nkeep/THIRD-PARTY-LICENCES"
 
-if [ $system = windows ]; then
+if [ "$system" = windows ]; then
     archive=$PWD/dist/$name.zip
     rm -f "$archive"
     (cd "$build" && cmake -E tar cf "$archive" --format=zip "$name")
