@@ -22,6 +22,9 @@ case ${1:-}:${2:-} in
         WINEPATH=$(dirname "$($compiler -print-file-name=libstdc++-6.dll)")
         WINEPATH="$WINEPATH;$(dirname "$($compiler -print-file-name=libwinpthread-1.dll)")"
         export WINEPATH WINEDEBUG=-all
+        # For this target, libclang does not find its own stdbool.h.
+        BINDGEN_EXTRA_CLANG_ARGS_x86_64_pc_windows_gnu="-idirafter $($compiler -print-file-name=include)"
+        export BINDGEN_EXTRA_CLANG_ARGS_x86_64_pc_windows_gnu
         # A cross-build has no vector instructions unless it is given them.
         export GGML_SSE42=ON GGML_AVX=ON GGML_AVX2=ON GGML_BMI2=ON GGML_FMA=ON GGML_F16C=ON
         ;;

@@ -28,4 +28,12 @@ if(MINGW)
     cmake_language(DEFER CALL set_target_properties ggml ggml-base ggml-cpu PROPERTIES PREFIX lib)
     # GCC does not align the stack for AVX there, so an aligned move would crash.
     add_compile_options($<$<C_COMPILER_ID:GNU>:-Wa,-muse-unaligned-vector-move>)
+    # Debian 12's headers lack these. Those for a process have the same layout and values.
+    include(CheckSymbolExists)
+    check_symbol_exists(THREAD_POWER_THROTTLING_CURRENT_VERSION windows.h HAS_THREAD_THROTTLING)
+    if(NOT HAS_THREAD_THROTTLING)
+        foreach(name STATE CURRENT_VERSION EXECUTION_SPEED)
+            add_compile_definitions(THREAD_POWER_THROTTLING_${name}=PROCESS_POWER_THROTTLING_${name})
+        endforeach()
+    endif()
 endif()
