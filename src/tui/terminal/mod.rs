@@ -53,6 +53,7 @@ pub struct Terminal {
     reader: Option<Reader>,
     /// What it said about its graphics, if it has answered.
     answers: Option<Vec<Response>>,
+    #[cfg_attr(windows, expect(dead_code, reason = "a console cannot be asked"))]
     queries_left: u8,
 }
 
