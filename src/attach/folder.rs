@@ -12,6 +12,7 @@ use super::attached::{Attached, left_out_line};
 use super::convert::Format;
 use super::file::{FileReader, load};
 use super::kind::Kind;
+use super::source::with_slashes;
 use crate::config::check_size;
 use crate::models::Cancel;
 
@@ -40,7 +41,8 @@ pub fn read(
     let base = &name[..name.len() - glob.map_or(0, str::len)];
     root.read_dir().with_context(|| format!("cannot read {}", root.display()))?;
     let pattern = Pattern::new(glob.unwrap_or("**"))?;
-    let named = |path: &Path| format!("{}{}", base.trim_start_matches("./"), path.display());
+    let named =
+        |path: &Path| with_slashes(&format!("{}{}", base.trim_start_matches("./"), path.display()));
     let Found { paths, skipped } = find(name, root, &pattern, cancel)?;
     let mut left_out: Vec<_> = Vec::new();
     let (mut all, mut images) = (Attached::empty(name), 0);

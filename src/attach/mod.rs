@@ -17,7 +17,7 @@ pub use convert::convert_if_asked;
 pub use file::{check_regular, image, present_text};
 pub use folder::walk;
 pub use kind::has_binary_extension;
-pub use source::{Excerpt, Source, glob_base, is_url};
+pub use source::{Excerpt, Source, glob_base, is_url, with_slashes};
 
 use crate::models::Cancel;
 use convert::Converter;

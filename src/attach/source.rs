@@ -40,7 +40,7 @@ impl Source {
     /// A file that exists is never taken for a glob or an excerpt. Nothing is opened.
     pub fn named(named: impl AsRef<Path>) -> Self {
         let named = named.as_ref();
-        let name = named.to_string_lossy().into_owned();
+        let name = with_slashes(&named.to_string_lossy());
         if is_url(&name) {
             return Self::Url(name);
         }
@@ -101,6 +101,11 @@ impl Excerpt {
             Ok(first..=last.min(count))
         }
     }
+}
+
+/// Attachments are named with slashes on every system. Windows takes those too.
+pub fn with_slashes(path: &str) -> String {
+    path.replace(std::path::MAIN_SEPARATOR, "/")
 }
 
 pub fn is_url(text: &str) -> bool {

@@ -47,7 +47,8 @@ pub fn file_name(path: &Path) -> &str {
 
 /// Whether a name from a server or a file stays inside the folder that it is joined to.
 pub fn is_plain_relative(name: &str) -> bool {
-    !name.contains(|c: char| c == '\\' || c.is_control())
+    // On Windows, `C:name` is on another drive.
+    !name.contains(|c: char| c == '\\' || c.is_control() || (cfg!(windows) && c == ':'))
         && name.split('/').all(|part| !matches!(part, "" | "." | ".."))
 }
 

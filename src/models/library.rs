@@ -142,7 +142,7 @@ impl Library {
 
     pub(super) fn not_found(&self, spec: &ModelSpec) -> anyhow::Error {
         let typed = spec.as_str().to_lowercase();
-        if typed.contains('/') && HubSpec::parse(&typed).is_none() {
+        if typed.contains(std::path::is_separator) && HubSpec::parse(&typed).is_none() {
             return anyhow!(
                 "there is no model at {spec}; check the path, or see `nkeep models list`"
             );

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::attach::{Excerpt, glob_base, has_binary_extension, is_url};
+use crate::attach::{Excerpt, glob_base, has_binary_extension, is_url, with_slashes};
 use crate::config::expand_home;
 
 /// How far a path with spaces and no quotes is looked for.
@@ -28,7 +28,7 @@ pub enum Meaning {
 
 /// `text` is the rest of the line after the `@`. No file is opened.
 pub fn meaning(text: &str) -> Meaning {
-    let text = &text[..text.floor_char_boundary(LONGEST_PATH)];
+    let text = with_slashes(&text[..text.floor_char_boundary(LONGEST_PATH)]);
     if let Some(quote) = text.chars().next().filter(|c| matches!(c, '"' | '\'')) {
         // Objective-C and C# spell strings like this.
         return match text[1..].split_once(quote) {
@@ -156,7 +156,7 @@ fn shell_words(text: &str) -> Vec<(&str, String)> {
 
 /// The paths that start as `typed` does, in any letter case. A folder's ends with a slash.
 pub fn completions(typed: &str) -> Vec<String> {
-    let typed = unescaped(typed.trim_start_matches(['"', '\'']));
+    let typed = unescaped(&with_slashes(typed.trim_start_matches(['"', '\''])));
     let (folder, start) = typed.split_at(typed.rfind('/').map_or(0, |slash| slash + 1));
     let start = start.to_lowercase();
     let entries = expand_home(if folder.is_empty() { "." } else { folder }).read_dir();

@@ -143,7 +143,9 @@ impl RepoCache<'_> {
         }
         disk::make_parent(&link)?;
         disk::remove(&link)?;
-        symlink(target, &link).or_else(|_| self.put_in_place(id, &link))
+        // Wine reports success and makes no link.
+        let is_linked = symlink(target, &link).is_ok() && link.exists();
+        if is_linked { Ok(()) } else { self.put_in_place(id, &link) }
     }
 
     /// A blob that nkeep did not fetch is copied, since it is not nkeep's to move.

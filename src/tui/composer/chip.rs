@@ -1,6 +1,6 @@
 //! What the label of an attachment says, and which attachments a mention stands for.
 
-use crate::attach::{Excerpt, glob_base};
+use crate::attach::{Excerpt, glob_base, with_slashes};
 use crate::chat::{Content, Part};
 use crate::tui::paths::PUNCTUATION;
 use crate::tui::text::counted;
@@ -58,14 +58,16 @@ pub fn mention_at<'a>(text: &'a str, name: &str) -> Option<&'a str> {
         let rest = rest.strip_prefix('.').unwrap_or(rest);
         rest.chars().next().is_none_or(|c| c.is_whitespace() || PUNCTUATION.contains(&c))
     };
-    let is_spelled = |source: &&str| text.strip_prefix(source).is_some_and(ends_word);
+    // The name and the two characters after it, since `text` may be all of a long draft.
+    let slashed = with_slashes(&text[..text.ceil_char_boundary(name.len() + 2)]);
+    let is_spelled = |source: &&str| slashed.strip_prefix(source).is_some_and(ends_word);
     let folders = name.rmatch_indices('/').map(|(slash, _)| &name[..=slash]);
     let mut sources = name.rsplit_once(PAGE).map(|(pdf, _)| pdf).into_iter().chain(folders);
-    match Some(name).filter(|name| text.starts_with(name)).or_else(|| sources.find(is_spelled)) {
+    match Some(name).filter(|name| slashed.starts_with(name)).or_else(|| sources.find(is_spelled)) {
         Some(source) => Some(&text[..source.len()]),
         None => {
             let word = text.split(char::is_whitespace).next()?.trim_end_matches(PUNCTUATION);
-            covers(word, name, false).then_some(word)
+            covers(&with_slashes(word), name, false).then_some(word)
         }
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher, Utf32Str};
 
-use crate::attach::{is_url, walk};
+use crate::attach::{is_url, walk, with_slashes};
 use crate::tui::paths::completions;
 
 /// How long Tab waits for a search that has found nothing yet.
@@ -39,8 +39,10 @@ struct Matches {
 impl Finder {
     /// Returns the paths that start with `typed`, and starts looking for others.
     pub fn search(&mut self, typed: &str) -> Vec<String> {
+        let typed = &*with_slashes(typed);
         let paths = completions(typed);
-        let is_elsewhere = typed.starts_with(['/', '~']) || typed.starts_with("..");
+        let is_elsewhere =
+            Path::new(typed).has_root() || typed.starts_with('~') || typed.starts_with("..");
         let is_word = (1..=LONGEST_QUERY).contains(&typed.len()) && !typed.contains(' ');
         let lists_folder = typed.ends_with('/') && !paths.is_empty();
         let is_fuzzy = is_word && !is_elsewhere && !lists_folder && !is_url(typed);
@@ -86,7 +88,7 @@ fn serve(root: &Path, queries: &Receiver<String>, answers: &Sender<Matches>) -> 
     let entries = walk(root).build().flatten().skip(1).take(MOST_PATHS);
     let mut unseen = entries.filter_map(|entry| {
         let slash = if entry.file_type()?.is_dir() { "/" } else { "" };
-        Some(format!("{}{slash}", entry.path().strip_prefix(root).ok()?.to_str()?))
+        Some(format!("{}{slash}", with_slashes(entry.path().strip_prefix(root).ok()?.to_str()?)))
     });
     let (mut paths, mut is_final, mut query) = (Vec::new(), false, queries.recv().ok()?);
     loop {
