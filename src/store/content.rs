@@ -2,19 +2,17 @@
 
 use rusqlite::{CachedStatement, Connection};
 
-use super::Fault;
 use super::mark::Mark;
 use super::reply::{PACKED_BYTES, pack, unpack};
 use super::sql::{lookup, run};
 use super::terms::index_form;
+use super::{Fault, unindex};
 use crate::chat::{Message, TokenRecord};
 
 const PASSAGE_BYTES: usize = 16 << 10;
 /// A passage is searched with this much of the text before it, to find words across the seam.
 const OVERLAP_BYTES: usize = 256;
 const RECORDS_PER_ROW: usize = 256;
-/// Past this much text, rewriting the whole index is quicker than erasing words one by one.
-const BULK_ERASE_BYTES: i64 = 64 << 10;
 
 /// Writes the content of messages within one transaction.
 ///
@@ -98,22 +96,8 @@ impl<'a> ContentWriter<'a> {
     }
 
     /// Brings the search index up to date.
-    pub fn finish(mut self) -> Result<(), Fault> {
-        let in_bulk = self.unindexed_bytes > BULK_ERASE_BYTES;
-        if in_bulk {
-            self.db
-                .execute_batch("INSERT INTO search (search, rank) VALUES ('secure-delete', 0)")?;
-        }
-        self.to_unindex.sort_unstable();
-        for passage in self.to_unindex {
-            run(self.db, "DELETE FROM search WHERE rowid = ?", [passage])?;
-        }
-        if in_bulk {
-            self.db.execute_batch(
-                "INSERT INTO search (search) VALUES ('optimize');
-                 INSERT INTO search (search, rank) VALUES ('secure-delete', 1);",
-            )?;
-        }
+    pub fn finish(self) -> Result<(), Fault> {
+        unindex::remove(self.db, self.to_unindex, self.unindexed_bytes)?;
         for (passage, terms) in self.to_index {
             let sql = "INSERT INTO search (rowid, terms) VALUES (?, ?)";
             run(self.db, sql, (passage, terms))?;

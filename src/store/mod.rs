@@ -26,6 +26,7 @@ mod spans;
 mod sql;
 mod terms;
 mod title;
+mod unindex;
 mod unsaved;
 
 pub use database::{DATABASE_FILE, Store};

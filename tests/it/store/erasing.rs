@@ -92,6 +92,28 @@ fn no_page_keeps_a_copy_of_a_row_that_has_moved() {
 }
 
 #[test]
+fn no_key_of_the_search_index_keeps_the_start_of_a_deleted_word() {
+    let folder = Folder::new();
+    let store = folder.open();
+    // Each deleted word sorts right after a kept one that it differs from only at the end.
+    let words = |end| String::from_iter((0..4000).map(|number| format!("w{number:04}zq{end} ")));
+    let mut session = named("words");
+    session.tree.add(Message::new(None, Role::User, words("a")));
+    let secret = session.tree.add(Message::new(None, Role::User, words("x")));
+    store.save(&mut session).unwrap();
+    let sql = "SELECT count(*) FROM search_idx WHERE CAST(term AS TEXT) LIKE '%zqx'";
+    assert!(folder.sql().query_row(sql, [], |row| row.get::<_, i64>(0)).unwrap() > 0);
+
+    session.tree.remove(secret);
+    store.save(&mut session).unwrap();
+    store.scrub().unwrap();
+    assert!(!folder.holds("zqx"));
+    assert_eq!(store.search("w3999zqa", 5).unwrap().len(), 1);
+    let check = folder.sql().query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0));
+    assert_eq!(check.unwrap(), "ok");
+}
+
+#[test]
 fn an_image_is_stored_once_and_goes_with_its_last_use() {
     let folder = Folder::new();
     let store = folder.open();
