@@ -4,12 +4,15 @@
 
 #[path = "../tests/it/kernels/direct.rs"]
 mod direct;
+#[path = "../tests/it/support/quantize.rs"]
+mod quantize;
 
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
-use self::direct::{Direct, in_sequence, quantize};
+use self::direct::{Direct, in_sequence};
+use self::quantize::quantize;
 
 const CHUNK: usize = 256;
 

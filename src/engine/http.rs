@@ -1,6 +1,6 @@
 //! What every HTTP client of nkeep has in common.
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use reqwest::ClientBuilder;
 use reqwest::header::HeaderValue;
 
@@ -12,9 +12,10 @@ pub fn client(adjust: impl FnOnce(ClientBuilder) -> ClientBuilder) -> Result<req
     let builder = reqwest::Client::builder()
         .user_agent(concat!("nkeep/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none());
-    adjust(builder)
-        .build()
-        .context("cannot set up HTTPS; are the system's CA certificates installed?")
+    adjust(builder).build().map_err(|error| {
+        let next = "install the system's CA certificates (the package ca-certificates)";
+        anyhow!("cannot set up HTTPS ({}); {next}", cause(error))
+    })
 }
 
 /// An `Authorization` value that is never printed; `None` if the secret cannot be in a header.

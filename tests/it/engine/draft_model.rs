@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use nkeep::engine::{EngineOptions, SnapshotOptions, Turn};
 
 use super::rig::{Rig, asking, options, settings, turn};
-use crate::kernels::direct::quantize;
+use crate::support::quantize::quantize;
 use crate::support::{Kind, fixture, fixture_with_seed, real_model};
 
 #[test]

@@ -11,23 +11,6 @@ use anyhow::{Result, ensure};
 use llama_cpp_sys_2 as sys;
 use nkeep::engine::kernels::{self, Hook, Scope};
 
-fn c_path(path: &Path) -> Result<CString> {
-    Ok(CString::new(path.as_os_str().as_encoded_bytes())?)
-}
-
-/// Writes a copy of a model with all matrices in the main type of a file type such as `Q4_K_M`.
-pub fn quantize(from: &Path, to: &Path, file_type: &str) -> Result<()> {
-    nkeep::engine::init();
-    let mut params = unsafe { sys::llama_model_quantize_default_params() };
-    params.pure_ = true;
-    let number = nkeep::engine::file_type(file_type);
-    params.ftype = number.ok_or_else(|| anyhow::anyhow!("{file_type} is not a file type"))? as _;
-    let status =
-        unsafe { sys::llama_model_quantize(c_path(from)?.as_ptr(), c_path(to)?.as_ptr(), &params) };
-    ensure!(status == 0, "cannot quantise {}", from.display());
-    Ok(())
-}
-
 #[derive(Clone, Copy)]
 pub struct Token {
     pub id: i32,
@@ -48,7 +31,10 @@ impl Direct {
         unsafe {
             let mut weights = sys::llama_model_default_params();
             (weights.use_extra_bufts, weights.n_gpu_layers) = (!with_kernels, 0);
-            let loaded = sys::llama_model_load_from_file(c_path(model)?.as_ptr(), weights);
+            let loaded = sys::llama_model_load_from_file(
+                CString::new(model.as_os_str().as_encoded_bytes())?.as_ptr(),
+                weights,
+            );
             ensure!(!loaded.is_null(), "cannot load {}", model.display());
             let mut params = sys::llama_context_default_params();
             (params.n_ctx, params.n_seq_max, params.kv_unified) = (512, 2, true);

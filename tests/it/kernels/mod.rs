@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use nkeep::engine::kernels::Runs;
 
-use self::direct::{Direct, in_sequence, quantize};
+use self::direct::{Direct, in_sequence};
 use crate::support::binary::Home;
+use crate::support::quantize::quantize;
 use crate::support::{Kind, fixture};
 
 const TEXT: &str = "Order matters in a sum of floats, so the kernels fix it.";

@@ -8,6 +8,7 @@ pub mod fuzz;
 mod oracle;
 #[cfg(unix)]
 pub mod pty;
+pub mod quantize;
 mod real_model;
 pub mod scripted;
 
