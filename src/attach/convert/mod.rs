@@ -91,7 +91,8 @@ impl<'a> Converter<'a> {
 /// On Linux this still works once an upgrade has replaced the file.
 fn this_program() -> std::io::Result<PathBuf> {
     let running = Path::new("/proc/self/exe");
-    if running.exists() { Ok(running.into()) } else { std::env::current_exe() }
+    let is_there = cfg!(target_os = "linux") && running.exists();
+    if is_there { Ok(running.into()) } else { std::env::current_exe() }
 }
 
 /// Dropping it ends the process.

@@ -4,7 +4,7 @@ use std::io;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crossterm::event::{Event, EventStream, KeyCode};
+use crossterm::event::{Event, KeyCode};
 use futures_util::future::poll_immediate;
 use futures_util::{Stream, StreamExt, stream};
 use tokio::sync::mpsc::UnboundedSender;
@@ -29,7 +29,11 @@ impl Reader {
         let (stop, stopped) = oneshot::channel();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
         let forward = async move {
-            let mut events = EventStream::new().take_until(stopped);
+            let events = cfg_select! {
+                windows => super::console::events(),
+                _ => crossterm::event::EventStream::new(),
+            };
+            let mut events = events.take_until(stopped);
             // The wake-up that stopped an earlier reader can make crossterm miss the keys that
             // have come since, until another is pressed.
             let early = tokio::time::timeout(GAP, events.next()).await.ok().flatten();

@@ -1,6 +1,8 @@
 //! Takes the terminal over, and gives it back however the program ends.
 
 mod clipboard;
+#[cfg(windows)]
+mod console;
 mod editor;
 mod event;
 mod input;
