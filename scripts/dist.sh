@@ -5,7 +5,9 @@ set -eu
 cd "$(dirname "$0")/.."
 
 # The archive is for other processors than this one.
-unset RUSTFLAGS SOURCE_DATE_EPOCH
+unset RUSTFLAGS CARGO_ENCODED_RUSTFLAGS SOURCE_DATE_EPOCH
+# Otherwise it would need the builder's version of macOS.
+export MACOSX_DEPLOYMENT_TARGET=13.3
 export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-target/dist}"
 mkdir -p "$CARGO_TARGET_DIR" dist
 build=$(cd "$CARGO_TARGET_DIR" && pwd)
@@ -59,6 +61,8 @@ esac
 
 scripts/install-manual.sh "$root/bin/nkeep" "$root"
 cp -R README.md CHANGELOG.md LICENSE config.example.toml docs "$root/share/doc/nkeep/"
+mkdir "$root/share/doc/nkeep/assets"
+cp assets/*.svg "$root/share/doc/nkeep/assets/"
 scripts/licences.sh "$features" >"$root/share/doc/nkeep/THIRD-PARTY-LICENCES"
 
 if [ "$system" = windows ]; then

@@ -11,5 +11,7 @@ cargo tree --locked --features "$1" --edges normal,no-proc-macro --prefix none -
     for source in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"$crate-${version#v}"; do
         find "$source" -type f \( -iname 'licen[cs]e*' -o -iname 'copying*' -o -iname 'notice*' \) \
             ! -name '*.rs' ! -name '*.cmake' -exec cat {} +
+        # llama.cpp's JSON library has its notice in its header.
+        grep -hs -m2 SPDX- "$source/llama.cpp/vendor/nlohmann/json.hpp" || true
     done
 done

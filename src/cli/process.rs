@@ -57,6 +57,11 @@ pub fn exit_at_once(status: ExitCode) -> ! {
     unsafe {
         libc::_exit(code)
     }
-    #[cfg(not(unix))]
-    std::process::exit(code)
+    #[cfg(windows)]
+    // SAFETY: both take plain numbers. Unlike `exit`, this runs no DLL's destructors.
+    unsafe {
+        use windows_sys::Win32::System::Threading::{GetCurrentProcess, TerminateProcess};
+        TerminateProcess(GetCurrentProcess(), code as u32);
+        std::process::abort()
+    }
 }

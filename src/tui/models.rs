@@ -10,23 +10,26 @@ use super::shared::Shared;
 use crate::app::{LOCAL, ModelState};
 use crate::models::{ModelSpec, Resolved};
 
-/// `problem` says why the last choice failed.
-pub fn offer(shared: &mut Shared, problem: Option<String>) {
-    match problem {
+fn offer(shared: &mut Shared) {
+    let list = Models::new(&shared.app, None);
+    shared.open(list);
+}
+
+/// `problem` says why the last model failed. If the user `chose` it, Enter tries it again.
+pub fn offer_again(shared: &mut Shared, problem: String, chose: Option<Call>) {
+    if shared.app.abilities().reconnects {
         // The next message tries the server again.
-        Some(problem) if shared.app.abilities().reconnects => shared.notices.error(problem),
-        problem => {
-            let list = Models::new(&shared.app, problem);
-            shared.open(list);
-        }
+        return shared.notices.error(problem);
     }
+    let list = Models::new(&shared.app, Some(problem)).selecting(chose);
+    shared.open(list);
 }
 
 /// A word that names no model filters the list.
 pub fn choose(spec: &str, shared: &mut Shared) -> Result<Response> {
     let app = &shared.app;
     if spec.is_empty() {
-        offer(shared, None);
+        offer(shared);
     } else if app.session_model().and_then(Resolved::server).is_none()
         && app.config().profiles.find(spec).is_none()
         && Resolved::split_served(spec).is_none()
@@ -56,7 +59,7 @@ pub fn use_profile(name: &str, shared: &mut Shared) -> Result<()> {
 
 pub fn offer_if_none(shared: &mut Shared) {
     if matches!(shared.app.model(), ModelState::None) {
-        offer(shared, None);
+        offer(shared);
     }
 }
 
@@ -66,7 +69,7 @@ pub fn offer_if_failed(shared: &mut Shared) -> bool {
         ModelState::Failed { reason } if !shared.app.abilities().reconnects => reason.to_owned(),
         _ => return false,
     };
-    offer(shared, Some(reason));
+    offer_again(shared, reason, None);
     true
 }
 

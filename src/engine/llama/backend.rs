@@ -98,6 +98,17 @@ pub fn with_reason<T, E: ToString>(call: impl FnOnce() -> Result<T, E>) -> Resul
     })
 }
 
+/// Only an archive can lack it, since there it is a file of its own.
+pub fn missing_cpu_back_end() -> Option<String> {
+    init();
+    // SAFETY: this only reads ggml's list of devices.
+    let cpu = unsafe { sys::ggml_backend_dev_by_type(sys::GGML_BACKEND_DEVICE_TYPE_CPU) };
+    cpu.is_null().then(|| {
+        let folder = bundled_libraries();
+        format!("no CPU back end is in {}; unpack the archive again", folder.to_string_lossy())
+    })
+}
+
 /// The devices that `--device` can name.
 pub fn devices_besides_cpu() -> Vec<LlamaBackendDevice> {
     init();

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 use llama_cpp_2::LlamaBackendDevice;
 use llama_cpp_2::context::params::LlamaContextParams;
 
@@ -111,6 +111,9 @@ fn plan(
     options: &WeightOptions,
     context: LlamaContextParams,
 ) -> Result<(WeightParams, Placement)> {
+    if let Some(problem) = backend::missing_cpu_back_end() {
+        bail!(problem);
+    }
     let gpus = chosen_gpus(options)?;
     let mut params = WeightParams::new(options, &gpus)?;
     let Some(gpu) = gpus.first() else {

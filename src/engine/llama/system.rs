@@ -75,12 +75,16 @@ impl System {
 
     /// Each with its cause and the next step.
     pub fn problems(&self) -> Vec<String> {
-        let mut problems = Vec::new();
+        let mut problems = Vec::from_iter(backend::missing_cpu_back_end());
         let unused: Vec<_> =
             self.cpu_offers.iter().filter(|f| !self.cpu_features.contains(f)).cloned().collect();
-        if !unused.is_empty() && !self.is_portable {
+        if !unused.is_empty() {
+            let remedy = match self.is_portable {
+                true => "its library is missing, so unpack the archive again",
+                false => "rebuild on this machine with `make build`",
+            };
             problems.push(format!(
-                "this build leaves the CPU's {} unused, which costs speed; rebuild on this machine with `make build`",
+                "this build leaves the CPU's {} unused, which costs speed; {remedy}",
                 unused.join(", ")
             ));
         }
@@ -144,7 +148,8 @@ fn cpu_offers() -> Vec<String> {
     #[cfg(target_arch = "x86_64")]
     let offers = [
         ("AVX2", is_x86_feature_detected!("avx2")),
-        ("AVX_VNNI", is_x86_feature_detected!("avxvnni")),
+        // The archive's variants for AVX-512 have their own VNNI instead.
+        ("AVX_VNNI", is_x86_feature_detected!("avxvnni") && !backend::IS_PORTABLE),
         ("AVX512", is_x86_feature_detected!("avx512bw")),
     ];
     #[cfg(target_arch = "aarch64")]
@@ -198,14 +203,12 @@ mod tests {
     }
 
     #[test]
-    fn a_portable_build_asks_only_for_the_driver_of_a_gpu_that_is_there() {
-        let no_gpu = System {
-            is_portable: true,
-            back_ends: vec!["vulkan".into()],
-            cpu_offers: vec!["AVX_VNNI".into()],
-            ..System::default()
-        };
+    fn an_archive_is_never_told_to_rebuild() {
+        let no_gpu =
+            System { is_portable: true, back_ends: vec!["vulkan".into()], ..System::default() };
         assert_eq!(no_gpu.problems(), [""; 0]);
+        let no_variant = System { cpu_offers: vec!["AVX2".into()], ..no_gpu.clone() };
+        assert!(no_variant.problems()[0].contains("unpack the archive again"));
         let no_driver = System { installed_gpus: vec![("AMD", "rocm")], ..no_gpu };
         assert!(no_driver.problems()[0].contains("no Vulkan driver was found for the AMD GPU"));
     }

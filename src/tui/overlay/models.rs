@@ -20,6 +20,8 @@ pub struct Models {
     picker: Picker,
     /// The word that `/model` was given, until the list has come.
     wanted: Option<String>,
+    /// The row to start on, until the list has come.
+    selecting: Option<Call>,
     /// What a model has to fit under.
     options: EngineOptions,
     servers: Vec<Item>,
@@ -48,7 +50,17 @@ impl Models {
             .waiting("Looking for the models on this machine…")
             .with_problem(problem);
         let servers = lists::servers(&app.servers(), app.session_model());
-        Self { picker, wanted: None, options: app.config().engine_options(), servers }
+        Self {
+            picker,
+            wanted: None,
+            selecting: None,
+            options: app.config().engine_options(),
+            servers,
+        }
+    }
+
+    pub fn selecting(self, selecting: Option<Call>) -> Self {
+        Self { selecting, ..self }
     }
 
     pub fn containing(app: &App, word: &str) -> Self {
@@ -87,7 +99,11 @@ impl Overlay for Models {
         // Never first, where a stray Enter would choose one.
         let place = if local.is_empty() { items.len() } else { local.len() };
         items.splice(place..place, self.servers.iter().cloned());
+        let row = self.selecting.take().and_then(|call| items.iter().position(|i| i.call == call));
         self.picker.fill(items);
+        if let Some(row) = row {
+            self.picker.preselect(row);
+        }
         Outcome::Stay
     }
 

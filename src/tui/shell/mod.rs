@@ -44,8 +44,8 @@ const BURST_SLICE: usize = 512;
 pub struct Ui {
     shared: Shared,
     panes: Panes,
-    /// A model that the user chose is on its way, so its failure leads back to the list.
-    choosing_model: bool,
+    /// The user's choice of a model that is on its way. Its failure leads back to the list.
+    chosen_model: Option<Call>,
     /// The terminal has said that the user is in another window.
     user_is_away: bool,
     /// The next event of a burst starts a line, where a paste may start too.
@@ -58,7 +58,7 @@ impl Ui {
         let look = Look::new(app.config(), &app.paths().config_file, colours)?;
         let (shared, panes) = (Shared::new(app, look), Panes::default());
         let mut ui =
-            Self { shared, panes, choosing_model: false, user_is_away: false, starts_line: true };
+            Self { shared, panes, chosen_model: None, user_is_away: false, starts_line: true };
         *ui.thumbnails() = Thumbnails::new(Graphics::for_colours(colours));
         ui.enter_session();
         ui.take_updates();
@@ -183,7 +183,7 @@ impl Ui {
             overlay.follow(app, self.panes.messages.transcript());
         }
         *is_compacting &= app.is_summarising();
-        self.choosing_model &= app.model_info().is_none();
+        self.chosen_model.take_if(|_| app.model_info().is_some());
         if self.panes.follow_question(app) && self.user_is_away {
             self.shared.effects.push(Effect::Bell);
         }
@@ -196,8 +196,8 @@ impl Ui {
             Update::Notice(text) => shared.inform(text),
             Update::Error(reason) => {
                 let has_failed = matches!(shared.app.model(), ModelState::Failed { .. });
-                match std::mem::take(&mut self.choosing_model) || has_failed {
-                    true => models::offer(shared, Some(reason)),
+                match self.chosen_model.is_some() || has_failed {
+                    true => models::offer_again(shared, reason, self.chosen_model.take()),
                     false => shared.notices.error(reason),
                 }
             }
@@ -396,7 +396,9 @@ impl Ui {
             Response::Ignored => perform::perform(&call, &mut self.panes, shared)?,
             response => response,
         };
-        self.choosing_model |= action == Action::LoadModel;
+        if action == Action::LoadModel {
+            self.chosen_model = Some(call);
+        }
         self.follow_up(response)
     }
 

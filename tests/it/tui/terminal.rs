@@ -226,10 +226,11 @@ fn a_first_run_offers_models_and_comes_back_when_one_cannot_be_fetched() {
     let home = TempDir::new().unwrap();
     let mut nkeep = Pty::spawn(pty::command(NKEEP, home.path(), &["-t", "1"]), 100, 30);
     nkeep.wait_for("Choose a model");
-    nkeep.wait_for(&nkeep::models::catalogue_for(nkeep::models::Capacity::probe(0))[0].name);
-    nkeep.send("\r");
+    let second = &nkeep::models::catalogue_for(nkeep::models::Capacity::probe(0))[1].name;
+    nkeep.wait_for(second);
+    nkeep.send("\x1b[B\r");
     nkeep.wait_for("HF_HUB_OFFLINE");
-    nkeep.wait_for("Choose a model");
+    nkeep.wait_for(&format!("› {second}"));
     nkeep.paste(&fixture(Kind::ALL[0]).display().to_string());
     nkeep.send("\r");
     nkeep.wait_for("tok/s");
