@@ -70,7 +70,7 @@ fn a_refused_edit_stays_where_it_was_made_and_can_be_sent_again() {
 fn an_edit_tells_of_an_attachment_that_has_changed() {
     let (home, mut s) = ready();
     home.write("notes.txt", "Monday");
-    let source = Source::named(&home.path().join("notes.txt"));
+    let source = Source::named(home.path().join("notes.txt"));
     let mut message = Reader::new(true).read(&source).unwrap().content;
     message.push_text("When?");
     s.app.replies().send(&message).unwrap();

@@ -23,8 +23,10 @@ use crate::support::{Encoder, Kind, fixture, projector_fixture};
 /// A PDF, an image, a folder and a text. None has an extension, so that no dot is in play.
 pub const ATTACHMENTS: [&str; 4] = ["paper", "photo", "folder", "notes"];
 
+type IsInUse = fn(&App) -> bool;
+
 /// Each with whether the app shows it in use.
-pub const FEATURES: [(&str, fn(&App) -> bool); 13] = [
+pub const FEATURES: [(&str, IsInUse); 13] = [
     ("background", |app| app.background_replies() > 0),
     ("recall", |app| any(app, |m| m.reply.as_ref().is_some_and(|it| !it.recalled.is_empty()))),
     ("summary", |app| any(app, |m| m.summary.is_some())),
