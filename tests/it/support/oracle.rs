@@ -16,9 +16,9 @@ use nkeep::engine::{self, Observation, Observer, TurnId};
 use nkeep::sampling::TokenId;
 
 /// Above what another batch split does to a logit of the fixtures, and below what one wrong token
-/// does. GPUs add in half precision.
+/// does. GPUs and Arm processors add in half precision.
 pub fn tolerance() -> f32 {
-    if engine::init().supports_gpu_offload() { 0.08 } else { 0.02 }
+    if cfg!(target_arch = "aarch64") || engine::init().supports_gpu_offload() { 0.08 } else { 0.02 }
 }
 
 /// The window and the logits at one draw.
