@@ -15,6 +15,8 @@ pub struct System {
     pub is_portable: bool,
     /// The GPU back ends that were compiled in or loaded.
     pub back_ends: Vec<String>,
+    /// Why there is no CPU back end, if there is none.
+    pub missing_cpu_back_end: Option<String>,
     /// The vector instructions that llama.cpp was compiled with.
     pub cpu_features: Vec<String>,
     /// Those that the CPU has and llama.cpp could use.
@@ -54,6 +56,7 @@ impl System {
             llama_version: backend::llama_version(),
             is_portable: backend::IS_PORTABLE,
             back_ends: backend::wanted_back_ends(),
+            missing_cpu_back_end: backend::missing_cpu_back_end(),
             cpu_features: cpu_part
                 .split('|')
                 .take_while(|feature| !feature.contains(':'))
@@ -75,7 +78,7 @@ impl System {
 
     /// Each with its cause and the next step.
     pub fn problems(&self) -> Vec<String> {
-        let mut problems = Vec::from_iter(backend::missing_cpu_back_end());
+        let mut problems = Vec::from_iter(self.missing_cpu_back_end.clone());
         let unused: Vec<_> =
             self.cpu_offers.iter().filter(|f| !self.cpu_features.contains(f)).cloned().collect();
         if !unused.is_empty() {

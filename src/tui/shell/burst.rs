@@ -28,10 +28,13 @@ pub fn presses(burst: &[Event]) -> VecDeque<Event> {
         is_alt_code.then(|| Event::Key(KeyEvent::from(released.code)))
     };
     let mut events: VecDeque<_> = burst.iter().enumerate().filter_map(press).collect();
+    if !is_pasted {
+        return events;
+    }
     // That console marks no paste, and an `@path` in a pasted line must not attach the file.
     let line: String = events.iter().map_while(character).take_while(|&c| c != '\r').collect();
     let count = line.chars().count();
-    if is_pasted && line.contains('@') && events.len() <= count + 1 {
+    if line.contains('@') && events.len() <= count + 1 {
         events.drain(..count);
         events.push_front(Event::Paste(line));
     }
