@@ -12,7 +12,7 @@ use super::mask::{MASKED, SortedMask};
 use super::matrix::Matrix;
 use super::plan::Task;
 use super::softmax::Sums;
-use crate::engine::kernels::simd::{Simd, prefetch};
+use crate::engine::kernels::simd::Simd;
 
 /// The query and head of each of a task's rows. Those that share a KV head follow one another.
 pub fn rows(job: &Job, task: &Task) -> impl Iterator<Item = (usize, usize)> {
@@ -78,11 +78,6 @@ impl ThreadScratch {
         let len = self.cells.len();
         let block = |first: usize| first.min(len)..(first + step).min(len);
         for first in (0..len).step_by(step) {
-            // One line of each cell, two blocks early, so that its page is looked up in time.
-            for &cell in &self.cells[block(first + 2 * step)] {
-                prefetch(job.keys.start(cell, task.kv_heads.start));
-                prefetch(job.values.start(cell, task.kv_heads.start));
-            }
             self.read_mask(s, mask, task, segment, block(first));
             self.locate(job, task, block(first + step));
             self.add_block(s, job, task, block(first));
@@ -125,16 +120,21 @@ impl ThreadScratch {
         }
     }
 
+    /// The cells of a run take turns, since memory serves several places at once faster than one.
     #[inline(always)]
     fn locate(&mut self, job: &Job, task: &Task, block: Range<usize>) {
         self.upcoming.clear();
         for cache in [&job.keys, &job.values] {
-            let steps = (task.kv_heads.len() * cache.row_bytes).div_ceil(Lookahead::BYTES);
-            for &cell in &self.cells[block.clone()] {
-                let start = cache.start::<u8>(cell, task.kv_heads.start).addr();
-                self.upcoming.extend(
-                    (0..steps).map(|step| start.wrapping_add(step.wrapping_mul(Lookahead::BYTES))),
-                );
+            let bytes = task.kv_heads.len() * cache.row_bytes;
+            for cells in self.cells[block.clone()].chunks(few::BLOCK_LEN) {
+                let mut starts = [0; few::BLOCK_LEN];
+                for (start, &cell) in starts.iter_mut().zip(cells) {
+                    *start = cache.start::<u8>(cell, task.kv_heads.start).addr();
+                }
+                for offset in (0..bytes).step_by(Lookahead::BYTES) {
+                    let starts = starts[..cells.len()].iter();
+                    self.upcoming.extend(starts.map(|start| start.wrapping_add(offset)));
+                }
             }
         }
     }

@@ -65,21 +65,21 @@ impl Panel<'_> {
             #[inline(always)]
             // SAFETY: the promise made to `multiply`.
             move || unsafe {
-                let tile_bytes = S::LANES * self.row_bytes;
+                let row_bytes = self.row_bytes;
                 for row in (0..self.rows).step_by(S::LANES) {
-                    let mut first = self.weights.add(row * self.row_bytes);
+                    let mut first = self.weights.add(row * row_bytes);
                     let mut upcoming = if row + S::LANES < self.rows {
-                        first.add(tile_bytes)
+                        first.add(S::LANES * row_bytes)
                     } else {
                         self.upcoming
                     };
                     let mut totals = [[s.splat(0.0)]; N];
                     for (inputs, blocks) in self.steps::<F>() {
                         let sums = StepSums::new(s, pick(inputs, self.columns));
-                        let mut sink = Multiplier { sums, block: 0, upcoming, format: PhantomData::<F> };
+                        let mut sink = Multiplier { sums, block: 0, upcoming, row_bytes, format: PhantomData::<F> };
                         for block in 0..blocks {
                             sink.block = block;
-                            F::unpack(s, Blocks::new(first, self.row_bytes, F::BYTES), &mut sink);
+                            F::unpack(s, Blocks::new(first, row_bytes, F::BYTES), &mut sink);
                             first = first.add(F::BYTES);
                         }
                         sink.sums.add_to::<F>(s, &mut totals);
@@ -206,22 +206,27 @@ fn prefetch_lines(first: *const u8, count: usize) {
     }
 }
 
-/// Multiplies each strip at once, and meanwhile prefetches the next tile from its start to its end:
-/// memory serves one run faster than one for each row. Prefetches that come in bursts are dropped,
-/// so each strip does a few.
+/// Multiplies each strip at once, and meanwhile prefetches the next tile, in a run for each two
+/// rows: memory serves that faster than one run, or one for each row. Prefetches that come in
+/// bursts are dropped, so each strip does a few.
 struct Multiplier<'a, S: Simd, F, const N: usize> {
     sums: StepSums<'a, S, N, 1>,
     block: usize,
+    /// How far the first run has come.
     upcoming: *const u8,
+    row_bytes: usize,
     format: PhantomData<F>,
 }
 
 impl<S: Simd, F: Format, const N: usize> Sink<S> for Multiplier<'_, S, F, N> {
     #[inline(always)]
     fn take(&mut self, s: S, index: usize, strip: Strip<S>) {
-        let bytes = S::LANES * F::BYTES * 32 / F::BLOCK;
+        let bytes = (2 * F::BYTES * 32).div_ceil(F::BLOCK);
         for line in 0..bytes.div_ceil(CACHE_LINE) {
-            prefetch_to_l1(self.upcoming.wrapping_add(line * CACHE_LINE));
+            for run in 0..S::LANES / 2 {
+                let start = self.row_bytes.wrapping_mul(2 * run);
+                prefetch_to_l1(self.upcoming.wrapping_add(start).wrapping_add(line * CACHE_LINE));
+            }
         }
         self.upcoming = self.upcoming.wrapping_add(bytes);
         self.sums.add::<F>(s, self.block | index, [&strip]);
