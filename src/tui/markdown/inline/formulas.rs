@@ -82,7 +82,11 @@ impl<'a> Finder<'a> {
             _ if latex.contains('\n') && open != "$" => {
                 has_notation(latex) || has_only_symbols(latex)
             }
-            "$" => is_between_dollars(latex, around) && !ends_in_number(&text[..at], latex),
+            "$" => {
+                is_between_dollars(latex, around)
+                    && !ends_in_number(&text[..at], latex)
+                    && !is_between_prices(latex, &text[bytes.end..])
+            }
             "$$" if around.1 == '$' || latex.starts_with('$') => false,
             "$$" => has_notation(latex) || has_only_symbols(latex) && !latex.contains("**"),
             r"\["
@@ -188,6 +192,13 @@ fn ends_in_number(before: &str, latex: &str) -> bool {
     latex.starts_with(' ')
         && before.trim_end_matches(' ').ends_with(|c: char| c.is_ascii_digit())
         && !latex.trim_start().starts_with(['\\', '^'])
+}
+
+/// Whether both signs lead to amounts, with no formula between them. A path can look like one.
+fn is_between_prices(latex: &str, after: &str) -> bool {
+    let is_amount =
+        |text: &str| text.trim_start_matches(' ').starts_with(|c: char| c.is_ascii_digit());
+    is_amount(latex) && is_amount(after) && maths::formula(latex).is_none()
 }
 
 fn is_between_dollars(latex: &str, (before, after): (char, char)) -> bool {

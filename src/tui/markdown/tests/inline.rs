@@ -166,6 +166,7 @@ fn maths_is_found_in_every_delimiter() {
         (r"So $$a_1 * b_2$$ and \[x^2\] hold", "So a₁ * b₂ and x² hold"),
         (r"$x$, $ y = 2 $, \(n\), $5$, $f(x)$, $[0, 1)$", "x, y = 2, n, 5, f(x), [0, 1)"),
         (r"H$_2$O, the $n$th, 5$\times$10, 当$x>0$时", "H₂O, the nth, 5×10, 当x > 0时"),
+        (r"$ 6 for *all* of C:\Users or $ 5", r"$ 6 for all of C:\Users or $ 5"),
         (r"**$x^*$** costs $5, or $\$6$", "x* costs $5, or $6"),
         (r"$ABCD$ has $a = 5.$", "ABCD has a = 5."),
         ("- Price: $$\n- Stars: 4\n\n- Price: $$", "• Price: $$\n• Stars: 4\n\n• Price: $$"),
