@@ -35,9 +35,10 @@ pub fn loop_remedy(current: &Settings) -> Overrides {
     Overrides { values: changed.collect(), ..Overrides::default() }
 }
 
-/// DRY alone. Over thousands of tokens, the repeat penalty drives a small model out of prose.
+/// DRY alone, since over thousands of tokens the repeat penalty drives a small model out of prose.
+/// It has no breakers, or a loop of short lines or of dialogue would pass.
 pub fn loop_prevention() -> Overrides {
     let mut remedy = loop_remedy(&Settings::default());
     remedy.values.retain(|&param, _| param != Param::RepeatPenalty);
-    remedy
+    Overrides { dry_breakers: Some(Vec::new()), ..remedy }
 }

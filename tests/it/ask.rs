@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, ChildStdout, Command};
 
+use nkeep::sampling::{TokenId, is_looping};
 use serde_json::Value;
 
 use crate::app::stored;
@@ -272,6 +273,8 @@ fn the_real_model_still_writes_english_after_many_swaps() {
     let (tokens, swaps) = (of_kind(&events, "token"), of_kind(&events, "swap"));
     assert_eq!(tokens.len(), 3000);
     assert!(swaps.len() >= 20 && swaps.iter().all(|swap| count(swap, "max_batch") <= 32));
+    let ids: Vec<_> = tokens.iter().map(|token| count(token, "id") as TokenId).collect();
+    assert_eq!((0..=ids.len()).find(|&end| is_looping(&ids[..end])), None, "it loops");
 
     // These make up a quarter or more of English prose, and next to none of a broken model's text.
     let common = "the a an and of to in is was it that for with as on you we they he she are be";
@@ -283,8 +286,7 @@ fn the_real_model_still_writes_english_after_many_swaps() {
             text.split(|c: char| !c.is_alphabetic()).filter(|w| !w.is_empty()).collect();
         let plain = words.iter().filter(|&word| common.split(' ').any(|c| c == *word)).count();
         let distinct = words.iter().collect::<std::collections::HashSet<_>>().len();
-        assert!(distinct > 30, "it loops: {text}");
-        prose += usize::from(words.len() > 200 && plain * 100 > words.len() * 12);
+        prose += usize::from(words.len() > 200 && distinct > 30 && plain * 100 > words.len() * 12);
     }
     // The text differs by CPU, and so small a model may wander into a list of links for a while.
     assert!(prose >= 4, "only {prose} of 6 stretches are prose");

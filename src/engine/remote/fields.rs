@@ -79,10 +79,13 @@ impl Fields {
         let seed = seed % if llama { u32::MAX.into() } else { 1 << 63 };
         self.add(Some("seed"), json!(seed), Some(Key::Seed.name()));
         if settings.get(Param::DryMultiplier) > 0.0 {
-            // It refuses an empty list.
-            let has_it = llama && !settings.dry_breakers.is_empty();
-            let name = has_it.then_some("dry_sequence_breakers");
-            self.add(name, json!(settings.dry_breakers), Some(Key::DryBreaker.name()));
+            // It refuses an empty list, so a character that no text has stands for none.
+            let breakers = match settings.dry_breakers.is_empty() {
+                true => json!(["\u{1}"]),
+                false => json!(settings.dry_breakers),
+            };
+            let name = llama.then_some("dry_sequence_breakers");
+            self.add(name, breakers, Some(Key::DryBreaker.name()));
         }
         if !settings.logit_bias.is_empty() {
             let bias = settings.logit_bias.iter();

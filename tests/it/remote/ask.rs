@@ -52,6 +52,14 @@ fn each_server_gets_the_settings_that_it_has() {
 }
 
 #[test]
+fn ignoring_the_end_of_a_turn_leaves_dry_no_breakers() {
+    let mock = Mock::new(Make::Llama, |_, _| reply("a"));
+    let told = mock.ask(&Home::new(), &["--ignore-eos", "-n", "1"]).ok().stderr;
+    assert_eq!(mock.completions()[0]["dry_sequence_breakers"], json!(["\u{1}"]));
+    assert!(!told.contains("not apply"), "{told}");
+}
+
+#[test]
 fn a_strict_server_works_whether_or_not_it_names_the_field() {
     for names_it in [true, false] {
         let mock = Mock::new(Make::Plain, move |_, body| {
