@@ -62,7 +62,7 @@ impl fmt::Display for StoreError {
                 write!(f, "no session is called {name:?}; did you mean {nearest:?}?")
             }
             Fault::NotFound { name, nearest: None } => {
-                write!(f, "no session is called {name:?}; `nkeep sessions list` shows them all")
+                write!(f, "no session is called {name:?}; see `nkeep sessions list` or /open")
             }
             Fault::NameTaken(name) => {
                 write!(f, "another session is already called {name:?}; choose another name")

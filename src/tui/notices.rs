@@ -62,7 +62,7 @@ impl Notices {
         for notice in &self.0 {
             match notice {
                 Notice::Info(message) => add("›", message, theme.accent),
-                Notice::Error(message) => add("✗", &with_commands(message), theme.error),
+                Notice::Error(message) => add("✗", message, theme.error),
             }
         }
         if let Some(hint) = loop_hint(app, look) {
@@ -74,7 +74,7 @@ impl Notices {
         // An error may be this same problem, met by sending.
         let has_error = self.0.iter().any(|notice| matches!(notice, Notice::Error(_)));
         if let Some(problem) = app.stats().draft_problem.as_ref().filter(|_| !has_error) {
-            add("!", &with_commands(problem), theme.changed);
+            add("!", problem, theme.changed);
         }
         if draft_is_excerpted(app) && !reads_whole {
             add("!", EXCERPTS, theme.changed);
@@ -119,11 +119,4 @@ fn loop_hint(app: &App, look: &Look) -> Option<String> {
         (true, false) => format!("{} and goes on, {}", remedy(), resume()),
     };
     Some(format!("Paused, as the reply is repeating itself. {keys}, {} stops", key(Action::Stop)))
-}
-
-/// Errors from below advise the command line, and some of that has a command here.
-fn with_commands(error: &str) -> String {
-    let names = ["ctx-size", "keep", "raw"].iter();
-    let error = error.replace("`nkeep sessions list`", "/open");
-    names.fold(error, |text, name| text.replace(&format!(" --{name}"), &format!(" /{name}")))
 }

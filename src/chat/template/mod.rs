@@ -59,7 +59,9 @@ pub struct RenderOptions<'a> {
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("the chat template failed: {0}; pass another with --chat-template-file, or use --raw")]
+#[error(
+    "the chat template failed: {0}; pass another with --chat-template-file, or use --raw or /raw"
+)]
 pub struct TemplateError(String);
 
 impl From<Error> for TemplateError {

@@ -135,7 +135,7 @@ impl<'m> Context<'m> {
         let llama = backend::with_reason(|| NonNull::new(init()).ok_or("llama.cpp gave no reason"));
         let llama = llama.map_err(|reason| {
             let cells = capacity.cells;
-            anyhow!("cannot make room for {cells} tokens: {reason}; lower --ctx-size or check the cache settings")
+            anyhow!("cannot make room for {cells} tokens: {reason}; check the cache settings, or lower --ctx-size or /ctx-size")
         })?;
         tracing::info!(capacity.cells, capacity.sequences, "made a KV cache");
         // SAFETY: a getter on a live context.
@@ -226,7 +226,9 @@ impl<'m> Context<'m> {
         });
         self.abort.armed.store(Abort::Never as u8, Ordering::Relaxed);
         finished.map_err(|reason| {
-            anyhow!("the model failed to run: {reason}; try a smaller --ctx-size or --batch-size")
+            anyhow!(
+                "the model failed to run: {reason}; lower --batch-size, --ctx-size or /ctx-size"
+            )
         })
     }
 

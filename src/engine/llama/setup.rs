@@ -97,7 +97,7 @@ impl ContextSetup {
         let window = options.ctx_size.unwrap_or(placement.default_window(trained));
         if !(MIN_WINDOW..=MAX_WINDOW).contains(&window) {
             bail!(
-                "a window of {window} tokens is out of range; give --ctx-size {MIN_WINDOW} to {MAX_WINDOW}"
+                "a window of {window} tokens is out of range; give {MIN_WINDOW} to {MAX_WINDOW} to --ctx-size or /ctx-size"
             );
         }
         if options.swap == SwapMode::Shift && !model.can_shift() {
@@ -192,7 +192,7 @@ pub fn describe(
 ) -> ModelInfo {
     let trained_window = setup.rope.reach(model.llama.n_ctx_train() as usize);
     let too_long = (setup.window > trained_window).then(|| {
-        format!("the model was trained on {trained_window} tokens, and may write nonsense past that; lower --ctx-size")
+        format!("the model was trained on {trained_window} tokens, and may write nonsense past that; lower --ctx-size or /ctx-size")
     });
     ModelInfo {
         name: model.name.clone(),

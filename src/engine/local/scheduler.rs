@@ -320,7 +320,7 @@ impl<'a> Scheduler<'a> {
                 Ok(Status::NoRoom) if self.make_room(index) => {}
                 Ok(Status::NoRoom) if self.generations.len() == 1 => self.finish(
                     index,
-                    Err(anyhow!("the KV cache has no room; free some memory, or lower --ctx-size")),
+                    Err(anyhow!("the KV cache has no room; lower --ctx-size or /ctx-size")),
                 ),
                 Ok(Status::NoRoom) => {
                     self.generations[index].preempt(&mut self.cache);

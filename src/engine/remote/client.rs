@@ -171,7 +171,7 @@ impl Client {
             300..=399 => "nkeep follows no redirects, so give --server the final address",
             404 | 405 => "check its address and the model's name",
             408 | 429 | 500.. => "try again later",
-            _ => "check the message, the settings and --ctx-size",
+            _ => "check the message, the settings, and --ctx-size or /ctx-size",
         };
         let words = serde_json::from_str(body).ok().and_then(|error| self.quote(&error));
         let words = words.map(|words| format!(" ({words})")).unwrap_or_default();

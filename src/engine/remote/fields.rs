@@ -123,7 +123,9 @@ impl Fields {
             ),
             (_, Dialect::Llama) if !self.chat => ("json_schema", json!(schema)),
             (_, Dialect::Plain) if !self.chat => {
-                bail!("this server cannot enforce a JSON schema on raw text; leave out --raw")
+                bail!(
+                    "this server cannot enforce a JSON schema on raw text; turn off --raw or /raw"
+                )
             }
             _ => {
                 let named = json!({"name": "answer", "strict": true, "schema": schema});

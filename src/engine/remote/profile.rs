@@ -91,7 +91,7 @@ impl Profile {
             (None, None) => {
                 notices.push(format!(
                     "The server does not give its window, so nkeep keeps to {ASSUMED_WINDOW} tokens; \
-                     set another with --ctx-size"
+                     set another with --ctx-size or /ctx-size"
                 ));
                 ASSUMED_WINDOW
             }

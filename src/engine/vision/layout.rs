@@ -49,7 +49,7 @@ impl Layout {
         }
         ensure!(
             best.tokens.len() < setup.window,
-            "it takes {} tokens, and the window holds {}; raise --ctx-size, or set \
+            "it takes {} tokens, and the window holds {}; raise --ctx-size or /ctx-size, or set \
              --image-max-tokens",
             best.tokens.len(),
             setup.window

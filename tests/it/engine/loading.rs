@@ -37,7 +37,7 @@ fn a_file_that_is_no_usable_model_is_refused_by_name() {
         let reason = refusal(bytes, options(64));
         assert!(reason.contains(expected), "{reason}");
     }
-    assert!(refusal(&whole, options(3)).contains("--ctx-size 64 to"));
+    assert!(refusal(&whole, options(3)).contains("give 64 to"));
 }
 
 #[test]

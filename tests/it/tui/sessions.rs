@@ -149,5 +149,5 @@ fn an_edit_that_is_left_for_another_session_comes_back_as_the_draft() {
 fn part_of_a_title_opens_the_list_at_that_session() {
     let mut stage = library();
     assert_eq!(label(stage.enter("/open Letter").press("enter")), "Cover letter");
-    stage.enter("/open zebra").shows("/open shows them all");
+    stage.enter("/open zebra").shows("or /open");
 }

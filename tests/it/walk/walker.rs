@@ -162,7 +162,7 @@ impl Walker {
         self.tally.replies += live.finished.len();
         self.tally.swaps += live.finished.drain(..).map(|stats| stats.swaps).sum::<usize>();
         for error in std::mem::take(&mut live.errors) {
-            assert!(error.ends_with("raise --ctx-size"), "{error}");
+            assert!(error.ends_with("raise --ctx-size or /ctx-size"), "{error}");
             self.tally.refusals += 1;
             live.app.tune().set("keep", "auto").unwrap();
             let branch = live.app.session().tree.branch().to_vec();
