@@ -351,9 +351,7 @@ impl OpenSessions {
         self.stop_paused_blockers(with);
         self.load_wanted_model(with);
         prefill::prepare(&self.current, with);
-        self.background
-            .extract_if(.., |open| open.can_close(&with.persistence))
-            .for_each(drop_without_stalling);
+        self.background.extract_if(.., |open| open.can_close(with)).for_each(drop_without_stalling);
     }
 
     /// Stops the paused replies in the background, if they alone keep a message from its model.

@@ -10,7 +10,7 @@ mod templates;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 pub(super) use routing::FirstModel;
 pub use slot::ModelState;
@@ -106,12 +106,18 @@ impl Models {
         Target { model: model.clone(), ctx_size, template }
     }
 
-    /// `None` if the model has to be fetched first, which this starts.
+    /// `None` if the model has to be fetched first, which this starts. It ends an earlier fetch for
+    /// this session, but not one that another session waits for.
     pub fn choose(&mut self, spec: &ModelSpec, session: SessionId) -> Result<Option<Resolved>> {
         let found = self.source().find(spec)?;
+        self.fetch.take_if(|fetch| fetch.session == session);
+        if found.is_none() {
+            if let Some(Fetch { spec, .. }) = &self.fetch {
+                bail!("{spec} is being fetched for another session; wait for that, or /stop it");
+            }
+            self.fetch = Some(Fetch::start(spec.clone(), session, self.library(), &self.sender));
+        }
         self.allow_retry();
-        let start = || Fetch::start(spec.clone(), session, self.library(), &self.sender);
-        self.fetch = found.is_none().then(start);
         Ok(found)
     }
 

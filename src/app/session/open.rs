@@ -12,7 +12,6 @@ use super::turns::{Activity, Turns, Wait};
 use super::{rounds, sending, sharing};
 use crate::app::models::{Models, Target};
 use crate::app::outbox::{Outbox, Update};
-use crate::app::persistence::Persistence;
 use crate::app::reply_options::ReplyOptions;
 use crate::app::services::Services;
 use crate::app::settings::{Choices, Defaults};
@@ -92,11 +91,13 @@ impl OpenSession {
         &self.jobs
     }
 
-    pub fn can_close(&self, persistence: &Persistence) -> bool {
+    /// Whether opening it from the store again would lose nothing.
+    pub fn can_close(&self, with: &Services) -> bool {
         let is_done = self.replies.turns.is_idle() && self.jobs.is_idle();
         is_done
-            && !self.setup.permissions().allows_any()
-            && self.document.is_all_stored(persistence)
+            && !self.setup.has_unstored_choices()
+            && !with.models.is_fetching_for(self.id())
+            && self.document.is_all_stored(&with.persistence)
     }
 
     /// Brings it on screen, in the place of the one `left`.

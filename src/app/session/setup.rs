@@ -64,6 +64,11 @@ impl Setup {
         &mut self.permissions
     }
 
+    /// Approvals of tools are never stored, and a chosen model only once it has loaded.
+    pub(super) fn has_unstored_choices(&self) -> bool {
+        self.permissions.allows_any() || self.model_is_chosen
+    }
+
     /// Indexes a long branch on another thread, so that the first question does not wait for it.
     pub(super) fn warm_recall(&self, session: &Session) {
         let branch = session.tree.branch();

@@ -62,6 +62,31 @@ fn a_cancelled_fetch_leaves_the_model_and_its_result_is_ignored() {
 }
 
 #[test]
+fn a_message_waits_for_its_fetch_whatever_another_session_chooses() {
+    let (home, mut s) = ready();
+    let absent = |name| home.path().join(name).display().to_string();
+    s.app.models().choose(&absent("first.gguf")).unwrap();
+    s.app.replies().send("Hi").unwrap();
+    s.app.sessions().open_new(None).unwrap();
+    choose(&mut s, Kind::Plain);
+    assert!(s.next_turn().is_none());
+    let refusal = s.app.models().choose(&absent("second.gguf")).unwrap_err().to_string();
+    assert!(refusal.contains("first.gguf is being fetched") && s.next_turn().is_none());
+}
+
+#[test]
+fn a_session_that_is_left_before_its_new_model_has_loaded_keeps_the_choice() {
+    let (_home, mut s) = ready();
+    s.exchange("Hi", "Hello");
+    let id = s.app.session().id;
+    choose(&mut s, Kind::Hybrid);
+    s.app.sessions().open_new(None).unwrap();
+    s.finish_loading();
+    s.app.sessions().open_id(id).unwrap();
+    assert_eq!(s.app.session_model().unwrap().path, fixture(Kind::Hybrid));
+}
+
+#[test]
 fn the_old_model_comes_back_when_a_new_one_fails() {
     let (home, mut s) = ready();
     s.exchange("Hi", "Hello");
