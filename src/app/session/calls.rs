@@ -68,15 +68,17 @@ pub struct Calls {
     /// The arguments that the user gave the current call instead of the model's.
     edited: Option<String>,
     next: Next,
+    /// Whether the model that made the calls can be given images.
+    sees: bool,
 }
 
 impl Calls {
     /// `calls` must be the model's own new output. With no rounds left, none of them runs.
-    pub fn new(reply: MessageId, calls: Vec<ToolCall>, rounds_left: usize) -> Self {
+    pub fn new(reply: MessageId, calls: Vec<ToolCall>, rounds_left: usize, sees: bool) -> Self {
         let next = rounds_left.checked_sub(1);
         let next = next.map_or(Next::RoundLimit, |rounds_left| Next::Reply { rounds_left });
         let mut new =
-            Self { reply, calls, outputs: Vec::new(), stage: Stage::Due, edited: None, next };
+            Self { reply, calls, outputs: Vec::new(), stage: Stage::Due, edited: None, next, sees };
         if next == Next::RoundLimit {
             new.fail_the_rest("Not run: the limit on rounds of tool calls was reached.");
         }
@@ -164,11 +166,11 @@ impl Calls {
         self.outputs.len() == self.calls.len()
     }
 
-    /// The tool message, once it [is done](Self::is_done). Images are for a model that `sees`.
-    pub fn finish(self, sees: bool) -> (Content, Next) {
+    /// The tool message, once it [is done](Self::is_done).
+    pub fn finish(self) -> (Content, Next) {
         let mut content = Content::default();
         for (call, mut output) in self.calls.into_iter().zip(self.outputs) {
-            if !sees {
+            if !self.sees {
                 for image in std::mem::take(&mut output.images) {
                     let kind = image.media_type;
                     output.push_line(&format!("[Left out: an {kind}, as this model cannot see]"));

@@ -2,7 +2,6 @@
 
 use super::open::{OpenSession, Parts};
 use super::pairing::NOT_RUN;
-use super::rounds;
 use super::turn::ActiveTurn;
 use crate::app::outbox::Update;
 use crate::app::reply_options::{DEFAULT_LIMIT, Limit};
@@ -90,12 +89,11 @@ fn end_turn(
 
 /// Takes up the calls of a reply that the model has ended, or else starts the idle jobs.
 fn after_reply(open: &mut OpenSession, turn: &mut ActiveTurn, with: &mut Services) {
-    let (calls, request) = (turn.take_calls(), &turn.request);
-    if !calls.is_empty() {
-        return rounds::begin(open, request, calls, with);
+    if let Some(calls) = turn.take_calls(with.defaults.config().tool_rounds) {
+        return *open.turns_mut().calls_mut() = Some(calls);
     }
     let Parts { document, setup, jobs, replies } = open.parts_mut();
-    if let Some(usage) = replies.stats().usage.as_ref().filter(|_| request.notes.is_none()) {
+    if let Some(usage) = replies.stats().usage.as_ref().filter(|_| turn.request.notes.is_none()) {
         jobs.after_reply(document.session(), setup, usage, with);
     }
 }

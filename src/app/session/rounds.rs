@@ -2,24 +2,12 @@
 
 use anyhow::{Context, Result};
 
-use super::calls::{Answer, Calls, Next};
+use super::calls::{Answer, Next};
 use super::open::{OpenSession, Parts};
 use super::replies::Replies;
 use super::request::ReplyRequest;
 use crate::app::services::Services;
-use crate::chat::ToolCall;
 use crate::tools::{Output, RunId};
-
-/// `calls` are those that the turn for this request has just generated.
-pub(super) fn begin(
-    open: &mut OpenSession,
-    request: &ReplyRequest,
-    calls: Vec<ToolCall>,
-    with: &Services,
-) {
-    let rounds_left = request.rounds_left.unwrap_or(with.defaults.config().tool_rounds);
-    *open.turns_mut().calls_mut() = Some(Calls::new(request.reply, calls, rounds_left));
-}
 
 /// Runs the next call, or asks for a reply to the results. True if the limit ends the loop.
 pub(super) fn advance(open: &mut OpenSession, with: &mut Services) -> bool {
@@ -28,8 +16,7 @@ pub(super) fn advance(open: &mut OpenSession, with: &mut Services) -> bool {
     let was_asking = calls.approval().is_some();
     calls.advance(with.tools.toolbox(), setup.permissions(), with.interactive);
     let asks_unseen = !was_asking && calls.approval().is_some() && !turns.is_on_screen();
-    let sees = with.models.loaded().is_some_and(|loaded| loaded.info.sees);
-    let Some(next) = turns.finish_calls(sees, document.tree_mut(), &mut with.outbox) else {
+    let Some(next) = turns.finish_calls(document.tree_mut(), &mut with.outbox) else {
         if asks_unseen {
             open.notice("The model asks to run a tool; /open goes there", &mut with.outbox);
         }

@@ -1,5 +1,6 @@
 //! One turn that the engine has, from its `Generate` to its last event.
 
+use super::calls::Calls;
 use super::looping::LoopWatch;
 use super::request::ReplyRequest;
 use crate::app::outbox::Outbox;
@@ -62,6 +63,7 @@ pub(super) struct ActiveTurn {
     loops: LoopWatch,
     /// Those that this turn generated. No others are ever run.
     calls: Vec<ToolCall>,
+    sees: bool,
 }
 
 impl ActiveTurn {
@@ -94,6 +96,7 @@ impl ActiveTurn {
             reasoning_clock: None,
             loops: LoopWatch::default(),
             calls: Vec::new(),
+            sees: model.sees,
         }
     }
 
@@ -114,9 +117,12 @@ impl ActiveTurn {
         self.accepted
     }
 
-    /// The calls to run, now that it has ended.
-    pub fn take_calls(&mut self) -> Vec<ToolCall> {
-        std::mem::take(&mut self.calls)
+    /// The calls to run, now that it has ended. `rounds` is the limit for one message.
+    pub fn take_calls(&mut self, rounds: usize) -> Option<Calls> {
+        let (calls, ReplyRequest { reply, rounds_left, .. }) =
+            (std::mem::take(&mut self.calls), &self.request);
+        (!calls.is_empty())
+            .then(|| Calls::new(*reply, calls, rounds_left.unwrap_or(rounds), self.sees))
     }
 
     pub fn seed(&self) -> u64 {

@@ -148,16 +148,11 @@ impl Turns {
     }
 
     /// Adds the results to the tree once every call has one, and says what follows them.
-    pub(super) fn finish_calls(
-        &mut self,
-        sees: bool,
-        tree: &mut Tree,
-        outbox: &mut Outbox,
-    ) -> Option<Next> {
+    pub(super) fn finish_calls(&mut self, tree: &mut Tree, outbox: &mut Outbox) -> Option<Next> {
         let calls = self.calls.take_if(|calls| calls.is_done())?;
         // Another process may have deleted it.
         let reply = tree.get(calls.reply())?.id;
-        let (results, next) = calls.finish(sees);
+        let (results, next) = calls.finish();
         let id = tree.add(Message::new(Some(reply), Role::Tool, results));
         if self.on_screen {
             outbox.update(Update::ToolResults(id));
@@ -259,7 +254,7 @@ impl Turns {
     ) {
         if let Some(calls) = self.calls.as_mut().filter(|calls| !keeps(calls.reply(), tree)) {
             calls.stop();
-            self.finish_calls(true, tree, outbox);
+            self.finish_calls(tree, outbox);
         }
         let cancelled: Vec<_> = self.due.extract_if(.., |due| !keeps(due.reply, tree)).collect();
         cancelled.iter().for_each(|request| request.drop_if_empty(tree));

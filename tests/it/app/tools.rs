@@ -12,6 +12,7 @@ use super::{id_at, prompt_of, store};
 use crate::mcp::server;
 use crate::support::binary::Home;
 use crate::support::scripted::{Scripted, done, launch, model_info};
+use crate::support::{Kind, fixture};
 
 const SUM: (&str, &str) = ("add", r#"{"a":20,"b":22}"#);
 
@@ -20,8 +21,11 @@ fn start(home: &Home, change: impl FnOnce(&mut Launch)) -> Scripted {
     launch.config.mcp = vec![server::config("test", home.path())];
     change(&mut launch);
     let mut s = Scripted::start(launch);
-    let model =
-        ModelInfo { calls_tools: true, ..ModelInfo::clone(&model_info(Default::default())) };
+    let model = ModelInfo {
+        calls_tools: true,
+        sees: true,
+        ..ModelInfo::clone(&model_info(Default::default()))
+    };
     s.emit(Event::Loaded(Arc::new(model)));
     run_while(&mut s, |s| s.app.toolbox().is_starting());
     s
@@ -163,6 +167,21 @@ fn a_session_in_the_background_asks_and_keeps_the_leave_that_it_was_given() {
     s.app.replies().send("Again").unwrap();
     reply_with(&mut s, &[SUM]);
     assert_eq!(s.app.wait_reason(), Some(Wait::Tool));
+}
+
+#[test]
+fn a_result_keeps_its_image_when_another_model_has_loaded_meanwhile() {
+    let home = Home::new();
+    let mut s = start(&home, |launch| launch.config.allowed_tools = vec!["test".into()]);
+    s.app.replies().send("Show me").unwrap();
+    reply_with(&mut s, &[("media", "{}")]);
+    let first = s.app.session().id;
+    s.app.sessions().open_new(None).unwrap();
+    s.app.models().choose(&fixture(Kind::Hybrid).display().to_string()).unwrap();
+    s.finish_loading();
+    let messages = || store(&home).load(first).unwrap().tree.branch().to_vec();
+    run_while(&mut s, |_| messages().len() < 3);
+    assert!(messages()[2].parts().any(|part| matches!(part, Part::Image(_))));
 }
 
 #[test]

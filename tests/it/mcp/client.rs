@@ -51,7 +51,7 @@ impl Rig {
         let mut calls = calls(written);
         self.drive(&mut calls);
         assert!(calls.is_done());
-        results(&calls.finish(false).0)
+        results(&calls.finish().0)
     }
 
     fn offered(&self) -> Vec<String> {
@@ -69,7 +69,7 @@ fn tool_calls(written: &[&str]) -> Vec<ToolCall> {
 }
 
 fn calls(written: &[&str]) -> Calls {
-    Calls::new(MessageId(1), tool_calls(written), 5)
+    Calls::new(MessageId(1), tool_calls(written), 5, false)
 }
 
 /// An error starts with `!`.
@@ -108,7 +108,7 @@ fn nothing_runs_without_leave() {
     rig.drive(&mut calls);
     assert_eq!(calls.approval().unwrap().tool.path(), "kit/env");
     calls.stop();
-    let (content, next) = calls.finish(false);
+    let (content, next) = calls.finish();
     let expected = [
         "!Not run: the user denied this call.",
         "3",
@@ -129,9 +129,9 @@ fn a_call_that_cannot_run_reaches_no_server() {
     let refused = rig.run(&["subtract", "add {", "add 3", "fail"]);
     assert!(refused.iter().all(|result| result.starts_with("!Not run")), "{refused:?}");
 
-    let mut past_the_limit = Calls::new(MessageId(1), tool_calls(&[ADD]), 0);
+    let mut past_the_limit = Calls::new(MessageId(1), tool_calls(&[ADD]), 0, false);
     rig.drive(&mut past_the_limit);
-    assert_eq!(past_the_limit.finish(false).1, Next::RoundLimit);
+    assert_eq!(past_the_limit.finish().1, Next::RoundLimit);
     assert!(server::calls(folder.path()).is_empty());
     assert_eq!(rig.run(&["add {}"]), ["!not a number"]);
 }
@@ -165,7 +165,7 @@ fn a_stop_and_a_time_out_cancel_the_call_at_the_server() {
     wait_until(|| server::calls(folder.path()) == ["hang {}"]);
     hanging.stop();
     wait_until(|| server::calls(folder.path()) == ["hang {}", "cancelled"]);
-    assert!(results(&hanging.finish(false).0)[0].contains("may have taken effect"));
+    assert!(results(&hanging.finish().0)[0].contains("may have taken effect"));
     assert_eq!(rig.run(&[ADD]), ["3"]);
 
     let mut hasty = server::config("kit", folder.path());
@@ -211,9 +211,9 @@ fn every_kind_of_result_is_given_or_named() {
     let (mut rig, _folder) = one_server(&["kit"]);
     let text = "[Left out: audio, 3 bytes of audio/wav]\n[note://a]\nfirst note\n\
                 [second note](note://b)";
-    let mut seen = calls(&["media"]);
+    let mut seen = Calls::new(MessageId(1), tool_calls(&["media"]), 5, true);
     rig.drive(&mut seen);
-    assert_eq!(results(&seen.finish(true).0), [text, "image"]);
+    assert_eq!(results(&seen.finish().0), [text, "image"]);
     assert!(rig.run(&["media"])[0].ends_with("an image/png, as this model cannot see]"));
 
     let sizes = rig.run(&[r#"big {"lines":20000}"#, r#"big {"lines":400000}"#, ADD]);
@@ -235,7 +235,7 @@ fn a_call_over_http_fails_soon_after_its_server_dies() {
     wait_until(|| server::calls(folder.path()) == ["hang {}"]);
     drop(web);
     rig.drive(&mut hanging);
-    let results = results(&hanging.finish(false).0);
+    let results = results(&hanging.finish().0);
     assert_eq!(results[0], "!The tool's server stopped during the call.");
     assert!(results[1].starts_with('!'));
 }
