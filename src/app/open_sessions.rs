@@ -241,9 +241,12 @@ impl OpenSessions {
         Ok(())
     }
 
-    /// What fails stays in memory, to be tried again.
+    /// What fails stays in memory, to be tried again. It then goes last, since a slow save holds
+    /// up those behind it.
     pub fn save_all(&mut self, with: &mut Services) {
-        self.iter_mut().for_each(|open| open.save(with));
+        let mut sessions = Vec::from_iter(self.iter_mut());
+        sessions.sort_by_key(|open| with.persistence.has_failed(open.id()));
+        sessions.into_iter().for_each(|open| open.save(with));
     }
 
     pub fn on_written(&mut self, outcome: Outcome, with: &mut Services) {

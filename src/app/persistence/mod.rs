@@ -127,6 +127,10 @@ impl Persistence {
         self.failures.values().next().map(|failure| failure.message.as_str())
     }
 
+    pub fn has_failed(&self, id: SessionId) -> bool {
+        self.failures.contains_key(&id)
+    }
+
     /// A save has failed only because another process held the lock.
     pub fn is_locked_out(&self) -> bool {
         self.failures.values().any(|failure| failure.was_busy)
@@ -271,12 +275,16 @@ impl Persistence {
             return None;
         }
         let id = session.id;
-        if self.job.is_some() {
-            self.save_at_once();
+        if !session.is_dirty() && !self.is_saving(id) {
+            self.failures.remove(&id);
             return None;
         }
-        if !session.is_dirty() {
-            self.failures.remove(&id);
+        if self.job.is_some() {
+            // Or two sessions that fail at once would keep the worker busy for ever.
+            match self.failures.get(&id).is_some_and(|failure| !failure.was_busy) {
+                true => self.save_within(RETRY_DELAY),
+                false => self.save_at_once(),
+            }
             return None;
         }
         if self.blocking || !session.is_slow_to_save() {

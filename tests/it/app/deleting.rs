@@ -174,3 +174,29 @@ fn a_question_waits_for_a_lock_only_while_it_is_patient() {
         assert_eq!(stored(&home) == [["A", "a"]], is_freed);
     }
 }
+
+#[test]
+fn large_saves_that_keep_failing_rest_between_tries_and_let_other_sessions_save() {
+    let (home, mut s) = threaded();
+    s.app.replies().send("Hi").unwrap();
+    let turn = s.begin("Hello");
+    let refuse_new = "CREATE TRIGGER no_room BEFORE INSERT ON sessions \
+                      WHEN NEW.id NOT IN (SELECT id FROM sessions) \
+                      BEGIN SELECT RAISE(ABORT, 'no room'); END; COMMIT";
+    lock(&home).execute_batch(refuse_new).unwrap();
+    for _ in 0..2 {
+        s.app.sessions().open_new(None).unwrap();
+        s.app.replies().send("word ".repeat(50_000)).unwrap();
+    }
+    s.play_in(turn.id, [token("!"), done(StopReason::Eos)]);
+    // Nothing is due for as long as a slow write runs.
+    let comes_to_rest = (0..20).any(|_| {
+        let rests = s.app.next_tick().is_some();
+        if !rests {
+            s.app.handle(s.events.blocking_recv().unwrap());
+        }
+        rests
+    });
+    assert!(comes_to_rest && s.app.save_warning().is_some());
+    assert_eq!(stored(&home), [["Hi", "Hello!"]]);
+}
