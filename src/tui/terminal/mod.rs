@@ -119,6 +119,11 @@ impl Terminal {
         self.ending.load(Ordering::SeqCst)
     }
 
+    /// The flag behind [`Self::is_ending`], which signals still set after the terminal is dropped.
+    pub fn ending(&self) -> Arc<AtomicBool> {
+        self.ending.clone()
+    }
+
     /// The last frame has not been taken yet, so another would only queue.
     pub fn is_behind(&self) -> bool {
         self.output.is_behind()
@@ -227,7 +232,7 @@ impl Terminal {
 
     /// `text` after the user's editor has had it, or why that failed.
     pub fn edit(&mut self, text: &str) -> io::Result<Result<String, String>> {
-        let ending = self.ending.clone();
+        let ending = self.ending();
         self.lend(|| editor::edit(text, &ending))
     }
 }
