@@ -380,6 +380,11 @@ impl App {
         self.state.current().jobs().summariser.is_running()
     }
 
+    /// The messages that a summary has yet to cover, while it catches up with a long chat.
+    pub fn summary_backlog(&self) -> Option<usize> {
+        self.state.current().jobs().summariser.backlog()
+    }
+
     // Tools.
 
     pub fn tools(&mut self) -> ToolControl<'_> {

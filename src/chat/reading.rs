@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::estimate::most_tokens;
 use super::recall::split;
 use super::source::{Origin, Source};
 use super::{Conversation, Message, Role};
@@ -199,14 +200,4 @@ fn divide(
         }
     }
     parts
-}
-
-/// An estimate that mostly errs high, since the app has no tokenizer.
-fn most_tokens(text: &str) -> usize {
-    let tenths = text.chars().map(|c| match c {
-        'a'..='z' | ' ' => 3,
-        _ if c.is_ascii() => 10,
-        _ => c.len_utf8() * 8,
-    });
-    tenths.sum::<usize>() / 10
 }

@@ -93,7 +93,10 @@ fn marks(Shared { app, look, serving, .. }: &Shared) -> Line<'static> {
         };
         format!("serving {host}:{}{requests}", address.port())
     });
-    let summarising = app.is_summarising().then(|| "summarising".to_owned());
+    let summarising = app.is_summarising().then(|| match app.summary_backlog() {
+        Some(messages) => format!("summarising, {messages} to go"),
+        None => "summarising".to_owned(),
+    });
     let note = (!app.session().note.is_empty()).then(|| "note".to_owned());
     let marks = [summarising, note, serving].into_iter().flatten();
     let theme = &look.theme;

@@ -1,7 +1,7 @@
 //! A turn whose reply is for nkeep itself: a title, a summary, or notes on part of a document.
 
 use crate::app::services::Services;
-use crate::chat::{Conversation, Message, Role, StopReason, ToolChoice};
+use crate::chat::{Conversation, Message, PromptError, Role, StopReason, ToolChoice};
 use crate::engine::{CacheKey, Command, Prompt, Steer, Turn, TurnEvent, TurnId};
 use crate::sampling::{Overrides, Param, Settings};
 
@@ -18,6 +18,8 @@ pub(super) enum Urgency {
 pub(super) struct Job {
     id: TurnId,
     reply: Message,
+    /// The most tokens that it may write.
+    limit: usize,
 }
 
 impl Job {
@@ -50,11 +52,20 @@ impl Job {
             idle,
             ..Turn::default()
         })));
-        Self { id, reply: Message::new(None, Role::Assistant, "") }
+        Self { id, reply: Message::new(None, Role::Assistant, ""), limit }
     }
 
     pub fn is(&self, turn: TurnId) -> bool {
         self.id == turn
+    }
+
+    /// Whether the event says that the prompt leaves the reply too little of the window.
+    pub fn overflows(&self, event: &TurnEvent) -> bool {
+        match event {
+            TurnEvent::Accepted { usage, .. } => usage.used > usage.size.saturating_sub(self.limit),
+            TurnEvent::Failed(reason) => PromptError::says_too_long(reason),
+            _ => false,
+        }
     }
 
     /// After the last event: the reply, or why there is none.

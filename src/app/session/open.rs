@@ -381,6 +381,7 @@ impl OpenSession {
         self.setup.record_model(self.document.session_mut(), can_start, with);
         if let Some(model) = self.setup.ready_model(self.session(), &with.models) {
             self.check_pins(with);
+            self.jobs.summariser.advance(&self.setup, with);
             let (session, setup, shown) = (self.document.session(), &self.setup, self.on_screen);
             if can_start && self.jobs.read(session, setup, model.window, shown, with).is_ready() {
                 self.store_system_prompt(&with.defaults);

@@ -5,7 +5,7 @@ use std::task::Poll;
 use super::job::{Job, Urgency};
 use crate::app::outbox::Update;
 use crate::app::services::Services;
-use crate::chat::{Conversation, MessageId, PromptError, Reading};
+use crate::chat::{Conversation, MessageId, Reading};
 use crate::engine::{TurnEvent, TurnId};
 
 pub(super) struct Reader {
@@ -13,13 +13,11 @@ pub(super) struct Reader {
     /// `None` until the model has loaded, since its window decides the parts.
     reading: Option<Reading>,
     job: Option<Job>,
-    /// The most tokens that the job may write.
-    limit: usize,
 }
 
 impl Reader {
     pub fn new(reply: MessageId) -> Self {
-        Self { reply, reading: None, job: None, limit: 0 }
+        Self { reply, reading: None, job: None }
     }
 
     /// Parts done, and in all.
@@ -48,7 +46,7 @@ impl Reader {
         let Some((part, limit)) = reading.next_part() else {
             return Poll::Ready(Some(reading.answer()));
         };
-        (self.job, self.limit) = (Some(Job::start(part, limit, Urgency::Awaited, with)), limit);
+        self.job = Some(Job::start(part, limit, Urgency::Awaited, with));
         Poll::Pending
     }
 
@@ -58,11 +56,7 @@ impl Reader {
 
     /// A part that fails ends the reading, since the answer would silently lack it.
     pub fn on_event(&mut self, event: &TurnEvent, with: &mut Services) -> Result<(), String> {
-        let is_too_long = match event {
-            TurnEvent::Accepted { usage, .. } => usage.used > usage.size.saturating_sub(self.limit),
-            TurnEvent::Failed(reason) => PromptError::says_too_long(reason),
-            _ => false,
-        };
+        let is_too_long = self.job.as_ref().is_some_and(|job| job.overflows(event));
         if is_too_long && self.reading.as_mut().is_some_and(Reading::shrink) {
             self.job.take().into_iter().for_each(|job| job.cancel(with));
         }

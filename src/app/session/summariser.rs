@@ -6,15 +6,34 @@ use super::job::{Job, Urgency};
 use super::open::{OpenSession, Parts};
 use super::setup::Setup;
 use crate::app::services::Services;
-use crate::chat::{MessageId, Role, Summary, SummaryRequest, Tree, Usage};
+use crate::chat::{MessageId, Role, Summary, SummaryBacklog, SummaryRequest, Tree, Usage};
 use crate::engine::{TurnEvent, TurnId};
 use crate::store::Session;
 
 struct Writing {
-    job: Job,
-    covers: MessageId,
+    request: SummaryRequest,
+    /// Set once the window turns out to lack turns that the summary must cover.
+    backlog: Option<SummaryBacklog>,
+    /// `None` between the parts of a backlog.
+    job: Option<Job>,
     /// By `/compact`.
     is_asked_for: bool,
+}
+
+impl Writing {
+    /// Gives up a job that would miss turns or overflow the window, for smaller parts.
+    fn divide_if_needed(&mut self, event: &TurnEvent, with: &mut Services) {
+        let is_too_long = self.job.as_ref().is_some_and(|job| job.overflows(event));
+        let starts_over = match (&mut self.backlog, event) {
+            (Some(backlog), _) => is_too_long && backlog.shrink(),
+            (None, TurnEvent::Accepted { usage, .. }) => {
+                self.backlog = SummaryBacklog::of(&self.request, usage);
+                self.backlog.is_some()
+            }
+            (None, _) => false,
+        };
+        self.job.take_if(|_| starts_over).into_iter().for_each(|job| job.cancel(with));
+    }
 }
 
 #[derive(Default)]
@@ -41,14 +60,28 @@ impl Summariser {
 
     fn start(
         &mut self,
-        SummaryRequest { conversation, covers, limit }: SummaryRequest,
+        request: SummaryRequest,
         is_asked_for: bool,
         session: &Session,
         with: &mut Services,
     ) {
         let urgency = Urgency::Idle(with.persistence.cache_key(session));
-        let job = Job::start(conversation, limit, urgency, with);
-        self.writing = Some(Writing { job, covers, is_asked_for });
+        let job = Some(Job::start(request.conversation.clone(), request.limit, urgency, with));
+        self.writing = Some(Writing { request, backlog: None, job, is_asked_for });
+    }
+
+    /// Starts the next part of a backlog. Call it only while the session's own model is loaded.
+    pub(super) fn advance(&mut self, setup: &Setup, with: &mut Services) {
+        let Some(Writing { request, backlog: Some(backlog), job: job @ None, is_asked_for }) =
+            &mut self.writing
+        else {
+            return;
+        };
+        if *is_asked_for || setup.writes_summaries(with) {
+            *job = Some(Job::start(backlog.question(), request.limit, Urgency::Idle(None), with));
+        } else {
+            self.writing = None;
+        }
     }
 
     pub fn is_running(&self) -> bool {
@@ -56,37 +89,56 @@ impl Summariser {
     }
 
     pub(super) fn owns(&self, turn: TurnId) -> bool {
-        self.writing.as_ref().is_some_and(|writing| writing.job.is(turn))
+        self.writing.as_ref().and_then(|writing| writing.job.as_ref()).is_some_and(|it| it.is(turn))
     }
 
-    /// Returns what to tell the user who asked for it, once it has ended.
+    /// Returns what to tell the user who asked for it.
     pub(super) fn on_event(
         &mut self,
         event: &TurnEvent,
         tree: &mut Tree,
         with: &mut Services,
     ) -> Option<String> {
-        let reply = self.writing.as_mut()?.job.follow(event)?;
-        let Writing { covers, is_asked_for, .. } = self.writing.take()?;
+        let writing = self.writing.as_mut()?;
+        let (covers, is_asked_for) = (writing.request.covers, writing.is_asked_for);
+        writing.divide_if_needed(event, with);
+        let reply = writing.job.as_mut()?.follow(event)?;
+        writing.job = None;
         let nothing = || "the model wrote none; try again".to_owned();
         let summary = match reply.and_then(|reply| Summary::written(&reply).ok_or_else(nothing)) {
             Ok(summary) => summary,
             Err(reason) => {
                 tracing::warn!("a summary was not written");
-                return is_asked_for.then(|| format!("There is no new summary: {reason}"));
+                self.writing = None;
+                return is_asked_for.then(|| format!("The summary was not finished: {reason}"));
             }
         };
-        if is_asked_for {
+        // Each part's summary is stored, so that a later try goes on from there.
+        let reached = match &mut writing.backlog {
+            Some(backlog) => backlog.advance(summary.clone())?,
+            None => covers,
+        };
+        let reports = self.writing.take_if(|_| reached == covers).is_some() && is_asked_for;
+        if reports {
             clear(tree, covers, |older| !older.edited);
         }
-        tree.update(covers, |message| message.summary = Some(summary));
+        tree.update(reached, |message| message.summary = Some(summary));
         with.persistence.save_soon();
         with.outbox.invalidate_prefill();
-        is_asked_for.then(|| "The summary is written; /summary shows it".into())
+        reports.then(|| "The summary is written; /summary shows it".into())
+    }
+
+    /// How many messages are left to read, while it reads them in parts.
+    pub fn backlog(&self) -> Option<usize> {
+        self.writing.as_ref()?.backlog.as_ref().map(SummaryBacklog::unread)
     }
 
     pub fn cancel(&mut self, with: &mut Services) {
-        self.writing.take().into_iter().for_each(|writing| writing.job.cancel(with));
+        self.writing
+            .take()
+            .and_then(|writing| writing.job)
+            .into_iter()
+            .for_each(|job| job.cancel(with));
     }
 }
 

@@ -2,11 +2,12 @@
 
 use nkeep::app::{Activity, Launch, Start, Update, Wait};
 use nkeep::chat::{Content, Message, Role, StopReason, Usage};
-use nkeep::engine::{Server, Steer, TurnEvent};
+use nkeep::engine::{Event, Server, Steer, TurnEvent};
 
 use super::{id_at, is_on_disk, prompt_of, ready, steers, store, stored};
 use crate::support::binary::Home;
-use crate::support::scripted::{Scripted, accepted, done, launch, token};
+use crate::support::scripted::{Scripted, accepted, done, launch, model_info, token};
+use crate::support::{Kind, fixture};
 
 fn with_jobs(home: &Home, change: impl FnOnce(&mut Launch)) -> Scripted {
     let mut launch = launch(home.path());
@@ -151,6 +152,96 @@ fn a_summary_is_asked_for_stopped_edited_and_cleared() {
     assert!(is_on_disk(&home, "medlars") && !is_on_disk(&home, "quinces"));
     s.app.context().set_summary("").unwrap();
     assert!(s.app.session().tree.summary().is_none() && !is_on_disk(&home, "medlars"));
+}
+
+/// Forty messages, of which one is longer than the window and one has a book.
+fn long_chat(s: &mut Scripted) {
+    for turn in 0..20 {
+        let mut question = Content::default();
+        if turn == 12 {
+            question.push_file("book.txt", &"Once more. ".repeat(9000));
+        }
+        question.push_text(&format!("Question {turn}?"));
+        let lines =
+            (0..if turn == 15 { 300 } else { 4 }).map(|line| format!("fact{turn}x{line}, "));
+        s.app.replies().send(question).unwrap();
+        s.turn();
+        s.play([accepted(), token(&String::from_iter(lines)), done(StopReason::Eos)]);
+    }
+}
+
+fn accepted_as(used: usize, hidden: std::ops::Range<usize>) -> TurnEvent {
+    let mut event = accepted();
+    if let TurnEvent::Accepted { usage, .. } = &mut event {
+        *usage = Usage { size: 1024, used, hidden: hidden.collect(), ..Usage::default() };
+    }
+    event
+}
+
+/// Plays the start of a summary whose window has lost most of the chat, which is given up.
+fn find_backlog(s: &mut Scripted) {
+    let job = s.turn();
+    s.play([accepted_as(900, 1..36)]);
+    assert_eq!(steers(s), [(job.id, Steer::Stop)]);
+    s.play([done(StopReason::Cancel)]);
+}
+
+/// Returns the part's prompt.
+fn summarise_part(s: &mut Scripted, summary: &str) -> String {
+    let job = s.turn();
+    s.play([accepted_as(700, 0..0), token(summary), done(StopReason::Eos)]);
+    assert!(job.idle);
+    prompt_of(&job).concat()
+}
+
+#[test]
+fn the_first_summary_of_a_long_chat_covers_every_turn_and_goes_on_after_a_stop() {
+    let (_home, mut s) = ready();
+    long_chat(&mut s);
+    s.app.context().compact().unwrap();
+    find_backlog(&mut s);
+    assert_eq!(s.app.summary_backlog(), Some(40));
+    let too_long = prompt_of(&s.turn()).concat();
+    s.play([accepted_as(1020, 0..0), done(StopReason::Cancel)]);
+    let mut read = summarise_part(&mut s, "Summary 0.");
+    assert!(read.len() < too_long.len());
+    s.app.replies().stop();
+    s.commands();
+    assert!(!s.app.is_summarising() && s.app.session().tree.summary().is_some());
+
+    s.app.context().compact().unwrap();
+    find_backlog(&mut s);
+    let mut parts = 0;
+    while s.app.is_summarising() {
+        let prompt = summarise_part(&mut s, &format!("Summary {}.", parts + 1));
+        assert!(prompt.contains(&format!("Summary {parts}.")) && prompt.len() < 2500, "{prompt}");
+        (read, parts) = (read + &prompt, parts + 1);
+    }
+    let facts = (0..300).map(|line| format!("fact15x{line},"));
+    let turns = (0..20).flat_map(|turn| [format!("Question {turn}?"), format!("fact{turn}x3,")]);
+    turns.chain(facts).for_each(|text| assert_eq!(read.matches(&text).count(), 1, "{text}"));
+    assert!(read.contains("book.txt") && parts < 15, "{parts}");
+    let (covers, summary) = s.app.session().tree.summary().unwrap();
+    assert_eq!((covers, &summary.text), (id_at(&s, 39), &format!("Summary {parts}.")));
+    assert!(s.messages().contains("summary is written"));
+}
+
+#[test]
+fn the_parts_of_a_summary_wait_for_their_own_model() {
+    let (_home, mut s) = ready();
+    long_chat(&mut s);
+    let id = s.app.session().id;
+    s.app.context().compact().unwrap();
+    find_backlog(&mut s);
+    s.turn();
+    s.app.sessions().open_new(None).unwrap();
+    s.app.models().choose(&fixture(Kind::Hybrid).display().to_string()).unwrap();
+    s.play([accepted_as(700, 0..0), token("So far."), done(StopReason::Eos)]);
+    s.emit(Event::Loaded(model_info(Default::default())));
+    assert!(s.next_turn().is_none());
+    s.app.sessions().open_id(id).unwrap();
+    s.finish_loading();
+    assert!(summarise_part(&mut s, "And on.").contains("So far."));
 }
 
 fn read_a_book(s: &mut Scripted) -> Content {

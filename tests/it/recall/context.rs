@@ -1,6 +1,6 @@
 //! Pins, the premise, the author's note and the summary.
 
-use nkeep::chat::{Keep, PromptError, Role, Summary, SummaryRequest, Usage};
+use nkeep::chat::{Keep, PromptError, Role, Summary, SummaryBacklog, SummaryRequest, Usage};
 
 use super::{Chat, SIZE, assert_in_order};
 
@@ -67,6 +67,7 @@ fn a_summary_is_written_before_each_swap_and_changes_the_prefix_only_then() {
                 asking.tokens.len() - nkeep::chat::common_prefix(&asking.tokens, &window.tokens)
                     < 250
             );
+            assert!(SummaryBacklog::of(&request, &asking.usage).is_none(), "turn {turn}");
             let depth = chat.conversation.messages.iter().position(|it| it.id == request.covers);
             let text = format!("So far so good {turn}");
             chat.message(depth.unwrap()).summary = Some(Summary { text, edited: false });
@@ -74,6 +75,26 @@ fn a_summary_is_written_before_each_swap_and_changes_the_prefix_only_then() {
         last = window.tokens;
     }
     assert!(swaps >= 3);
+}
+
+#[test]
+fn turns_that_left_without_a_summary_are_read_in_parts_that_fit() {
+    let mut chat = Chat::new();
+    chat.fill(100);
+    let usage = chat.ask("Hm.", "Yes.").0.usage;
+    let request = SummaryRequest::now(&chat.conversation, &usage).unwrap();
+    let usage = chat.plan(&request.conversation, 0).unwrap().usage;
+    let (mut backlog, mut read) = (SummaryBacklog::of(&request, &usage).unwrap(), String::new());
+    loop {
+        let window = chat.plan(&backlog.question(), 0).unwrap();
+        assert!(window.tokens.len() + request.limit <= SIZE);
+        read += &chat.spell(&window.tokens);
+        let longest = Summary { text: "fine ".repeat(request.limit), edited: false };
+        if backlog.advance(longest) == Some(request.covers) {
+            break;
+        }
+    }
+    assert!((1..=100).all(|number| read.contains(&format!("Survey {number} "))));
 }
 
 #[test]

@@ -1,5 +1,9 @@
 //! The running summary: when one is due, and the conversation that asks for it.
 
+mod backlog;
+
+pub use backlog::SummaryBacklog;
+
 use super::{Conversation, Message, MessageId, Role, Summary, ToolChoice, Usage};
 
 const REQUEST: &str = "Write a short summary of everything above, from the very beginning. Keep \
