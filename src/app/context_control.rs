@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::session::{OpenSession, sending, summariser};
+use super::session::{OpenSession, sending};
 use super::state::AppState;
 use crate::chat::{Content, Message, MessageId, Role};
 use crate::store::SessionId;
@@ -21,12 +21,12 @@ impl ContextControl<'_> {
 
     /// Replaces the summary. A blank one clears it.
     pub fn set_summary(self, text: &str) -> Result<()> {
-        self.0.act(|open, with| summariser::set(open, text, with))
+        self.0.act(|open, with| open.set_summary(text, with))
     }
 
     /// Has the model write a summary now. A notice tells how that ended.
     pub fn compact(self) -> Result<()> {
-        self.0.act(summariser::compact)
+        self.0.act(OpenSession::compact)
     }
 
     /// Pins that message alone, or takes off either kind of pin. A pin that cannot fit is taken

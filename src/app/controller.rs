@@ -365,7 +365,7 @@ impl App {
     /// Whether [`Stats::candidates`] is filled.
     pub fn watch_candidates(&mut self, watch: bool) {
         if std::mem::replace(&mut self.state.services.watch, watch) != watch {
-            self.state.sessions.advance(&mut self.state.services);
+            self.state.advance();
         }
     }
 

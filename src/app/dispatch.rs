@@ -7,7 +7,7 @@ use super::events::AppEvent;
 use super::outbox::Update;
 use super::session::rounds;
 use super::state::AppState;
-use super::{exit, guests};
+use super::{exit, loading};
 use crate::engine::{Event, TurnEvent};
 use crate::store::Import;
 use crate::tools::ToolEvent;
@@ -29,12 +29,14 @@ pub(super) fn handle(event: AppEvent, state: &mut AppState) {
         AppEvent::Listed(list) => return with.outbox.update(Update::Models(list)),
         AppEvent::Searched(result) => return with.outbox.update(Update::Searched(result)),
         AppEvent::Fetched(fetch, result) => match (with.models.end_fetch(fetch), result) {
-            (Some(asker), Ok(model)) => sessions.on_fetched(model, asker, with),
-            (Some(asker), Err(reason)) => sessions.on_unavailable(reason, asker, with),
+            (Some(asker), Ok(model)) => loading::on_fetched(model, asker, sessions, with),
+            (Some(asker), Err(reason)) => loading::on_unavailable(reason, asker, sessions, with),
             (None, _) => {}
         },
         AppEvent::Imported(result) => on_imported(result, state),
-        AppEvent::Guest(request) => guests::on_request(request, with),
+        AppEvent::Guest(request) => {
+            with.guests.on_request(request, &with.models, with.defaults.config(), &mut with.outbox);
+        }
         AppEvent::Written => {}
     }
     state.tick(Instant::now());
@@ -60,7 +62,7 @@ fn on_engine_event(event: Event, state: &mut AppState) {
         Event::Warm(keys) => return sessions.set_warm(keys),
         Event::Crashed(reason) => return exit::on_crash(reason, state),
         Event::Turn(turn, event) if with.guests.owns(turn) => {
-            if guests::on_turn_event(turn, event, with) {
+            if with.guests.on_turn_event(turn, event, &with.models, &mut with.outbox) {
                 state.tick(Instant::now());
             }
             return;
@@ -79,7 +81,7 @@ fn on_engine_event(event: Event, state: &mut AppState) {
         Event::LoadFailed(reason) => Err(reason),
     };
     if let Some(outcome) = with.models.on_load_answer(answer) {
-        sessions.on_load_outcome(outcome, with);
+        loading::on_load_outcome(outcome, sessions, with);
     }
     state.tick(Instant::now());
 }

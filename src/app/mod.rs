@@ -13,6 +13,7 @@ mod events;
 mod exit;
 mod guests;
 mod launch;
+mod loading;
 mod model_control;
 mod models;
 mod open_sessions;

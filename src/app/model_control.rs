@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::loading;
 use super::models::FirstModel;
 use super::open_sessions::OpenSessions;
 use super::services::Services;
@@ -21,7 +22,7 @@ impl ModelControl<'_> {
                 FirstModel::Named(spec) => {
                     let asker = session.id;
                     if let Err(error) = use_spec(&spec, sessions, with) {
-                        sessions.on_unavailable(error.to_string(), asker, with);
+                        loading::on_unavailable(error.to_string(), asker, sessions, with);
                     }
                 }
             }
@@ -54,7 +55,7 @@ impl ModelControl<'_> {
     /// The earlier model, if there is one, stays. A message that waited is handed back.
     pub fn cancel_fetch(self) {
         if let Some(asker) = self.0.services.models.cancel_fetch() {
-            self.0.act_on_all(|sessions, with| sessions.on_fetch_failed(asker, with));
+            self.0.act_on_all(|sessions, with| loading::on_fetch_failed(asker, sessions, with));
         }
     }
 
@@ -85,7 +86,7 @@ impl ModelControl<'_> {
 fn use_spec(spec: &str, sessions: &mut OpenSessions, with: &mut Services) -> Result<()> {
     let id = sessions.current().id();
     if let Some(model) = with.models.choose(&ModelSpec::parse(spec)?, id)? {
-        sessions.on_fetched(model, id, with);
+        loading::on_fetched(model, id, sessions, with);
     }
     Ok(())
 }

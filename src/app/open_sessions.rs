@@ -5,14 +5,12 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::models::{LoadOutcome, Models, Target, recommended_sampling};
 use super::outbox::Update;
 use super::persistence::{Outcome, Persistence};
 use super::services::Services;
-use super::session::{Activity, OpenSession, prefill, progress};
+use super::session::{Activity, OpenSession, advance, progress};
 use super::transfer::{self, Importing};
 use crate::engine::{Command, TurnEvent, TurnId};
-use crate::models::Resolved;
 use crate::store::{self, Import, Session, SessionId, SessionSummary};
 
 /// Freeing more messages than this can take a good part of a frame.
@@ -43,15 +41,13 @@ pub(super) struct OpenSessions {
     background: Vec<OpenSession>,
     unread: HashSet<SessionId>,
     warm: HashSet<String>,
-    /// The load that the session on screen waits for. The user is told of it once.
-    deferred: Option<Target>,
     revision: u64,
 }
 
 impl OpenSessions {
     pub fn new(current: OpenSession) -> Self {
-        let (background, unread, warm, deferred, revision) = Default::default();
-        Self { current, background, unread, warm, deferred, revision }
+        let (background, unread, warm, revision) = Default::default();
+        Self { current, background, unread, warm, revision }
     }
 
     pub fn current(&self) -> &OpenSession {
@@ -68,6 +64,10 @@ impl OpenSessions {
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut OpenSession> {
         std::iter::once(&mut self.current).chain(&mut self.background)
+    }
+
+    pub fn background_mut(&mut self) -> &mut [OpenSession] {
+        &mut self.background
     }
 
     pub fn get(&self, id: SessionId) -> Option<&OpenSession> {
@@ -290,111 +290,15 @@ impl OpenSessions {
         }
     }
 
-    pub fn on_fetched(&mut self, model: Resolved, asker: SessionId, with: &mut Services) {
-        let current = self.current.id();
-        let has_its_own =
-            self.current.session().model.is_some() && self.current.setup().model().is_some();
-        if asker != current && has_its_own {
-            with.outbox
-                .notice(format!("{} is ready; this session keeps its own model", model.spec));
-        }
-        let takes_it = |open: &&mut OpenSession| {
-            let lacks_one =
-                open.setup().model().is_none() || (open.id() == current && !has_its_own);
-            open.id() == asker || (lacks_one && model.server().is_none())
-        };
-        self.iter_mut().filter(takes_it).for_each(|open| open.use_model(model.clone(), true, with));
-    }
-
-    pub fn on_unavailable(&mut self, reason: String, asker: SessionId, with: &mut Services) {
-        with.outbox.error(&reason);
-        with.models.note_unavailable(reason);
-        self.on_fetch_failed(asker, with);
-    }
-
-    /// A message that waited for the download is handed back, not answered by another model.
-    pub fn on_fetch_failed(&mut self, asker: SessionId, with: &mut Services) {
-        let waited = |open: &&mut OpenSession| open.id() == asker || open.setup().model().is_none();
-        self.iter_mut().filter(waited).for_each(|open| open.withdraw_due(with));
-    }
-
-    pub fn on_load_outcome(&mut self, outcome: LoadOutcome, with: &mut Services) {
-        match outcome {
-            LoadOutcome::Ready(loaded) => {
-                loaded.info.notices.iter().for_each(|notice| with.outbox.notice(notice));
-                with.defaults.recommend(recommended_sampling(&loaded));
-                self.iter_mut().for_each(|open| open.resolve_settings(&with.defaults));
-                with.tools.on_loaded(&loaded.info, &mut with.outbox);
-                self.advance(with);
-                // Last, so that the first token does not wait for the disk.
-                if self.current.setup().model() == Some(&loaded.target.model) {
-                    with.models.routing.remember(&loaded.target.model);
-                }
-            }
-            LoadOutcome::Failed { target, reason, fallback } => {
-                with.outbox.error(reason);
-                let (good, mut went_back) = (fallback.as_ref().map(|good| &good.target), false);
-                for open in self.iter_mut() {
-                    if open.target(&with.models).as_ref() == Some(&target) {
-                        went_back |= open.on_load_failed(good, with);
-                    }
-                }
-                if let Some(info) = fallback.map(|good| good.info).filter(|_| went_back) {
-                    let (name, window) = (&info.name, info.window);
-                    with.outbox.notice(format!("Going back to {name} with a window of {window}"));
-                }
-            }
-        }
-    }
-
-    /// Gives the engine all the work that it can take now, and closes the sessions that are done.
+    /// Starts what is due in each session, as far as the loaded model allows.
     pub fn advance(&mut self, with: &mut Services) {
-        let finished = self.iter_mut().filter_map(|open| open.advance(with).then(|| open.id()));
+        let finished = self.iter_mut().filter_map(|open| advance(open, with).then(|| open.id()));
         finished.collect::<Vec<_>>().into_iter().for_each(|id| self.on_finished(id, with));
-        self.stop_paused_blockers(with);
-        self.load_wanted_model(with);
-        prefill::prepare(&self.current, with);
+    }
+
+    /// Closes those in the background that the store could give back as they are.
+    pub fn close_finished(&mut self, with: &Services) {
         self.background.extract_if(.., |open| open.can_close(with)).for_each(drop_without_stalling);
-    }
-
-    /// Stops the paused replies in the background, if they alone keep a message from its model.
-    fn stop_paused_blockers(&mut self, with: &mut Services) {
-        let due = self.due_targets(&with.models);
-        let is_running = |open: &OpenSession| {
-            open.turns().has_live() && open.turns().activity() != Activity::Paused
-        };
-        let is_in_use = self.current.turns().has_live() || self.background.iter().any(is_running);
-        if !is_in_use && !due.is_empty() && due.iter().all(|target| with.models.needs_load(target))
-        {
-            self.background.iter_mut().for_each(|open| open.stop_paused_reply(with));
-        }
-    }
-
-    fn due_targets(&self, models: &Models) -> Vec<Target> {
-        let due = self.iter().filter(|open| open.turns().has_due());
-        due.filter_map(|open| open.target(models)).collect()
-    }
-
-    /// Keeps the loaded model while any reply is running or due on it. Otherwise it loads the model
-    /// of a reply that is due, or else that of the session on screen.
-    fn load_wanted_model(&mut self, with: &mut Services) {
-        let models = &with.models;
-        let due = self.due_targets(models);
-        let on_screen = self.current.target(models).filter(|target| models.needs_load(target));
-        let is_in_use = self.iter().any(|open| open.turns().has_live())
-            || models.target().is_some_and(|held| due.contains(held));
-        if is_in_use {
-            if on_screen.is_some() && on_screen != self.deferred {
-                with.outbox.notice(
-                    "This session uses another model, window size or template, which loads once \
-                     the replies in other sessions end",
-                );
-            }
-            self.deferred = on_screen;
-        } else if let Some(target) = due.into_iter().find(|t| models.needs_load(t)).or(on_screen) {
-            self.deferred = None;
-            with.models.load(target, &mut with.outbox);
-        }
     }
 }
 

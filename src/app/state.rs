@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::loading;
 use super::open_sessions::OpenSessions;
 use super::services::Services;
-use super::session::OpenSession;
+use super::session::{OpenSession, prefill};
 use crate::engine::ModelInfo;
 
 const FLUSH_TIME: Duration = Duration::from_secs(60);
@@ -29,7 +30,16 @@ impl AppState {
         let deadline = self.services.persistence.is_blocking().then(|| Instant::now() + FLUSH_TIME);
         self.write_due(now, deadline);
         self.services.tools.tick(now);
-        self.sessions.advance(&mut self.services);
+        self.advance();
+    }
+
+    /// Gives the engine all the work that it can take now, and closes the sessions that are done.
+    pub fn advance(&mut self) {
+        let Self { sessions, services: with } = self;
+        sessions.advance(with);
+        loading::load_wanted_model(sessions, with);
+        prefill::prepare(sessions.current(), with);
+        sessions.close_finished(with);
     }
 
     /// Runs an action that may change the prompt, and then whatever follows from it.
@@ -59,7 +69,7 @@ impl AppState {
 
     pub fn flush(&mut self) {
         self.write_everything(Instant::now() + FLUSH_TIME);
-        self.sessions.advance(&mut self.services);
+        self.advance();
     }
 
     /// Before a write on this thread, which would otherwise fail on our own lock.

@@ -2,130 +2,27 @@
 //!
 //! Nothing here waits for a guest, and nothing of a guest's turn is stored.
 
+mod handle;
 mod queue;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+pub use handle::{GuestError, GuestHandle, GuestModel, GuestRequest, GuestTurn, MOST_GUESTS};
 
-use crate::app::events::{AppEvent, EVENT_BACKLOG, EventSender};
+use crate::app::events::EventSender;
 use crate::app::models::{Loaded, Models, recommended_sampling};
 use crate::app::outbox::Outbox;
-use crate::app::services::Services;
 use crate::config::Config;
-use crate::engine::{Command, ModelInfo, Steer, Turn, TurnEvent, TurnId};
+use crate::engine::{Command, Steer, TurnEvent, TurnId};
 use crate::sampling::Settings;
-use queue::{ALONE_AFTER, Place, Queue};
+use handle::{Guest, GuestCommand, Waiting};
+use queue::{Place, Queue};
 
-/// Running and waiting together.
-pub const MOST_GUESTS: usize = 256;
 /// Without the spare places. The rest wait here, where they cost the engine nothing.
 const RUNNING_ALONE: usize = 8;
 const RUNNING_BESIDE_CHAT: usize = 4;
-/// A guest with this many unread events has stalled. The app may hand over its own backlog at once.
-const GUEST_BACKLOG: usize = 2 * EVENT_BACKLOG;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum GuestError {
-    #[error("no local model is loaded yet; try again once one is")]
-    NoModel,
-    #[error("{MOST_GUESTS} requests are in progress or waiting; try again later")]
-    Full,
-    #[error("the reply was cut off, as the model changed or the client fell behind; ask again")]
-    CutOff,
-}
-
-#[derive(Clone, Debug)]
-pub struct GuestModel {
-    pub spec: String,
-    pub info: Arc<ModelInfo>,
-    /// The model's recommendations under the config file's settings, and no session's.
-    pub sampling: Settings,
-}
-
-/// A guest's way to the app, from any thread.
-#[derive(Clone)]
-pub struct GuestHandle {
-    sender: EventSender,
-    permits: Arc<Semaphore>,
-}
-
-/// Dropping it stops the turn.
-pub struct GuestTurn {
-    events: mpsc::Receiver<TurnEvent>,
-    sender: EventSender,
-    /// When it could take a spare place, until the app has been reminded of that.
-    alone_at: Option<Instant>,
-}
-
-#[derive(Debug)]
-pub struct GuestRequest(GuestCommand);
-
-#[derive(Debug)]
-enum GuestCommand {
-    Model(oneshot::Sender<GuestModel>),
-    Start(Box<Waiting>, Instant),
-    /// Some guest has dropped its turn, or could take a spare place.
-    Review,
-}
-
-#[derive(Debug)]
-struct Waiting {
-    turn: Turn,
-    /// What the turn was made for.
-    model: Arc<ModelInfo>,
-    guest: Guest,
-}
-
-#[derive(Debug)]
-struct Guest {
-    events: mpsc::Sender<TurnEvent>,
-    _permit: OwnedSemaphorePermit,
-}
-
-impl GuestHandle {
-    pub async fn model(&self) -> Result<GuestModel, GuestError> {
-        let (answer, model) = oneshot::channel();
-        send(&self.sender, GuestCommand::Model(answer));
-        model.await.map_err(|_| GuestError::NoModel)
-    }
-
-    /// Queues the turn, which gets its id later. It fails unless `model` is still loaded then.
-    pub fn start(&self, model: &GuestModel, turn: Turn) -> Result<GuestTurn, GuestError> {
-        let _permit = self.permits.clone().try_acquire_owned().map_err(|_| GuestError::Full)?;
-        let (events, received) = mpsc::channel(GUEST_BACKLOG);
-        let waiting = Waiting { turn, model: model.info.clone(), guest: Guest { events, _permit } };
-        let (sender, now) = (self.sender.clone(), Instant::now());
-        send(&sender, GuestCommand::Start(Box::new(waiting), now));
-        Ok(GuestTurn { events: received, sender, alone_at: Some(now + ALONE_AFTER) })
-    }
-}
-
-impl GuestTurn {
-    /// Not to be called after `Done` or `Failed`.
-    pub async fn next(&mut self) -> Result<TurnEvent, GuestError> {
-        if let Some(due) = self.alone_at.take() {
-            match tokio::time::timeout_at(due.into(), self.events.recv()).await {
-                Ok(event) => return event.ok_or(GuestError::CutOff),
-                Err(_) => send(&self.sender, GuestCommand::Review),
-            }
-        }
-        self.events.recv().await.ok_or(GuestError::CutOff)
-    }
-}
-
-impl Drop for GuestTurn {
-    fn drop(&mut self) {
-        self.events.close();
-        send(&self.sender, GuestCommand::Review);
-    }
-}
-
-fn send(sender: &EventSender, request: GuestCommand) {
-    sender.send(AppEvent::Guest(GuestRequest(request)));
-}
 
 pub(super) struct Guests {
     handle: GuestHandle,
@@ -142,7 +39,7 @@ struct Running {
 impl Guests {
     pub fn new(sender: EventSender, has_chat: bool) -> Self {
         Self {
-            handle: GuestHandle { sender, permits: Arc::new(Semaphore::new(MOST_GUESTS)) },
+            handle: GuestHandle::new(sender),
             waiting: Queue::new(if has_chat { RUNNING_BESIDE_CHAT } else { RUNNING_ALONE }),
             running: HashMap::new(),
         }
@@ -166,6 +63,45 @@ impl Guests {
         self.running.clear();
     }
 
+    pub fn on_request(
+        &mut self,
+        GuestRequest(request): GuestRequest,
+        models: &Models,
+        config: &Config,
+        outbox: &mut Outbox,
+    ) {
+        match request {
+            GuestCommand::Model(answer) => {
+                let model = local_model(models).map(|it| describe(it, config));
+                model.and_then(|model| answer.send(model).ok());
+            }
+            GuestCommand::Start(waiting, came) => self.waiting.push(*waiting, came),
+            GuestCommand::Review => {}
+        }
+        self.advance(models, outbox);
+    }
+
+    /// Returns whether that was the turn's last event.
+    pub fn on_turn_event(
+        &mut self,
+        turn: TurnId,
+        event: TurnEvent,
+        models: &Models,
+        outbox: &mut Outbox,
+    ) -> bool {
+        let is_last = matches!(event, TurnEvent::Done { .. } | TurnEvent::Failed(_));
+        let Some(Running { guest, .. }) = self.running.get_mut(&turn) else { return false };
+        let is_lost = guest.take_if(|guest| guest.events.try_send(event).is_err()).is_some();
+        if is_last {
+            self.running.remove(&turn);
+            self.advance(models, outbox);
+        } else if is_lost {
+            tracing::info!(turn, "stopping the turn of a guest that does not read it");
+            outbox.command(Command::Steer(turn, Steer::Abandon));
+        }
+        is_last
+    }
+
     /// Stops the turns that nobody reads, and starts those that there is room for.
     fn advance(&mut self, models: &Models, outbox: &mut Outbox) {
         for (&id, Running { guest, .. }) in &mut self.running {
@@ -184,33 +120,6 @@ impl Guests {
             outbox.command(Command::Generate(Box::new(turn)));
         }
     }
-}
-
-pub(super) fn on_request(GuestRequest(request): GuestRequest, with: &mut Services) {
-    match request {
-        GuestCommand::Model(answer) => {
-            let model = local_model(&with.models).map(|it| describe(it, with.defaults.config()));
-            model.and_then(|model| answer.send(model).ok());
-        }
-        GuestCommand::Start(waiting, came) => with.guests.waiting.push(*waiting, came),
-        GuestCommand::Review => {}
-    }
-    with.guests.advance(&with.models, &mut with.outbox);
-}
-
-/// Returns whether that was the turn's last event.
-pub(super) fn on_turn_event(turn: TurnId, event: TurnEvent, with: &mut Services) -> bool {
-    let is_last = matches!(event, TurnEvent::Done { .. } | TurnEvent::Failed(_));
-    let Some(Running { guest, .. }) = with.guests.running.get_mut(&turn) else { return false };
-    let is_lost = guest.take_if(|guest| guest.events.try_send(event).is_err()).is_some();
-    if is_last {
-        with.guests.running.remove(&turn);
-        with.guests.advance(&with.models, &mut with.outbox);
-    } else if is_lost {
-        tracing::info!(turn, "stopping the turn of a guest that does not read it");
-        with.outbox.command(Command::Steer(turn, Steer::Abandon));
-    }
-    is_last
 }
 
 /// A server's model is never shared: the user chose that server for their own sessions only.

@@ -1,5 +1,6 @@
 //! One session that is open: on screen, still writing, or not yet saved.
 
+mod advance;
 mod calls;
 mod command;
 mod comparison;
@@ -20,11 +21,12 @@ pub(super) mod sending;
 mod setup;
 mod sharing;
 pub(super) mod siblings;
-pub(super) mod summariser;
+mod summariser;
 mod title;
 mod turn;
 mod turns;
 
+pub(super) use advance::advance;
 pub use calls::{Answer, Approval, Calls, Next};
 pub use command::split_slash;
 pub use comparison::Comparison;

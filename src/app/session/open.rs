@@ -1,21 +1,21 @@
 //! What can be done in a session. An action changes the document and notes which replies are due;
-//! [`OpenSession::advance`] starts them when it can.
+//! [`advance`](super::advance()) starts them when it can.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::document::Document;
 use super::jobs::Jobs;
 use super::replies::Replies;
 use super::request::{OnRefusal, ReplyRequest};
 use super::setup::Setup;
+use super::sharing;
 use super::turns::{Activity, Turns, Wait};
-use super::{rounds, sending, sharing};
 use crate::app::models::{Models, Target};
 use crate::app::outbox::{Outbox, Update};
 use crate::app::reply_options::ReplyOptions;
 use crate::app::services::Services;
 use crate::app::settings::{Choices, Defaults};
-use crate::chat::{Content, Message, MessageId, Role};
+use crate::chat::{Content, MessageId};
 use crate::engine::{Command, DraftRefusal, Prepared};
 use crate::models::Resolved;
 use crate::store::{Session, SessionId, StoreError, Synced};
@@ -25,7 +25,6 @@ pub(in crate::app) struct OpenSession {
     setup: Setup,
     replies: Replies,
     jobs: Jobs,
-    on_screen: bool,
 }
 
 pub(super) struct Parts<'a> {
@@ -38,7 +37,7 @@ pub(super) struct Parts<'a> {
 impl OpenSession {
     pub fn new(session: Session, options: ReplyOptions, with: &Services) -> Self {
         let (setup, (replies, jobs)) = (Setup::new(&session, options, with), Default::default());
-        Self { document: Document::new(session), setup, replies, jobs, on_screen: false }
+        Self { document: Document::new(session), setup, replies, jobs }
     }
 
     pub fn id(&self) -> SessionId {
@@ -79,12 +78,12 @@ impl OpenSession {
 
     /// For work on several of them at once.
     pub(super) fn parts_mut(&mut self) -> Parts<'_> {
-        let Self { document, setup, replies, jobs, .. } = self;
+        let Self { document, setup, replies, jobs } = self;
         Parts { document, setup, replies, jobs }
     }
 
     pub(super) fn is_on_screen(&self) -> bool {
-        self.on_screen
+        self.replies.turns.is_on_screen()
     }
 
     pub fn jobs(&self) -> &Jobs {
@@ -102,7 +101,7 @@ impl OpenSession {
 
     /// Brings it on screen, in the place of the one `left`.
     pub fn enter(&mut self, left: Option<&Self>, with: &mut Services) {
-        self.on_screen = true;
+        self.replies.enter();
         self.setup.warm_recall(self.session());
         let Some(left) = left else { return };
         if self.replies.turns.is_idle() {
@@ -115,8 +114,7 @@ impl OpenSession {
 
     /// Its replies and its queue go on.
     pub fn leave(&mut self, outbox: &mut Outbox) {
-        self.on_screen = false;
-        self.replies.hide_encoding();
+        self.replies.leave();
         if self.document.close_composer() {
             outbox.notice("The unfinished edit is kept as that session's draft");
         }
@@ -223,7 +221,7 @@ impl OpenSession {
 
     fn restore_to_draft(&mut self, texts: Vec<Content>, with: &mut Services) {
         self.document.restore_to_draft(texts);
-        if self.on_screen {
+        if self.is_on_screen() {
             with.outbox.update(Update::DraftReturned);
         }
         with.persistence.save_soon();
@@ -280,12 +278,19 @@ impl OpenSession {
         Ok(outcome)
     }
 
-    fn check_pins(&mut self, with: &mut Services) {
-        for pin in self.document.take_unchecked_pins(|id| self.replies.turns.is_writing(id)) {
-            let question = vec![Message::new(None, Role::User, "")];
-            let prompt = self.setup.next_prompt(self.session(), question, with);
-            with.outbox.describe(prompt, Some((self.id(), pin)));
-        }
+    // The summary.
+
+    /// Has the model write one now.
+    pub fn compact(&mut self, with: &mut Services) -> Result<()> {
+        ensure!(self.replies.turns.is_idle(), "wait for the reply to end, or stop it");
+        let usage = self.replies.stats().usage.as_ref();
+        self.jobs.summariser.compact(self.document.session(), &self.setup, usage, with)
+    }
+
+    pub fn set_summary(&mut self, text: &str, with: &mut Services) -> Result<()> {
+        self.jobs.summariser.replace(text, self.document.tree_mut(), with)?;
+        self.save(with);
+        Ok(())
     }
 
     // Running turns.
@@ -364,47 +369,13 @@ impl OpenSession {
         self.setup.take_back_flags(self.document.session_mut());
     }
 
-    /// Takes the next message from the queue, and starts what is due, as far as it can. True if
-    /// the session has now finished by itself.
-    pub fn advance(&mut self, with: &mut Services) -> bool {
-        let has_finished = rounds::advance(self, with);
-        if self.replies.turns.is_idle() && self.document.has_queue() {
-            self.refresh(with);
-            sending::send_next_queued(self, with);
-        }
-        self.setup.set_compared_model(self.replies.turns.compared_model());
-        let watch = self.on_screen && with.watch;
-        self.replies.follow_screen(self.on_screen, watch, &mut with.outbox);
-        self.jobs.stop_reading_unless(|reply| self.replies.turns.is_writing(reply), with);
-        let can_start =
-            self.replies.turns.can_start() && !with.tools.holds_up_replies(with.interactive);
-        self.setup.record_model(self.document.session_mut(), can_start, with);
-        if let Some(model) = self.setup.ready_model(self.session(), &with.models) {
-            self.check_pins(with);
-            self.jobs.summariser.advance(&self.setup, with);
-            let (session, setup, shown) = (self.document.session(), &self.setup, self.on_screen);
-            if can_start && self.jobs.read(session, setup, model.window, shown, with).is_ready() {
-                self.store_system_prompt(&with.defaults);
-                with.tools.name_late_servers(&mut with.outbox);
-                self.replies.start_due(
-                    self.document.session(),
-                    &self.setup,
-                    &self.jobs,
-                    &model,
-                    with,
-                );
-            }
-        }
-        has_finished && self.replies.turns.is_idle()
-    }
-
     pub(super) fn notice(&self, text: &str, outbox: &mut Outbox) {
         outbox.notice(self.attributed(text));
     }
 
     /// Names the session if it is not the one that the user is looking at.
     pub fn attributed(&self, text: &str) -> String {
-        match self.on_screen {
+        match self.is_on_screen() {
             true => text.into(),
             false => format!("In “{}”: {text}", self.session().label()),
         }

@@ -129,9 +129,19 @@ impl Replies {
         self.stats.end_turn();
     }
 
-    /// `watch` says whether the user is looking at the candidates.
-    pub(super) fn follow_screen(&mut self, on_screen: bool, watch: bool, outbox: &mut Outbox) {
-        self.turns.follow_screen(on_screen, watch, outbox);
+    pub(super) fn enter(&mut self) {
+        self.turns.set_on_screen(true);
+    }
+
+    pub(super) fn leave(&mut self) {
+        self.turns.set_on_screen(false);
+        self.stats.encoding = None;
+    }
+
+    /// `watch` says whether the user is looking at the candidates of the session on screen.
+    pub(super) fn follow_screen(&mut self, watch: bool, outbox: &mut Outbox) {
+        let watch = watch && self.turns.is_on_screen();
+        self.turns.follow_screen(watch, outbox);
         if !watch {
             self.stats.candidates.clear();
         }
@@ -169,10 +179,6 @@ impl Replies {
     /// The engine has done so many steps of encoding an image.
     pub fn on_encoding(&mut self, done: usize, total: usize) {
         self.stats.encoding = (done < total).then_some((done, total));
-    }
-
-    pub(super) fn hide_encoding(&mut self) {
-        self.stats.encoding = None;
     }
 
     pub(super) fn stop_encoding(&mut self, outbox: &mut Outbox) {

@@ -3,7 +3,6 @@
 use anyhow::{Context, Result, ensure};
 
 use super::job::{Job, Urgency};
-use super::open::{OpenSession, Parts};
 use super::setup::Setup;
 use crate::app::services::Services;
 use crate::chat::{MessageId, Role, Summary, SummaryBacklog, SummaryRequest, Tree, Usage};
@@ -56,6 +55,45 @@ impl Summariser {
                 self.start(request, false, session, with);
             }
         }
+    }
+
+    /// Starts one now. `usage` is `None` until the model has measured the window.
+    pub(super) fn compact(
+        &mut self,
+        session: &Session,
+        setup: &Setup,
+        usage: Option<&Usage>,
+        with: &mut Services,
+    ) -> Result<()> {
+        ensure!(setup.effective().recall, "a summary is part of recall; /set recall on first");
+        ensure!(!setup.effective().raw, "raw text has no summary; /set raw off first");
+        let usage = usage.filter(|_| setup.is_ready(session, &with.models));
+        let usage = usage.context("a summary can be written once the model has loaded")?;
+        let request = SummaryRequest::now(&setup.branch_prompt(session, with).conversation, usage);
+        let request = request.context("there is nothing to summarise until a reply has ended")?;
+        self.cancel(with);
+        self.start(request, true, session, with);
+        Ok(())
+    }
+
+    /// Replaces the newest summary with the user's text, or clears them all if that is blank.
+    pub(super) fn replace(
+        &mut self,
+        text: &str,
+        tree: &mut Tree,
+        with: &mut Services,
+    ) -> Result<()> {
+        self.cancel(with);
+        let text = text.trim().to_owned();
+        if text.is_empty() {
+            tree.leaf().into_iter().for_each(|leaf| clear(tree, leaf, |_| true));
+            return Ok(());
+        }
+        let last_reply = || tree.branch().iter().rfind(|m| m.role == Role::Assistant).map(|m| m.id);
+        let covers = tree.summary().map(|(covers, _)| covers).or_else(last_reply);
+        let covers = covers.context("there is nothing to summarise yet; /note keeps a text")?;
+        tree.update(covers, |message| message.summary = Some(Summary { text, edited: true }));
+        Ok(())
     }
 
     fn start(
@@ -140,40 +178,6 @@ impl Summariser {
             .into_iter()
             .for_each(|job| job.cancel(with));
     }
-}
-
-/// Has the model write one now.
-pub(in crate::app) fn compact(open: &mut OpenSession, with: &mut Services) -> Result<()> {
-    let (session, setup) = (open.session(), open.setup());
-    ensure!(setup.effective().recall, "a summary is part of recall; /set recall on first");
-    ensure!(!setup.effective().raw, "raw text has no summary; /set raw off first");
-    ensure!(open.turns().is_idle(), "wait for the reply to end, or stop it");
-    let usage =
-        open.replies().stats().usage.as_ref().filter(|_| setup.is_ready(session, &with.models));
-    let usage = usage.context("a summary can be written once the model has loaded")?;
-    let request = SummaryRequest::now(&setup.branch_prompt(session, with).conversation, usage);
-    let request = request.context("there is nothing to summarise until a reply has ended")?;
-    let Parts { document, jobs, .. } = open.parts_mut();
-    jobs.summariser.cancel(with);
-    jobs.summariser.start(request, true, document.session(), with);
-    Ok(())
-}
-
-/// Replaces the newest summary with the user's text, or clears them all if that is blank.
-pub(in crate::app) fn set(open: &mut OpenSession, text: &str, with: &mut Services) -> Result<()> {
-    let Parts { document, jobs, .. } = open.parts_mut();
-    jobs.summariser.cancel(with);
-    let (tree, text) = (document.tree_mut(), text.trim().to_owned());
-    if text.is_empty() {
-        tree.leaf().into_iter().for_each(|leaf| clear(tree, leaf, |_| true));
-    } else {
-        let last_reply = || tree.branch().iter().rfind(|m| m.role == Role::Assistant).map(|m| m.id);
-        let covers = tree.summary().map(|(covers, _)| covers).or_else(last_reply);
-        let covers = covers.context("there is nothing to summarise yet; /note keeps a text")?;
-        tree.update(covers, |message| message.summary = Some(Summary { text, edited: true }));
-    }
-    open.save(with);
-    Ok(())
 }
 
 /// Clears the summaries that `goes` picks, from this message up.

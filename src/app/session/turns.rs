@@ -143,6 +143,10 @@ impl Turns {
         self.on_screen
     }
 
+    pub(super) fn set_on_screen(&mut self, on_screen: bool) {
+        self.on_screen = on_screen;
+    }
+
     pub(super) fn calls_mut(&mut self) -> &mut Option<Calls> {
         &mut self.calls
     }
@@ -237,10 +241,10 @@ impl Turns {
         }
     }
 
-    pub(super) fn follow_screen(&mut self, on_screen: bool, watch: bool, outbox: &mut Outbox) {
-        self.on_screen = on_screen;
+    /// Tells the engine which turns are on screen, and whose candidates are watched.
+    pub(super) fn follow_screen(&mut self, watch: bool, outbox: &mut Outbox) {
         for (index, turn) in self.active.iter_mut().enumerate() {
-            turn.steer(Steer::Foreground(on_screen), outbox);
+            turn.steer(Steer::Foreground(self.on_screen), outbox);
             turn.steer(Steer::Watch(watch && index == 0), outbox);
         }
     }

@@ -1,0 +1,115 @@
+//! The engine holds one model. This decides which session's it is, and tells the sessions how a
+//! download or a load has ended.
+
+use super::models::{LoadOutcome, Models, Target, recommended_sampling};
+use super::open_sessions::OpenSessions;
+use super::services::Services;
+use super::session::{Activity, OpenSession};
+use crate::models::Resolved;
+use crate::store::SessionId;
+
+pub(super) fn on_fetched(
+    model: Resolved,
+    asker: SessionId,
+    sessions: &mut OpenSessions,
+    with: &mut Services,
+) {
+    let current = sessions.current().id();
+    let has_its_own = sessions.current().session().model.is_some()
+        && sessions.current().setup().model().is_some();
+    if asker != current && has_its_own {
+        with.outbox.notice(format!("{} is ready; this session keeps its own model", model.spec));
+    }
+    let takes_it = |open: &&mut OpenSession| {
+        let lacks_one = open.setup().model().is_none() || (open.id() == current && !has_its_own);
+        open.id() == asker || (lacks_one && model.server().is_none())
+    };
+    sessions.iter_mut().filter(takes_it).for_each(|open| open.use_model(model.clone(), true, with));
+}
+
+pub(super) fn on_unavailable(
+    reason: String,
+    asker: SessionId,
+    sessions: &mut OpenSessions,
+    with: &mut Services,
+) {
+    with.outbox.error(&reason);
+    with.models.note_unavailable(reason);
+    on_fetch_failed(asker, sessions, with);
+}
+
+/// A message that waited for the download is handed back, not answered by another model.
+pub(super) fn on_fetch_failed(asker: SessionId, sessions: &mut OpenSessions, with: &mut Services) {
+    let waited = |open: &&mut OpenSession| open.id() == asker || open.setup().model().is_none();
+    sessions.iter_mut().filter(waited).for_each(|open| open.withdraw_due(with));
+}
+
+pub(super) fn on_load_outcome(
+    outcome: LoadOutcome,
+    sessions: &mut OpenSessions,
+    with: &mut Services,
+) {
+    match outcome {
+        LoadOutcome::Ready(loaded) => {
+            loaded.info.notices.iter().for_each(|notice| with.outbox.notice(notice));
+            with.defaults.recommend(recommended_sampling(&loaded));
+            sessions.iter_mut().for_each(|open| open.resolve_settings(&with.defaults));
+            with.tools.on_loaded(&loaded.info, &mut with.outbox);
+            sessions.advance(with);
+            // Last, so that the first token does not wait for the disk.
+            if sessions.current().setup().model() == Some(&loaded.target.model) {
+                with.models.routing.remember(&loaded.target.model);
+            }
+        }
+        LoadOutcome::Failed { target, reason, fallback } => {
+            with.outbox.error(reason);
+            let (good, mut went_back) = (fallback.as_ref().map(|good| &good.target), false);
+            for open in sessions.iter_mut() {
+                if open.target(&with.models).as_ref() == Some(&target) {
+                    went_back |= open.on_load_failed(good, with);
+                }
+            }
+            if let Some(info) = fallback.map(|good| good.info).filter(|_| went_back) {
+                let (name, window) = (&info.name, info.window);
+                with.outbox.notice(format!("Going back to {name} with a window of {window}"));
+            }
+        }
+    }
+}
+
+/// Stops the paused replies in the background, if they alone keep a message from its model.
+fn stop_paused_blockers(sessions: &mut OpenSessions, with: &mut Services) {
+    let due = due_targets(sessions, &with.models);
+    let is_running =
+        |open: &OpenSession| open.turns().has_live() && open.turns().activity() != Activity::Paused;
+    let is_in_use = sessions.current().turns().has_live() || sessions.iter().any(is_running);
+    if !is_in_use && !due.is_empty() && due.iter().all(|target| with.models.needs_load(target)) {
+        sessions.background_mut().iter_mut().for_each(|open| open.stop_paused_reply(with));
+    }
+}
+
+fn due_targets(sessions: &OpenSessions, models: &Models) -> Vec<Target> {
+    let due = sessions.iter().filter(|open| open.turns().has_due());
+    due.filter_map(|open| open.target(models)).collect()
+}
+
+/// Keeps the loaded model while any reply is running or due on it. Otherwise it loads the model
+/// of a reply that is due, or else that of the session on screen.
+pub(super) fn load_wanted_model(sessions: &mut OpenSessions, with: &mut Services) {
+    stop_paused_blockers(sessions, with);
+    let models = &with.models;
+    let due = due_targets(sessions, models);
+    let on_screen = sessions.current().target(models).filter(|target| models.needs_load(target));
+    let is_in_use = sessions.iter().any(|open| open.turns().has_live())
+        || models.target().is_some_and(|held| due.contains(held));
+    if is_in_use {
+        if with.models.defer(on_screen) {
+            with.outbox.notice(
+                "This session uses another model, window size or template, which loads once the \
+                 replies in other sessions end",
+            );
+        }
+    } else if let Some(target) = due.into_iter().find(|t| models.needs_load(t)).or(on_screen) {
+        with.models.load(target, &mut with.outbox);
+    }
+}
