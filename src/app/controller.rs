@@ -45,7 +45,7 @@ impl App {
     ) -> Result<(Self, Events)> {
         let (sender, events) = Events::channel();
         let mut services = Services::start(&launch, sender, start_engine);
-        let session = services.persistence.first_session(&launch.start)?;
+        let session = services.persistence.database.first_session(&launch.start)?;
         let continued = session.is_stored().then(|| session.label());
         let mut open = OpenSession::new(session, launch.reply, &services);
         open.adopt_flags(&services.defaults);
@@ -96,7 +96,7 @@ impl App {
         let session = sessions.current().session();
         let made_by_question = !with.interactive && self.continued.is_none();
         if made_by_question && with.persistence.is_touched() && session.tree.is_empty() {
-            with.persistence.discard_if_empty(session.id);
+            with.persistence.database.discard_if_empty(session.id);
         }
         with.persistence.close(sessions.iter().map(OpenSession::session))
     }
@@ -178,7 +178,7 @@ impl App {
 
     /// Asks for the models on this machine, which come as [`Update::Models`].
     pub fn list_models(&self) {
-        self.state.services.models.list(self.state.services.persistence.used_models());
+        self.state.services.models.list(self.state.services.persistence.database.used_models());
     }
 
     /// The loaded model's LoRA adapters, with their present scales.

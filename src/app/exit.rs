@@ -34,11 +34,11 @@ pub(super) fn stop_and_save(
     let start = start + state.services.outbox.close_engine(is_patient);
     take_last_tokens(events, state);
     state.sessions.iter_mut().for_each(|open| open.abandon_turns(&mut state.services));
-    state.services.persistence.set_deadline(start + LOCK_TIME);
+    state.services.persistence.database.set_deadline(start + LOCK_TIME);
     state.write_everything(start + EXIT_TIME);
     while state.services.persistence.is_locked_out() && is_patient() {
         let deadline = Instant::now() + RETRY_TIME;
-        state.services.persistence.set_deadline(deadline);
+        state.services.persistence.database.set_deadline(deadline);
         state.write_everything(deadline);
     }
 }

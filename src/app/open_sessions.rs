@@ -136,7 +136,7 @@ impl OpenSessions {
     ) -> Result<String> {
         let name = store::check_name(name)?;
         // A store that cannot be read must not keep the user from going on in memory.
-        let stored = persistence.read(|store| store.find(&name)).unwrap_or(None);
+        let stored = persistence.database.read(|store| store.find(&name)).unwrap_or(None);
         let holder = self.find(&name).or(stored);
         ensure!(
             holder.is_none() || holder == owner,
@@ -149,7 +149,7 @@ impl OpenSessions {
         let name = self.free_name(name, Some(id), &mut with.persistence)?;
         match self.get_mut(id) {
             Some(open) => open.rename(name, with),
-            None => drop(with.persistence.write(|store| store.rename(id, &name))?),
+            None => drop(with.persistence.database.write(|store| store.rename(id, &name))?),
         }
         self.revision += 1;
         Ok(())
@@ -161,7 +161,7 @@ impl OpenSessions {
             let open = self.background.remove(index);
             self.switch_to(open, with);
         } else if id != self.current.id() {
-            self.open(with.persistence.read(|store| store.load(id))?, with);
+            self.open(with.persistence.database.read(|store| store.load(id))?, with);
         }
         Ok(())
     }

@@ -23,14 +23,14 @@ impl SessionControl<'_> {
     /// Searches the stored sessions.
     pub fn search(self, query: &str, limit: usize) -> Result<Vec<SearchHit>> {
         let persistence = &mut self.0.services.persistence;
-        let mut hits = persistence.read(|store| store.search(query, limit))?;
+        let mut hits = persistence.database.read(|store| store.search(query, limit))?;
         hits.retain(|hit| !persistence.is_deleting(hit.session.id));
         Ok(hits)
     }
 
     /// Messages sent earlier, newest first, for the composer's history.
     pub fn recent_messages(self, limit: usize) -> Result<Vec<Content>> {
-        Ok(self.0.services.persistence.read(|store| store.recent_prompts(limit))?)
+        Ok(self.0.services.persistence.database.read(|store| store.recent_prompts(limit))?)
     }
 
     pub fn open_new(self, name: Option<&str>) -> Result<()> {
@@ -44,7 +44,7 @@ impl SessionControl<'_> {
     pub fn open(self, name_or_id: &str) -> Result<()> {
         let id = match self.0.sessions.find(name_or_id) {
             Some(id) => id,
-            None => self.0.services.persistence.read(|store| store.resolve(name_or_id))?,
+            None => self.0.services.persistence.database.read(|store| store.resolve(name_or_id))?,
         };
         self.open_id(id)
     }

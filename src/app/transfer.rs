@@ -63,7 +63,7 @@ pub(super) fn import(
     let is_quick = path.metadata()?.len() <= QUICK_TO_IMPORT;
     // The absolute path of `-` does not mean standard input.
     let (path, open_store, cancel) =
-        (std::path::absolute(path)?, persistence.writer(), Cancel::new());
+        (std::path::absolute(path)?, persistence.database.writer(), Cancel::new());
     let running = RunningImport { asker, cancel: cancel.clone() };
     let work = move || -> Result<Import> {
         let Import { mut sessions, notes } = store::read_sessions(&path)?;

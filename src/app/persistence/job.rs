@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::database::{JOB_WAIT, open};
 use crate::config::Paths;
 use crate::engine::{SnapshotGuard, snapshots};
 use crate::store::{Session, SessionId, Store, StoreError, Synced};
@@ -26,8 +27,8 @@ pub(in crate::app) enum Outcome {
 }
 
 impl Job {
-    pub fn run(self, paths: &Paths, wait: Duration) -> Outcome {
-        let store = open(paths, wait);
+    pub fn run(self, paths: &Paths) -> Outcome {
+        let store = open(paths, JOB_WAIT);
         match self {
             Self::Save(mut copy, deletes) => {
                 let id = copy.id;
@@ -48,10 +49,6 @@ impl Job {
             })),
         }
     }
-}
-
-pub(super) fn open(paths: &Paths, wait: Duration) -> Result<Store, StoreError> {
-    Ok(Store::open(&paths.data, wait)?.with_unsaved_copies(&paths.cache))
 }
 
 /// Call it after the deletion commits: from then on [`snapshot_guard`] lets no process write the

@@ -4,6 +4,7 @@
 //! before its reply is asked for. A deletion, a large save, and a save that meets another
 //! process's lock run on another thread, one at a time, and other saves wait for them.
 
+mod database;
 mod job;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -19,9 +20,9 @@ use super::launch::{Launch, Start};
 use crate::config::Paths;
 use crate::engine::CacheKey;
 use crate::store::{
-    DATABASE_FILE, Fault, Session, SessionId, SessionSummary, Store, StoreError, Synced,
-    write_unsaved_copy,
+    Fault, Session, SessionId, SessionSummary, Store, StoreError, Synced, write_unsaved_copy,
 };
+use database::Database;
 use job::Job;
 
 /// How long a streaming reply, a draft or a setting may stay unsaved.
@@ -30,13 +31,6 @@ const RETRY_DELAY: Duration = Duration::from_secs(2);
 const SCRUB_DELAY: Duration = Duration::from_millis(500);
 /// SQLite's own checkpoints would sync the disk in the middle of a small save.
 const SAVES_PER_CHECKPOINT: usize = 100;
-
-/// How long a write waits for another process's lock on the TUI's thread, which reads no keys then.
-const FRAME_WAIT: Duration = Duration::from_millis(5);
-/// The same in `ask`, where it holds up only a signal.
-const BLOCKING_WAIT: Duration = Duration::from_millis(200);
-/// The same on the worker thread, which the exit may have to wait for.
-const JOB_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Policy {
@@ -59,15 +53,9 @@ struct Failure {
 }
 
 pub(super) struct Persistence {
-    paths: Paths,
+    pub database: Database,
     policy: Policy,
-    /// Every save runs on the caller's thread, and every job is waited for.
-    blocking: bool,
-    wait: Duration,
-    deadline: Option<Instant>,
     sender: EventSender,
-    /// Opened at first need.
-    store: Option<Store>,
     /// Nothing is written until the user has done something.
     touched: bool,
     save_due: Option<Instant>,
@@ -89,13 +77,9 @@ impl Persistence {
         };
         let blocking = launch.blocking_saves || !launch.interactive;
         Self {
-            paths: launch.paths.clone(),
+            database: Database::new(launch.paths.clone(), policy == Policy::Save, blocking),
             policy,
-            blocking,
-            wait: if blocking { BLOCKING_WAIT } else { FRAME_WAIT },
-            deadline: None,
             sender,
-            store: None,
             touched: false,
             save_due: None,
             save_is_urgent: false,
@@ -108,15 +92,16 @@ impl Persistence {
     }
 
     pub fn paths(&self) -> &Paths {
-        &self.paths
+        self.database.paths()
     }
 
     pub fn writes(&self) -> bool {
         self.policy == Policy::Save
     }
 
+    /// Every save then runs on the caller's thread, and every job is waited for.
     pub fn is_blocking(&self) -> bool {
-        self.blocking
+        self.database.is_blocking()
     }
 
     pub fn is_touched(&self) -> bool {
@@ -144,89 +129,14 @@ impl Persistence {
         })
     }
 
-    fn store(&mut self) -> Result<&Store, StoreError> {
-        let store = match self.store.take() {
-            Some(store) => store,
-            None if self.writes() => {
-                let store = job::open(&self.paths, self.wait)?;
-                if !self.blocking {
-                    store.defer_checkpoints();
-                }
-                store
-            }
-            None => Store::open_read_only(&self.paths.data, self.wait)?,
-        };
-        let store = self.store.insert(store);
-        store.set_wait(self.deadline.map_or(self.wait, |end| end - Instant::now()));
-        Ok(store)
-    }
-
-    /// A full disk can keep the store from opening for writing, and still let it be read.
-    pub fn read<T>(
-        &mut self,
-        query: impl FnOnce(&Store) -> Result<T, StoreError>,
-    ) -> Result<T, StoreError> {
-        match self.store() {
-            Ok(store) => query(store),
-            Err(error) if !error.path.is_file() => Err(error),
-            Err(error) => {
-                query(&Store::open_read_only(&self.paths.data, self.wait).or(Err(error))?)
-            }
-        }
-    }
-
-    /// For a write whose result the caller needs now.
-    pub fn write<T>(&mut self, work: impl FnOnce(&Store) -> Result<T, StoreError>) -> Result<T> {
-        self.check_writes()?;
-        let store = self.store()?;
-        store.set_wait(JOB_WAIT);
-        Ok(work(store)?)
-    }
-
-    /// Opens, on any thread, another connection to write with. `None` if nothing is to be written.
-    pub fn writer(&self) -> Option<impl FnOnce() -> Result<Store, StoreError> + Send + use<>> {
-        let paths = self.paths.clone();
-        self.writes().then_some(move || job::open(&paths, JOB_WAIT))
-    }
-
-    fn check_writes(&self) -> Result<()> {
-        ensure!(self.writes(), "--no-save leaves stored sessions as they are");
-        Ok(())
-    }
-
-    pub fn first_session(&mut self, start: &Start) -> Result<Session, StoreError> {
-        match start {
-            Start::New => Ok(Session::new(None)),
-            Start::Named(name) => self.read(|store| store.open_or_create(name)),
-            Start::Latest => match self.read(Store::latest)? {
-                Some(id) => self.read(|store| store.load(id)),
-                None => Ok(Session::new(None)),
-            },
-        }
-    }
-
     pub fn list(&mut self) -> Result<Vec<SessionSummary>, StoreError> {
-        // Opening the store would create it.
-        let file = self.paths.data.join(DATABASE_FILE);
-        if self.store.is_none() && matches!(file.try_exists(), Ok(false)) {
-            return Ok(Vec::new());
-        }
-        let mut summaries = match self.read(Store::list) {
+        let mut summaries = match self.database.list() {
             // The warning gives the cause, and the unsaved sessions must stay within reach.
             Err(_) if self.warning().is_some() => Vec::new(),
             listed => listed?,
         };
         summaries.retain(|summary| !self.is_deleting(summary.id));
         Ok(summaries)
-    }
-
-    /// Reads, on any thread, the specs of the models that stored sessions use.
-    pub fn used_models(&self) -> impl FnOnce() -> Vec<String> + Send + 'static {
-        let data = self.paths.data.clone();
-        move || {
-            let listed = Store::open_read_only(&data, JOB_WAIT).and_then(|store| store.list());
-            listed.into_iter().flatten().filter_map(|summary| summary.model).collect()
-        }
     }
 
     /// A running job sends an event when it ends, so nothing is due until then.
@@ -287,13 +197,13 @@ impl Persistence {
             }
             return None;
         }
-        if self.blocking || !session.is_slow_to_save() {
-            let result = self.store().and_then(|store| store.save(session));
+        if self.is_blocking() || !session.is_slow_to_save() {
+            let result = self.database.store().and_then(|store| store.save(session));
             if deletes && result.is_ok() {
-                job::remove_snapshot(&self.paths, id).ok();
+                job::remove_snapshot(self.paths(), id).ok();
             }
             let is_busy = result.as_ref().is_err_and(|error| error.fault == Fault::Busy);
-            if self.blocking || self.deadline.is_some() || !is_busy {
+            if self.database.waits_for_lock() || !is_busy {
                 return self.note_save(id, result);
             }
         }
@@ -303,12 +213,12 @@ impl Persistence {
 
     /// Takes in what other processes have done to the session, if that needs no waiting.
     pub fn refresh(&mut self, session: &mut Session) -> Option<Synced> {
-        let is_quick = self.job.is_none() && (self.blocking || !session.is_slow_to_save());
-        if !(self.writes() && self.store.is_some() && is_quick) {
+        let is_quick = self.job.is_none() && (self.is_blocking() || !session.is_slow_to_save());
+        if !(self.writes() && self.database.is_open() && is_quick) {
             return None;
         }
         // The next save meets the same error, and reports it.
-        let synced = self.store().and_then(|store| store.refresh(session)).ok()?;
+        let synced = self.database.store().and_then(|store| store.refresh(session)).ok()?;
         self.note_save(session.id, Ok(synced))
     }
 
@@ -320,7 +230,7 @@ impl Persistence {
         match &result {
             Ok(synced) => {
                 self.failures.remove(&id);
-                self.saves_since_scrub += usize::from(!self.blocking);
+                self.saves_since_scrub += usize::from(!self.is_blocking());
                 if synced.erased || self.saves_since_scrub >= SAVES_PER_CHECKPOINT {
                     self.scrub_soon();
                 }
@@ -337,7 +247,7 @@ impl Persistence {
 
     fn scrub_soon(&mut self) {
         self.saves_since_scrub = 0;
-        if !(self.blocking && self.store().and_then(Store::scrub).is_ok()) {
+        if !(self.is_blocking() && self.database.store().and_then(Store::scrub).is_ok()) {
             self.scrub_due.get_or_insert_with(|| Instant::now() + SCRUB_DELAY);
         }
     }
@@ -352,8 +262,8 @@ impl Persistence {
 
     /// The session counts as deleted from here on; [`Self::start_next_job`] does the work.
     pub fn delete(&mut self, id: SessionId) -> Result<()> {
-        if self.is_saving(id) || self.store()?.erasures(id)?.is_some() {
-            self.check_writes()?;
+        if self.is_saving(id) || self.database.store()?.erasures(id)?.is_some() {
+            self.database.check_writes()?;
             self.deleting.push_back(id);
         }
         self.failures.remove(&id);
@@ -374,9 +284,9 @@ impl Persistence {
     fn start(&mut self, job: Job) {
         let saving = if let Job::Save(copy, _) = &job { Some(copy.id) } else { None };
         let (report, outcome) = mpsc::channel();
-        let (paths, sender) = (self.paths.clone(), self.sender.clone());
+        let (paths, sender) = (self.paths().clone(), self.sender.clone());
         std::thread::spawn(move || {
-            drop(report.send(job.run(&paths, JOB_WAIT)));
+            drop(report.send(job.run(&paths)));
             sender.send(AppEvent::Written);
         });
         self.job = Some(RunningJob { saving, outcome });
@@ -406,19 +316,6 @@ impl Persistence {
         Some(outcome)
     }
 
-    /// For the exit: from here on a save waits for another process's lock until then.
-    pub fn set_deadline(&mut self, deadline: Instant) {
-        self.deadline = Some(deadline);
-    }
-
-    /// Takes back a session that has only its name.
-    pub fn discard_if_empty(&mut self, id: SessionId) {
-        if let Some(store) = &self.store {
-            // The question's own error is the one to report.
-            store.delete_if_empty(id).ok();
-        }
-    }
-
     /// At exit: copies to files what the database did not take, and names it.
     pub fn close<'a>(&self, open: impl Iterator<Item = &'a Session>) -> Result<()> {
         let is_unsaved = |session: &&Session| session.is_dirty() || self.is_saving(session.id);
@@ -429,7 +326,7 @@ impl Persistence {
             let cause = self.warning().unwrap_or("the database took too long");
             let labels = labels.join(" and ");
             problems.push(format!("the latest changes to {labels} were not saved: {cause}"));
-            let copy = |session: &&Session| write_unsaved_copy(&self.paths.cache, session).ok();
+            let copy = |session: &&Session| write_unsaved_copy(&self.paths().cache, session).ok();
             let copies = unsaved.iter().filter_map(copy).map(|path| path.display().to_string());
             let copies = copies.collect::<Vec<_>>().join(" and ");
             if !copies.is_empty() {
