@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Args;
 
+use super::driver::model_file;
 use super::flags::ModelFlags;
 use super::report::tell;
 use crate::app::{Bench, Launch, Measurement};
@@ -32,7 +33,7 @@ pub fn run(args: &BenchArgs, launch: Launch) -> Result<ExitCode> {
         ctx_size: launch.flags.ctx_size.or(launch.config.layer.ctx_size).filter(|&size| size > 0),
         ..launch.config.engine.clone()
     };
-    let mut bench = Bench::new(&super::ask::model_file(launch)?, args.depth);
+    let mut bench = Bench::new(&model_file(launch)?, args.depth);
     tell(&format!("timing a prompt of up to {} tokens and a few short replies", args.depth));
     let measured = bench.measure(&options)?;
     measured.model.notices.iter().for_each(|notice| tell(notice));

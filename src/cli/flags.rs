@@ -243,18 +243,11 @@ impl ChatFlags {
         }
         let system = self.system_prompt_file.as_deref().map(read_prompt_file).transpose()?;
         let raw = self.raw || self.mode.no_conversation;
-        if let Some(name) = &self.preset {
-            launch.config.presets.get(name).map_err(|error| BadUsage(error.to_string()))?;
-        }
-        let mut sampling = self.sampling.overrides.clone();
-        let breakers =
-            self.sampling.dry_breakers.iter().map(|text| (Key::DryBreaker, text, escapes));
-        let stops =
-            self.sampling.reverse_prompts.iter().map(|text| (Key::Stop, text, Escapes::ByDefault));
-        for (key, typed, escapes) in breakers.chain(stops) {
-            let set = sampling.set_key(key, &self.mode.read(typed, escapes));
-            set.map_err(|error| BadUsage(error.to_string()))?;
-        }
+        let read_escapes = |key, typed: &str| {
+            self.mode.read(typed, if key == Key::Stop { Escapes::ByDefault } else { escapes })
+        };
+        let sampling =
+            self.sampling.read(self.preset.as_deref(), &launch.config.presets, read_escapes)?;
         let flags = Layer {
             system: system.or(self.system.clone()),
             preset: self.preset.clone(),

@@ -5,15 +5,16 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::Args;
 
-use super::ask::{Driver, Interrupt, POLL, check_model, wait_for_fetch};
+use super::driver::{Driver, check_model, wait_for_fetch};
 use super::flags::ModelFlags;
+use super::interrupt::{Interrupt, POLL};
+use super::llama::unescape;
 use super::reasoning::ReasoningFlags;
-use super::report::{BadUsage, tell};
+use super::report::tell;
 use super::start::start_app;
 use super::tables::SamplingFlags;
 use crate::app::{Launch, Limit, ModelState, ReplyOptions, Update};
 use crate::config::{Config, Layer, Paths};
-use crate::sampling::Key;
 use crate::server::{Options, Serving, model_id};
 
 #[derive(Debug, Args)]
@@ -72,14 +73,8 @@ impl ServeArgs {
 
     /// Guests have no session to hold the flags, so these join the config file's settings.
     fn add_sampling(&self, config: &mut Config) -> Result<()> {
-        let bad = |error: crate::sampling::SettingError| BadUsage(error.to_string());
-        self.preset.as_ref().map(|name| config.presets.get(name)).transpose().map_err(bad)?;
-        let mut sampling = self.sampling.overrides.clone();
-        let breakers = self.sampling.dry_breakers.iter().map(|text| (Key::DryBreaker, text));
-        let stops = self.sampling.reverse_prompts.iter().map(|text| (Key::Stop, text));
-        for (key, typed) in breakers.chain(stops) {
-            sampling.set_key(key, &super::llama::unescape(typed)).map_err(bad)?;
-        }
+        let preset = self.preset.as_deref();
+        let sampling = self.sampling.read(preset, &config.presets, |_, typed| unescape(typed))?;
         let flags = Layer { preset: self.preset.clone(), sampling, ..Layer::default() };
         config.layer = std::mem::take(&mut config.layer).under(&flags, &config.presets);
         Ok(())

@@ -6,17 +6,37 @@ use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use super::report::BadUsage;
 use crate::config::ENGINE_KEYS;
 use crate::engine::EngineOptions;
-use crate::sampling::{Key, Order, Overrides, SettingError};
+use crate::sampling::{Key, Order, Overrides, Presets, SettingError};
 
 const SAMPLING_SEQ: &str = "sampling-seq";
 const REVERSE_PROMPT: &str = "reverse-prompt";
 
 #[derive(Clone, Debug)]
 pub struct SamplingFlags {
-    pub overrides: Overrides,
+    overrides: Overrides,
     /// These two are as typed, since other flags say whether they have escapes.
-    pub dry_breakers: Vec<String>,
-    pub reverse_prompts: Vec<String>,
+    dry_breakers: Vec<String>,
+    reverse_prompts: Vec<String>,
+}
+
+impl SamplingFlags {
+    /// The values that go on top of `preset`, which must be one of `presets`.
+    pub fn read(
+        &self,
+        preset: Option<&str>,
+        presets: &Presets,
+        read_escapes: impl Fn(Key, &str) -> String,
+    ) -> Result<Overrides, BadUsage> {
+        let bad = |error: SettingError| BadUsage(error.to_string());
+        preset.map(|name| presets.get(name)).transpose().map_err(bad)?;
+        let mut overrides = self.overrides.clone();
+        let breakers = self.dry_breakers.iter().map(|typed| (Key::DryBreaker, typed));
+        let stops = self.reverse_prompts.iter().map(|typed| (Key::Stop, typed));
+        for (key, typed) in breakers.chain(stops) {
+            overrides.set_key(key, &read_escapes(key, typed)).map_err(bad)?;
+        }
+        Ok(overrides)
+    }
 }
 
 /// What was typed for each of [`ENGINE_KEYS`].

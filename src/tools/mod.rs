@@ -7,6 +7,7 @@ mod output;
 mod permissions;
 mod process;
 mod supervisor;
+mod tool;
 mod toolbox;
 
 pub use config::ServerConfig;
@@ -14,4 +15,5 @@ pub use json::parse_servers;
 pub use output::Output;
 pub use permissions::{Permissions, check_server};
 pub use supervisor::{RunId, ServerEvent, ToolEvent};
-pub use toolbox::{Run, Server, ServerState, Tool, Toolbox};
+pub use tool::Tool;
+pub use toolbox::{Run, Server, ServerState, Toolbox};

@@ -3,7 +3,7 @@
 //! A rule names a server, one of its tools as `server/tool`, or every tool as `*`.
 
 use super::config::ServerConfig;
-use super::toolbox::Tool;
+use super::tool::{Tool, is_about};
 
 /// One open session's choices. Approvals are never stored, so no import or old session has any.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -37,11 +37,6 @@ impl Permissions {
     pub(super) fn allows(&self, tool: &Tool) -> bool {
         self.allowed.iter().any(|(server, name)| *server == tool.server && *name == tool.name)
     }
-}
-
-/// Whether `rule` names this server, or a tool that it may have.
-pub(super) fn is_about(rule: &str, server: &str) -> bool {
-    rule.strip_prefix(server).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 /// Checks what can be known of a rule before the servers have listed their tools.

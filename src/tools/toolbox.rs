@@ -10,8 +10,9 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use super::config::ServerConfig;
 use super::output::Output;
-use super::permissions::{Permissions, is_about};
+use super::permissions::Permissions;
 use super::supervisor::{Call, RunId, ServerCommand, ServerEvent, Sink, Supervisor, ToolEvent};
+use super::tool::{Tool, is_about};
 use crate::chat::ToolSpec;
 use crate::names::nearest;
 
@@ -34,24 +35,6 @@ pub struct Server {
     pub state: ServerState,
     listed: Vec<rmcp::model::Tool>,
     requests: mpsc::UnboundedSender<ServerCommand>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Tool {
-    pub server: String,
-    /// As its server names it. The model knows it by the name in `spec`.
-    pub name: String,
-    pub spec: ToolSpec,
-}
-
-impl Tool {
-    pub fn path(&self) -> String {
-        format!("{}/{}", self.server, self.name)
-    }
-
-    pub(super) fn matches(&self, rule: &str) -> bool {
-        rule == self.server || rule == self.path()
-    }
 }
 
 /// A call that is running. Dropping it cancels the call.

@@ -1,8 +1,6 @@
 //! `nkeep ask`: one reply, streamed to stdout.
 
-mod driver;
 mod input;
-mod interrupt;
 mod json;
 mod output;
 mod printer;
@@ -18,6 +16,7 @@ use clap::Args;
 
 use super::files::Files;
 use super::flags::{ChatFlags, Escapes};
+use super::interrupt::Interrupt;
 use super::report::{INTERRUPTED, tell};
 use crate::app::Launch;
 use crate::store::read_messages;
@@ -25,8 +24,6 @@ use input::Input;
 use output::Style;
 use question::{Goal, Question};
 
-pub(super) use driver::{Driver, check_model, model_file, wait_for_fetch};
-pub(super) use interrupt::{Interrupt, POLL};
 pub use json::report_failure;
 
 #[derive(Debug, Args)]

@@ -4,8 +4,8 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use super::interrupt::{Interrupt, POLL};
 use crate::chat::printable;
+use crate::cli::interrupt::{Interrupt, POLL};
 use crate::cli::report::one_line;
 
 /// With this many writes unfinished, `ask` takes no more events, and so generation waits.

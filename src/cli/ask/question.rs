@@ -5,15 +5,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 
-use super::driver::{Driver, NoEngine, check_model, wait_for_fetch};
 use super::input::Input;
-use super::interrupt::{Interrupt, POLL};
 use super::output::{Output, Style};
 use super::printer::Printer;
 use crate::app::{Activity, App, Launch, Start, Update};
 use crate::attach::Reader;
 use crate::chat::{Content, Part};
+use crate::cli::driver::{Driver, NoEngine, check_model, wait_for_fetch};
 use crate::cli::files::Files;
+use crate::cli::interrupt::{Interrupt, POLL};
 use crate::cli::report::INTERRUPTED;
 use crate::cli::start::start_app;
 use crate::cli::tools::unknown_rule;

@@ -1,4 +1,4 @@
-//! Ctrl+C, SIGTERM and SIGHUP, which end `ask` within two seconds whatever it is doing.
+//! Ctrl+C, SIGTERM and SIGHUP, which end `ask` or `serve` within two seconds whatever it is doing.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::cli::process::hang_up_signal;
+use super::process::hang_up_signal;
 use crate::models::Cancel;
 
 /// How often a wait looks for a signal.

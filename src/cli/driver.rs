@@ -1,4 +1,4 @@
-//! Feeds the app its events and its timer, and waits for its model.
+//! Feeds the app its events and its timer, and waits for its model, where there is no screen.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -7,8 +7,8 @@ use anyhow::{Result, bail};
 use tokio::runtime::Runtime;
 
 use super::interrupt::POLL;
+use super::progress::with_progress_bar;
 use crate::app::{App, Events, Launch, ModelState, Update};
-use crate::cli::progress::with_progress_bar;
 use crate::engine::{Command, Engine};
 use crate::models::{Cancelled, Capacity, catalogue_for};
 
