@@ -13,7 +13,6 @@ use super::kind::Kind;
 use super::source::{Excerpt, Source};
 use crate::chat::Image;
 use crate::config::{check_size, read_text};
-use crate::picture;
 
 /// Most of a large PDF or docx file is its pictures.
 pub const DOCUMENT_LIMIT: u64 = 256 << 20;
@@ -158,8 +157,7 @@ pub fn load(name: &str, path: &Path, kind: Kind) -> Result<Vec<u8>> {
 /// Refuses an image that is too large, or that does not decode.
 pub fn image(name: &str, bytes: Vec<u8>) -> Result<Image> {
     check_size(bytes.len(), name, IMAGE_LIMIT)?;
-    picture::decode(&bytes).with_context(|| format!("cannot attach {name}"))?;
-    Ok(Image::new(name, picture::media_type(&bytes).unwrap_or_default(), bytes))
+    Image::checked(name, bytes).with_context(|| format!("cannot attach {name}"))
 }
 
 /// What attaching `name` would give now, if it is a plain text file. Nothing is fetched.

@@ -28,6 +28,12 @@ impl Image {
         Self { name, media_type, digest, bytes, converted: Arc::default() }
     }
 
+    /// Fails unless the whole file decodes, and takes the media type from the bytes.
+    pub fn checked(name: &str, bytes: Vec<u8>) -> Result<Self, picture::PictureError> {
+        picture::decode(&bytes)?;
+        Ok(Self::new(name, picture::media_type(&bytes).unwrap_or_default(), bytes))
+    }
+
     /// `None` for any other URL: nothing is ever fetched or read.
     pub fn from_data_url(name: &str, url: &str) -> Option<Self> {
         let (media_type, text) = url.strip_prefix("data:")?.split_once(";base64,")?;

@@ -25,9 +25,9 @@ impl Output {
     fn push_bytes(&mut self, name: &str, media_type: &str, base64: &str) {
         let bytes = BASE64_STANDARD.decode(base64.trim()).unwrap_or_default();
         if media_type.starts_with("image/") {
-            match crate::attach::image(name, bytes) {
+            match Image::checked(name, bytes) {
                 Ok(image) => self.images.push(image),
-                Err(error) => self.push_line(&format!("[Left out: {error:#}]")),
+                Err(error) => self.push_line(&format!("[Left out: {name}: {error}]")),
             }
         } else if let (true, Ok(text)) = (media_type.starts_with("text/"), str::from_utf8(&bytes)) {
             self.push_line(&format!("[{name}]\n{text}"));
