@@ -8,6 +8,7 @@ use super::session::{Activity, OpenSession};
 use crate::models::Resolved;
 use crate::store::SessionId;
 
+/// Gives the model to the session that asked for it, and a local one to those that lack their own.
 pub(super) fn on_fetched(
     model: Resolved,
     asker: SessionId,
@@ -15,8 +16,7 @@ pub(super) fn on_fetched(
     with: &mut Services,
 ) {
     let current = sessions.current().id();
-    let has_its_own = sessions.current().session().model.is_some()
-        && sessions.current().setup().model().is_some();
+    let has_its_own = sessions.current().setup().has_own_model(sessions.current().session());
     if asker != current && has_its_own {
         with.outbox.notice(format!("{} is ready; this session keeps its own model", model.spec));
     }

@@ -7,7 +7,7 @@ use crate::app::models::{Models, Target};
 use crate::app::reply_options::ReplyOptions;
 use crate::app::services::Services;
 use crate::app::settings::{Choices, Defaults, Effective};
-use crate::chat::{Conversation, Message, Recall, Role, ToolChoice};
+use crate::chat::{Conversation, Message, Recall, Role, ToolChoice, ToolSpec};
 use crate::engine::{ModelInfo, Prompt, Turn};
 use crate::models::Resolved;
 use crate::store::{Session, SessionSettings};
@@ -97,6 +97,12 @@ impl Setup {
 
     pub fn model(&self) -> Option<&Resolved> {
         self.model.as_ref()
+    }
+
+    /// False while it only goes on with the local model of the session before.
+    pub fn has_own_model(&self, session: &Session) -> bool {
+        let is_its_own = self.model_is_chosen || session.model.is_some();
+        self.model().is_some_and(|model| is_its_own || model.server().is_some())
     }
 
     /// Its own model, or the one that a comparison needs now.
@@ -211,16 +217,8 @@ impl Setup {
         self.prompt(session, messages, with)
     }
 
-    pub(super) fn prompt(
-        &self,
-        session: &Session,
-        messages: Vec<Arc<Message>>,
-        with: &Services,
-    ) -> Prompt {
+    fn prompt(&self, session: &Session, messages: Vec<Arc<Message>>, with: &Services) -> Prompt {
         let Self { effective, options, .. } = self;
-        let cannot_call = with.models.loaded().is_some_and(|loaded| !loaded.info.calls_tools);
-        let has_tools = !(cannot_call || effective.raw);
-        let tools = has_tools.then(|| with.tools.toolbox().specs(&self.permissions));
         Prompt {
             reserve: if with.interactive { expected_exchange(&messages) } else { 0 },
             cache: with.persistence.cache_key(session),
@@ -235,10 +233,16 @@ impl Setup {
                 date: session.created,
                 recall: effective.recall.then(|| self.recall.clone()),
                 note: Some(session.note.clone()).filter(|note| !note.is_empty()),
-                tools: tools.unwrap_or_default(),
+                tools: self.offered_tools(&self.permissions, with),
                 ..Conversation::default()
             },
         }
+    }
+
+    fn offered_tools(&self, permissions: &Permissions, with: &Services) -> Arc<[ToolSpec]> {
+        let cannot_call = with.models.loaded().is_some_and(|loaded| !loaded.info.calls_tools);
+        let has_tools = !(cannot_call || self.effective.raw);
+        if has_tools { with.tools.toolbox().specs(permissions) } else { Arc::default() }
     }
 
     /// The turn for a request, with the name of its preset.
@@ -267,10 +271,10 @@ impl Setup {
         messages.reverse();
         let mut prompt = self.prompt(session, messages, with);
         prompt.conversation.system = system;
-        if choices.stored.tools != session.settings.tools && !prompt.conversation.tools.is_empty() {
+        if choices.stored.tools != session.settings.tools {
             let mut theirs = Permissions::default();
             choices.stored.tools.iter().for_each(|(rule, on)| theirs.switch(rule, *on));
-            prompt.conversation.tools = with.tools.toolbox().specs(&theirs);
+            prompt.conversation.tools = self.offered_tools(&theirs, with);
         }
         // The session's snapshot stays that of its own model.
         prompt.cache.take_if(|_| request.model().is_some());

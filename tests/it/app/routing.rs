@@ -1,9 +1,10 @@
 //! Profiles, and which sessions go to a server.
 
-use nkeep::app::{Launch, ModelState, Start};
+use nkeep::app::{AppEvent, Launch, ModelState, Start};
 use nkeep::chat::StopReason;
 use nkeep::config::Config;
 use nkeep::engine::{Event, Server};
+use nkeep::models::Resolved;
 
 use super::store;
 use crate::support::binary::Home;
@@ -160,4 +161,23 @@ fn a_profile_undoes_only_what_the_last_one_set() {
     s.app.tune().set("preset", "precise").unwrap();
     s.app.models().use_profile("other").unwrap();
     assert_eq!(s.app.settings().preset.as_deref(), Some("precise"));
+}
+
+#[test]
+fn a_download_for_another_session_leaves_this_one_on_the_server_of_the_flags() {
+    let home = Home::new();
+    let mut launch = without_jobs(&home);
+    (launch.flags.model, launch.server) = (None, Some(Server::new(SERVER, None).unwrap()));
+    let mut s = Scripted::ready(launch);
+    s.app.models().choose("local:owner/repo").unwrap();
+    s.app.sessions().open_new(None).unwrap();
+    s.exchange("Hi", "Hello");
+    let fetch = loop {
+        if let AppEvent::Fetched(fetch, _) = s.events.blocking_recv().unwrap() {
+            break fetch;
+        }
+    };
+    let model = Resolved { path: fixture(Kind::Plain), spec: "owner/repo".into() };
+    s.app.handle(AppEvent::Fetched(fetch, Ok(model)));
+    assert!(server_of(&s).is_some() && s.messages().contains("keeps its own model"));
 }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use nkeep::app::{Activity, Answer, Launch, SessionStatus, Start, Update, Wait};
 use nkeep::chat::{Part, Span, SpanKind, StopReason, ToolCall};
+use nkeep::config::Config;
 use nkeep::engine::{Event, ModelInfo, TurnEvent};
 use nkeep::tools::ServerConfig;
 
@@ -197,6 +198,19 @@ fn a_switch_is_stored_with_its_session_alone() {
     assert_eq!(s.app.conversation().tools.len(), 1);
     s.app.sessions().open_new(None).unwrap();
     assert!(s.app.conversation().tools.len() > 1);
+}
+
+#[test]
+fn a_compared_profile_is_offered_its_tools_even_if_the_session_has_none_on() {
+    let home = Home::new();
+    home.write("config.toml", "[profiles.sums]\ntools = ['test/add']");
+    let profiles = Config::load(&home.path().join("config.toml")).unwrap().profiles;
+    let mut s = start(&home, |launch| launch.config.profiles = profiles);
+    s.app.tools().switch("*", false).unwrap();
+    s.exchange("Hi", "a");
+    s.app.replies().compare(&["precise", "sums"]).unwrap();
+    let offered = s.turns().into_iter().map(|turn| turn.prompt.conversation.tools.len());
+    assert_eq!(Vec::from_iter(offered), [0, 1]);
 }
 
 #[test]
