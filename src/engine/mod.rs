@@ -19,7 +19,7 @@ mod vision;
 
 /// The folder of snapshot files, for those who delete sessions or list the warm ones.
 pub mod snapshots {
-    pub use super::cache::{are_pending, remove_snapshot as remove, stored_keys};
+    pub use super::cache::{remove_snapshot as remove, stored_keys};
 }
 
 pub use llama::backend::init;

@@ -1,8 +1,7 @@
 //! Waits for input and background results, and draws when something has changed.
 
 use std::collections::VecDeque;
-use std::io::{self, Write};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::io;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -13,15 +12,11 @@ use super::shell::{Ui, presses};
 use super::terminal::{Input, Terminal};
 use super::theme::Colours;
 use crate::app::{App, Events, sleep_until};
-use crate::engine::snapshots;
 
 /// The least time between frames. A frame takes a core from llama.cpp, whose other threads then
 /// wait for it, so streaming text gets fewer frames than keys do.
 const FRAME: Duration = Duration::from_millis(8);
 const STREAMING_FRAME: Duration = Duration::from_millis(50);
-/// The longest wait for snapshots after quitting, in case the disk has stalled.
-const SNAPSHOT_TIME: Duration = Duration::from_secs(30);
-const SNAPSHOT_POLL: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -43,28 +38,10 @@ pub fn run(app: App, mut events: Events) -> Result<Exit> {
     tracing::info!(exit = ?exit.as_ref().ok(), "leaving the screen");
     terminal.leave();
     drop(inputs);
-    let (is_saving, ending) = (ui.app().is_saving(), terminal.ending());
     let saved = ui.into_app().shutdown(events);
     drop(terminal);
     saved?;
-    if is_saving && matches!(exit, Ok(Exit::Quit)) {
-        wait_for_snapshots(&ending);
-    }
     exit
-}
-
-/// A large model's snapshot takes longer than the app waits for it. The sessions are saved by now,
-/// so a signal may end the process at any moment.
-fn wait_for_snapshots(ending: &AtomicBool) {
-    let deadline = Instant::now() + SNAPSHOT_TIME;
-    if snapshots::are_pending() {
-        let line =
-            "nkeep: writing a snapshot, so that the session resumes at once; Ctrl+C skips it";
-        writeln!(io::stderr(), "{line}").ok();
-    }
-    while snapshots::are_pending() && !ending.load(Ordering::SeqCst) && Instant::now() < deadline {
-        std::thread::sleep(SNAPSHOT_POLL);
-    }
 }
 
 /// iTerm2 also names itself over SSH.

@@ -6,7 +6,6 @@ use anyhow::Result;
 
 use super::fingerprint;
 use super::limits::Limits;
-use super::pending::Pending;
 use super::sequence::{Goal, Sequence, Step};
 use super::slot::{Owner, Slot};
 use super::slots::{Choice, Slots};
@@ -332,7 +331,6 @@ impl<'a> KvCache<'a> {
     }
 
     fn store(&mut self, id: SequenceId) {
-        let _pending = Pending::begin();
         self.slots[id.0].store(&mut self.context, self.snapshots, self.fingerprint);
     }
 

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use super::pending::Pending;
 use super::snapshot::Snapshot;
 use super::snapshot_files::{self as files, FileName};
 use crate::engine::options::SnapshotOptions;
@@ -52,11 +51,10 @@ impl Snapshots {
         }
         if is_written {
             self.finish_writing();
-            let (options, own, pending) = (self.options.clone(), key.clone(), Pending::begin());
+            let (options, own) = (self.options.clone(), key.clone());
             let writer = std::thread::spawn(move || {
                 std::thread::park_timeout(WRITE_DELAY);
                 files::write_for(&options, &own, &FileName::snapshot(&own.name), &snapshot);
-                drop(pending);
             });
             self.writing = Some((key.name.clone(), writer));
         }

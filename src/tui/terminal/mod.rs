@@ -119,11 +119,6 @@ impl Terminal {
         self.ending.load(Ordering::SeqCst)
     }
 
-    /// The flag behind [`Self::is_ending`], which signals still set after the terminal is dropped.
-    pub fn ending(&self) -> Arc<AtomicBool> {
-        self.ending.clone()
-    }
-
     /// The last frame has not been taken yet, so another would only queue.
     pub fn is_behind(&self) -> bool {
         self.output.is_behind()
@@ -232,7 +227,7 @@ impl Terminal {
 
     /// `text` after the user's editor has had it, or why that failed.
     pub fn edit(&mut self, text: &str) -> io::Result<Result<String, String>> {
-        let ending = self.ending();
+        let ending = self.ending.clone();
         self.lend(|| editor::edit(text, &ending))
     }
 }

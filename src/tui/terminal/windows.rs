@@ -28,7 +28,7 @@ pub(super) fn watch(
                 _ = interrupted.recv() => {}
             }
             // While an editor has the console, these keys are meant for it.
-            if held.load(Ordering::SeqCst) || sender.is_closed() {
+            if held.load(Ordering::SeqCst) {
                 break Input::Terminate;
             }
         };

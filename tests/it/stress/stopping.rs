@@ -3,11 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
-use nkeep::app::{App, EventSink, Limit};
-use nkeep::config::Paths;
-use nkeep::engine::{Command, Engine, Event, Steer, SwitchingEngine, TurnEvent, snapshots};
+use nkeep::app::{App, EventSink};
+use nkeep::engine::{Command, Engine, Event, Steer, TurnEvent};
 use tempfile::TempDir;
 
 use super::{part_to_play, rerun};
@@ -15,9 +13,7 @@ use crate::support::binary::Home;
 use crate::support::pty::Pty;
 use crate::support::scripted::{accepted, launch, model_info, token};
 use crate::support::{Kind, fixture};
-use crate::tui::terminal::{
-    ENDLESS, command, mid_reply, on_fixture, start, stored, wait_for_reply,
-};
+use crate::tui::terminal::{ENDLESS, command, mid_reply, on_fixture, start, stored};
 
 type Way = (&'static str, fn(&mut Pty));
 
@@ -174,46 +170,4 @@ fn by_itself_when_the_engine_has_crashed() {
     assert!(!nkeep.wait_for_exit().success());
     assert!(nkeep.is_restored() && nkeep.text().contains("a planted fault"), "{}", nkeep.text());
     assert_eq!(stored(home.path())[1].text, "word word word ");
-}
-
-/// No snapshot is written until there is a file named `go`.
-fn play_slow_snapshot() {
-    let mut launch = launch(Path::new("."));
-    (launch.reply.limit, launch.reply.ignore_eos) = (Limit::Tokens(8), true);
-    let started = App::start(launch, |mut options, sink| {
-        options.guard = Some(Arc::new(|_, _| {
-            while !Path::new("go").exists() {
-                std::thread::sleep(Duration::from_millis(10));
-            }
-            true
-        }));
-        Box::new(SwitchingEngine::new(options, sink.into()))
-    });
-    let (app, events) = started.expect("a start");
-    nkeep::tui::run(app, events).expect("no fault");
-}
-
-#[test]
-fn after_a_slow_snapshot_unless_ctrl_c_skips_it() {
-    if part_to_play().is_some() {
-        return play_slow_snapshot();
-    }
-    for skips in [false, true] {
-        let home = Home::new();
-        let mut nkeep = rerun(home.path(), "slow snapshot");
-        nkeep.wait_for("tok/s");
-        nkeep.send("Hello\r");
-        wait_for_reply(&mut nkeep, home.path(), 2);
-        nkeep.send("\x11");
-        nkeep.wait_for("Ctrl+C skips it");
-        assert!(nkeep.is_restored());
-        if skips {
-            nkeep.send("\x03");
-        } else {
-            home.write("go", "");
-        }
-        assert_eq!(nkeep.wait_for_exit().success(), !skips);
-        let written = snapshots::stored_keys(&Paths::under(home.path()).snapshots());
-        assert_eq!((written.len(), stored(home.path()).len()), (usize::from(!skips), 2));
-    }
 }
