@@ -3,7 +3,8 @@
 use super::look::Look;
 use super::notices::Notices;
 use super::overlay::{Overlay, Overlays};
-use crate::app::{Activity, App, ModelState};
+use super::text::counted;
+use crate::app::{Activity, App, ModelState, SessionStatus};
 use crate::server::Serving;
 
 /// What only the owner of the terminal can do.
@@ -59,6 +60,8 @@ pub struct Shared {
     pub serving: Option<Serving>,
     /// The summary that is being written is one that the user asked for.
     pub is_compacting: bool,
+    /// The last key would have quit, but for the replies in the background.
+    pub warned_of_quitting: bool,
 }
 
 impl Shared {
@@ -73,6 +76,7 @@ impl Shared {
             effects,
             serving: None,
             is_compacting: false,
+            warned_of_quitting: false,
         }
     }
 
@@ -87,6 +91,21 @@ impl Shared {
     /// Moves to `pane`, or back to the composer from it.
     pub fn toggle_focus(&mut self, pane: Focus) {
         self.focus = if self.focus == pane { Focus::Composer } else { pane };
+    }
+
+    /// For keys that are easy to press once too often: replies out of sight take a second press.
+    pub fn quit_or_warn(&mut self) {
+        let app = &self.app;
+        let others = app.open_sessions().skip(1).map(|session| app.session_status(session.id));
+        let is_replying =
+            |status: &_| !matches!(status, SessionStatus::Idle | SessionStatus::Unread);
+        let replying = others.filter(is_replying).count();
+        if replying == 0 || self.warned_of_quitting {
+            return self.effects.push(Effect::Quit);
+        }
+        self.warned_of_quitting = true;
+        let sessions = counted(replying, "other session");
+        self.inform(format!("Quitting stops the reply in {sessions}; press again to quit"));
     }
 
     pub fn is_fetching(&self) -> bool {

@@ -251,7 +251,12 @@ impl Ui {
 
     pub fn input(&mut self, event: Input) {
         let done = match event {
-            Input::Key(key) => self.key(key.into()),
+            Input::Key(key) => {
+                let was_warned = self.shared.warned_of_quitting;
+                let done = self.key(key.into());
+                self.shared.warned_of_quitting &= !was_warned;
+                done
+            }
             Input::Mouse(mouse) => self.mouse(mouse),
             Input::Paste(text) => self.paste(&text),
             Input::FocusGained | Input::FocusLost => {

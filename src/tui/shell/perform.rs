@@ -175,7 +175,7 @@ fn interrupt(panes: &mut Panes, shared: &mut Shared) {
         return;
     }
     if panes.writer.is_empty() {
-        shared.effects.push(Effect::Quit);
+        shared.quit_or_warn();
     } else {
         panes.writer.clear();
         shared.inform("Draft cleared; Up brings it back");

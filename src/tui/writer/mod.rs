@@ -447,7 +447,7 @@ impl Pane for Writer {
             Action::Stop | Action::Interrupt if self.reads.current().is_some() => {
                 self.stop_reading(shared)
             }
-            Action::EndOfInput if self.is_empty() => return Ok(Action::Quit.into()),
+            Action::EndOfInput if self.is_empty() => shared.quit_or_warn(),
             _ => return Ok(Response::Ignored),
         }
         Ok(Response::Done)

@@ -92,3 +92,17 @@ fn esc_leaves_the_sidebar_and_lets_the_reply_go_on() {
     assert!(screen.contains("Esc stop") && !screen.contains("Sessions"), "{screen}");
     assert_eq!(stage.ui.app().activity(), nkeep::app::Activity::Writing);
 }
+
+#[test]
+fn quitting_by_ctrl_c_or_ctrl_d_takes_a_second_press_while_other_sessions_reply() {
+    for key in ["ctrl+c", "ctrl+d"] {
+        let mut stage = three_sessions();
+        stage.press("ctrl+n").press(key).shows("Quitting stops the reply in 2 other sessions");
+        assert_eq!(stage.press("f1 esc").press(key).ui.take_effects(), [], "another key cancels");
+        assert_eq!(stage.press(key).ui.take_effects(), [Effect::Quit]);
+    }
+    assert_eq!(three_sessions().press("ctrl+q").ui.take_effects(), [Effect::Quit]);
+    let mut stage = three_sessions();
+    stage.press("ctrl+n").play(1).finish(StopReason::Eos).play(2).finish(StopReason::Eos);
+    assert_eq!(stage.press("ctrl+c").ui.take_effects(), [Effect::Quit]);
+}
