@@ -12,15 +12,14 @@ use crate::tui::composer::Composer;
 use crate::tui::look::Look;
 use crate::tui::paint;
 use crate::tui::text::grouped;
-use crate::tui::transcript::{Place, Transcript};
+use crate::tui::transcript::{Place, Search, Transcript};
 
 const LONGEST_QUERY: usize = 300;
 
 #[derive(Default)]
 pub struct Find {
     query: Composer,
-    /// The query that `found` is for.
-    searched: String,
+    search: Search,
     found: Vec<Place>,
     current: usize,
     /// The match that the transcript was last taken to.
@@ -69,9 +68,8 @@ impl Overlay for Find {
 
     fn follow(&mut self, app: &mut App, transcript: &mut Transcript) {
         let (tree, query) = (&app.session().tree, self.query.draft.shown());
-        if self.searched != query {
-            query.clone_into(&mut self.searched);
-            self.found = transcript.find(tree, query);
+        if self.search.query() != query {
+            self.found = self.search.run(tree, query, transcript.is_plain());
             self.current = self.found.len().saturating_sub(1);
             self.shown = None;
             transcript.clear_match();
@@ -92,7 +90,7 @@ impl Overlay for Find {
         let theme = &look.theme;
         let mut title = Line::from("Find".bold());
         match self.found.len() {
-            _ if self.searched.is_empty() => {}
+            _ if self.search.query().is_empty() => {}
             0 => title.push_span(Span::styled(" · no match", theme.error)),
             all => title.push_span(format!(" · {} of {}", grouped(self.current + 1), grouped(all))),
         }

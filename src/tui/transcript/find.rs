@@ -1,9 +1,10 @@
 //! Finds text in the branch, and marks it on screen.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use super::message::stretches;
-use crate::chat::{Message, MessageId};
+use crate::chat::{Message, MessageId, Tree};
 use crate::tui::markdown::{self, Markup};
 use crate::tui::text;
 
@@ -35,8 +36,50 @@ pub struct Match {
     pub query: String,
 }
 
+/// A query that is being typed. As it grows, only the messages that still match are read again.
+#[derive(Default)]
+pub struct Search {
+    query: String,
+    /// The messages without a match, each with its length, since a reply may be growing.
+    misses: HashSet<(MessageId, usize)>,
+}
+
+impl Search {
+    pub fn query(&self) -> &str {
+        &self.query
+    }
+
+    /// Each place where the branch shows `query`, in any letter case, folded or not.
+    pub fn run(&mut self, tree: &Tree, query: &str, plain: bool) -> Vec<Place> {
+        self.narrow(tree, query, |message| places(message, query, plain))
+    }
+
+    fn narrow(
+        &mut self,
+        tree: &Tree,
+        query: &str,
+        mut read: impl FnMut(&Message) -> Vec<Place>,
+    ) -> Vec<Place> {
+        if !query.starts_with(&self.query) {
+            self.misses.clear();
+        }
+        query.clone_into(&mut self.query);
+        let mut found = Vec::new();
+        for message in tree.branch() {
+            let version = (message.id, message.text.len());
+            if query.is_empty() || self.misses.contains(&version) {
+                continue;
+            }
+            let places = read(message);
+            self.misses.extend(places.is_empty().then_some(version));
+            found.extend(places);
+        }
+        found
+    }
+}
+
 /// Where the message shows `query`. Markup does not count, and maths counts as it is rendered.
-pub fn places(message: &Message, query: &str, plain: bool) -> Vec<Place> {
+fn places(message: &Message, query: &str, plain: bool) -> Vec<Place> {
     let mut places = Vec::new();
     for stretch in stretches(message, plain) {
         let (start, source) = (stretch.bytes.start, &message.text[stretch.bytes]);
@@ -107,6 +150,27 @@ pub fn on_screen(rows: &[Option<String>], query: &str) -> Vec<(usize, Range<usiz
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::chat::Role;
+
+    #[test]
+    fn a_longer_query_reads_only_the_messages_that_matched_or_have_grown() {
+        let (mut tree, mut search) = (Tree::default(), Search::default());
+        for text in ["a fox", "a fog", "a hen"] {
+            tree.add(Message::new(tree.leaf(), Role::User, text));
+        }
+        let mut read_and_found = |tree: &Tree, query| {
+            let mut read = 0;
+            let found = search.narrow(tree, query, |message| {
+                read += 1;
+                places(message, query, false)
+            });
+            (read, found.len())
+        };
+        let counts = ["", "f", "fo", "fox", "fo"].map(|query| read_and_found(&tree, query));
+        assert_eq!(counts, [(0, 0), (3, 2), (2, 2), (2, 1), (3, 2)]);
+        tree.update(tree.leaf().unwrap(), |message| message.text.push_str(" and a fox"));
+        assert_eq!(read_and_found(&tree, "fox"), (3, 2));
+    }
 
     #[test]
     fn matches_ignore_case_and_do_not_overlap() {

@@ -22,7 +22,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 
 use find::Match;
-pub use find::{Place, matches};
+pub use find::{Place, Search, matches};
 use message::Section;
 pub use message::{MessageView, code_blocks};
 pub use page::{Options, Page};
@@ -123,11 +123,9 @@ impl Transcript {
         self.reveal = message.map(Reveal::Message);
     }
 
-    /// Each place where the branch shows `query`, in any letter case, folded or not.
-    pub fn find(&self, tree: &Tree, query: &str) -> Vec<Place> {
-        let raw = self.made_for.is_some_and(|(_, _, raw)| raw);
-        let places = |message| find::places(message, query, self.options.source || raw);
-        tree.branch().iter().flat_map(|message| places(message)).collect()
+    /// Text is shown as it was written, with no Markdown rendered.
+    pub fn is_plain(&self) -> bool {
+        self.options.source || self.made_for.is_some_and(|(_, _, raw)| raw)
     }
 
     /// Scrolls to the place, unfolds what hides it, and marks `query` wherever it shows.

@@ -22,6 +22,10 @@ impl Bench {
         self.tree.update(self.tree.leaf().unwrap(), |message| message.text.push_str(text));
     }
 
+    fn find(&self, query: &str) -> Vec<Place> {
+        Search::default().run(&self.tree, query, self.transcript.is_plain())
+    }
+
     fn screen(&mut self, width: u16, height: u16) -> String {
         let (area, theme) = (Rect::new(0, 0, width, height), Theme::default());
         let usage = Some(&self.usage);
@@ -132,7 +136,7 @@ fn only_typed_parts_are_attachments() {
     assert!(bench.screen(30, 9).ends_with(folded), "{}", bench.screen(30, 9));
     assert_eq!(code_blocks(&bench.tree.branch()[0]), [("txt".into(), "one\ntwo\n".into())]);
 
-    let [place] = bench.transcript.find(&bench.tree, "two")[..] else { panic!("one match") };
+    let [place] = bench.find("two")[..] else { panic!("one match") };
     bench.transcript.show_match(&bench.tree, place, "two");
     assert!(bench.screen(30, 20).contains("▶ │ two"), "{}", bench.screen(30, 20));
 }
@@ -143,14 +147,14 @@ fn find_sees_what_the_screen_shows() {
         "<think>Hm.</think>Intro\n\nThe **red** fox<br>ran\n\n**G**reen $\\alpha^2$ and 3*4";
     let mut bench = Bench::new(["Go", reply]);
     bench.screen(30, 20);
-    let count = |bench: &Bench, query| bench.transcript.find(&bench.tree, query).len();
+    let count = |bench: &Bench, query| bench.find(query).len();
     for query in ["the red fox", "green", "α²", "3*4", "hm"] {
         assert_eq!(count(&bench, query), 1, "{query}");
     }
     for query in ["**", "alpha", "br", "think"] {
         assert_eq!(count(&bench, query), 0, "{query}");
     }
-    let place = bench.transcript.find(&bench.tree, "α²")[0];
+    let place = bench.find("α²")[0];
     bench.transcript.show_match(&bench.tree, place, "α²");
     assert!(bench.screen(30, 20).contains("▶ Green α² and 3*4"));
 
