@@ -88,16 +88,11 @@ impl Compare {
         let count = self.cards.len();
         let card = self.cards.get_mut(self.selected)?;
         let page = usize::from(card.area.height.saturating_sub(3).max(1));
+        card.scroll = card.scroll.saturating_add_signed(action.scrolled_rows(page).unwrap_or(0));
         match action {
             Action::Sideways(step) | Action::Doubt(step) => {
                 self.selected = (self.selected as isize + step).rem_euclid(count as isize) as usize
             }
-            Action::Previous => card.scroll = card.scroll.saturating_sub(1),
-            Action::Next => card.scroll += 1,
-            Action::PageUp => card.scroll = card.scroll.saturating_sub(page),
-            Action::PageDown => card.scroll += page,
-            Action::Top => card.scroll = 0,
-            Action::Bottom => card.scroll = u32::MAX as usize / 2,
             Action::Choose => return Some(self.selected),
             Action::Take(number) if number <= count => return Some(number - 1),
             _ => {}

@@ -154,17 +154,13 @@ impl Pane for Sidebar {
     }
 
     fn act(&mut self, action: Action, _: &mut Shared) -> Result<Response> {
-        let page = self.list().height as isize;
-        self.step(match action {
-            Action::Previous => -1,
-            Action::Next => 1,
-            Action::PageUp => -page,
-            Action::PageDown => page,
-            Action::Top => isize::MIN,
-            Action::Bottom => isize::MAX,
-            Action::Choose => return Ok(self.selected().map_or(Response::Done, open)),
-            _ => return Ok(Response::Ignored),
-        });
+        match action.scrolled_rows(self.list().height.into()) {
+            Some(rows) => self.step(rows),
+            None if action == Action::Choose => {
+                return Ok(self.selected().map_or(Response::Done, open));
+            }
+            None => return Ok(Response::Ignored),
+        }
         Ok(Response::Done)
     }
 

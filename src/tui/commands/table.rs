@@ -128,6 +128,20 @@ impl Action {
         matches!(self, PageUp | PageDown | Top | Bottom | Previous | Next | Choose | Edit(_))
             || matches!(self, Sideways(_) | Doubt(_) | Take(_))
     }
+
+    /// How far it scrolls a view that shows `page` rows. The view stops at its own ends.
+    pub fn scrolled_rows(self, page: usize) -> Option<isize> {
+        const PAST_THE_END: isize = 1 << 30;
+        Some(match self {
+            Self::Previous => -1,
+            Self::Next => 1,
+            Self::PageUp => -(page as isize),
+            Self::PageDown => page as isize,
+            Self::Top | Self::Edit(Edit::Go(Motion::LineStart)) => -PAST_THE_END,
+            Self::Bottom | Self::Edit(Edit::Go(Motion::LineEnd)) => PAST_THE_END,
+            _ => return None,
+        })
+    }
 }
 
 /// An answer to a tool call that waits for approval.

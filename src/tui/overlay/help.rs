@@ -34,16 +34,13 @@ impl Help {
 }
 
 impl Overlay for Help {
+    fn scopes(&self) -> &'static [Scope] {
+        &[Scope::Lists, Scope::Writing]
+    }
+
     fn act(&mut self, action: Action) -> Outcome {
-        match action {
-            Action::Previous => self.top = self.top.saturating_sub(1),
-            Action::Next => self.top += 1,
-            Action::PageUp => self.top = self.top.saturating_sub(self.page()),
-            Action::PageDown => self.top += self.page(),
-            Action::Help | Action::Choose => return Outcome::Close,
-            _ => {}
-        }
-        Outcome::Stay
+        self.top = self.top.saturating_add_signed(action.scrolled_rows(self.page()).unwrap_or(0));
+        if matches!(action, Action::Help | Action::Choose) { Outcome::Close } else { Outcome::Stay }
     }
 
     fn layout(&mut self, room: Rect, look: &Look) {

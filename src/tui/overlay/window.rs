@@ -11,7 +11,7 @@ use super::{Item, Outcome, Overlay};
 use crate::app::{Activity, App, Effective, Update};
 use crate::chat::{Keep, MessageId};
 use crate::engine::WindowText;
-use crate::tui::commands::Action;
+use crate::tui::commands::{Action, Scope};
 use crate::tui::look::Look;
 use crate::tui::paint;
 use crate::tui::text::{self, counted, grouped};
@@ -159,15 +159,14 @@ fn settings(app: &App) -> Vec<Item> {
 }
 
 impl Overlay for Window {
+    fn scopes(&self) -> &'static [Scope] {
+        &[Scope::Lists, Scope::Writing]
+    }
+
     fn act(&mut self, action: Action) -> Outcome {
         let count = self.settings.len().max(1);
+        self.top = self.top.saturating_add_signed(action.scrolled_rows(self.page()).unwrap_or(0));
         match action {
-            Action::Previous => self.top = self.top.saturating_sub(1),
-            Action::Next => self.top += 1,
-            Action::PageUp => self.top = self.top.saturating_sub(self.page()),
-            Action::PageDown => self.top += self.page(),
-            Action::Top => self.top = 0,
-            Action::Bottom => self.top = self.rows.len(),
             Action::Tune => self.selected = (self.selected + 1) % count,
             Action::Select => self.selected = (self.selected + count - 1) % count,
             Action::Choose => return Outcome::Also(self.settings[self.selected].call.clone()),

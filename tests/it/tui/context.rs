@@ -34,6 +34,8 @@ fn the_window_tells_kept_from_live_and_scrolls() {
     check("window", stage.event(Event::WindowText(Ok(window))), 80, 24);
     assert!(!stage.press("ctrl+home").screen().contains("The end"));
     assert!(stage.press("pagedown pagedown").screen().contains("The end"));
+    assert!(!stage.press("home").screen().contains("The end"));
+    stage.press("end").shows("The end");
 }
 
 #[test]

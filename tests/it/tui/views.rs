@@ -83,6 +83,11 @@ fn help() {
 }
 
 #[test]
+fn home_and_end_scroll_the_help() {
+    Stage::new().press("f1 end").shows("In lists").press("home").shows("Anywhere");
+}
+
+#[test]
 fn palette() {
     check("palette", chat().press("ctrl+p").type_text("copy"), 80, 24);
 }
