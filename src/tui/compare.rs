@@ -134,7 +134,7 @@ impl Pane for Compare {
     }
 
     fn guide(&self, _: &Shared) -> &'static str {
-        "Left and Right choose a reply; Up and Down scroll it"
+        "Left and Right choose a reply; its number keeps it"
     }
 
     fn act(&mut self, action: Action, shared: &mut Shared) -> Result<Response> {
@@ -193,6 +193,7 @@ impl Pane for Compare {
                 _ if writing => format!("writing · {length}"),
                 _ if reply.is_none() => "not written".into(),
                 Some(StopReason::Cancel) | None => format!("stopped · {length}"),
+                Some(StopReason::Limit) => format!("cut off · {length}"),
                 Some(_) => length,
             };
             let state = format!("{}{state}", if card.more { "↓ more · " } else { "" });

@@ -23,6 +23,11 @@ fn side_by_side_and_stacked() {
 }
 
 #[test]
+fn a_reply_that_reached_the_token_limit_says_so() {
+    comparing().finish(StopReason::Limit).shows("cut off · 7 tokens");
+}
+
+#[test]
 fn keeping_a_finished_reply_stops_the_rest_and_leaves_siblings() {
     let mut stage = comparing();
     stage.press("enter").finish(StopReason::Cancel).play(3).finish(StopReason::Cancel);

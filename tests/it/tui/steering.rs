@@ -107,7 +107,9 @@ fn a_comparison_runs_to_its_end_and_one_reply_is_kept() {
     let (mut nkeep, home) = on_fixture(&["--ignore-eos", "-n", "9"]);
     next_reply(&mut nkeep, home.path(), "Hello\r");
     nkeep.send("/compare precise creative\r");
-    nkeep.wait_until("both replies", |nkeep| nkeep.text().matches("─ 9 tokens").count() == 2);
+    nkeep.wait_until("both replies", |nkeep| {
+        nkeep.text().matches("cut off · 9 tokens").count() == 2
+    });
     nkeep.send(&format!("{ESC}/compare\r1"));
     nkeep.wait_for("‹ 2/3 ›");
     let kept = || stored(home.path()).pop().and_then(|reply| reply.reply?.preset);
