@@ -4,19 +4,23 @@ use anyhow::Result;
 use crossterm::event::{MouseButton, MouseEventKind};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
+use ratatui::style::Stylize;
+use ratatui::text::Line;
 
 use super::commands::{Action, Scope};
 use super::look::Hint;
 use super::pane::{Pane, Response, WHEEL_ROWS};
 use super::shared::{Focus, Shared};
 use super::transcript::{Page, Thumbnails, Transcript, passages};
-use super::welcome;
+use super::{paint, welcome};
 use crate::chat::MessageId;
 
 #[derive(Default)]
 pub struct Messages {
     transcript: Transcript,
     area: Rect,
+    /// The row for the sign that there is more below.
+    last_row: Rect,
 }
 
 impl Messages {
@@ -65,8 +69,10 @@ impl Messages {
         }
     }
 
-    pub fn layout(&mut self, area: Rect, Shared { app, look, .. }: &mut Shared) {
+    /// `air` is the number of blank rows under `area`, where a sign covers no text.
+    pub fn layout(&mut self, area: Rect, air: u16, Shared { app, look, .. }: &mut Shared) {
         self.area = area;
+        self.last_row = paint::split_bottom(Rect { height: area.height + air, ..area }, 1).1;
         let page = Page {
             tree: &app.session().tree,
             usage: app.stats().usage.as_ref(),
@@ -170,6 +176,11 @@ impl Pane for Messages {
             welcome::draw(buffer, self.area, &shared.look);
         }
         self.transcript.draw(buffer, &shared.look.theme);
+        if self.transcript.has_more_below() {
+            let sign = Line::from(" ↓ more ".reversed()).patch_style(shared.look.theme.muted);
+            let left = self.last_row.width.saturating_sub(sign.width() as u16);
+            paint::lines(buffer, paint::split_left(self.last_row, left).1, [sign]);
+        }
         None
     }
 }

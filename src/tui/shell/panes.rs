@@ -26,6 +26,8 @@ use crate::tui::writer::Writer;
 
 /// From this height on, a row of air is left above and below the transcript.
 const TALL: u16 = 20;
+/// With less room than this above the notices, an overlay covers them.
+const FEWEST_OVERLAY_ROWS: u16 = 15;
 
 #[derive(Default)]
 pub struct Panes {
@@ -148,18 +150,20 @@ impl Panes {
 
         let has_arrows = shared.focus == Focus::Composer && self.writer.is_empty();
         let is_covered = !shared.overlays.is_empty();
-        let body = match &mut self.question {
-            Some(question) => question.layout(body, has_arrows, is_covered),
-            None => split_bottom(body, air).0,
+        let (body, blank) = match &mut self.question {
+            Some(question) => (question.layout(body, has_arrows, is_covered), Rect::ZERO),
+            None => split_bottom(body, air),
         };
         let body = self.sidebar.layout(body, shared.focus);
         let transcript = self.panel.layout(body, shared);
-        self.messages.layout(transcript, shared);
+        self.messages.layout(transcript, blank.height, shared);
         self.inspector.layout(body, shared);
         self.compare.layout(body, shared);
         let (guide, hints) = (self.get(shared.focus).guide(shared), self.hints(shared));
         self.writer.set_guidance(guide, hints);
-        if air == 0 { screen } else { split_top(above, 1).1 }
+        // An overlay over part of a notice would leave half a sentence.
+        let spares_notices = rest.height >= FEWEST_OVERLAY_ROWS;
+        if air == 0 { screen } else { split_top(if spares_notices { rest } else { above }, 1).1 }
     }
 
     /// The focused pane's, between those that hold everywhere.

@@ -18,8 +18,7 @@ use std::rc::Rc;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
-use ratatui::style::{Style, Stylize};
-use ratatui::text::Line;
+use ratatui::style::Style;
 
 use find::Match;
 pub use find::{Place, Search, matches};
@@ -218,6 +217,10 @@ impl Transcript {
         }
     }
 
+    pub fn has_more_below(&self) -> bool {
+        self.anchor.is_some()
+    }
+
     /// Whether a reply on screen is still inside its reasoning.
     pub fn shows_thinking(&self) -> bool {
         let live = self.shown.iter().find(|shown| shown.live);
@@ -306,12 +309,6 @@ impl Transcript {
             }
         }
         self.draw_matches(buffer, body, theme);
-        if self.anchor.is_some() {
-            let label = Line::from(" ↓ more ".reversed()).patch_style(theme.muted);
-            let (_, last_row) = paint::split_bottom(body, 1);
-            let (_, corner) = paint::split_left(last_row, body.width.saturating_sub(8));
-            paint::lines(buffer, corner, [label]);
-        }
     }
 
     /// Call once all that could cover a thumbnail has been drawn.

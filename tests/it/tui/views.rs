@@ -101,3 +101,18 @@ fn completion() {
 fn error_in_place() {
     check("error_in_place", chat().enter("/set top-p 7"), 80, 14);
 }
+
+#[test]
+fn the_sign_of_more_below_covers_no_text() {
+    let mut stage = Stage::new();
+    let screen = stage.enter(&"x".repeat(2000)).press("ctrl+home").screen();
+    let row = screen.lines().find(|row| row.contains("↓ more")).expect(&screen);
+    assert!(!row.contains('x'), "{screen}");
+}
+
+#[test]
+fn an_overlay_leaves_a_notice_whole() {
+    let notice = format!("It starts {} and ends", "goes on ".repeat(12));
+    let mut stage = Stage::new();
+    stage.press("ctrl+p").event(Event::Notice(notice)).shows("It starts").shows("and ends");
+}
