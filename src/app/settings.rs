@@ -169,7 +169,7 @@ impl Defaults {
             "raw" => layer.raw = Some(parse_switch(word).map_err(refused)?),
             "endless" => reply.endless = parse_switch(word).map_err(refused)?,
             "ignore-eos" => reply.ignore_eos = parse_switch(word).map_err(refused)?,
-            "n-predict" => reply.limit = Limit::parse(word).map_err(refused)?,
+            "n-predict" | "max-tokens" => reply.limit = Limit::parse(word).map_err(refused)?,
             _ => {
                 layer.sampling.set_key(sampling_key(&name)?, text)?;
                 if let Some(size) = vocabulary_size {

@@ -73,7 +73,9 @@ impl Notices {
         }
         // An error may be this same problem, met by sending.
         let has_error = self.0.iter().any(|notice| matches!(notice, Notice::Error(_)));
-        if let Some(problem) = app.stats().draft_problem.as_ref().filter(|_| !has_error) {
+        // While another model is on its way, the problem is the last one's.
+        let applies = !has_error && app.model_info().is_some();
+        if let Some(problem) = app.stats().draft_problem.as_ref().filter(|_| applies) {
             add("!", problem, theme.changed);
         }
         if draft_is_excerpted(app) && !reads_whole {

@@ -73,6 +73,14 @@ fn a_setting_that_leaves_no_room_says_so_at_once() {
     let mut stage = Stage::new();
     stage.enter("/keep 3000").event(Event::Prepared(Err("over half the window".into())));
     assert!(stage.screen().contains("! over half the window"));
+    assert!(!stage.enter("/ctx-size 8192").screen().contains("over half"), "that model is gone");
+}
+
+#[test]
+fn the_token_limit_also_goes_by_its_name_in_the_openai_api() {
+    let limit =
+        |name| Stage::new().enter(&format!("/set {name} 60")).ui.app().reply_options().limit;
+    assert_eq!(limit("max_tokens"), limit("n-predict"));
 }
 
 #[test]
