@@ -200,7 +200,11 @@ impl OpenSessions {
             }
         };
         match sessions.pop_if(|_| switches) {
-            Some(newest) => self.open(newest, with),
+            Some(newest) => {
+                let mut open = self.adopt(newest, with);
+                open.fill_in_from_flags(&with.defaults);
+                self.switch_to(open, with);
+            }
             None => report += "; /open lists it",
         }
         for session in sessions {

@@ -223,6 +223,13 @@ impl Defaults {
         choices.stored.recall.take_if(|on| *on && !self.config.recall);
     }
 
+    /// The flags set only what the session has no value for.
+    pub fn apply_flags_below(&self, choices: &mut Choices) {
+        let own = std::mem::take(&mut choices.layer);
+        self.apply(choices, &self.flags);
+        choices.layer = std::mem::take(&mut choices.layer).under(&own, &self.config.presets);
+    }
+
     fn apply(&self, choices: &mut Choices, above: &Layer) {
         let above = Layer { system: self.system_of(above), ..above.clone() };
         choices.layer = std::mem::take(&mut choices.layer).under(&above, &self.config.presets);

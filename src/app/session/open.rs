@@ -169,6 +169,13 @@ impl OpenSession {
         self.setup.store(choices, self.document.session_mut(), defaults);
     }
 
+    /// For an imported session, which is new here but may bring settings of its own.
+    pub fn fill_in_from_flags(&mut self, defaults: &Defaults) {
+        let mut choices = self.choices();
+        defaults.apply_flags_below(&mut choices);
+        self.setup.store(choices, self.document.session_mut(), defaults);
+    }
+
     pub fn resolve_settings(&mut self, defaults: &Defaults) {
         self.setup.resolve(self.document.session(), defaults);
     }

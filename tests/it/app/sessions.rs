@@ -159,3 +159,17 @@ fn a_long_file_is_imported_in_the_background_and_does_not_interrupt_typing() {
         assert!(stored(&home).contains(&vec![text]));
     }
 }
+
+#[test]
+fn the_flags_set_what_an_imported_file_does_not() {
+    let home = Home::new();
+    let mut launch = launch(home.path());
+    (launch.flags.ctx_size, launch.flags.system) = (Some(128), Some("The flag's".into()));
+    let mut s = Scripted::ready(launch);
+    let chat = r#"[{"role": "system", "content": "Its own"}, {"role": "user", "content": "Hi"}]"#;
+    home.write("chat.json", chat);
+    s.app.sessions().import(&home.path().join("chat.json")).unwrap();
+    let settings = s.app.settings();
+    assert_eq!((settings.ctx_size, settings.system.as_deref()), (Some(128), Some("Its own")));
+    assert!(!s.commands().iter().any(|command| matches!(command, Command::Load { .. })));
+}
