@@ -46,7 +46,9 @@ pub use open_sessions::{SessionEntry, SessionStatus};
 pub use outbox::Update;
 pub use reply_control::ReplyControl;
 pub use reply_options::{DEFAULT_LIMIT, Limit, ReplyOptions};
-pub use session::{Activity, Answer, Approval, Calls, Comparison, Next, Pick, Wait, split_slash};
+pub use session::{
+    Activity, Answer, Approval, Calls, Comparison, Next, Pick, Wait, after_edit_note, split_slash,
+};
 pub use session_control::SessionControl;
 pub use settings::{Effective, SETTING_NAMES};
 pub use settings_control::SettingsControl;

@@ -11,6 +11,14 @@ use crate::tools::{Output, Permissions, Run, RunId, Tool, Toolbox};
 
 static NEXT_QUESTION: AtomicU64 = AtomicU64::new(0);
 
+/// Starts the line that tells the model of edited arguments, above the call's result.
+const EDIT_NOTE: &str = "[The user changed the arguments to ";
+
+/// What the tool gave, if this is the result of a call whose arguments were edited.
+pub fn after_edit_note(result: &str) -> Option<&str> {
+    Some(result.strip_prefix(EDIT_NOTE)?.split_once('\n')?.1)
+}
+
 /// A call that waits for the user's approval.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Approval<'a> {
@@ -185,8 +193,7 @@ impl Calls {
 
     fn end_call(&mut self, mut output: Output) {
         if let Some(arguments) = self.edited.take() {
-            output.text =
-                format!("[The user changed the arguments to {arguments}]\n{}", output.text);
+            output.text = format!("{EDIT_NOTE}{arguments}]\n{}", output.text);
         }
         self.outputs.push(output);
         self.stage = Stage::Due;

@@ -27,7 +27,7 @@ mod turn;
 mod turns;
 
 pub(super) use advance::advance;
-pub use calls::{Answer, Approval, Calls, Next};
+pub use calls::{Answer, Approval, Calls, Next, after_edit_note};
 pub use command::split_slash;
 pub use comparison::Comparison;
 pub(super) use open::OpenSession;

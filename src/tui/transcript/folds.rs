@@ -5,6 +5,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::passages::{Passage, passages};
+use crate::app::after_edit_note;
 use crate::chat::{Message, Part, SpanKind, Tree};
 use crate::tui::markdown::Canvas;
 use crate::tui::text::{self, counted};
@@ -49,6 +50,8 @@ pub fn attachments(message: &Message, is_open: bool, canvas: Canvas) -> Vec<Line
         }
         Part::Image(image) => Some(label("▪ ", (&image.name, theme.accent), "image", canvas)),
         Part::ToolResult(result, output) => {
+            let (edited, output) =
+                after_edit_note(output).map_or(("", output), |rest| ("edited · ", rest));
             let first = output.trim().lines().next().unwrap_or_default();
             let (style, detail) = match output.trim().lines().count() {
                 _ if result.is_error => (theme.error, format!("failed: {first}")),
@@ -56,7 +59,7 @@ pub fn attachments(message: &Message, is_open: bool, canvas: Canvas) -> Vec<Line
                 1 => (theme.accent, first.into()),
                 lines => (theme.accent, format!("{} · {first}", counted(lines, "line"))),
             };
-            Some(label(mark, (&result.name, style), &detail, canvas))
+            Some(label(mark, (&result.name, style), &format!("{edited}{detail}"), canvas))
         }
         Part::Text(_) | Part::Reasoning(_) | Part::ToolCall(_) => None,
     };

@@ -111,7 +111,7 @@ fn all_of_the_arguments_can_be_read_and_edited() {
     let mut stage = calling(&[("add", SUM)]);
     pause(&mut stage).press("f8 backspace backspace").enter("0");
     assert!(stage.screen().contains("must be one JSON object") && asks(&stage));
-    stage.enter("}").wait_for("▸ add");
+    stage.enter("}").wait_for("▸ add · edited · 21");
     assert_eq!(ran(&stage), [r#"add {"a":1,"b":20}"#]);
 }
 
@@ -121,6 +121,13 @@ fn esc_stops_a_call_that_runs() {
     pause(&mut stage).press("f6").wait_for("Running demo/hang");
     stage.press("esc").wait_for("The user stopped this call");
     assert!(!stage.screen().contains("Esc stop"));
+}
+
+#[test]
+fn an_edited_call_that_is_stopped_says_why_it_failed() {
+    let mut stage = calling(&[("hang", "{}")]);
+    pause(&mut stage).press("f8 backspace").enter(r#""a":1}"#).wait_for("Running demo/hang");
+    stage.press("esc").shows("▸ hang · edited · failed: The user stopped this call");
 }
 
 #[test]
