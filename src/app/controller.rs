@@ -9,6 +9,7 @@ use super::context_control::ContextControl;
 use super::events::{AppEvent, EventSink, Events};
 use super::guests::GuestHandle;
 use super::launch::Launch;
+use super::loading::{self, Blocker};
 use super::model_control::ModelControl;
 use super::models::{Abilities, ModelState};
 use super::open_sessions::{OpenSessions, SessionStatus};
@@ -257,6 +258,16 @@ impl App {
     /// How many other sessions are writing.
     pub fn background_replies(&self) -> usize {
         self.state.sessions.background_replies()
+    }
+
+    /// The other sessions whose replies keep this one's model from loading.
+    pub fn blockers(&self) -> Vec<Blocker> {
+        loading::blockers(&self.state.sessions, &self.state.services.models)
+    }
+
+    /// A long file is being imported on another thread.
+    pub fn is_importing(&self) -> bool {
+        self.state.services.import.is_some()
     }
 
     pub fn is_warm(&self, id: SessionId) -> bool {

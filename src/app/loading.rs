@@ -80,8 +80,6 @@ pub(super) fn on_load_outcome(
 /// Stops the paused replies in the background, if they alone keep a message from its model.
 fn stop_paused_blockers(sessions: &mut OpenSessions, with: &mut Services) {
     let due = due_targets(sessions, &with.models);
-    let is_running =
-        |open: &OpenSession| open.turns().has_live() && open.turns().activity() != Activity::Paused;
     let is_in_use = sessions.current().turns().has_live() || sessions.iter().any(is_running);
     if !is_in_use && !due.is_empty() && due.iter().all(|target| with.models.needs_load(target)) {
         sessions.background_mut().iter_mut().for_each(|open| open.stop_paused_reply(with));
@@ -102,14 +100,30 @@ pub(super) fn load_wanted_model(sessions: &mut OpenSessions, with: &mut Services
     let on_screen = sessions.current().target(models).filter(|target| models.needs_load(target));
     let is_in_use = sessions.iter().any(|open| open.turns().has_live())
         || models.target().is_some_and(|held| due.contains(held));
-    if is_in_use {
-        if with.models.defer(on_screen) {
-            with.outbox.notice(
-                "This session uses another model, window size or template, which loads once the \
-                 replies in other sessions end",
-            );
-        }
-    } else if let Some(target) = due.into_iter().find(|t| models.needs_load(t)).or(on_screen) {
+    let wanted = due.into_iter().find(|target| models.needs_load(target)).or(on_screen);
+    if let Some(target) = wanted.filter(|_| !is_in_use) {
         with.models.load(target, &mut with.outbox);
     }
+}
+
+/// A session whose reply holds the loaded model.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Blocker {
+    pub label: String,
+    /// It ends only when the user stops it.
+    pub is_endless: bool,
+}
+
+/// Those that the session on screen has to wait for. A paused reply is not one, as it gives way.
+pub(super) fn blockers(sessions: &OpenSessions, models: &Models) -> Vec<Blocker> {
+    let is_blocked = sessions.current().target(models).is_some_and(|it| models.needs_load(&it));
+    let blocker = |open: &OpenSession| Blocker {
+        label: open.session().label(),
+        is_endless: open.setup().options().endless,
+    };
+    sessions.iter().skip(1).filter(|open| is_blocked && is_running(open)).map(blocker).collect()
+}
+
+fn is_running(open: &OpenSession) -> bool {
+    open.turns().has_live() && open.turns().activity() != Activity::Paused
 }

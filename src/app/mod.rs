@@ -40,6 +40,7 @@ pub use events::{
 };
 pub use guests::{GuestError, GuestHandle, GuestModel, GuestTurn, MOST_GUESTS};
 pub use launch::{Launch, Start};
+pub use loading::Blocker;
 pub use model_control::ModelControl;
 pub use models::{Abilities, LOCAL, ModelState, OWN_TEMPLATE};
 pub use open_sessions::{SessionEntry, SessionStatus};

@@ -180,10 +180,7 @@ impl OpenSessions {
         ensure!(with.import.is_none(), "another import is under way; wait for it to end");
         match transfer::import(path, self.current.id(), &with.persistence, &with.sender)? {
             Importing::Done(imported) => self.add_imported(imported, true, with),
-            Importing::Running(import) => {
-                with.import = Some(import);
-                with.outbox.notice("Importing in the background; quitting cancels it");
-            }
+            Importing::Running(import) => with.import = Some(import),
         }
         Ok(())
     }

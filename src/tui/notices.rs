@@ -20,7 +20,8 @@ enum Notice {
     Error(String),
 }
 
-/// Each is shown until the user's next command.
+/// Each is shown until the user's next command. What lasts only as long as some state does is not
+/// kept here, but read from the app for each frame.
 #[derive(Default)]
 pub struct Notices(Vec<Notice>);
 
@@ -65,7 +66,10 @@ impl Notices {
                 Notice::Error(message) => add("✗", message, theme.error),
             }
         }
-        if let Some(hint) = loop_hint(app, look) {
+        if app.is_importing() {
+            add("›", "Importing in the background; quitting cancels it", theme.accent);
+        }
+        for hint in [loop_hint(app, look), blocker_hint(app, look)].into_iter().flatten() {
             add("!", &hint, theme.changed);
         }
         if let Some(warning) = app.save_warning() {
@@ -104,12 +108,33 @@ fn draft_is_excerpted(app: &App) -> bool {
         && usage.is_some_and(|usage| usage.excerpted.contains(&app.session().tree.branch().len()))
 }
 
-fn loop_hint(app: &App, look: &Look) -> Option<String> {
-    let key = |action| {
-        let usage = || Command::of(action).map(Command::usage).unwrap_or_default();
-        let key = look.keymap.while_writing(action).unwrap_or_else(usage);
-        format!("{key}{}", Keymap::other_way(&key, action))
+/// The key for an action, or else its command.
+fn way_to(action: Action, look: &Look) -> String {
+    let usage = || Command::of(action).map(Command::usage).unwrap_or_default();
+    let key = look.keymap.while_writing(action).unwrap_or_else(usage);
+    format!("{key}{}", Keymap::other_way(&key, action))
+}
+
+fn blocker_hint(app: &App, look: &Look) -> Option<String> {
+    let blockers = app.blockers();
+    // The others will end by themselves.
+    let named = blockers.iter().find(|it| it.is_endless).or(blockers.first())?;
+    let endless = if named.is_endless { "endless " } else { "" };
+    let more = match blockers.len() - 1 {
+        0 => String::new(),
+        more => format!(" and {more} more"),
     };
+    Some(format!(
+        "This session needs another model, window size or template, and waits for the {endless}reply \
+         in “{}”{more}. To stop that, go there with {} and press {}",
+        text::clip(&named.label, 40),
+        way_to(Action::Open, look),
+        way_to(Action::Stop, look),
+    ))
+}
+
+fn loop_hint(app: &App, look: &Look) -> Option<String> {
+    let key = |action| way_to(action, look);
     let remedy = || format!("{} turns up the penalties", key(Action::BreakLoop));
     let resume = || format!("{} goes on as it is", key(Action::Pause));
     // A comparison keeps to its settings, so the remedy would not reach it.

@@ -50,8 +50,6 @@ pub(super) struct Models {
     first_local: Option<PathBuf>,
     /// It goes on beside the loaded model.
     fetch: Option<Fetch>,
-    /// The load that the session on screen waits for, until other sessions' replies end.
-    deferred: Option<Target>,
 }
 
 impl Models {
@@ -66,7 +64,6 @@ impl Models {
             last_good: None,
             first_local: None,
             fetch: None,
-            deferred: None,
         }
     }
 
@@ -175,14 +172,8 @@ impl Models {
         }
     }
 
-    /// Notes the load that has to wait, if one does. True if that is news.
-    pub fn defer(&mut self, target: Option<Target>) -> bool {
-        std::mem::replace(&mut self.deferred, target) != self.deferred && self.deferred.is_some()
-    }
-
     /// This ends every turn. While another engine is still loading, it waits to be called again.
     pub fn load(&mut self, target: Target, outbox: &mut Outbox) {
-        self.deferred = None;
         let Target { model, ctx_size, template } = target.clone();
         let server = match self.source().server_of(&model) {
             Ok(server) => server,

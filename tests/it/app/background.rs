@@ -90,7 +90,7 @@ fn another_model_window_or_template_waits_for_the_running_replies() {
         s.commands();
         change(&mut s).unwrap();
         s.app.replies().send("B").unwrap();
-        assert!(s.commands().is_empty() && s.messages().contains("once the replies"));
+        assert!(s.commands().is_empty() && s.app.blockers().len() == 1);
         assert_eq!(s.app.wait_reason(), Some(Wait::OtherReplies));
 
         s.play_in(a, [token("end"), done(StopReason::Eos)]);

@@ -106,3 +106,28 @@ fn quitting_by_ctrl_c_or_ctrl_d_takes_a_second_press_while_other_sessions_reply(
     stage.press("ctrl+n").play(1).finish(StopReason::Eos).play(2).finish(StopReason::Eos);
     assert_eq!(stage.press("ctrl+c").ui.take_effects(), [Effect::Quit]);
 }
+
+#[test]
+fn the_reply_that_holds_up_a_load_is_named_for_as_long_as_it_does() {
+    let mut stage = Stage::new();
+    stage.enter("/new Poem").enter("Write one").accept().stream("Once ");
+    stage.enter("/new Saga").enter("/endless on").enter("Write one").accept().stream("Once ");
+    let screen = stage.enter("/new").enter("/ctx-size 128").draw(200, 24).to_string();
+    let hint =
+        "endless reply in “Saga” and 1 more. To stop that, go there with Ctrl+O and press Esc";
+    assert!(screen.contains(hint), "{screen}");
+    stage.play(1).finish(StopReason::Eos).shows("“Poem”. To stop");
+    let screen = stage.play(0).finish(StopReason::Eos).screen();
+    assert!(!screen.contains("another model"), "{screen}");
+}
+
+#[test]
+fn a_long_import_shows_only_while_it_runs() {
+    let mut stage = Stage::new();
+    let file = stage.home.path().join("long.json");
+    let text = "word ".repeat(100_000);
+    std::fs::write(&file, format!(r#"[{{"role": "user", "content": "{text}"}}]"#)).unwrap();
+    stage.enter(&format!("/import {}", file.display())).shows("Importing in the background");
+    let screen = stage.type_text("a draft").wait_for("Imported").screen();
+    assert!(!screen.contains("Importing"), "{screen}");
+}
