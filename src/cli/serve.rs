@@ -92,6 +92,11 @@ pub fn run(args: &ServeArgs, paths: Paths, mut config: Config) -> Result<ExitCod
     let interrupt = Interrupt::install(0)?;
     let mut driver = Driver::new(start_app(launch)?)?;
     check_model(&mut driver.app)?;
+    if let Some(server) = driver.app.server() {
+        bail!(
+            "only a local model can be served, and this one is on {server}; pass -m with a GGUF file or a repository"
+        );
+    }
     wait_for_fetch(&mut driver, || interrupt.has_come());
     let serving = Serving::on(listener, driver.app.guests(), &options)?;
     let outcome = drive(&mut driver, &interrupt, &serving, &options);

@@ -17,7 +17,7 @@ const GUEST_BACKLOG: usize = 2 * EVENT_BACKLOG;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum GuestError {
-    #[error("no local model is loaded yet; try again once one is")]
+    #[error("no local model is in use; try again once one is")]
     NoModel,
     #[error("{MOST_GUESTS} requests are in progress or waiting; try again later")]
     Full,

@@ -24,7 +24,11 @@ pub fn switch(argument: &str, shared: &mut Shared) -> Result<()> {
     }
     if let Some(serving) = &shared.serving {
         let key = if serving.needs_key() { ", to clients with NKEEP_API_KEY" } else { "" };
-        shared.inform(format!("Serving this model at {}{key}; /serve off stops", serving.url()));
+        let what = match shared.app.server() {
+            Some(_) => "A server's model is not shared. Once a local one is loaded, it is served",
+            None => "Serving this model",
+        };
+        shared.inform(format!("{what} at {}{key}; /serve off stops", serving.url()));
     }
     Ok(())
 }

@@ -51,6 +51,14 @@ fn it_does_not_start_in_the_open_without_a_key_or_on_a_port_in_use() {
 }
 
 #[test]
+fn it_does_not_start_on_another_servers_model() {
+    let (home, theirs) = (Home::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let profile = format!("[profiles.work]\nserver = \"{}\"", theirs.local_addr().unwrap());
+    home.write("config.toml", profile);
+    home.run(&["serve", "--port", "0", "-m", "server:work"]).assert_fails(1, "only a local model");
+}
+
+#[test]
 fn a_request_fetches_and_reads_nothing() {
     let mock = TcpListener::bind("127.0.0.1:0").unwrap();
     mock.set_nonblocking(true).unwrap();

@@ -2,6 +2,8 @@
 
 use std::net::{TcpListener, TcpStream};
 
+use nkeep::engine::Server;
+
 use super::stage::Stage;
 
 #[test]
@@ -17,4 +19,11 @@ fn the_status_line_shows_the_port_for_as_long_as_it_is_open() {
     stage.press("ctrl+u");
     TcpStream::connect(("127.0.0.1", port)).unwrap();
     assert!(!stage.enter("/serve").screen().contains("· serving"));
+}
+
+#[test]
+fn on_a_servers_model_it_says_that_nothing_is_shared_yet() {
+    let mut stage =
+        Stage::launched(|launch, _| launch.server = Server::new("127.0.0.1:1", None).ok());
+    stage.enter("/serve 0").shows("A server's model is not shared");
 }
