@@ -1,6 +1,6 @@
 //! The tools of this run, and what each costs in a prompt.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -20,7 +20,8 @@ pub(super) struct Tooling {
     costs: HashMap<String, usize>,
     /// The `MeasureTools` that are not yet answered, oldest first.
     measuring: VecDeque<Arc<[ToolSpec]>>,
-    has_warned: bool,
+    /// The models that were said to have no format for tools. Going between sessions reloads them.
+    warned_of: HashSet<String>,
     /// While servers have their head start.
     wait_ends: Option<Instant>,
 }
@@ -31,8 +32,8 @@ impl Tooling {
         let report = move |event| sender.send(AppEvent::Tools(event));
         let toolbox = Toolbox::start(&config.mcp, &config.allowed_tools, report);
         let wait_ends = toolbox.is_starting().then(|| Instant::now() + HEAD_START);
-        let (costs, measuring) = Default::default();
-        Self { toolbox, costs, measuring, has_warned: false, wait_ends }
+        let (costs, measuring, warned_of) = Default::default();
+        Self { toolbox, costs, measuring, warned_of, wait_ends }
     }
 
     pub fn next_tick(&self) -> Option<Instant> {
@@ -81,7 +82,6 @@ impl Tooling {
 
     pub fn on_loaded(&mut self, model: &ModelInfo, outbox: &mut Outbox) {
         self.costs.clear();
-        self.has_warned = false;
         self.measure(model, outbox);
     }
 
@@ -93,7 +93,7 @@ impl Tooling {
         if model.calls_tools {
             self.measuring.push_back(specs.clone());
             outbox.command(Command::MeasureTools(specs));
-        } else if !std::mem::replace(&mut self.has_warned, true) {
+        } else if self.warned_of.insert(model.name.clone()) {
             outbox.notice(format!(
                 "{} cannot call tools, since its chat template has no format for them; \
                  choose another model to use them",

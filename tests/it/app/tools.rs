@@ -255,4 +255,7 @@ fn a_model_with_no_tool_format_says_so_and_is_offered_none() {
     run_while(&mut s, |s| s.app.toolbox().is_starting());
     assert!(s.messages().contains("cannot call tools"));
     assert!(s.exchange("Hi", "a").prompt.conversation.tools.is_empty());
+    s.app.tune().set("ctx-size", "128").unwrap();
+    s.finish_loading();
+    assert!(!s.messages().contains("cannot call tools"), "once is enough");
 }
