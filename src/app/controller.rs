@@ -28,7 +28,7 @@ use super::{dispatch, exit};
 use crate::chat::{Content, Conversation, MessageId};
 use crate::config::{Config, Paths};
 use crate::engine::{Adapter, Engine, ModelInfo, Server, SnapshotOptions};
-use crate::models::{Library, Resolved};
+use crate::models::{Library, Progress, Resolved};
 use crate::store::{Scroll, Session, SessionId};
 use crate::tools::{Permissions, Tool, Toolbox};
 
@@ -151,6 +151,10 @@ impl App {
 
     pub fn model(&self) -> ModelState<'_> {
         let (models, wanted) = (&self.state.services.models, self.state.current().setup().wanted());
+        let waits_for_fetch = wanted.is_none() || models.is_fetching_for(self.session().id);
+        if let Some((spec, progress)) = models.fetching().filter(|_| waits_for_fetch) {
+            return ModelState::Fetching { spec, progress };
+        }
         let held = models.target().map(|target| &target.model);
         match (models.state(), wanted) {
             // The server of the session that was left is not this one's to use.
@@ -160,6 +164,12 @@ impl App {
             }
             (state, _) => state,
         }
+    }
+
+    /// A download or an import of a model that this session does not wait for.
+    pub fn background_fetch(&self) -> Option<(&str, Option<&Progress>)> {
+        let is_own = matches!(self.model(), ModelState::Fetching { .. });
+        self.state.services.models.fetching().filter(|_| !is_own)
     }
 
     /// Only when this session's model is ready, and the session does not wait for a download.

@@ -59,7 +59,8 @@ impl Services {
         if self.models.abilities().reconnects {
             self.models.allow_retry();
         }
-        if let ModelState::Failed { reason } = self.models.state() {
+        if let (ModelState::Failed { reason }, None) = (self.models.state(), self.models.fetching())
+        {
             bail!("no model is loaded: {reason}");
         }
         Ok(())

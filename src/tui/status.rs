@@ -98,7 +98,14 @@ fn marks(Shared { app, look, serving, .. }: &Shared) -> Line<'static> {
         None => "summarising".to_owned(),
     });
     let note = (!app.session().note.is_empty()).then(|| "note".to_owned());
-    let marks = [summarising, note, serving].into_iter().flatten();
+    let fetch = app.background_fetch().map(|(_, progress)| match progress {
+        Some(report) if report.total > 0 => {
+            let stage = report.stage.label().to_lowercase();
+            format!("{stage} {}%", report.done * 100 / report.total)
+        }
+        _ => "fetching a model".to_owned(),
+    });
+    let marks = [fetch, summarising, note, serving].into_iter().flatten();
     let theme = &look.theme;
     marks
         .flat_map(|mark| [Span::styled(" · ", theme.muted), Span::styled(mark, theme.accent)])

@@ -83,13 +83,14 @@ impl Models {
         Abilities::of(self.server())
     }
 
+    /// Of the engine's model, whatever is being fetched beside it.
     pub fn state(&self) -> ModelState<'_> {
-        match &self.fetch {
-            Some(Fetch { spec, progress, .. }) => {
-                ModelState::Fetching { spec, progress: progress.as_ref() }
-            }
-            None => self.slot.state(),
-        }
+        self.slot.state()
+    }
+
+    /// The spec that is being fetched, for any session, and how far that has got.
+    pub fn fetching(&self) -> Option<(&str, Option<&Progress>)> {
+        self.fetch.as_ref().map(|fetch| (fetch.spec.as_str(), fetch.progress.as_ref()))
     }
 
     /// What is loaded or loading.
@@ -113,7 +114,9 @@ impl Models {
         self.fetch.take_if(|fetch| fetch.session == session);
         if found.is_none() {
             if let Some(Fetch { spec, .. }) = &self.fetch {
-                bail!("{spec} is being fetched for another session; wait for that, or /stop it");
+                bail!(
+                    "{spec} is being fetched for another session; wait for that, or stop it there"
+                );
             }
             self.fetch = Some(Fetch::start(spec.clone(), session, self.library(), &self.sender));
         }

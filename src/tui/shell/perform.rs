@@ -174,11 +174,15 @@ fn interrupt(panes: &mut Panes, shared: &mut Shared) {
     if stop_work(shared) || panes.writer.cancel_edit(&mut shared.app) {
         return;
     }
-    if panes.writer.is_empty() {
-        shared.quit_or_warn();
-    } else {
+    if !panes.writer.is_empty() {
         panes.writer.clear();
         shared.inform("Draft cleared; Up brings it back");
+    } else if let Some((spec, _)) = shared.app.background_fetch() {
+        // The session that asked may be empty, and so in no list.
+        shared.inform(format!("Stopped fetching {spec}"));
+        shared.app.models().cancel_fetch();
+    } else {
+        shared.quit_or_warn();
     }
 }
 

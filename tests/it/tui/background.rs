@@ -131,3 +131,18 @@ fn a_long_import_shows_only_while_it_runs() {
     let screen = stage.type_text("a draft").wait_for("Imported").screen();
     assert!(!screen.contains("Importing"), "{screen}");
 }
+
+#[test]
+fn another_sessions_download_stays_out_of_the_way() {
+    let mut stage = Stage::new();
+    let absent = stage.home.path().join("absent.gguf");
+    stage.enter(&format!("/model {}", absent.display())).shows("Looking up");
+    let screen = stage.enter("/new").enter("Count").accept().stream("One ").screen();
+    assert!(screen.contains("tok/s") && !screen.contains("absent"), "{screen}");
+    stage.press("esc");
+    assert_eq!(stopped(&stage), [stage.turns()[0].id]);
+    stage.finish(StopReason::Cancel).press("esc").shows("fetching a model");
+    let screen = stage.press("ctrl+c").shows("Stopped fetching").screen();
+    assert!(!screen.contains("fetching a model"), "{screen}");
+    assert_eq!(stage.ui.take_effects(), []);
+}
