@@ -97,10 +97,11 @@ pub(super) fn load_wanted_model(sessions: &mut OpenSessions, with: &mut Services
     stop_paused_blockers(sessions, with);
     let models = &with.models;
     let due = due_targets(sessions, models);
-    let on_screen = sessions.current().target(models).filter(|target| models.needs_load(target));
+    // Only looking at a session is no reason to cut off a guest's reply.
+    let on_screen = sessions.current().target(models).filter(|_| with.guests.count() == 0);
     let is_in_use = sessions.iter().any(|open| open.turns().has_live())
         || models.target().is_some_and(|held| due.contains(held));
-    let wanted = due.into_iter().find(|target| models.needs_load(target)).or(on_screen);
+    let wanted = due.into_iter().chain(on_screen).find(|target| models.needs_load(target));
     if let Some(target) = wanted.filter(|_| !is_in_use) {
         with.models.load(target, &mut with.outbox);
     }

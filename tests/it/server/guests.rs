@@ -186,6 +186,24 @@ fn a_reply_that_the_engine_ends_early_is_an_error() {
 }
 
 #[test]
+fn a_load_waits_for_the_requests_unless_a_message_needs_it() {
+    let loads =
+        |chat: &mut Scripted| chat.commands().iter().any(|it| matches!(it, Command::Load { .. }));
+    for sends in [false, true] {
+        let mut shared = Shared::new();
+        let _stream = shared.open(&question("Hi", json!({})));
+        let turn = shared.chat.begin("A");
+        shared.chat.app.tune().set("ctx-size", "128").unwrap();
+        assert!(!loads(&mut shared.chat));
+        match sends {
+            true => shared.chat.app.replies().send("Mine").unwrap(),
+            false => shared.chat.play_in(turn.id, [done(StopReason::Eos)]),
+        }
+        assert!(loads(&mut shared.chat));
+    }
+}
+
+#[test]
 fn a_few_run_at_once_and_the_queue_has_an_end() {
     let (mut shared, body) = (Shared::new(), question("Hi", json!({})));
     let (mut streams, mut running) = (Vec::new(), Vec::new());
