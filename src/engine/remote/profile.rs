@@ -150,7 +150,7 @@ fn choose<'a>(
     };
     if wanted.is_empty() {
         if models.len() > 1 {
-            notices.push(format!("Using {}; choose with -m from {names}", first.0));
+            notices.push(format!("Using {}; choose with -m or /model from {names}", first.0));
         }
         return Ok(first);
     }

@@ -109,7 +109,12 @@ fn stop_strings_and_the_limit_hold_on_any_server() {
 fn the_model_comes_from_the_flag_or_the_list() {
     let (mock, home) = (Mock::new(Make::Plain, |_, _| reply("a")), Home::new());
     home.write("config.toml", "model = 'a/local-one'");
-    assert!(mock.ask(&home, &[]).ok().stderr.contains("choose with -m from big, small:latest"));
+    assert!(
+        mock.ask(&home, &[])
+            .ok()
+            .stderr
+            .contains("choose with -m or /model from big, small:latest")
+    );
     mock.ask(&home, &["-m", "small"]).ok();
     let models: Vec<_> = mock.completions().iter().map(|body| body["model"].clone()).collect();
     assert_eq!(models, ["big", "small:latest"]);
