@@ -3,6 +3,7 @@
 pub mod app;
 pub mod attach;
 pub mod chat;
+mod child;
 pub mod cli;
 pub mod config;
 pub mod engine;

@@ -43,7 +43,8 @@ pub use start::start_app;
 
 /// Runs the command line that started this process.
 pub fn main() -> ExitCode {
-    if let Some(status) = crate::attach::convert_if_asked() {
+    if let Some(status) = crate::attach::convert_if_asked().or_else(engine::try_projector_if_asked)
+    {
         return status;
     }
     let line = CommandLine::read(&args::command(), &Vec::from_iter(std::env::args_os()));

@@ -43,3 +43,4 @@ pub use remote::{RemoteEngine, Server, llama_name};
 pub use rope::{Rope, RopeScaling};
 pub use switch::SwitchingEngine;
 pub use thread::is_abandoned;
+pub use vision::try_projector_if_asked;

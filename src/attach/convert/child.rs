@@ -9,19 +9,18 @@ use pulldown_cmark::{Event, Parser};
 
 use super::message::{Format, Job, Message, Page, PageKind};
 use super::{html, notebook, pdf};
+use crate::child;
 
 /// The first argument, which no subcommand or flag can be.
 pub const ARGUMENT: &str = "--internal-convert";
+const MOST_MEMORY: u64 = 3 << 29;
 /// The start of the container in which Word keeps an encrypted document.
 const COMPOUND_FILE: &[u8] = b"\xd0\xcf\x11\xe0";
 
 /// `None` unless this process was started to convert a document.
 pub fn convert_if_asked() -> Option<ExitCode> {
-    let mut arguments = std::env::args_os().skip(1);
-    arguments.next().filter(|first| first == ARGUMENT)?;
-    let job = serde_json::from_str(arguments.next()?.to_str()?).ok()?;
-    #[cfg(unix)]
-    limit_resources();
+    let job = serde_json::from_str(child::arguments_after(ARGUMENT)?.next()?.to_str()?).ok()?;
+    child::limit_resources(MOST_MEMORY);
     let mut bytes = Vec::new();
     io::stdin().read_to_end(&mut bytes).ok()?;
     send(&convert(job, bytes).map_or_else(Message::Refused, |()| Message::Done));
@@ -79,22 +78,5 @@ fn send(message: &Message) {
     if writeln!(io::stdout(), "{line}").is_err() {
         // The parent has gone.
         std::process::exit(1);
-    }
-}
-
-/// The limit on time also ends a child whose parent was killed.
-#[cfg(unix)]
-#[allow(unsafe_code)]
-fn limit_resources() {
-    const MOST_MEMORY: libc::rlim_t = 3 << 29;
-    const MOST_SECONDS: libc::rlim_t = 120;
-    let limits = [
-        (libc::RLIMIT_DATA, MOST_MEMORY),
-        (libc::RLIMIT_CPU, MOST_SECONDS),
-        (libc::RLIMIT_CORE, 0),
-    ];
-    for (resource, most) in limits {
-        // SAFETY: the pointer is to a live value. The call fails only if a lower limit is set.
-        unsafe { libc::setrlimit(resource, &libc::rlimit { rlim_cur: most, rlim_max: most }) };
     }
 }

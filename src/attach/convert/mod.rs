@@ -11,7 +11,7 @@ mod page_text;
 mod pdf;
 
 use std::io::{BufReader, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
@@ -25,6 +25,7 @@ pub use pdf::MOST_RENDERED_PAGES;
 
 use super::ATTACHED_LIMIT;
 use super::source::Excerpt;
+use crate::child::this_program;
 use crate::config::check_size;
 use crate::models::Cancel;
 use message::{Job, Message};
@@ -86,13 +87,6 @@ impl<'a> Converter<'a> {
             }
         }
     }
-}
-
-/// On Linux this still works once an upgrade has replaced the file.
-fn this_program() -> std::io::Result<PathBuf> {
-    let running = Path::new("/proc/self/exe");
-    let is_there = cfg!(target_os = "linux") && running.exists();
-    if is_there { Ok(running.into()) } else { std::env::current_exe() }
 }
 
 /// Dropping it ends the process.

@@ -14,4 +14,4 @@ pub mod setup;
 pub mod stderr;
 pub mod system;
 pub mod transfer;
-mod weights;
+pub mod weights;

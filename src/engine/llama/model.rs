@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow, bail};
@@ -36,6 +36,7 @@ pub enum MemoryKind {
 
 pub struct Model {
     pub llama: LlamaModel,
+    pub path: PathBuf,
     pub name: String,
     pub vocabulary: Arc<Vocabulary>,
     pub facts: Arc<VocabFacts>,
@@ -57,8 +58,8 @@ impl Model {
         let exempt = |kind| matches!(kind, TokenKind::Control | TokenKind::End);
         let facts =
             VocabFacts::new(vocabulary.tokens().map(|(_, piece, kind)| (piece, exempt(kind))));
-        let model =
-            Self { llama, name: name.unwrap_or(stem.into()), vocabulary, facts: Arc::new(facts) };
+        let name = name.unwrap_or(stem.into());
+        let model = Self { llama, path: path.into(), name, vocabulary, facts: Arc::new(facts) };
         if let Some(kind) = model.unsupported_kind() {
             bail!(
                 "{} is {kind}, which cannot chat; choose a chat or instruct model",

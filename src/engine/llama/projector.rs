@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::{Context as _, Result, anyhow, ensure};
 use llama_cpp_2::gguf::GgufContext;
 use llama_cpp_sys_2 as sys;
+use serde::{Deserialize, Serialize};
 
 use super::backend;
 use super::model::Model;
@@ -80,6 +81,30 @@ struct Watcher {
     pause: Mutex<Pause>,
 }
 
+/// The part of a context's setup that a projector follows. A trial runs on the plain CPU.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct ProjectorSetup {
+    threads: usize,
+    #[serde(skip)]
+    kernels: kernels::Scope,
+    #[serde(skip)]
+    uses_gpu: bool,
+    min_tokens: Option<usize>,
+    max_tokens: Option<usize>,
+}
+
+impl From<&ContextSetup> for ProjectorSetup {
+    fn from(setup: &ContextSetup) -> Self {
+        Self {
+            threads: setup.threads_batch,
+            kernels: setup.kernels,
+            uses_gpu: setup.uses_gpu,
+            min_tokens: setup.image_tokens.min,
+            max_tokens: setup.image_tokens.max,
+        }
+    }
+}
+
 pub struct Projector {
     mtmd: NonNull<sys::mtmd_context>,
     /// The numbers in one cell's embedding.
@@ -106,9 +131,32 @@ impl Projector {
         Ok((header.val_u32(key) as usize).max(1))
     }
 
+    /// llama.cpp loads weights of any type, and fails on integers only when it comes to their layer.
+    pub fn check_weight_types(path: &Path) -> Result<()> {
+        let (path, params) =
+            (c_path(path)?, sys::gguf_init_params { no_alloc: true, ctx: std::ptr::null_mut() });
+        let is_usable = |kind| {
+            matches!(kind, sys::GGML_TYPE_F32 | sys::GGML_TYPE_F16 | sys::GGML_TYPE_BF16)
+                // SAFETY: the header's parser accepts only known types.
+                || unsafe { sys::ggml_is_quantized(kind) }
+        };
+        // SAFETY: the header is read within its count of tensors, and then freed.
+        let unusable = unsafe {
+            let header = sys::gguf_init_from_file(path.as_ptr(), params);
+            ensure!(!header.is_null(), "it is not a GGUF file");
+            let name = (0..sys::gguf_get_n_tensors(header))
+                .filter(|&tensor| !is_usable(sys::gguf_get_tensor_type(header, tensor)))
+                .map(|tensor| backend::string(sys::gguf_get_tensor_name(header, tensor)))
+                .find(|name| name.ends_with(".weight") || name.ends_with(".bias"));
+            sys::gguf_free(header);
+            name
+        };
+        unusable.map_or(Ok(()), |name| Err(anyhow!("it is damaged: {name:?} has the wrong type")))
+    }
+
     /// # Safety
     /// The model must outlive the result.
-    pub unsafe fn load(path: &Path, model: &Model, setup: &ContextSetup) -> Result<Self> {
+    pub unsafe fn load(path: &Path, model: &Model, setup: ProjectorSetup) -> Result<Self> {
         // SAFETY: it only fills in a struct.
         let (mut params, mut hooked) =
             unsafe { (sys::mtmd_context_params_default(), sys::llama_context_default_params()) };
@@ -119,9 +167,9 @@ impl Projector {
         });
         params.print_timings = false;
         params.warmup = false;
-        params.n_threads = setup.threads_batch as i32;
-        params.image_min_tokens = setup.image_tokens.min.map_or(-1, |tokens| tokens as i32);
-        params.image_max_tokens = setup.image_tokens.max.map_or(-1, |tokens| tokens as i32);
+        params.n_threads = setup.threads as i32;
+        params.image_min_tokens = setup.min_tokens.map_or(-1, |tokens| tokens as i32);
+        params.image_max_tokens = setup.max_tokens.map_or(-1, |tokens| tokens as i32);
         params.cb_eval = Some(watch);
         params.cb_eval_user_data = std::ptr::from_ref(&*watcher).cast_mut().cast();
         let c_path = c_path(path)?;
@@ -160,7 +208,7 @@ impl Projector {
             });
             sys::mtmd_input_chunks_free(list);
             sys::mtmd_bitmap_free(bitmap);
-            chunks.map_err(|reason| anyhow!(reason))
+            chunks.map_err(|reason| anyhow!("{}", reason.trim_start_matches("error: ")))
         }
     }
 

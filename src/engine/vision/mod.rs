@@ -3,6 +3,7 @@
 mod encoding;
 mod layout;
 mod queue;
+mod trial;
 mod turnstile;
 
 use std::cell::{Cell, OnceCell, RefCell};
@@ -17,6 +18,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use self::encoding::Encoding;
 use self::layout::Layout;
 use self::queue::{Queue, Wanted};
+pub use self::trial::try_projector_if_asked;
 use self::turnstile::Turnstile;
 use super::cache::{Embeddings, fingerprint_weights};
 use super::cells::{self, PieceKey};
@@ -103,9 +105,11 @@ impl<'a> Vision<'a> {
         let source = self.source.as_ref()?;
         let projector = self.projector.get_or_init(|| {
             tracing::info!("loading the projector");
+            let (path, setup) = (&source.path, self.setup.into());
             // SAFETY: only this and its queue hold the projector, and this borrows the model.
-            let loaded = unsafe { Projector::load(&source.path, self.model, self.setup) };
-            loaded.map(Arc::new).map_err(|error| unusable(&source.path, &error))
+            let load = |()| unsafe { Projector::load(path, self.model, setup) };
+            let loaded = trial::check(path, self.model, setup).and_then(load);
+            loaded.map(Arc::new).map_err(|error| unusable(path, &error))
         });
         Ok((source, projector.as_ref()?))
     }
@@ -232,7 +236,8 @@ fn piece_keys(tokens: &[TokenId], from: usize) -> impl Iterator<Item = PieceKey>
 
 fn unusable(projector: &Path, error: &anyhow::Error) -> String {
     format!(
-        "cannot use the projector {}: {error:#}; give --mmproj the one that came with the model",
+        "cannot use the projector {}: {error:#}; download it again, or give --mmproj the one that \
+         came with the model",
         projector.display()
     )
 }

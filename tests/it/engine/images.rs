@@ -9,6 +9,7 @@ use nkeep::chat::{Content, Conversation, Image, Role};
 use nkeep::engine::{Command, EngineOptions, SwapMode, Turn, snapshots};
 
 use super::rig::{Rig, options, stored_in, turn, turn_in};
+use crate::support::binary::Home;
 use crate::support::{Draw, Encoder, Kind, fixture, projector_fixture, tolerance};
 
 const PAIRS: [(Kind, Encoder); 5] = [
@@ -202,5 +203,31 @@ fn what_cannot_be_seen_is_refused_with_the_cause() {
         let reason = rig.steer(&mut showing(&image), turn_in("a", 1), |_| {}).unwrap_err();
         assert!(reason.contains(cause), "{reason}");
         assert_eq!(rig.info.sees, cause.contains("damaged"));
+    }
+}
+
+#[test]
+fn a_projector_with_a_corrupt_header_is_an_error_and_no_crash() {
+    let (home, model) = (Home::new(), fixture(Kind::Plain));
+    let whole = fs::read(projector_fixture(Encoder::NonCausal)).unwrap();
+    home.write("a.png", small(1).bytes());
+    // A key is followed by its type, and then by its value.
+    let (integer, float) = (4, 6);
+    for (key, words) in [
+        ("embedding_length", [float, 64]),
+        ("embedding_length", [integer, 7]),
+        ("head_count", [integer, 0]),
+        ("patch_size", [integer, 3]),
+        ("layer_norm_epsilon", [float, (-1.0_f32).to_bits()]),
+        // After its one dimension of 64: the rest of that, and then the type I32.
+        ("ffn_down.bias\x01\0\0\0\x40\0\0\0", [0, 26]),
+    ] {
+        let at = whole.windows(key.len()).position(|bytes| bytes == key.as_bytes()).unwrap();
+        let mut corrupt = whole.clone();
+        corrupt[at + key.len()..][..8].copy_from_slice(words.map(u32::to_le_bytes).as_flattened());
+        home.write("mmproj", corrupt);
+        let ask = ["ask", "-t", "1", "-n", "1", "-m", model.to_str().unwrap(), "Hi"];
+        let ran = home.run(&[&ask[..], &["--mmproj", "mmproj", "--image", "a.png"]].concat());
+        ran.assert_fails(1, "mmproj: it is damaged");
     }
 }

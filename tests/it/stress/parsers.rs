@@ -171,9 +171,8 @@ fn a_damaged_request_is_answered_or_refused_as_the_clients_fault() {
     }
 }
 
-/// llama.cpp can crash on a projector whose header is changed, so that is only cut short.
 #[test]
-fn a_damaged_adapter_or_half_a_projector_never_crashes() {
+fn a_damaged_adapter_or_projector_never_crashes() {
     let (home, model, mut rng) = (Home::new(), fixture(Kind::Plain), fuzz::rng());
     let [adapter, projector] = [adapter_fixture(4), projector_fixture(Encoder::Grid)]
         .map(|path| std::fs::read(path).unwrap());
@@ -183,6 +182,10 @@ fn a_damaged_adapter_or_half_a_projector_never_crashes() {
         let (header, weights) = adapter.split_at(600);
         home.write("adapter", [&fuzz::damaged(&mut rng, header), weights].concat());
         let ran = home.run(&[&ask[..], &["--lora", "adapter"]].concat());
+        assert!(matches!(ran.status, Some(0 | 1)), "{ran:?}");
+        let (header, weights) = projector.split_at(600);
+        home.write("mmproj", [&fuzz::damaged(&mut rng, header), weights].concat());
+        let ran = home.run(&[&ask[..], &["--mmproj", "mmproj", "--image", "a.png"]].concat());
         assert!(matches!(ran.status, Some(0 | 1)), "{ran:?}");
         home.write("half", &projector[..rng.random_range(0..projector.len())]);
         let ran = home.run(&[&ask[..], &["--mmproj", "half", "--image", "a.png"]].concat());
