@@ -25,7 +25,8 @@ const CANCEL_POLL: Duration = Duration::from_millis(20);
 
 pub fn read(address: &str, files: FileReader, cancel: &Cancel) -> Result<Attached> {
     let url = Url::parse(address).context("that is no web address")?;
-    let name = without_password(address, &url);
+    let bare = without_password(&url);
+    let name = if bare == url { address.to_owned() } else { bare.into() };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let fetched = runtime.block_on(async {
         let cancelled = async {
@@ -40,7 +41,7 @@ pub fn read(address: &str, files: FileReader, cancel: &Cancel) -> Result<Attache
     });
     // Otherwise this would wait for a name lookup that was given up.
     runtime.shutdown_background();
-    let (media_type, mut bytes) = fetched?;
+    let Fetched { url, media_type, mut bytes } = fetched?;
 
     let ending = match extension(Path::new(url.path())) {
         _ if media_type.contains("html") => "html".into(),
@@ -53,18 +54,25 @@ pub fn read(address: &str, files: FileReader, cancel: &Cancel) -> Result<Attache
         // The mark makes the server's word count over the page's own.
         bytes = format!("\u{feff}{}", encoding.decode(&bytes).0).into_bytes();
     }
-    files.take(&name, kind, bytes, None)
+    files.fetched_from(&without_password(&url)).take(&name, kind, bytes, None)
 }
 
-/// The name goes to the model and into the session.
-fn without_password(address: &str, url: &Url) -> String {
+/// The name and the links go to the model and into the session.
+fn without_password(url: &Url) -> Url {
     let mut bare = url.clone();
     let _ = (bare.set_username(""), bare.set_password(None));
-    if bare == *url { address.into() } else { bare.into() }
+    bare
 }
 
-/// The media type, in lower case, and the body.
-async fn get(url: &Url, name: &str) -> Result<(String, Vec<u8>)> {
+struct Fetched {
+    /// After any redirects.
+    url: Url,
+    /// In lower case.
+    media_type: String,
+    bytes: Vec<u8>,
+}
+
+async fn get(url: &Url, name: &str) -> Result<Fetched> {
     let client = http::client(|client| {
         let client = client.connect_timeout(LONGEST_SILENCE).read_timeout(LONGEST_SILENCE);
         client.timeout(LONGEST_FETCH).redirect(Policy::custom(redirect))
@@ -80,7 +88,7 @@ async fn get(url: &Url, name: &str) -> Result<(String, Vec<u8>)> {
         body.extend(chunk);
         check_size(body.len(), name, ATTACHED_LIMIT)?;
     }
-    Ok((media_type, body))
+    Ok(Fetched { url: response.url().clone(), media_type, bytes: body })
 }
 
 fn redirect(attempt: Attempt) -> reqwest::redirect::Action {

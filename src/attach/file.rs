@@ -5,13 +5,14 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use reqwest::Url;
 
 use super::ATTACHED_LIMIT;
 use super::attached::{Attached, listed};
 use super::convert::{Converter, Format, MOST_RENDERED_PAGES, Page, PageKind};
 use super::kind::Kind;
 use super::source::{Excerpt, Source};
-use crate::chat::Image;
+use crate::chat::{Image, language_of};
 use crate::config::{check_size, read_text};
 
 /// Most of a large PDF or docx file is its pictures.
@@ -22,11 +23,17 @@ const IMAGE_LIMIT: u64 = 32 << 20;
 pub struct FileReader<'a> {
     converter: Converter<'a>,
     renders_scans: bool,
+    /// Where the bytes were fetched from.
+    address: Option<&'a Url>,
 }
 
 impl<'a> FileReader<'a> {
     pub fn new(converter: Converter<'a>, renders_scans: bool) -> Self {
-        Self { converter, renders_scans }
+        Self { converter, renders_scans, address: None }
+    }
+
+    pub fn fetched_from(self, address: &'a Url) -> Self {
+        Self { address: Some(address), ..self }
     }
 
     pub fn without_scans(self) -> Self {
@@ -70,7 +77,9 @@ impl<'a> FileReader<'a> {
                 return self.take_pages(name, pages);
             }
             Kind::Document(format) => {
-                let Page { text, has_pictures, .. } = self.converter.whole(name, format, bytes)?;
+                let address = self.address.map(Url::as_str);
+                let Page { text, has_pictures, .. } =
+                    self.converter.whole(name, format, bytes, address)?;
                 attached.notes.extend(has_pictures.then(|| pictures_note(name)));
                 ensure!(!text.trim().is_empty(), "{name} has no text; attach a screenshot of it");
                 text
@@ -79,7 +88,12 @@ impl<'a> FileReader<'a> {
         };
         let text = lines(&text, excerpt).map_err(|reason| anyhow!("{name} {reason}"))?;
         ensure!(!text.trim().is_empty(), "{name} is empty; check that it was saved");
-        attached.content.push_file(name, text);
+        let language = match (kind, self.address) {
+            (Kind::Document(_), _) => "markdown".into(),
+            (_, Some(address)) => language_of(address.path()),
+            (_, None) => language_of(name),
+        };
+        attached.content.push_file_in(&language, name, text);
         Ok(attached)
     }
 
@@ -127,7 +141,7 @@ impl<'a> FileReader<'a> {
         };
         if has_text {
             let body = pages.iter().map(numbered).collect::<Vec<_>>().join("\n\x0c");
-            attached.content.push_file(name, &body);
+            attached.content.push_file_in("text", name, &body);
         }
         for Page { number, jpeg, .. } in pages {
             let Some(jpeg) = jpeg else { continue };

@@ -165,7 +165,12 @@ impl Content {
 
     /// The model sees the file under its name, in a code fence.
     pub fn push_file(&mut self, name: &str, body: &str) {
-        let (block, kind) = attachment::fenced(name, body);
+        self.push_file_in(&attachment::language_of(name), name, body);
+    }
+
+    /// For a text that is not in the language that its name suggests.
+    pub fn push_file_in(&mut self, language: &str, name: &str, body: &str) {
+        let (block, kind) = attachment::fenced(language, name, body);
         self.start_paragraph();
         self.push_span(&block, kind);
     }
@@ -179,7 +184,7 @@ impl Content {
         match part {
             Part::Text(text) => self.push_text(text),
             Part::Reasoning(text) => self.push_text(&format!("<think>\n{text}\n</think>\n\n")),
-            Part::File(file) => self.push_file(file.name, file.body),
+            Part::File(file) => self.push_file_in(file.language(), file.name, file.body),
             Part::Image(image) => self.push_image(image.clone()),
             Part::ToolCall(call) => self.push_span("", SpanKind::ToolCall(call.clone())),
             Part::ToolResult(result, text) => {

@@ -22,6 +22,7 @@ mod tree;
 mod vocabulary;
 mod window;
 
+pub use attachment::language_of;
 pub use calls::*;
 pub use content::*;
 pub use conversation::*;

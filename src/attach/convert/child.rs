@@ -1,4 +1,5 @@
-//! The child process: it reads a document from stdin, and writes its pages to stdout.
+//! The child process: it reads a line with its job and then a document from stdin, and writes its
+//! pages to stdout.
 
 use std::io::{self, Cursor, Read, Write};
 use std::process::ExitCode;
@@ -19,15 +20,17 @@ const COMPOUND_FILE: &[u8] = b"\xd0\xcf\x11\xe0";
 
 /// `None` unless this process was started to convert a document.
 pub fn convert_if_asked() -> Option<ExitCode> {
-    let job = serde_json::from_str(child::arguments_after(ARGUMENT)?.next()?.to_str()?).ok()?;
+    let _ = child::arguments_after(ARGUMENT)?;
     child::limit_resources(MOST_MEMORY);
-    let mut bytes = Vec::new();
+    let (mut line, mut bytes) = (String::new(), Vec::new());
+    io::stdin().read_line(&mut line).ok()?;
+    let job = serde_json::from_str(&line).ok()?;
     io::stdin().read_to_end(&mut bytes).ok()?;
-    send(&convert(job, bytes).map_or_else(Message::Refused, |()| Message::Done));
+    send(&convert(&job, bytes).map_or_else(Message::Refused, |()| Message::Done));
     Some(ExitCode::SUCCESS)
 }
 
-fn convert(job: Job, bytes: Vec<u8>) -> Result<(), String> {
+fn convert(job: &Job, bytes: Vec<u8>) -> Result<(), String> {
     let holds = |sign: &[u8]| bytes.windows(sign.len()).any(|window| window == sign);
     let has_pictures = match job.format {
         Format::Docx => holds(b"word/media/"),
@@ -37,7 +40,10 @@ fn convert(job: Job, bytes: Vec<u8>) -> Result<(), String> {
     let text = match job.format {
         Format::Pdf => return pdf::read(bytes, job, |page| send(&Message::Page(page))),
         Format::Docx => docx(bytes).map(unescaped),
-        Format::Html => html::to_markdown(&bytes).map(unescaped),
+        Format::Html => {
+            let address = job.address.as_ref().and_then(|address| address.parse().ok());
+            html::to_markdown(&bytes, address).map(unescaped)
+        }
         Format::Notebook => notebook::to_markdown(&bytes),
     }?;
     send(&Message::Page(Page { number: 1, kind: PageKind::Text, text, has_pictures, jpeg: None }));

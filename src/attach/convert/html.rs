@@ -1,9 +1,12 @@
-//! A web page as Markdown, without its scripts, styles and addresses.
+//! A web page as Markdown, without its scripts and styles.
 
 use encoding_rs::{Encoding, UTF_8};
 use htmd::element_handler::{HandlerResult, Handlers};
 use htmd::options::{BulletListMarker, NestingDepthLimit, Options};
 use htmd::{Element, HtmlToMarkdown};
+use reqwest::Url;
+
+use super::html_links::Links;
 
 /// Browsers stop nesting here too.
 const DEEPEST: usize = 512;
@@ -11,7 +14,8 @@ const CONTAINERS: [&str; 7] = ["div", "span", "section", "blockquote", "table", 
 /// A page declares its encoding within this many bytes. Word's pages need more than the standard's.
 const DECLARATION_BYTES: usize = 4096;
 
-pub fn to_markdown(bytes: &[u8]) -> Result<String, String> {
+/// `address` is where it was fetched from.
+pub fn to_markdown(bytes: &[u8], address: Option<Url>) -> Result<String, String> {
     let (html, ..) = declared_encoding(bytes).unwrap_or(UTF_8).decode(bytes);
     let too_deep = || format!("nests its tags over {DEEPEST} deep; save it as text");
     // Parsing takes time by the square of the depth, so the plain cases are refused before it.
@@ -26,17 +30,18 @@ pub fn to_markdown(bytes: &[u8]) -> Result<String, String> {
         bare_pre_as_code_block: true,
         ..Options::default()
     };
-    let converter = HtmlToMarkdown::builder()
+    let builder = || HtmlToMarkdown::builder().scripting_enabled(false);
+    let tree = builder().build().html_to_tree(&html).map_err(|_| too_deep())?;
+    let converter = builder()
         .options(options)
-        .scripting_enabled(false)
         .skip_tags(vec!["script", "style", "svg", "template", "iframe"])
-        .add_handler(vec!["a"], link_text)
+        .add_handler(vec!["a"], Links::new(&tree.root(), address))
         .add_handler(vec!["img"], image_text)
         .add_handler(vec!["table"], super::html_table::to_markdown)
         .add_handler(vec!["sup"], raised_text)
         .add_handler(vec!["del", "s", "strike"], struck_text)
         .build();
-    converter.convert(&*html).map_err(|_| too_deep())
+    converter.convert(&tree).map_err(|_| too_deep())
 }
 
 /// Counts only the common tags that must be closed.
@@ -60,11 +65,6 @@ pub fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
     let label = label.split(['"', '\'', ';', '>', '/', ' ']).next()?;
     // A declaration that could be read as ASCII is not in UTF-16, whatever it says.
     Encoding::for_label(label.as_bytes()).map(Encoding::output_encoding)
-}
-
-/// Addresses would take more of the window than the page's text.
-fn link_text(handlers: &dyn Handlers, link: &Element) -> Option<HandlerResult> {
-    Some(handlers.walk_children(link.node, link.context))
 }
 
 /// Without a mark, ten to the sixth would read as 106.

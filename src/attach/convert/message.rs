@@ -12,11 +12,13 @@ pub enum Format {
     Notebook,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Job {
     pub format: Format,
     pub pages: Excerpt,
     pub renders_scans: bool,
+    /// Where a web page was fetched from.
+    pub address: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 
 mod child;
 mod html;
+mod html_links;
 mod html_table;
 mod indentation;
 mod message;
@@ -47,9 +48,16 @@ impl<'a> Converter<'a> {
         Self { program, cancel }
     }
 
-    /// The document as one page of Markdown.
-    pub fn whole(self, name: &str, format: Format, bytes: Vec<u8>) -> Result<Page> {
-        let job = Job { format, pages: Excerpt::ALL, renders_scans: false };
+    /// The document as one page of Markdown. Its links are relative to any `address`.
+    pub fn whole(
+        self,
+        name: &str,
+        format: Format,
+        bytes: Vec<u8>,
+        address: Option<&str>,
+    ) -> Result<Page> {
+        let address = address.map(String::from);
+        let job = Job { format, pages: Excerpt::ALL, renders_scans: false, address };
         self.run(name, job, bytes)?.pop().with_context(|| format!("{name} has no text"))
     }
 
@@ -60,12 +68,12 @@ impl<'a> Converter<'a> {
         pages: Excerpt,
         renders_scans: bool,
     ) -> Result<Vec<Page>> {
-        self.run(name, Job { format: Format::Pdf, pages, renders_scans }, pdf)
+        self.run(name, Job { format: Format::Pdf, pages, renders_scans, address: None }, pdf)
     }
 
     fn run(self, name: &str, job: Job, bytes: Vec<u8>) -> Result<Vec<Page>> {
         let program = self.program.map_or_else(this_program, |program| Ok(program.into()))?;
-        let worker = Worker::start(&program, job, bytes)
+        let worker = Worker::start(&program, &job, bytes)
             .with_context(|| format!("cannot start the process that reads {name}"))?;
         let (mut pages, mut size, mut silence) = (Vec::new(), 0, Duration::ZERO);
         loop {
@@ -96,15 +104,17 @@ struct Worker {
 }
 
 impl Worker {
-    fn start(program: &Path, job: Job, bytes: Vec<u8>) -> Result<Self> {
+    fn start(program: &Path, job: &Job, bytes: Vec<u8>) -> Result<Self> {
         let mut command = Command::new(program);
-        command.args([child::ARGUMENT, &serde_json::to_string(&job)?]);
+        command.arg(child::ARGUMENT);
+        // Other users can read arguments, and an address may hold a secret.
+        let job = serde_json::to_string(job)?;
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let (mut child, (sender, messages)) = (command.spawn()?, mpsc::channel());
         let (mut input, output) = child.stdin.take().zip(child.stdout.take()).context("no pipe")?;
         std::thread::spawn(move || {
             // A child that has died is noticed by its silence.
-            let _ = input.write_all(&bytes);
+            let _ = writeln!(input, "{job}").and_then(|()| input.write_all(&bytes));
             drop((input, bytes));
             let output = BufReader::new(output.take(MOST_OUTPUT));
             let messages = serde_json::Deserializer::from_reader(output).into_iter();

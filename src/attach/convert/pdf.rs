@@ -20,7 +20,7 @@ pub const MOST_RENDERED_PAGES: usize = 20;
 const LONG_SIDE_PIXELS: f32 = 1600.0;
 const DAMAGED: &str = "is damaged, or no PDF; save or download it again";
 
-pub fn read(bytes: Vec<u8>, job: Job, mut send: impl FnMut(Page)) -> Result<(), String> {
+pub fn read(bytes: Vec<u8>, job: &Job, mut send: impl FnMut(Page)) -> Result<(), String> {
     if is_cut_short(&bytes) {
         return Err(DAMAGED.into());
     }

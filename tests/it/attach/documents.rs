@@ -1,4 +1,4 @@
-use nkeep::chat::Part;
+use nkeep::chat::{Content, Part};
 use serde_json::json;
 
 use super::samples::{SCANNED, docx, pdf, pdf_with, typeset};
@@ -96,7 +96,10 @@ fn a_docx_file_keeps_its_headings_and_tables() {
 fn a_page_is_its_text_unless_its_lines_are_named() {
     let page = b"<meta charset=windows-1252><style>p{}</style><script>run()</script>\n\
         <h1>Caf\xe9</h1><p>See <a href=/x>this</a> &amp; <img src='data:,1' alt='a map'>";
-    assert_eq!(body(read_saved("a.html", page, false)), "# Café\n\nSee this & [Image: a map]");
+    assert_eq!(
+        body(read_saved("a.html", page, false)),
+        "# Café\n\nSee [this](/x) & [Image: a map]"
+    );
     let marks = "<p>_a_ * [b] \\* <code>c\\_d</code>";
     assert_eq!(body(read_saved("a.htm", marks, false)), "_a_ * [b] \\* `c\\_d`");
     let styled = "10<sup>6</sup>, 1<sup>st</sup>, <del>9</del> 5";
@@ -104,6 +107,36 @@ fn a_page_is_its_text_unless_its_lines_are_named() {
     let listing = read_saved("a.htm", marks, false).unwrap().listing(500);
     assert!(listing[0].ends_with("a.htm:1- attaches its source"), "{listing:?}");
     assert_eq!(body(read_saved("a.html:1-", "<b>bold</b>", false)), "<b>bold</b>");
+}
+
+#[test]
+fn a_link_keeps_its_address_once_unless_it_leads_nowhere() {
+    for (page, text) in [
+        ("<a href='a b.zip'>Get </a>it", "[Get](a%20b.zip) it"),
+        ("<base href=http://a.test/b/><a href=../c_d>Get</a>", "[Get](http://a.test/c_d)"),
+        ("<a href=a>x</a> <a href=a>x</a> <a href=a>y</a>", "[x](a) x [y](a)"),
+        ("<a href=#top>x</a> <a href=' JavaScript:go()'>y</a> <a href=data:,1>z</a>", "x y z"),
+        ("<a href=http://a.test>http://a.test</a>", "<http://a.test/>"),
+        ("<a href=a aria-label=Download><svg></svg></a>", "[Download](a)"),
+        ("<a href=http://a.test/b><h2>x</h2><p>y</p></a>", "## x\n\ny\n<http://a.test/b>"),
+        ("<pre>let <a href=a>x</a></pre><code><a href=b>y</a></code>", "```\nlet x\n```\n\n`y`"),
+    ] {
+        assert_eq!(body(read_saved("a.html", page, false)), text);
+    }
+}
+
+#[test]
+fn a_fence_names_the_language_of_what_is_in_it() {
+    for (name, bytes, language) in [
+        ("a.html", b"<p>One".to_vec(), "markdown"),
+        ("a.html:1-", b"<p>One".to_vec(), "html"),
+        ("a.docx", docx("One"), "markdown"),
+        ("a.py", pdf(&[&typeset("One")]), "text"),
+    ] {
+        let content = read_saved(name, bytes, false).unwrap().content;
+        assert!(content.text().contains(&format!(":\n```{language}\n")), "{content:?}");
+        assert_eq!(Content::from_iter(content.parts()), content);
+    }
 }
 
 #[test]

@@ -51,6 +51,11 @@ fn answer(path: &str) -> Option<Vec<u8>> {
         "/notes" => ("200 OK\r\nContent-Type: text/plain", b"quinces".to_vec()),
         "/paper" => ("200 OK", pdf(&[&typeset("Findings")])),
         "/moved" => ("302 Found\r\nLocation: /page", Vec::new()),
+        "/latest" => ("302 Found\r\nLocation: /v2/", Vec::new()),
+        "/v2/" => (
+            "200 OK\r\nContent-Type: text/html",
+            b"<a href=app.zip>Download</a> <a href=/v2/#news>News</a>".to_vec(),
+        ),
         "/circle" => ("302 Found\r\nLocation: /circle", Vec::new()),
         "/huge" => ("200 OK", vec![b'x'; 33 << 20]),
         _ => ("404 Not Found", b"Sorry".to_vec()),
@@ -76,6 +81,13 @@ fn a_password_in_the_address_is_not_attached() {
     let attached = read(format!("{}/notes", site.url.replace("//", "//me:hunter2@")), false);
     assert!(!format!("{attached:?}").contains("hunter2"));
     assert_eq!(body(attached), "quinces");
+}
+
+#[test]
+fn links_start_from_where_the_page_was_found_without_the_password() {
+    let site = Site::start();
+    let attached = read(format!("{}/latest", site.url.replace("//", "//me:hunter2@")), false);
+    assert_eq!(body(attached), format!("[Download]({}/v2/app.zip) News", site.url));
 }
 
 #[test]
