@@ -1,24 +1,22 @@
 //! Fetches the one address that the user typed, and nothing that the page refers to.
 
-use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::Url;
 use reqwest::header::CONTENT_TYPE;
-use reqwest::redirect::{Attempt, Policy};
 
 use super::ATTACHED_LIMIT;
 use super::attached::Attached;
 use super::convert::{Format, declared_encoding};
 use super::file::FileReader;
 use super::kind::{Kind, extension};
+use super::redirects;
 use crate::config::check_size;
 use crate::engine::http;
 use crate::models::Cancel;
 
-const MOST_REDIRECTS: usize = 10;
 const LONGEST_SILENCE: Duration = Duration::from_secs(15);
 const LONGEST_FETCH: Duration = Duration::from_secs(120);
 const CANCEL_POLL: Duration = Duration::from_millis(20);
@@ -75,7 +73,7 @@ struct Fetched {
 async fn get(url: &Url, name: &str) -> Result<Fetched> {
     let client = http::client(|client| {
         let client = client.connect_timeout(LONGEST_SILENCE).read_timeout(LONGEST_SILENCE);
-        client.timeout(LONGEST_FETCH).redirect(Policy::custom(redirect))
+        redirects::guard(client.timeout(LONGEST_FETCH), url)
     })?;
     let failed = |error| anyhow!("cannot fetch {name}: {}; check the address", http::cause(error));
     let mut response = client.get(url.clone()).send().await.map_err(failed)?;
@@ -89,42 +87,4 @@ async fn get(url: &Url, name: &str) -> Result<Fetched> {
         check_size(body.len(), name, ATTACHED_LIMIT)?;
     }
     Ok(Fetched { url: response.url().clone(), media_type, bytes: body })
-}
-
-fn redirect(attempt: Attempt) -> reqwest::redirect::Action {
-    let leaves_public = |first: &Url| {
-        first.host() != attempt.url().host() && !is_private(first) && is_private(attempt.url())
-    };
-    if attempt.previous().len() > MOST_REDIRECTS {
-        attempt.error("it redirects too often")
-    } else if attempt.previous().first().is_some_and(leaves_public) {
-        attempt.error("it redirects to a private address")
-    } else {
-        attempt.follow()
-    }
-}
-
-/// The host is this machine, or on its own network. A name is looked up.
-fn is_private(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_end_matches('.');
-    let addresses = || url.socket_addrs(|| None).unwrap_or_default();
-    host.rsplit('.').next() == Some("localhost")
-        || addresses().iter().any(|socket| match socket.ip().to_canonical() {
-            address if address.is_loopback() || address.is_unspecified() => true,
-            IpAddr::V4(address) => address.is_private() || address.is_link_local(),
-            IpAddr::V6(address) => address.is_unique_local() || address.is_unicast_link_local(),
-        })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn private_hosts_are_known_however_they_are_spelled() {
-        let is_private = |host| is_private(&Url::parse(&format!("http://{host}/")).unwrap());
-        let private = ["localhost.", "a.localhost", "0x7f.1", "[::ffff:10.0.0.1]", "[fe80::1]"];
-        assert!(private.into_iter().all(is_private));
-        assert!(!["192.0.2.1", "[2001:db8::1]"].into_iter().any(is_private));
-    }
 }

@@ -6,6 +6,7 @@ mod fetch;
 mod file;
 mod folder;
 mod kind;
+mod redirects;
 mod source;
 
 use std::path::PathBuf;

@@ -7,7 +7,11 @@ use nkeep::models::Cancel;
 
 use super::samples::{pdf, typeset};
 use super::{assert_refused, body, read, reader};
-use crate::support::binary::wait_until;
+use crate::support::binary::{Home, Ran, wait_until};
+use crate::support::{Kind, fixture};
+
+/// Reached only with a `Site` as the proxy, so it is never looked up.
+const PUBLIC: &str = "http://public.test";
 
 /// A web site on this machine. `/slow` never answers.
 pub struct Site {
@@ -19,7 +23,7 @@ impl Site {
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("a port");
         let url = format!("http://{}", listener.local_addr().expect("an address"));
-        let site = Self { url, requests: Arc::default() };
+        let site = Self { url: url.clone(), requests: Arc::default() };
         let (requests, mut waiting) = (site.requests.clone(), Vec::new());
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
@@ -27,7 +31,8 @@ impl Site {
                 let head: String = lines.take_while(|line| !line.is_empty()).collect();
                 let path = head.split(' ').nth(1).unwrap_or_default();
                 requests.lock().expect("the log").push(path.into());
-                match answer(path) {
+                // A proxy is asked for the whole address.
+                match answer(path.trim_start_matches(PUBLIC), &url) {
                     Some(answer) => drop(stream.write_all(&answer)),
                     None => waiting.push(stream),
                 }
@@ -41,7 +46,8 @@ impl Site {
     }
 }
 
-fn answer(path: &str) -> Option<Vec<u8>> {
+fn answer(path: &str, site: &str) -> Option<Vec<u8>> {
+    let inward = format!("302 Found\r\nLocation: {site}/notes");
     let (head, body) = match path {
         "/slow" => return None,
         "/page" => (
@@ -56,6 +62,7 @@ fn answer(path: &str) -> Option<Vec<u8>> {
             "200 OK\r\nContent-Type: text/html",
             b"<a href=app.zip>Download</a> <a href=/v2/#news>News</a>".to_vec(),
         ),
+        "/inward" => (inward.as_str(), Vec::new()),
         "/circle" => ("302 Found\r\nLocation: /circle", Vec::new()),
         "/huge" => ("200 OK", vec![b'x'; 33 << 20]),
         _ => ("404 Not Found", b"Sorry".to_vec()),
@@ -88,6 +95,20 @@ fn links_start_from_where_the_page_was_found_without_the_password() {
     let site = Site::start();
     let attached = read(format!("{}/latest", site.url.replace("//", "//me:hunter2@")), false);
     assert_eq!(body(attached), format!("[Download]({}/v2/app.zip) News", site.url));
+}
+
+#[test]
+fn a_public_site_may_not_redirect_to_this_machine_though_the_proxy_is_on_it() {
+    let (site, home, model) = (Site::start(), Home::new(), fixture(Kind::Plain));
+    let ask = |path: &str| -> Ran {
+        let (model, page) = (model.to_str().unwrap(), format!("{PUBLIC}{path}"));
+        let mut ask = home.command(&["ask", "-m", model, "--print-prompt", "--file", &page]);
+        ask.env("HTTP_PROXY", site.url.replace("127.0.0.1", "localhost"));
+        ask.output().unwrap().into()
+    };
+    ask("/inward").assert_fails(1, "redirects to a private address");
+    assert_eq!(site.requests().len(), 1);
+    assert!(ask("/moved").ok().stdout.contains("# Café"));
 }
 
 #[test]
