@@ -34,12 +34,12 @@ pub use error::{Fault, StoreError};
 pub use export::to_json;
 pub use id::SessionId;
 pub use import::{
-    Import, ImportError, MAX_IMPORT_BYTES, MAX_IMPORT_MESSAGES, parse_messages, parse_session,
-    parse_sessions, read_messages, read_sessions,
+    Import, ImportError, MAX_IMPORT_BYTES, MAX_IMPORT_MESSAGES, Transcript, parse_messages,
+    parse_session, parse_sessions, read_messages, read_sessions,
 };
 pub use markdown::to_markdown;
 pub use name::check_name;
-pub use openai::{Transcript, to_messages_json};
+pub use openai::to_messages_json;
 pub use save::Synced;
 pub use search::SearchHit;
 pub use session::{ModelTitle, Scroll, Session, SessionSettings, SessionSummary};

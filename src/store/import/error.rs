@@ -20,7 +20,7 @@ impl ImportError {
         Self(format!("cannot read {}: {self}", path.display()))
     }
 
-    pub(in crate::store) fn new(cause: impl ToString, next_step: &str) -> Self {
+    pub(super) fn new(cause: impl ToString, next_step: &str) -> Self {
         let cause = cause.to_string();
         let cause: String = one_line(&cause).take(MAX_ERROR_CHARS).collect();
         Self(format!("{cause}; {next_step}"))

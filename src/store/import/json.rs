@@ -43,7 +43,7 @@ pub(super) fn first_of<const N: usize>(values: [&Value; N]) -> &Value {
     values.into_iter().find(|value| !is_empty(value)).unwrap_or(&Value::Null)
 }
 
-pub fn is_empty(value: &Value) -> bool {
+pub(super) fn is_empty(value: &Value) -> bool {
     match value {
         Value::Null | Value::Bool(false) => true,
         Value::String(text) => text.is_empty(),

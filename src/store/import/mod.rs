@@ -8,7 +8,9 @@ mod json;
 mod llama_cpp;
 mod lm_studio;
 mod notes;
+mod open_calls;
 mod open_webui;
+mod openai;
 mod silly_tavern;
 
 use std::fs::File;
@@ -22,11 +24,10 @@ use serde_json::value::RawValue;
 use self::apps::App;
 use self::error::EXPECTED;
 pub use self::error::ImportError;
-pub(super) use self::json::is_empty;
 use self::notes::{Loss, Notes};
+pub use self::openai::Transcript;
 use super::Session;
 use super::export::{EXPORT_FORMAT, EXPORT_VERSION, Export};
-use super::openai::{self, Transcript};
 use crate::chat::Message;
 
 pub const MAX_IMPORT_BYTES: u64 = 512 << 20;
