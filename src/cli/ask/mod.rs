@@ -75,7 +75,12 @@ pub fn run(args: &AskArgs, mut launch: Launch) -> Result<ExitCode> {
     let files = Files::new(&args.files, &args.chat.images);
     let mut input = Input { earlier: Vec::new(), files, prompt, reads_stdin: true };
     if let Some(path) = &args.messages {
-        let transcript = read_messages(path)?;
+        let (transcript, left_out) = read_messages(path)?;
+        if let Some(left_out) = left_out {
+            tell(&format!(
+                "{left_out}; --messages takes only the messages, so give settings as flags"
+            ));
+        }
         launch.flags.system = launch.flags.system.or(transcript.system);
         input.earlier = transcript.messages;
     }

@@ -122,6 +122,6 @@ impl App {
             ));
         }
         tracing::info!(app = ?self, conversations = sessions.len(), "read an export");
-        Ok(Import { sessions, notes: notes.into_lines() })
+        Ok(Import { sessions, notes: notes.into_lines(), unread: Vec::new() })
     }
 }

@@ -40,25 +40,19 @@ pub struct Import {
     pub sessions: Vec<Session>,
     /// A line for each kind of thing that could not be kept as it was, to show to the user.
     pub notes: Vec<String>,
-}
-
-/// What becomes of the keys that an OpenAI request has beside its messages.
-#[derive(Clone, Copy, PartialEq)]
-enum Settings {
-    Noted,
-    /// The caller has its own.
-    Ignored,
+    /// The keys of a request that were passed over. They hold nothing that anyone wrote.
+    unread: Vec<String>,
 }
 
 impl Import {
-    fn of_request(text: &str, settings: Settings) -> Result<Self, ImportError> {
-        let ((transcript, unread), mut notes) = (openai::parse(text)?, Notes::default());
-        unread
-            .iter()
-            .filter(|_| settings == Settings::Noted)
-            .for_each(|key| notes.add(Loss::Setting, key));
-        let sessions = vec![transcript.into_session()];
-        Ok(Self { sessions, notes: notes.into_lines() })
+    fn of_request(text: &str) -> Result<Self, ImportError> {
+        let (transcript, unread) = openai::parse(text)?;
+        Ok(Self { sessions: vec![transcript.into_session()], notes: Vec::new(), unread })
+    }
+
+    fn noting_unread(mut self) -> Self {
+        self.notes.extend(settings_note(&self.unread));
+        self
     }
 
     /// For a caller that can take only one conversation, and has nowhere to show notes.
@@ -74,30 +68,48 @@ impl Import {
     }
 }
 
+fn settings_note(names: &[String]) -> Option<String> {
+    let mut notes = Notes::default();
+    names.iter().for_each(|name| notes.add(Loss::Setting, name));
+    notes.into_lines().pop()
+}
+
+/// What a session has beside its system prompt and its messages.
+fn settings_of(session: &Session) -> Vec<String> {
+    let settings = serde_json::to_value(&session.settings).unwrap_or_default();
+    let settings = settings.as_object().into_iter().flatten();
+    let set = settings.filter(|(key, value)| *key != "system" && openai::is_set(value));
+    let note = (!session.note.is_empty()).then(|| "note".to_owned());
+    set.map(|(key, _)| key.clone()).chain(note).collect()
+}
+
 /// Every conversation in a file of any format; `-` is standard input.
 pub fn read_sessions(path: &Path) -> Result<Import, ImportError> {
     read(path, |bytes| {
-        parse(bytes, Some(path).filter(|&path| path != Path::new("-")), Settings::Noted)
+        parse(bytes, Some(path).filter(|&path| path != Path::new("-"))).map(Import::noting_unread)
     })
 }
 
-/// The current branch of the one conversation in a file, if all of it can be kept.
-pub fn read_messages(path: &Path) -> Result<Transcript, ImportError> {
+/// The current branch of the one conversation in a file, if all of it can be kept, and a line
+/// that names any settings in the file.
+pub fn read_messages(path: &Path) -> Result<(Transcript, Option<String>), ImportError> {
     read(path, parse_messages)
 }
 
 pub fn parse_sessions(bytes: &[u8]) -> Result<Import, ImportError> {
-    parse(bytes, None, Settings::Noted)
+    parse(bytes, None).map(Import::noting_unread)
 }
 
 pub fn parse_session(bytes: &[u8]) -> Result<Session, ImportError> {
-    parse(bytes, None, Settings::Ignored)?.into_only()
+    parse(bytes, None)?.into_only()
 }
 
-pub fn parse_messages(bytes: &[u8]) -> Result<Transcript, ImportError> {
-    let session = parse_session(bytes)?;
+pub fn parse_messages(bytes: &[u8]) -> Result<(Transcript, Option<String>), ImportError> {
+    let import = parse(bytes, None)?;
+    let (unread, session) = (import.unread.clone(), import.into_only()?);
+    let note = settings_note(&[unread, settings_of(&session)].concat());
     let messages = session.tree.branch().iter().map(|message| Message::clone(message)).collect();
-    Ok(Transcript { messages, system: session.settings.system })
+    Ok((Transcript { messages, system: session.settings.system }, note))
 }
 
 fn read<T>(
@@ -156,7 +168,7 @@ type Format = Lenient<String>;
 type Version = Lenient<u64>;
 
 /// `file` is where the bytes came from, for an app that keeps part of a conversation there.
-fn parse(bytes: &[u8], file: Option<&Path>, settings: Settings) -> Result<Import, ImportError> {
+fn parse(bytes: &[u8], file: Option<&Path>) -> Result<Import, ImportError> {
     check_size(bytes.len() as u64)?;
     if bytes.starts_with(b"PK\x03\x04") {
         let next_step = "unpack it, and import its conversations.json or each .jsonl file";
@@ -179,23 +191,23 @@ fn parse(bytes: &[u8], file: Option<&Path>, settings: Settings) -> Result<Import
     }
     if text.trim_start().starts_with('[') {
         check_count(records.len())?;
-        Import::of_request(&text, settings)
+        Import::of_request(&text)
     } else if records.len() == 1 {
-        parse_object(&text, settings)
+        parse_object(&text)
     } else {
         Err(ImportError::new("it is JSON Lines from an app that nkeep does not know", EXPECTED))
     }
 }
 
 /// Our own export, or a request that holds OpenAI-style messages.
-fn parse_object(text: &str, settings: Settings) -> Result<Import, ImportError> {
+fn parse_object(text: &str) -> Result<Import, ImportError> {
     let outline: Outline = serde_json::from_str(text)?;
     let Some(messages) = outline.messages else {
         return Err(ImportError::new(r#"it has no "messages""#, EXPECTED));
     };
     check_count(messages.len())?;
     if !matches!(outline.format, Some(Lenient::Known(format)) if format == EXPORT_FORMAT) {
-        return Import::of_request(text, settings);
+        return Import::of_request(text);
     }
     if let Some(Lenient::Known(version)) = outline.version
         && version > EXPORT_VERSION
@@ -209,5 +221,5 @@ fn parse_object(text: &str, settings: Settings) -> Result<Import, ImportError> {
     if session.is_blank() {
         return Err(ImportError::new("it has no messages", "export a session that has some"));
     }
-    Ok(Import { sessions: vec![session], notes: Vec::new() })
+    Ok(Import { sessions: vec![session], notes: Vec::new(), unread: Vec::new() })
 }

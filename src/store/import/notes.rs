@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use crate::store::session::one_line;
 
-const EXAMPLES: usize = 3;
 const EXAMPLE_CHARS: usize = 60;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,6 +19,11 @@ pub(super) enum Loss {
 }
 
 impl Loss {
+    /// How many are named. A user needs every setting, to give it in another way.
+    fn examples(self) -> usize {
+        if self == Self::Setting { 30 } else { 3 }
+    }
+
     fn words(self) -> &'static str {
         match self {
             Self::Attachment => "Left out, since the export does not hold their contents",
@@ -43,14 +47,14 @@ impl Notes {
         let (count, names) = self.0.entry(loss).or_default();
         *count += 1;
         let name: String = one_line(name).take(EXAMPLE_CHARS).collect();
-        if names.len() <= EXAMPLES && !name.is_empty() && !names.contains(&name) {
+        if names.len() <= loss.examples() && !name.is_empty() && !names.contains(&name) {
             names.push(name);
         }
     }
 
     pub fn into_lines(self) -> Vec<String> {
         let lines = self.0.into_iter().map(|(loss, (count, mut names))| {
-            if let Some(one_too_many) = names.get_mut(EXAMPLES) {
+            if let Some(one_too_many) = names.get_mut(loss.examples()) {
                 *one_too_many = "…".into();
             }
             match names.is_empty() {

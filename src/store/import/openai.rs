@@ -1,5 +1,6 @@
 //! Conversations as OpenAI's chat API writes them: an array of `{"role", "content"}`.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -148,6 +149,24 @@ impl Incoming {
         }
     }
 
+    /// The keys that hold something which `into_parts` passes over.
+    fn unread(&self) -> impl Iterator<Item = &str> {
+        let is = |role| self.role() == Ok(role);
+        let is_read = move |key: &str, value: &Value| match key {
+            // The call names the tool.
+            "name" | "tool_name" => is(Role::Tool),
+            "reasoning" => is(Role::Assistant) && value.is_string(),
+            _ => false,
+        };
+        let others = self.others.iter().filter(move |(key, it)| !is_empty(it) && !is_read(key, it));
+        let holds = |text: &Option<Content>| text.as_ref().is_some_and(|text| !text.0.is_empty());
+        let misplaced = [
+            (holds(&self.reasoning_content) && !is(Role::Assistant)).then_some("reasoning_content"),
+            (holds(&self.refusal) && self.content.is_some()).then_some("refusal"),
+        ];
+        others.map(|(key, _)| key.as_str()).chain(misplaced.into_iter().flatten())
+    }
+
     fn into_parts(self, open: &mut OpenCalls) -> Result<(Role, chat::Content), String> {
         let role = self.role()?;
         let holds = |key: &&str| self.others.get(*key).is_some_and(|value| !is_empty(value));
@@ -203,6 +222,11 @@ fn answered(id: Option<&str>, open: &mut OpenCalls) -> Result<ToolResult, &'stat
     Ok(ToolResult { call: call.id, name: call.name, is_error: false })
 }
 
+/// A setting that is `false` turns something off.
+pub(super) fn is_set(value: &Value) -> bool {
+    value.is_boolean() || !is_empty(value)
+}
+
 /// Reads a bare array, or a request that holds one. Also gives the keys that it passed over.
 pub(super) fn parse(json: &str) -> Result<(Transcript, Vec<String>), ImportError> {
     let request = if json.trim_start().starts_with('[') {
@@ -214,10 +238,11 @@ pub(super) fn parse(json: &str) -> Result<(Transcript, Vec<String>), ImportError
     } else {
         serde_json::from_str(json)?
     };
-    let is_named = |it: &Incoming| it.role() != Ok(Role::Tool) && it.others.contains_key("name");
-    let names = request.messages.iter().any(is_named).then(|| "each speaker's name".to_owned());
-    let settings = request.others.into_iter().filter(|(_, value)| !is_empty(value));
-    let unread = settings.map(|(key, _)| key).chain(names).collect();
+    // `ask` always streams.
+    let settings = request.others.iter().filter(|(key, value)| *key != "stream" && is_set(value));
+    let keys = BTreeSet::from_iter(request.messages.iter().flat_map(Incoming::unread));
+    let keys = keys.into_iter().map(|key| format!("a message's {key}"));
+    let unread = settings.map(|(key, _)| key.clone()).chain(keys).collect();
     let transcript = read(request.messages, request.system.map(|system| system.0.text().into()))?;
     if transcript.messages.is_empty() {
         return Err(ImportError::new("it has no user or assistant message", "add one"));

@@ -221,7 +221,7 @@ fn other_shapes_are_refused_by_name() {
 #[test]
 fn a_question_takes_an_export_only_if_nothing_of_its_branch_is_lost() {
     let messages = |name| parse_messages(&std::fs::read(sample_file(name)).unwrap());
-    assert_eq!(messages("webui-export.json").unwrap().messages[1].text, "Friday.");
+    assert_eq!(messages("webui-export.json").unwrap().0.messages[1].text, "Friday.");
     for (name, cause) in [("chatgpt.json", "2 conversations"), ("open-webui.json", "Town news")] {
         assert!(messages(name).unwrap_err().to_string().contains(cause), "{name}");
     }

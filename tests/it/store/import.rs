@@ -6,7 +6,8 @@ use rand::RngExt;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::support::fuzz;
+use crate::support::binary::Home;
+use crate::support::{Kind, fixture, fuzz};
 
 const MESSAGES: &str = include_str!("../../fixtures/store/messages.json");
 
@@ -52,7 +53,7 @@ fn a_message_array_reads_alike_however_it_was_saved() {
 fn the_branch_as_messages_reads_back_with_its_reasoning() {
     let session = sample();
     for json in [to_messages_json(&session), to_json(&session)] {
-        let transcript = parse_messages(json.as_bytes()).unwrap();
+        let (transcript, _) = parse_messages(json.as_bytes()).unwrap();
         assert_eq!(transcript.system, session.settings.system);
         let parts = session.tree.branch().iter().map(|message| message.split_reasoning());
         assert!(transcript.messages.iter().map(Message::split_reasoning).eq(parts));
@@ -109,11 +110,29 @@ fn a_file_past_the_limit_is_refused_unread() {
 
 #[test]
 fn what_a_request_holds_beside_its_messages_is_named() {
-    let message = json!({"role": "user", "name": "Bob", "content": "Hi"});
-    let request = json!({"temperature": 0.1, "stream": false, "messages": [message]}).to_string();
-    let notes = nkeep::store::parse_sessions(request.as_bytes()).unwrap().notes;
-    assert_eq!(notes, ["Settings that were left out: 2 (temperature, each speaker's name)"]);
-    assert_eq!(parse_messages(request.as_bytes()).unwrap().messages.len(), 1);
+    let messages = json!([
+        {"role": "user", "name": "Bob", "content": "Hi", "weight": 2, "tags": []},
+        {"role": "assistant", "reasoning": "Hm", "tool_calls": [{"function": {"name": "add"}}]},
+        {"role": "tool", "name": "add", "content": "3"},
+    ]);
+    let request = json!({
+        "temperature": 0, "max_tokens": 5, "think": false, "stream": true, "tools": null,
+        "messages": messages,
+    });
+    let note = "Settings that were left out: 5 (temperature, max_tokens, think, a message's name, \
+                a message's weight)";
+    let request = request.to_string();
+    assert_eq!(nkeep::store::parse_sessions(request.as_bytes()).unwrap().notes, [note]);
+
+    let (home, model) = (Home::new(), fixture(Kind::Plain));
+    let ask = |file: &str| {
+        home.write("a.json", file);
+        let model = model.to_str().unwrap();
+        home.run(&["ask", "-m", model, "--print-prompt", "--messages", "a.json"]).ok().stderr
+    };
+    assert!(ask(&request).contains(note));
+    assert!(ask(&to_json(&sample())).contains("sampling"));
+    assert_eq!(ask(&to_messages_json(&sample())), "");
 }
 
 #[test]
