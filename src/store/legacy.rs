@@ -5,7 +5,7 @@ use rusqlite::Connection;
 
 use super::content::ContentReader;
 use super::sql::{first, read_field, run};
-use super::{Fault, SessionId, draft, spans};
+use super::{Fault, SessionId, draft, spans, unindex};
 use crate::chat::{Content, Role, Span, SpanKind};
 
 const OPENING: &str = "Attached file ";
@@ -72,7 +72,8 @@ pub(super) fn migrate(db: &Connection) -> Result<(), Fault> {
             draft::write(db, SessionId(id), &draft_of(text), &Content::default())?;
         }
     }
-    Ok(())
+    // 0.1.0 left the starts of deleted words in the index.
+    unindex::rewrite(db)
 }
 
 fn unless_damaged<T>(result: Result<T, Fault>) -> Result<Option<T>, Fault> {

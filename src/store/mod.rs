@@ -17,6 +17,7 @@ mod markdown;
 mod messages;
 mod name;
 mod openai;
+mod page_keys;
 mod repair;
 mod reply;
 mod save;

@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 
 use rusqlite::Connection;
 
-use super::Fault;
-use super::sql::{first, lookup, run};
+use super::sql::{lookup, run};
+use super::{Fault, page_keys};
 
-/// Past this much text, rewriting the whole index is quicker than erasing words one by one.
+/// Rewriting the whole index is quicker than erasing words one by one, for a text that is at least
+/// this long and this share of the store. So a deletion's cost follows the text, not the store.
 const BULK_BYTES: i64 = 64 << 10;
+const BULK_SHARE: i64 = 1000;
 
 /// `bytes` is the length of their text.
 pub(super) fn remove(db: &Connection, mut passages: Vec<i64>, bytes: i64) -> Result<(), Fault> {
@@ -16,7 +18,7 @@ pub(super) fn remove(db: &Connection, mut passages: Vec<i64>, bytes: i64) -> Res
         return Ok(());
     }
     passages.sort_unstable();
-    if bytes > BULK_BYTES {
+    if bytes > BULK_BYTES && bytes > store_bytes(db)? / BULK_SHARE {
         run(db, "INSERT INTO search (search, rank) VALUES ('secure-delete', 0)", [])?;
         for passage in passages {
             run(db, "DELETE FROM search WHERE rowid = ?", [passage])?;
@@ -33,35 +35,16 @@ pub(super) fn remove(db: &Connection, mut passages: Vec<i64>, bytes: i64) -> Res
     for passage in passages {
         run(db, "DELETE FROM search WHERE rowid = ?", [passage])?;
     }
-    if has_key_from(db, &words)? { rewrite(db) } else { Ok(()) }
+    page_keys::renew(db, &words)
 }
 
-/// FTS5 finds each page by a key, which is the start of its first word and outlives that word.
-/// Whether a key is the start of one of `deleted` and of no word that is left.
-fn has_key_from(db: &Connection, deleted: &BTreeSet<String>) -> Result<bool, Fault> {
-    let is_found = |query: String| {
-        let sql = "SELECT rowid FROM search WHERE search MATCH ? LIMIT 1";
-        lookup::<i64>(db, sql, [query]).map(|row| row.is_some())
-    };
-    // The first byte only numbers the index.
-    let mut keys =
-        db.prepare_cached("SELECT substr(term, 2) FROM search_idx WHERE length(term) > 1")?;
-    for key in keys.query_map([], first::<Vec<u8>>)?.collect::<Result<Vec<_>, _>>()? {
-        // A key may end inside a character.
-        let start = key.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-        let next = deleted.range(start.to_owned()..).next();
-        if let Some(word) = next.filter(|word| !start.is_empty() && word.starts_with(start))
-            // The whole word is the quicker query, and usually enough.
-            && !is_found(format!("\"{word}\""))?
-            && !is_found(format!("\"{start}\"*"))?
-        {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+fn store_bytes(db: &Connection) -> Result<i64, Fault> {
+    let sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+    Ok(lookup(db, sql, [])?.unwrap_or(0))
 }
 
-fn rewrite(db: &Connection) -> Result<(), Fault> {
+/// Leaves no trace of any word that was deleted before.
+pub(super) fn rewrite(db: &Connection) -> Result<(), Fault> {
     // FTS5 leaves an index of one segment as it is, so a row makes a second.
     Ok(db.execute_batch(
         "INSERT INTO search (rowid, terms) VALUES (-1, 'a');

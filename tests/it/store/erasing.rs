@@ -113,6 +113,42 @@ fn no_key_of_the_search_index_keeps_the_start_of_a_deleted_word() {
     assert_eq!(check.unwrap(), "ok");
 }
 
+/// Many saves leave the index in several segments, some of them half merged.
+#[test]
+fn every_key_of_the_search_index_is_the_start_of_a_word_that_is_left() {
+    let folder = Folder::new();
+    let (store, sql) = (folder.open(), folder.sql());
+    // Small pages have many keys.
+    sql.execute("INSERT INTO search (search, rank) VALUES ('pgsz', 64)", []).unwrap();
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+    let (mut session, mut messages) = (named("words"), Vec::new());
+    for round in 0..300 {
+        // A key can end inside one of the last two.
+        let mut letter = |_| *['a', 'b', 'c', 'ж', 'ḁ'].choose(&mut random).unwrap();
+        let words = Vec::from_iter((0..20).map(|_| String::from_iter((0..6).map(&mut letter))));
+        let message = Message::new(None, Role::User, format!("the {}", words.join(" ")));
+        messages.push((session.tree.add(message), words));
+        store.save(&mut session).unwrap();
+        if round % 3 < 2 {
+            continue;
+        }
+        session.tree.remove(messages.swap_remove(random.random_range(0..messages.len())).0);
+        store.save(&mut session).unwrap();
+        let words = messages.iter().flat_map(|(_, words)| words).map(String::as_bytes);
+        let left = BTreeSet::from_iter(words.chain([&b"the"[..]]));
+        let keys = "SELECT substr(term, 2) FROM search_idx WHERE length(term) > 1";
+        for key in sql.prepare(keys).unwrap().query_map([], |row| row.get(0)).unwrap() {
+            let key: Vec<u8> = key.unwrap();
+            let next = left.range(&key[..]..).next();
+            assert!(next.is_some_and(|word| word.starts_with(&key)), "{round}: {key:?}");
+        }
+        sql.execute("INSERT INTO search (search) VALUES ('integrity-check')", []).unwrap();
+    }
+    for word in messages.iter().flat_map(|(_, words)| words).step_by(10) {
+        assert_eq!(store.search(word, 1).unwrap().len(), 1, "{word}");
+    }
+}
+
 #[test]
 fn an_image_is_stored_once_and_goes_with_its_last_use() {
     let folder = Folder::new();
