@@ -6,6 +6,7 @@ mod html;
 mod html_links;
 mod html_table;
 mod indentation;
+mod line;
 mod message;
 mod notebook;
 mod page_text;

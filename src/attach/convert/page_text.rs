@@ -10,7 +10,8 @@ use hayro::hayro_syntax::object::{Dict, String as PdfString};
 use hayro::kurbo::{Affine, BezPath, Point, Vec2};
 use unicode_normalization::UnicodeNormalization;
 
-use super::indentation::{Cell, CodeLine, Margin};
+use super::indentation::Margin;
+use super::line::{Cell, Line};
 use super::message::PageKind;
 
 /// The units of a glyph's own coordinates.
@@ -44,7 +45,7 @@ pub struct PageText {
     /// Those of the line, and the spaces that it starts with.
     cells: Vec<Cell>,
     leading_spaces: usize,
-    code: Vec<CodeLine>,
+    lines: Vec<Line>,
     /// Steps forwards on this line, less steps backwards.
     progress: isize,
     last: Option<Place>,
@@ -82,7 +83,7 @@ impl PageText {
             0 => PageKind::Blank,
             _ => PageKind::Text,
         };
-        let text = margin.indent(&self.text, &self.code);
+        let text = margin.indent(&self.text, &self.lines);
         (kind, text.trim_start_matches('\n').trim_end().nfc().collect())
     }
 
@@ -153,12 +154,11 @@ impl PageText {
         }
         let (line, cells) = (line.concat(), std::mem::take(&mut self.cells));
         let (line, spaces) = (line.trim(), std::mem::take(&mut self.leading_spaces));
-        match CodeLine::new(line, self.text.len(), &cells) {
-            Some(code) => self.code.push(code),
-            // In other fonts only spaces that were typed are known to be indentation.
-            None if spaces > 1 && !line.is_empty() => self.text.push_str(&" ".repeat(spaces)),
-            None => {}
+        let start = self.text.len();
+        if spaces > 1 && !line.is_empty() {
+            self.text.push_str(&" ".repeat(spaces));
         }
+        self.lines.push(Line::new(line, &cells, start..self.text.len()));
         self.text.push_str(line);
     }
 
@@ -233,7 +233,7 @@ impl Place {
     /// A ligature in a fixed-width font is as wide as its `letters`.
     fn cell(self, letters: usize) -> Cell {
         let width = (self.end - self.start).hypot() / letters as f64;
-        Cell { start: self.start.to_vec2().dot(self.direction), width }
+        Cell { start: self.start.to_vec2().dot(self.direction), width, size: self.size }
     }
 
     /// The page's second axis points down.

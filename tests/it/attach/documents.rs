@@ -41,6 +41,31 @@ fn code_keeps_its_indentation_also_on_the_next_page() {
     );
 }
 
+/// The text of a page in `font`, each of whose lines starts so many points from the margin.
+fn placed(font: &str, lines: &[(u32, &str)]) -> String {
+    let draw = |(row, (x, text)): (usize, &(u32, &str))| {
+        format!("BT /{font} 10 Tf {} {} Td [({text})] TJ ET ", 72 + x, 700 - 12 * row)
+    };
+    let page: String = lines.iter().enumerate().map(draw).collect();
+    body(read_saved("a.pdf", pdf(&[&page]), false)).replace("[Page 1]\n", "")
+}
+
+#[test]
+fn code_keeps_its_indentation_after_line_numbers_in_its_own_font() {
+    let lines = [(0, "Plain"), (6, "9 if a:"), (0, "10     b = 1"), (0, "11"), (0, "12 c = 2")];
+    assert_eq!(placed("M", &lines), "Plain\n9 if a:\n10     b = 1\n11\n12 c = 2");
+}
+
+#[test]
+fn code_in_a_proportional_font_is_indented_and_prose_is_not() {
+    let code = [(0, "def f(x):"), (9, "if x:"), (18, "return 1"), (9, "pass"), (0, "f(1)")];
+    assert_eq!(placed("F", &code), "def f(x):\n    if x:\n        return 1\n    pass\nf(1)");
+    let steps = [(0, "1: while x do"), (0, "2:) -1500 (x = x - 1"), (0, "3: end while")];
+    assert_eq!(placed("F", &steps), "1: while x do\n2:     x = x - 1\n3: end while");
+    let prose = [(90, "A title"), (15, "It starts,"), (0, "as follows:"), (15, "First")];
+    assert_eq!(placed("F", &prose), "A title\nIt starts,\nas follows:\nFirst");
+}
+
 #[test]
 fn a_scan_becomes_images_or_is_refused_as_a_scan() {
     let scan = pdf(&[&format!("{} {SCANNED}", typeset("Scanned by a phone"))]);
