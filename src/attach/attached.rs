@@ -2,6 +2,9 @@
 
 use crate::chat::{Content, Image, SpanKind};
 
+/// The most text that one file, folder or page may give.
+pub const ATTACHED_LIMIT: u64 = 32 << 20;
+
 #[derive(Clone, Debug, Default)]
 pub struct Attached {
     /// What the message calls it: the path, the folder with its slash, the glob or the address.

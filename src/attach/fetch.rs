@@ -7,8 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::Url;
 use reqwest::header::CONTENT_TYPE;
 
-use super::ATTACHED_LIMIT;
-use super::attached::Attached;
+use super::attached::{ATTACHED_LIMIT, Attached};
 use super::convert::{Format, declared_encoding};
 use super::file::FileReader;
 use super::kind::{Kind, extension};

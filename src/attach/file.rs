@@ -7,11 +7,11 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::Url;
 
-use super::ATTACHED_LIMIT;
-use super::attached::{Attached, listed};
+use super::attached::{ATTACHED_LIMIT, Attached, listed};
 use super::convert::{Converter, Format, MOST_RENDERED_PAGES, Page, PageKind};
+use super::excerpt::Excerpt;
 use super::kind::Kind;
-use super::source::{Excerpt, Source};
+use super::source::Source;
 use crate::chat::{Image, language_of};
 use crate::config::{check_size, read_text};
 

@@ -7,8 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::WalkBuilder;
 
-use super::ATTACHED_LIMIT;
-use super::attached::{Attached, left_out_line};
+use super::attached::{ATTACHED_LIMIT, Attached, left_out_line};
 use super::convert::Format;
 use super::file::{FileReader, load};
 use super::kind::Kind;

@@ -2,6 +2,7 @@
 
 mod attached;
 mod convert;
+mod excerpt;
 mod fetch;
 mod file;
 mod folder;
@@ -13,19 +14,17 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-pub use attached::Attached;
+pub use attached::{ATTACHED_LIMIT, Attached};
 pub use convert::convert_if_asked;
+pub use excerpt::Excerpt;
 pub use file::{check_regular, image, present_text};
 pub use folder::walk;
 pub use kind::has_binary_extension;
-pub use source::{Excerpt, Source, glob_base, is_url, with_slashes};
+pub use source::{Source, glob_base, is_url, with_slashes};
 
 use crate::models::Cancel;
 use convert::Converter;
 use file::FileReader;
-
-/// The most text that one file, folder or page may give.
-pub const ATTACHED_LIMIT: u64 = 32 << 20;
 
 /// Reads sources. It blocks, and must not be called within a tokio runtime.
 #[derive(Clone)]

@@ -1,10 +1,8 @@
 //! What a name stands for: a file or a part of it, a folder, a glob or a web page.
 
-use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
+use super::excerpt::Excerpt;
 use super::kind::Kind;
 use crate::config::expand_home;
 
@@ -27,13 +25,6 @@ pub enum Source {
         glob: Option<String>,
     },
     Url(String),
-}
-
-/// Lines, or a PDF's pages, counted from 1 and including both ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Excerpt {
-    first: usize,
-    last: usize,
 }
 
 impl Source {
@@ -75,30 +66,6 @@ impl Source {
                 file.len() <= QUICK_BYTES && !matches!(Kind::of_file(path), Ok(Kind::Document(_)))
             }
             _ => true,
-        }
-    }
-}
-
-impl Excerpt {
-    pub(super) const ALL: Self = Self { first: 1, last: usize::MAX };
-
-    /// The path before `:10-40`, `:10-` or `:10`, and what that picks.
-    pub fn split(name: &str) -> Option<(&str, Self)> {
-        let (path, numbers) = name.rsplit_once(':')?;
-        let (first, last) = numbers.split_once('-').unwrap_or((numbers, numbers));
-        let last = if last.is_empty() { usize::MAX } else { last.parse().ok()? };
-        Some((path, Self { first: first.parse().ok()?, last }))
-    }
-
-    /// Those of `count` lines or pages that it picks. It may end past the last one.
-    pub(super) fn within(self, count: usize, unit: &str) -> Result<RangeInclusive<usize>, String> {
-        let Self { first, last } = self;
-        if first == 0 || last < first {
-            Err(format!("is no range of {unit}s; count from 1, as in :10-40"))
-        } else if first > count {
-            Err(format!("starts past the last {unit}, which is {count}"))
-        } else {
-            Ok(first..=last.min(count))
         }
     }
 }

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use super::baseline::Header;
 use super::name::usable_name;
 use super::reply::{StoredReply, is_default};
 use super::session::now;
@@ -67,7 +66,7 @@ struct ExportedMessage<'a> {
 
 /// Every branch, setting and token record, on one line.
 pub fn to_json(session: &Session) -> String {
-    let (tree, draft) = (&session.tree, Header::of(session).unsent());
+    let (tree, draft) = (&session.tree, session.header().unsent());
     let messages = tree.messages().map(|message| ExportedMessage {
         id: message.id,
         parent: message.parent,

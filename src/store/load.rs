@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rusqlite::{Connection, OptionalExtension};
 
-use super::baseline::{Baseline, Header};
+use super::baseline::Baseline;
 use super::content::ContentReader;
 use super::mark::{Annotations, Mark};
 use super::messages::role_named;
@@ -32,7 +32,7 @@ impl Store {
             };
             session.scroll = read_field(db, id, "scroll")?;
             repair::header(&mut session);
-            session.baseline.header = Header::of(&session);
+            session.baseline.header = session.header();
             Ok(session)
         })
     }
@@ -104,7 +104,7 @@ fn merge(db: &Connection, session: &mut Session) -> Result<Synced, Fault> {
         stored: true,
         revision: Some(revision),
         erasures,
-        header: Header::of(session),
+        header: session.header(),
         messages: marks,
         ..Baseline::default()
     };

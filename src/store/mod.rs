@@ -1,12 +1,15 @@
 //! Sessions in SQLite, and their import and export. `docs/storage.md` describes both formats.
 
 mod baseline;
+mod changes;
 mod conflicts;
 mod content;
 mod database;
 mod draft;
 mod error;
 mod export;
+mod format;
+mod header;
 mod id;
 mod import;
 mod legacy;
@@ -20,6 +23,7 @@ mod openai;
 mod page_keys;
 mod repair;
 mod reply;
+mod salvage;
 mod save;
 mod search;
 mod session;
@@ -33,6 +37,8 @@ mod unsaved;
 pub use database::{DATABASE_FILE, Store};
 pub use error::{Fault, StoreError};
 pub use export::to_json;
+pub use format::FORMAT;
+pub use header::{ModelTitle, Scroll, SessionSettings};
 pub use id::SessionId;
 pub use import::{
     Import, ImportError, MAX_IMPORT_BYTES, MAX_IMPORT_MESSAGES, Transcript, parse_messages,
@@ -43,8 +49,5 @@ pub use name::check_name;
 pub use openai::to_messages_json;
 pub use save::Synced;
 pub use search::SearchHit;
-pub use session::{ModelTitle, Scroll, Session, SessionSettings, SessionSummary};
+pub use session::{Session, SessionSummary};
 pub use unsaved::write_unsaved_copy;
-
-/// The database's `user_version`, as this build writes it.
-pub const FORMAT: i64 = 2;

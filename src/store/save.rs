@@ -4,11 +4,13 @@ use std::borrow::Cow;
 
 use rusqlite::Connection;
 
-use super::baseline::{Baseline, Header};
-use super::conflicts::{Conflicts, inserted};
+use super::baseline::Baseline;
+use super::conflicts::Conflicts;
+use super::header::Header;
 use super::mark::Mark;
 use super::messages::{MessageWriter, find_conflicts};
 use super::name::{free_name, id_named, set_name};
+use super::salvage::inserted;
 use super::session::now;
 use super::sql::{first, lookup, revision_of, run, write_field};
 use super::unsaved::Erased;
@@ -71,7 +73,7 @@ impl Store {
                 conflicts = find_conflicts(db, target.id, &resolved)?;
             }
             if !conflicts.is_empty() {
-                conflicts.resolve(resolved.to_mut());
+                resolved.to_mut().resolve(&conflicts);
             }
             write_session(db, &target, &resolved, None).map(Some)
         })?;
@@ -134,7 +136,7 @@ impl Session {
         let mut copy = self.clone();
         (copy.baseline.messages, copy.baseline.conflicts) = (messages, Conflicts::default());
         self.tree.mark_saved();
-        self.baseline.header = Header::of(self);
+        self.baseline.header = self.header();
         copy
     }
 
@@ -145,7 +147,7 @@ impl Session {
             }
             (self.id, self.updated, self.fork) = (copy.id, copy.updated, copy.fork);
             let conflicts = std::mem::take(&mut copy.baseline.conflicts);
-            conflicts.resolve(self);
+            self.resolve(&conflicts);
         } else {
             self.tree.mark_unsaved(copy.tree);
         }
@@ -195,7 +197,7 @@ fn write_session(
     }
     let growth = writer.finish()?;
 
-    let (blank, mut header) = (Header::default(), Header::of(session));
+    let (blank, mut header) = (Header::default(), session.header());
     let before = if target.is_new { &blank } else { &session.baseline.header };
     if target.is_new && imported.is_none() && header.fork > 0 {
         let sql = "SELECT id FROM sessions WHERE title = ?";
@@ -290,7 +292,7 @@ fn next_time(db: &Connection) -> Result<i64, Fault> {
 fn apply_receipt(session: &mut Session, receipt: Receipt) {
     (session.id, session.name) = (receipt.id, receipt.name);
     (session.updated, session.fork) = (receipt.updated, receipt.fork);
-    let header = Header::of(session);
+    let header = session.header();
     let baseline = &mut session.baseline;
     (baseline.stored, baseline.revision) = (!receipt.discarded, receipt.revision);
     (baseline.erasures, baseline.tree_erasures) = (receipt.erasures, session.tree.erasures());

@@ -1,67 +1,13 @@
 //! A session in memory: what the user sees and changes.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::SessionId;
 use super::baseline::Baseline;
-use crate::chat::{Content, Keep, MessageId, Part, Role, Tree};
-use crate::sampling::Overrides;
+use super::header::{Header, ModelTitle, Scroll, SessionSettings};
+use crate::chat::{Content, MessageId, Part, Role, Tree};
 
 const TITLE_CHARS: usize = 60;
-
-/// Only what the user changed; never devices, threads or a server.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct SessionSettings {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub system: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub preset: Option<String>,
-    /// The last one taken, so that the next can undo it. It never chooses a server.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub profile: Option<String>,
-    pub sampling: Overrides,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ctx_size: Option<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub keep: Option<Keep>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub raw: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub thinking: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub recall: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub summary: Option<bool>,
-    /// Tools that were switched on or off; a later rule wins. Approval is never stored.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub tools: Vec<(String, bool)>,
-}
-
-/// The title that a model gave a session. It is erased with any of its sources.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ModelTitle {
-    pub text: String,
-    /// The messages that the model had read.
-    pub sources: Vec<MessageId>,
-}
-
-impl ModelTitle {
-    fn holds_in(&self, tree: &Tree) -> bool {
-        self.sources.iter().all(|&id| tree.get(id).is_some())
-    }
-}
-
-/// Where the transcript was left.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Scroll {
-    /// Following the end.
-    #[default]
-    End,
-    /// The top row is this line of this message, which may have gone or be shorter by now.
-    At { message: MessageId, line: usize },
-}
 
 /// Change the fields freely: a save finds what differs from the stored copy.
 #[derive(Clone, Debug)]
@@ -139,6 +85,22 @@ impl Session {
 
     pub fn set_model_title(&mut self, title: ModelTitle) {
         self.model_title = Some(title);
+    }
+
+    pub(super) fn header(&self) -> Header {
+        Header {
+            name: self.name.clone(),
+            model: self.model.clone(),
+            settings: self.settings.clone(),
+            note: self.note.clone(),
+            fork: self.fork,
+            title: self.model_title().cloned(),
+            draft: self.draft.clone(),
+            queue: self.queue.clone(),
+            unsent_edit: self.unsent_edit.clone(),
+            scroll: self.scroll,
+            leaf: self.tree.leaf(),
+        }
     }
 
     pub(super) fn title_with(&self, from_model: Option<&ModelTitle>, fork: u32) -> String {

@@ -25,8 +25,8 @@ pub use html::declared_encoding;
 pub use message::{Format, Page, PageKind};
 pub use pdf::MOST_RENDERED_PAGES;
 
-use super::ATTACHED_LIMIT;
-use super::source::Excerpt;
+use super::attached::ATTACHED_LIMIT;
+use super::excerpt::Excerpt;
 use crate::child::this_program;
 use crate::config::check_size;
 use crate::models::Cancel;

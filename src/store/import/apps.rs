@@ -5,9 +5,11 @@ use std::path::Path;
 
 use serde_json::value::RawValue;
 
+use super::error::{EXPECTED, ImportError};
+use super::limits::check_count;
 use super::notes::{Loss, Notes};
-use super::{EXPECTED, Import, ImportError, check_count, json};
-use super::{chatgpt, llama_cpp, lm_studio, open_webui, silly_tavern};
+use super::{chatgpt, json, llama_cpp, lm_studio, open_webui, silly_tavern};
+use crate::store::Session;
 
 /// A key that only this app's export has, among those that nkeep cannot read.
 const OTHER_APPS: [(&str, &str); 6] = [
@@ -77,7 +79,11 @@ impl App {
         }
     }
 
-    pub fn read(self, records: &[&RawValue], file: Option<&Path>) -> Result<Import, ImportError> {
+    pub fn read(
+        self,
+        records: &[&RawValue],
+        file: Option<&Path>,
+    ) -> Result<(Vec<Session>, Notes), ImportError> {
         let damaged = |place: &str, number: usize, why: String| {
             let cause =
                 format!("{place} {number} of this export from {} is damaged: {why}", self.name());
@@ -122,6 +128,6 @@ impl App {
             ));
         }
         tracing::info!(app = ?self, conversations = sessions.len(), "read an export");
-        Ok(Import { sessions, notes: notes.into_lines(), unread: Vec::new() })
+        Ok((sessions, notes))
     }
 }

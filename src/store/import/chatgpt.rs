@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use aho_corasick::{AhoCorasick, MatchKind};
 use serde_json::Value;
 
-use super::MAX_IMPORT_BYTES;
 use super::chat::{Chat, Node, add_paragraph, role};
 use super::json::{first_of, label, list, seconds, spelt, text};
+use super::limits::MAX_IMPORT_BYTES;
 use super::notes::{Loss, Notes};
 use crate::chat::{Image, Role};
 

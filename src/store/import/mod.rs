@@ -5,6 +5,7 @@ mod chat;
 mod chatgpt;
 mod error;
 mod json;
+mod limits;
 mod llama_cpp;
 mod lm_studio;
 mod notes;
@@ -24,14 +25,13 @@ use serde_json::value::RawValue;
 use self::apps::App;
 use self::error::EXPECTED;
 pub use self::error::ImportError;
+pub use self::limits::{MAX_IMPORT_BYTES, MAX_IMPORT_MESSAGES};
+use self::limits::{check_count, check_size};
 use self::notes::{Loss, Notes};
 pub use self::openai::Transcript;
 use super::Session;
 use super::export::{EXPORT_FORMAT, EXPORT_VERSION, Export};
 use crate::chat::Message;
-
-pub const MAX_IMPORT_BYTES: u64 = 512 << 20;
-pub const MAX_IMPORT_MESSAGES: usize = 500_000;
 
 /// What a file holds.
 #[derive(Clone, Debug)]
@@ -132,22 +132,6 @@ fn read<T>(
     parsed().map_err(|error| error.in_file(path))
 }
 
-fn check_size(bytes: u64) -> Result<(), ImportError> {
-    if bytes > MAX_IMPORT_BYTES {
-        let cause = format!("it is over the limit of {} MiB", MAX_IMPORT_BYTES >> 20);
-        return Err(ImportError::new(cause, "split it into smaller conversations"));
-    }
-    Ok(())
-}
-
-fn check_count(messages: usize) -> Result<(), ImportError> {
-    if messages > MAX_IMPORT_MESSAGES {
-        let cause = format!("it has more than {MAX_IMPORT_MESSAGES} messages");
-        return Err(ImportError::new(cause, "split it into smaller conversations"));
-    }
-    Ok(())
-}
-
 /// What a first pass learns without keeping any of the file.
 #[derive(Deserialize)]
 struct Outline {
@@ -187,7 +171,8 @@ fn parse(bytes: &[u8], file: Option<&Path>) -> Result<Import, ImportError> {
         Some(_) => return Err(ImportError::new("it is not a JSON array or object", EXPECTED)),
     };
     if let Some(app) = records.first().map(|first| App::that_wrote(first)).transpose()?.flatten() {
-        return app.read(&records, file);
+        let (sessions, notes) = app.read(&records, file)?;
+        return Ok(Import { sessions, notes: notes.into_lines(), unread: Vec::new() });
     }
     if text.trim_start().starts_with('[') {
         check_count(records.len())?;
