@@ -40,19 +40,24 @@ pub struct Import {
     pub sessions: Vec<Session>,
     /// A line for each kind of thing that could not be kept as it was, to show to the user.
     pub notes: Vec<String>,
+}
+
+struct Parsed {
+    sessions: Vec<Session>,
+    notes: Vec<String>,
     /// The keys of a request that were passed over. They hold nothing that anyone wrote.
     unread: Vec<String>,
 }
 
-impl Import {
+impl Parsed {
     fn of_request(text: &str) -> Result<Self, ImportError> {
         let (transcript, unread) = openai::parse(text)?;
         Ok(Self { sessions: vec![transcript.into_session()], notes: Vec::new(), unread })
     }
 
-    fn noting_unread(mut self) -> Self {
+    fn into_import(mut self) -> Import {
         self.notes.extend(settings_note(&self.unread));
-        self
+        Import { sessions: self.sessions, notes: self.notes }
     }
 
     /// For a caller that can take only one conversation, and has nowhere to show notes.
@@ -86,7 +91,7 @@ fn settings_of(session: &Session) -> Vec<String> {
 /// Every conversation in a file of any format; `-` is standard input.
 pub fn read_sessions(path: &Path) -> Result<Import, ImportError> {
     read(path, |bytes| {
-        parse(bytes, Some(path).filter(|&path| path != Path::new("-"))).map(Import::noting_unread)
+        parse(bytes, Some(path).filter(|&path| path != Path::new("-"))).map(Parsed::into_import)
     })
 }
 
@@ -97,7 +102,7 @@ pub fn read_messages(path: &Path) -> Result<(Transcript, Option<String>), Import
 }
 
 pub fn parse_sessions(bytes: &[u8]) -> Result<Import, ImportError> {
-    parse(bytes, None).map(Import::noting_unread)
+    parse(bytes, None).map(Parsed::into_import)
 }
 
 pub fn parse_session(bytes: &[u8]) -> Result<Session, ImportError> {
@@ -105,8 +110,8 @@ pub fn parse_session(bytes: &[u8]) -> Result<Session, ImportError> {
 }
 
 pub fn parse_messages(bytes: &[u8]) -> Result<(Transcript, Option<String>), ImportError> {
-    let import = parse(bytes, None)?;
-    let (unread, session) = (import.unread.clone(), import.into_only()?);
+    let parsed = parse(bytes, None)?;
+    let (unread, session) = (parsed.unread.clone(), parsed.into_only()?);
     let note = settings_note(&[unread, settings_of(&session)].concat());
     let messages = session.tree.branch().iter().map(|message| Message::clone(message)).collect();
     Ok((Transcript { messages, system: session.settings.system }, note))
@@ -152,7 +157,7 @@ type Format = Lenient<String>;
 type Version = Lenient<u64>;
 
 /// `file` is where the bytes came from, for an app that keeps part of a conversation there.
-fn parse(bytes: &[u8], file: Option<&Path>) -> Result<Import, ImportError> {
+fn parse(bytes: &[u8], file: Option<&Path>) -> Result<Parsed, ImportError> {
     check_size(bytes.len() as u64)?;
     if bytes.starts_with(b"PK\x03\x04") {
         let next_step = "unpack it, and import its conversations.json or each .jsonl file";
@@ -172,11 +177,11 @@ fn parse(bytes: &[u8], file: Option<&Path>) -> Result<Import, ImportError> {
     };
     if let Some(app) = records.first().map(|first| App::that_wrote(first)).transpose()?.flatten() {
         let (sessions, notes) = app.read(&records, file)?;
-        return Ok(Import { sessions, notes: notes.into_lines(), unread: Vec::new() });
+        return Ok(Parsed { sessions, notes: notes.into_lines(), unread: Vec::new() });
     }
     if text.trim_start().starts_with('[') {
         check_count(records.len())?;
-        Import::of_request(&text)
+        Parsed::of_request(&text)
     } else if records.len() == 1 {
         parse_object(&text)
     } else {
@@ -185,14 +190,14 @@ fn parse(bytes: &[u8], file: Option<&Path>) -> Result<Import, ImportError> {
 }
 
 /// Our own export, or a request that holds OpenAI-style messages.
-fn parse_object(text: &str) -> Result<Import, ImportError> {
+fn parse_object(text: &str) -> Result<Parsed, ImportError> {
     let outline: Outline = serde_json::from_str(text)?;
     let Some(messages) = outline.messages else {
         return Err(ImportError::new(r#"it has no "messages""#, EXPECTED));
     };
     check_count(messages.len())?;
     if !matches!(outline.format, Some(Lenient::Known(format)) if format == EXPORT_FORMAT) {
-        return Import::of_request(text);
+        return Parsed::of_request(text);
     }
     if let Some(Lenient::Known(version)) = outline.version
         && version > EXPORT_VERSION
@@ -206,5 +211,5 @@ fn parse_object(text: &str) -> Result<Import, ImportError> {
     if session.is_blank() {
         return Err(ImportError::new("it has no messages", "export a session that has some"));
     }
-    Ok(Import { sessions: vec![session], notes: Vec::new(), unread: Vec::new() })
+    Ok(Parsed { sessions: vec![session], notes: Vec::new(), unread: Vec::new() })
 }
