@@ -186,6 +186,8 @@ impl PageText {
 fn plain(text: &str) -> String {
     let is_form = |c| matches!(c, '\u{fb00}'..='\u{fdff}' | '\u{fe70}'..='\u{fefc}');
     let text: String = if text.contains(is_form) { text.nfkc().collect() } else { text.into() };
+    // Word and LibreOffice take these bullets from a symbol font's private range.
+    let text = text.replace(['\u{f0b7}', '\u{f0a7}'], "•");
     text.replace(char::is_whitespace, " ").replace(char::is_control, "")
 }
 

@@ -26,6 +26,12 @@ fn words_and_lines_come_from_where_the_glyphs_are() {
 }
 
 #[test]
+fn a_bullet_from_a_symbol_font_is_a_bullet() {
+    let page = "BT /F 12 Tf 72 700 Td /Span<</ActualText<FEFFF0B7>>>BDC (x) Tj EMC ( One) Tj ET";
+    assert_eq!(body(read_saved("a.pdf", pdf(&[page]), false)), "[Page 1]\n• One");
+}
+
+#[test]
 fn code_keeps_its_indentation_also_on_the_next_page() {
     let first = "BT /F 10 Tf 200 700 Td (A title) Tj /M 10 Tf -110 -12 Td (def f:) Tj \
         24 -12 Td (if a:) Tj -24 -12 Td (        b) Tj ET";
