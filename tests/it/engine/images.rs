@@ -231,3 +231,16 @@ fn a_projector_with_a_corrupt_header_is_an_error_and_no_crash() {
         ran.assert_fails(1, "mmproj: it is damaged");
     }
 }
+
+/// The child process that tries a projector has only the model's vocabulary.
+#[test]
+fn a_sound_projector_passes_its_trial_with_every_kind_of_model() {
+    let home = Home::new();
+    home.write("a.png", small(1).bytes());
+    for (kind, encoder) in PAIRS {
+        let paths = [fixture(kind), projector_fixture(encoder)];
+        let [model, projector] = paths.each_ref().map(|path| path.to_str().unwrap());
+        let ask = ["ask", "-t", "1", "-n", "1", "-m", model, "--mmproj", projector];
+        home.run(&[&ask[..], &["--image", "a.png", "Hi"]].concat()).ok();
+    }
+}
