@@ -11,6 +11,9 @@ use crate::chat::estimate::{most_tokens, start_within};
 use crate::chat::source::Source;
 use crate::chat::{Conversation, Message, MessageId, Role, Summary, Usage};
 
+/// In tokens. A part of this size is not halved again.
+const SMALLEST_PART: usize = 16;
+
 pub struct SummaryBacklog {
     /// Without messages.
     blank: Conversation,
@@ -19,7 +22,7 @@ pub struct SummaryBacklog {
     unread: VecDeque<Arc<Message>>,
     /// The bytes of the first one's transcript that have been read.
     offset: usize,
-    /// The most tokens in a part, by estimate.
+    /// The most tokens in the next part, by estimate.
     room: usize,
     window: usize,
 }
@@ -53,8 +56,7 @@ impl SummaryBacklog {
             summary: summarised.and_then(|depth| messages[depth].summary.clone()),
             unread: messages[summarised.map_or(0, |depth| depth + 1)..=last].to_vec().into(),
             offset: 0,
-            // The summary before it and the new one take an eighth each.
-            room: (usage.size * 3 / 4).saturating_sub(2 * REQUEST_TOKENS).max(usage.size / 8),
+            room: usual_room(usage.size),
             window: usage.size,
         })
     }
@@ -79,13 +81,13 @@ impl SummaryBacklog {
     /// part ended inside one.
     pub fn advance(&mut self, summary: Summary) -> Option<MessageId> {
         let Part { messages, offset, .. } = self.next_part();
-        (self.summary, self.offset) = (Some(summary), offset);
+        (self.summary, self.offset, self.room) = (Some(summary), offset, usual_room(self.window));
         self.unread.drain(..messages).next_back().map(|message| message.id)
     }
 
-    /// Halves the parts, when one took more tokens than was estimated. False if that cannot help.
+    /// Halves the next part, when it took more tokens than was estimated. False if that cannot help.
     pub fn shrink(&mut self) -> bool {
-        let helps = self.room > self.window / 8;
+        let helps = self.room > SMALLEST_PART;
         if helps {
             self.room /= 2;
         }
@@ -136,4 +138,9 @@ impl SummaryBacklog {
         }
         text + "\n\n"
     }
+}
+
+/// The summary before a part and the new one take an eighth of the window each.
+fn usual_room(window: usize) -> usize {
+    (window * 3 / 4).saturating_sub(2 * REQUEST_TOKENS).max(window / 8)
 }

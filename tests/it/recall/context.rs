@@ -77,14 +77,32 @@ fn a_summary_is_written_before_each_swap_and_changes_the_prefix_only_then() {
     assert!(swaps >= 3);
 }
 
-#[test]
-fn turns_that_left_without_a_summary_are_read_in_parts_that_fit() {
+/// Of a hundred turns without a summary.
+fn long_backlog() -> (Chat, SummaryRequest, SummaryBacklog) {
     let mut chat = Chat::new();
     chat.fill(100);
     let usage = chat.ask("Hm.", "Yes.").0.usage;
     let request = SummaryRequest::now(&chat.conversation, &usage).unwrap();
     let usage = chat.plan(&request.conversation, 0).unwrap().usage;
-    let (mut backlog, mut read) = (SummaryBacklog::of(&request, &usage).unwrap(), String::new());
+    let backlog = SummaryBacklog::of(&request, &usage).unwrap();
+    (chat, request, backlog)
+}
+
+#[test]
+fn a_part_that_overflows_shrinks_to_a_few_words_and_the_next_is_whole_again() {
+    let (_, _, mut backlog) = long_backlog();
+    let surveys =
+        |backlog: &SummaryBacklog| backlog.question().messages[0].text.matches("Survey").count();
+    let whole = surveys(&backlog);
+    while backlog.shrink() {}
+    assert!(surveys(&backlog) <= 1 && whole > 3, "{whole}");
+    backlog.advance(Summary { text: "Fine.".into(), edited: false });
+    assert!(surveys(&backlog) >= whole - 1);
+}
+
+#[test]
+fn turns_that_left_without_a_summary_are_read_in_parts_that_fit() {
+    let ((chat, request, mut backlog), mut read) = (long_backlog(), String::new());
     loop {
         let window = chat.plan(&backlog.question(), 0).unwrap();
         assert!(window.tokens.len() + request.limit <= SIZE);
