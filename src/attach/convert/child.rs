@@ -1,22 +1,18 @@
 //! The child process: it reads a line with its job and then a document from stdin, and writes its
 //! pages to stdout.
 
-use std::io::{self, Cursor, Read, Write};
+use std::io::{self, Read, Write};
 use std::process::ExitCode;
 
-use office_oxide::options::{OnIncomplete, ParseOptions};
-use office_oxide::{Document, DocumentFormat};
 use pulldown_cmark::{Event, Parser};
 
 use super::message::{Format, Job, Message, Page, PageKind};
-use super::{html, notebook, pdf};
+use super::{docx, html, notebook, pdf};
 use crate::child;
 
 /// The first argument, which no subcommand or flag can be.
 pub const ARGUMENT: &str = "--internal-convert";
 const MOST_MEMORY: u64 = 3 << 29;
-/// The start of the container in which Word keeps an encrypted document.
-const COMPOUND_FILE: &[u8] = b"\xd0\xcf\x11\xe0";
 
 /// `None` unless this process was started to convert a document.
 pub fn convert_if_asked() -> Option<ExitCode> {
@@ -39,7 +35,7 @@ fn convert(job: &Job, bytes: Vec<u8>) -> Result<(), String> {
     };
     let text = match job.format {
         Format::Pdf => return pdf::read(bytes, job, |page| send(&Message::Page(page))),
-        Format::Docx => docx(bytes).map(unescaped),
+        Format::Docx => docx::to_markdown(bytes).map(unescaped),
         Format::Html => {
             let address = job.address.as_ref().and_then(|address| address.parse().ok());
             html::to_markdown(&bytes, address).map(unescaped)
@@ -48,18 +44,6 @@ fn convert(job: &Job, bytes: Vec<u8>) -> Result<(), String> {
     }?;
     send(&Message::Page(Page { number: 1, kind: PageKind::Text, text, has_pictures, jpeg: None }));
     Ok(())
-}
-
-fn docx(bytes: Vec<u8>) -> Result<String, String> {
-    if bytes.starts_with(COMPOUND_FILE) {
-        return Err("is encrypted, or in Word's old format; save it as a plain docx file".into());
-    }
-    let mut options = ParseOptions::default();
-    options.limits.part_bytes = 128 << 20;
-    options.on_incomplete = OnIncomplete::Error;
-    let document = Document::from_reader_with(Cursor::new(bytes), DocumentFormat::Docx, &options);
-    let damaged = |_| "is damaged, or too large once unpacked; save it again, or as text".into();
-    document.map(|document| document.to_markdown()).map_err(damaged)
 }
 
 /// The model would quote `a\_b` where the document says `a_b`. A bar stays escaped, for tables.

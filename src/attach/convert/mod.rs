@@ -2,6 +2,7 @@
 //! may panic, overflow the stack, take all memory or never end.
 
 mod child;
+mod docx;
 mod html;
 mod html_links;
 mod html_table;

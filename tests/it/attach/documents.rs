@@ -1,4 +1,8 @@
+use std::io::Cursor;
+
 use nkeep::chat::{Content, Part};
+use office_oxide::DocumentFormat;
+use office_oxide::ir::{DocumentIR, Element};
 use serde_json::json;
 
 use super::samples::{SCANNED, docx, pdf, pdf_with, typeset};
@@ -121,6 +125,19 @@ fn a_docx_file_keeps_its_headings_and_tables() {
         ["# Fruit", "Quinces are ripe.", "| Pear | 3 |"].iter().all(|s| text.contains(s)),
         "{text}"
     );
+}
+
+#[test]
+fn a_merged_cell_of_a_docx_file_leaves_the_others_in_their_columns() {
+    let (format, mut file) = (DocumentFormat::Docx, Cursor::new(Vec::new()));
+    let markdown = "| Kind | Count | Price |\n|---|---|---|\n| Total | | 9 |";
+    let mut document = DocumentIR::from_markdown(markdown, format);
+    let Element::Table(table) = &mut document.sections[0].elements[0] else { panic!() };
+    table.rows[1].cells.remove(1);
+    table.rows[1].cells[0].col_span = 2;
+    office_oxide::create::create_from_ir_to_writer(&document, format, &mut file).unwrap();
+    let text = body(read_saved("a.docx", file.into_inner(), false));
+    assert!(text.ends_with("| Total |  | 9 |"), "{text}");
 }
 
 #[test]
