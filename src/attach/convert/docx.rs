@@ -2,9 +2,11 @@
 
 use std::io::Cursor;
 
-use office_oxide::docx::{BlockElement, TableCell};
+use office_oxide::docx::{BlockElement, Paragraph, ParagraphContent, Run, RunContent, TableCell};
 use office_oxide::options::{OnIncomplete, ParseOptions};
 use office_oxide::{Document, DocumentFormat};
+
+use super::docx_numbers::Numbers;
 
 /// The start of the container in which Word keeps an encrypted document.
 const COMPOUND_FILE: &[u8] = b"\xd0\xcf\x11\xe0";
@@ -23,8 +25,51 @@ pub fn to_markdown(bytes: Vec<u8>) -> Result<String, String> {
             .ok()
             .and_then(|document| document.as_docx().cloned())
             .ok_or("is damaged, or too large once unpacked; save it again, or as text")?;
-    split_merged_cells(&mut document.body.elements);
+    let mut numbers = Numbers::take_from(&mut document);
+    let notes = document.footnotes.iter_mut().chain(&mut document.endnotes);
+    let notes = notes.chain(&mut document.comments).map(|note| &mut note.content);
+    let margins = document.headers_footers.iter_mut().map(|margin| &mut margin.content);
+    for blocks in [&mut document.body.elements].into_iter().chain(notes).chain(margins) {
+        each_paragraph(blocks, &mut |paragraph| {
+            if let Some(label) = numbers.label(paragraph) {
+                paragraph.content.insert(0, plain(format!("{label} ")));
+            }
+        });
+        split_merged_cells(blocks);
+    }
     Ok(document.to_markdown())
+}
+
+/// In the order of reading, through tables and text boxes.
+fn each_paragraph(blocks: &mut [BlockElement], visit: &mut impl FnMut(&mut Paragraph)) {
+    for block in blocks {
+        match block {
+            BlockElement::Paragraph(paragraph) => {
+                visit(paragraph);
+                for piece in pieces(paragraph) {
+                    if let RunContent::TextBox(blocks) = piece {
+                        each_paragraph(blocks, visit);
+                    }
+                }
+            }
+            BlockElement::Table(table) => {
+                let cells = table.rows.iter_mut().flat_map(|row| &mut row.cells);
+                cells.for_each(|cell| each_paragraph(&mut cell.content, visit));
+            }
+        }
+    }
+}
+
+fn pieces(paragraph: &mut Paragraph) -> impl Iterator<Item = &mut RunContent> {
+    let runs = paragraph.content.iter_mut().flat_map(|content| match content {
+        ParagraphContent::Run(run) => std::slice::from_mut(run),
+        ParagraphContent::Hyperlink(link) => &mut link.runs,
+    });
+    runs.flat_map(|run| &mut run.content)
+}
+
+fn plain(text: String) -> ParagraphContent {
+    ParagraphContent::Run(Run { properties: None, content: vec![RunContent::Text(text)] })
 }
 
 /// office_oxide writes a merged cell as one column, which puts the rest under the wrong headings.

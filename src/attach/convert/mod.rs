@@ -3,6 +3,7 @@
 
 mod child;
 mod docx;
+mod docx_numbers;
 mod html;
 mod html_links;
 mod html_table;

@@ -5,7 +5,7 @@ use office_oxide::DocumentFormat;
 use office_oxide::ir::{DocumentIR, Element};
 use serde_json::json;
 
-use super::samples::{SCANNED, docx, pdf, pdf_with, typeset};
+use super::samples::{SCANNED, docx, docx_with, pdf, pdf_with, typeset};
 use super::{assert_refused, body, read_saved};
 
 #[test]
@@ -138,6 +138,40 @@ fn a_merged_cell_of_a_docx_file_leaves_the_others_in_their_columns() {
     office_oxide::create::create_from_ir_to_writer(&document, format, &mut file).unwrap();
     let text = body(read_saved("a.docx", file.into_inner(), false));
     assert!(text.ends_with("| Total |  | 9 |"), "{text}");
+}
+
+fn paragraph(properties: &str, text: &str) -> String {
+    format!("<w:p><w:pPr>{properties}</w:pPr><w:r><w:t>{text}</w:t></w:r></w:p>")
+}
+
+#[test]
+fn the_clauses_of_a_docx_file_have_the_numbers_that_word_shows() {
+    let levels = [("upperRoman", "%1."), ("decimal", "%1.%2"), ("lowerLetter", "(%3)")];
+    let level = |(depth, (format, text))| {
+        format!(
+            "<w:lvl w:ilvl='{depth}'><w:start w:val='1'/><w:numFmt w:val='{format}'/>\
+             <w:lvlText w:val='{text}'/></w:lvl>"
+        )
+    };
+    let levels: String = levels.into_iter().enumerate().map(level).collect();
+    let numbering = format!(
+        "<w:abstractNum w:abstractNumId='0'>{levels}</w:abstractNum>\
+         <w:num w:numId='1'><w:abstractNumId w:val='0'/></w:num>\
+         <w:num w:numId='2'><w:abstractNumId w:val='0'/>\
+         <w:lvlOverride w:ilvl='0'><w:startOverride w:val='9'/></w:lvlOverride></w:num>"
+    );
+    let item = |(list, depth)| {
+        let heading = if depth == 0 { "<w:outlineLvl w:val='0'/>" } else { "" };
+        let number = format!("<w:ilvl w:val='{depth}'/><w:numId w:val='{list}'/>");
+        paragraph(&format!("<w:numPr>{number}</w:numPr>{heading}"), "x")
+    };
+    let items = [(1, 0), (1, 1), (1, 2), (1, 2), (1, 1), (1, 2), (1, 0), (1, 1), (2, 0), (2, 0)];
+    let file = docx_with(&items.map(item).concat(), &[("numbering", &numbering)]);
+    assert_eq!(
+        body(read_saved("a.docx", file, false)),
+        "# I. x\n\n  I.1 x\n    (a) x\n    (b) x\n  I.2 x\n    (a) x\n\n\
+         # II. x\n\n  II.1 x\n\n# IX. x\n\n# X. x"
+    );
 }
 
 #[test]

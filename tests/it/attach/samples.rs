@@ -3,6 +3,8 @@
 use std::io::Cursor;
 
 use image::{ImageFormat, Rgb, RgbImage};
+use office_oxide::core::opc::{OpcWriter, PartName};
+use office_oxide::core::relationships::rel_types::OFFICE_DOCUMENT;
 
 /// A page that is one black picture.
 pub const SCANNED: &str = "612 0 0 792 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G /F /AHx ID 00> EI";
@@ -53,4 +55,26 @@ pub fn docx(markdown: &str) -> Vec<u8> {
     office_oxide::create::create_from_markdown_to_writer(markdown, format, &mut bytes)
         .expect("a document");
     bytes.into_inner()
+}
+
+/// A docx file with this XML as its body, and with other parts such as "numbering".
+pub fn docx_with(body: &str, parts: &[(&str, &str)]) -> Vec<u8> {
+    let schemas = "http://schemas.openxmlformats.org";
+    let path = |part: &str| PartName::new(&format!("/word/{part}.xml")).expect("a name");
+    let mut file = OpcWriter::new(Cursor::new(Vec::new())).expect("a package");
+    let mut add = |part: &str, kind: &str, xml: &str| {
+        let kind =
+            format!("application/vnd.openxmlformats-officedocument.wordprocessingml.{kind}+xml");
+        let xml =
+            format!("<w:{part} xmlns:w='{schemas}/wordprocessingml/2006/main'>{xml}</w:{part}>");
+        file.add_part(&path(part), &kind, xml.as_bytes()).expect("a part");
+    };
+    add("document", "document.main", &format!("<w:body>{body}</w:body>"));
+    parts.iter().for_each(|(part, xml)| add(part, part, xml));
+    file.add_package_rel(OFFICE_DOCUMENT, "word/document.xml");
+    for (part, _) in parts {
+        let relation = format!("{schemas}/officeDocument/2006/relationships/{part}");
+        file.add_part_rel(&path("document"), &relation, &format!("{part}.xml"));
+    }
+    file.finish().expect("a document").into_inner()
 }
