@@ -1,8 +1,11 @@
 //! A Word document as Markdown.
 
+use std::collections::HashMap;
 use std::io::Cursor;
 
-use office_oxide::docx::{BlockElement, Paragraph, ParagraphContent, Run, RunContent, TableCell};
+use office_oxide::docx::{
+    BlockElement, NoteBody, Paragraph, ParagraphContent, Run, RunContent, TableCell,
+};
 use office_oxide::options::{OnIncomplete, ParseOptions};
 use office_oxide::{Document, DocumentFormat};
 
@@ -25,6 +28,8 @@ pub fn to_markdown(bytes: Vec<u8>) -> Result<String, String> {
             .ok()
             .and_then(|document| document.as_docx().cloned())
             .ok_or("is damaged, or too large once unpacked; save it again, or as text")?;
+    link_notes(&mut document.body.elements, &mut document.footnotes, "footnote");
+    link_notes(&mut document.body.elements, &mut document.endnotes, "endnote");
     let mut numbers = Numbers::take_from(&mut document);
     let notes = document.footnotes.iter_mut().chain(&mut document.endnotes);
     let notes = notes.chain(&mut document.comments).map(|note| &mut note.content);
@@ -38,6 +43,28 @@ pub fn to_markdown(bytes: Vec<u8>) -> Result<String, String> {
         split_merged_cells(blocks);
     }
     Ok(document.to_markdown())
+}
+
+/// office_oxide drops a note's mark, and writes its text at the end like any other paragraph.
+fn link_notes(body: &mut [BlockElement], notes: &mut [NoteBody], kind: &str) {
+    let mut numbers = HashMap::new();
+    each_paragraph(body, &mut |paragraph| {
+        for piece in pieces(paragraph) {
+            if let ("footnote", &RunContent::FootnoteRef(id, _))
+            | ("endnote", &RunContent::EndnoteRef(id, _)) = (kind, &*piece)
+            {
+                let next = numbers.len() + 1;
+                let number = numbers.entry(id).or_insert(next);
+                *piece = RunContent::Text(format!(" ({kind} {number})"));
+            }
+        }
+    });
+    for note in notes {
+        let mut label = numbers.get(&note.id).map(|number| format!("({kind} {number}) "));
+        each_paragraph(&mut note.content, &mut |paragraph| {
+            paragraph.content.splice(..0, label.take().map(plain));
+        });
+    }
 }
 
 /// In the order of reading, through tables and text boxes.

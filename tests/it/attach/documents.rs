@@ -175,6 +175,27 @@ fn the_clauses_of_a_docx_file_have_the_numbers_that_word_shows() {
 }
 
 #[test]
+fn a_note_of_a_docx_file_is_tied_to_its_place() {
+    let mark = |kind, id| format!("<w:r><w:t>x</w:t><w:{kind}Reference w:id='{id}'/></w:r>");
+    let marks = [mark("footnote", 7), mark("endnote", 3), mark("footnote", 3)].concat();
+    let note = |kind, id, text| format!("<w:{kind} w:id='{id}'>{}</w:{kind}>", paragraph("", text));
+    let (foot, end) =
+        (note("footnote", 7, "a") + &note("footnote", 3, "b"), note("endnote", 3, "c"));
+    let file =
+        docx_with(&format!("<w:p>{marks}</w:p>"), &[("footnotes", &foot), ("endnotes", &end)]);
+    let text = body(read_saved("a.docx", file, false));
+    assert_eq!(
+        Vec::from_iter(text.lines().filter(|line| !line.is_empty())),
+        [
+            "x (footnote 1)x (endnote 1)x (footnote 2)",
+            "(footnote 1) a",
+            "(footnote 2) b",
+            "(endnote 1) c"
+        ]
+    );
+}
+
+#[test]
 fn a_page_is_its_text_unless_its_lines_are_named() {
     let page = b"<meta charset=windows-1252><style>p{}</style><script>run()</script>\n\
         <h1>Caf\xe9</h1><p>See <a href=/x>this</a> &amp; <img src='data:,1' alt='a map'>";
